@@ -1,0 +1,16 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace py = pybind11;
+
+namespace duomind::bindings {
+
+void bind_kinematics(py::module_& module);
+void bind_frames(py::module_& module);
+void bind_scheduler(py::module_& module);
+
+/// Sets the Python error that matches the exception being handled. Call it inside a catch block.
+void set_python_error();
+
+}  // namespace duomind::bindings

@@ -1,0 +1,5 @@
+find_package(doctest REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(duomind_tests ${sources})
+target_link_libraries(duomind_tests PRIVATE duomind doctest::doctest)
+add_test(NAME core COMMAND duomind_tests)

@@ -1,0 +1,65 @@
+"""Several robot arms in one workcell, moving at once without colliding."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from duomind_core.errors import (
+    BackendError,
+    CancelledError,
+    CellError,
+    DuoMindError,
+    FaultError,
+    InputError,
+    MotionError,
+    StaleTransformError,
+    StepRefusedError,
+    TransformError,
+)
+
+if TYPE_CHECKING:
+    from duomind_core._core import TransformCache
+    from duomind_core.cell.cell import Cell
+    from duomind_core.cell.robot import Robot
+    from duomind_core.runtime.controller import Controller
+    from duomind_core.team.run import run
+    from duomind_core.team.workcell import Workcell
+
+# Loaded on first use, so that `duomind --help` and kinematics do not wait for pydantic or MuJoCo.
+_HOMES = {
+    "Cell": "cell.cell",
+    "Controller": "runtime.controller",
+    "Robot": "cell.robot",
+    "TransformCache": "_core",
+    "Workcell": "team.workcell",
+    "run": "team.run",
+}
+
+__all__ = [
+    "BackendError",
+    "CancelledError",
+    "Cell",
+    "CellError",
+    "Controller",
+    "DuoMindError",
+    "FaultError",
+    "InputError",
+    "MotionError",
+    "Robot",
+    "StaleTransformError",
+    "StepRefusedError",
+    "TransformCache",
+    "TransformError",
+    "Workcell",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+from .frames import *  # noqa: F403
+from .kinematics import *  # noqa: F403
+from .scheduler import *  # noqa: F403
+
+variant: str

@@ -1,0 +1,49 @@
+"""Every error that the package raises."""
+
+
+class DuoMindError(Exception):
+    """The base of all our errors."""
+
+
+class InputError(DuoMindError, ValueError):
+    """An argument or file that cannot be used as given."""
+
+
+class CellError(InputError):
+    """A cell that is mistyped or impossible. `key` is the dotted path of the entry at fault, or empty."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(key, cause)
+        self.key = key
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}" if self.key else self.cause
+
+
+class TransformError(DuoMindError, LookupError):
+    """A transform that the cache cannot give: an unknown frame, no route, or no data for that time."""
+
+
+class StaleTransformError(TransformError):
+    """A transform older than the age limit."""
+
+
+class StepRefusedError(DuoMindError):
+    """The verifier refused a step."""
+
+
+class MotionError(DuoMindError):
+    """A motion that could not be planned or finished."""
+
+
+class CancelledError(MotionError):
+    """A motion that was cancelled before it finished."""
+
+
+class FaultError(DuoMindError):
+    """The controller stopped the arms, and needs `recover()`."""
+
+
+class BackendError(DuoMindError):
+    """A simulator or robot that cannot be started or has failed."""
