@@ -1,0 +1,1 @@
+"""Simulators and robots, behind one protocol."""
