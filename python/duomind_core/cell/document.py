@@ -1,0 +1,117 @@
+"""Reads one YAML 1.2 file into plain data, within fixed limits."""
+
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from duomind_core.errors import CellError
+
+MAX_BYTES = 512 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 100_000  # with every alias expanded
+
+_TAG = "tag:yaml.org,2002:"
+
+
+class Unquoted(str):
+    """A number or boolean as it was typed. As a name, `007` must stay `007`; as a number, it is `value`."""
+
+    value: bool | int | float
+
+
+def join_key(parent: str, child: object) -> str:
+    return f"{parent}.{child}" if parent else str(child)
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The file's top-level mapping. Its keys, at every depth, are text."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CellError("", f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise CellError("", f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB")
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    try:
+        root = yaml.compose(content)
+    except MaxDepthExceededError:
+        raise CellError("", f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
+    except MarkedYAMLError as error:
+        mark, opened = error.problem_mark, error.context_mark
+        context = f" ({error.context} from line {opened.line + 1})" if opened else ""
+        raise CellError(
+            "", f"{path}, line {mark.line + 1}, column {mark.column + 1}: {error.problem}{context}"
+        ) from None
+    except (YAMLError, AssertionError) as error:  # ruamel asserts on a %YAML version that it does not know
+        raise CellError("", f"{path} is not YAML 1.2 in UTF-8: {str(error).splitlines()[0]}") from None
+
+    data = None if root is None else _Expansion(yaml).convert(root, "", 0)
+    if data is None:
+        raise CellError("", f"{path} is empty; a cell needs `version` and `arms`")
+    if not isinstance(data, dict):
+        raise CellError("", f"{path} must hold a mapping with the keys `version` and `arms`")
+    return data
+
+
+class _Expansion:
+    """Turns nodes into data. Unlike the library's constructor, it knows the dotted key and counts what aliases cost."""
+
+    def __init__(self, yaml: YAML) -> None:
+        self._constructor = yaml.constructor
+        self._values = 0
+
+    def convert(self, node: Node, key: str, depth: int) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise CellError(key, f"the file expands to more than the limit of {MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            raise CellError(key, f"aliases nest deeper than the limit of {MAX_DEPTH} levels")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, key, depth + 1)
+        if isinstance(node, SequenceNode):
+            return [self.convert(item, join_key(key, index), depth + 1) for index, item in enumerate(node.value)]
+        return self._scalar(node, key)
+
+    def _mapping(self, node: Node, key: str, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for name_node, value_node in node.value:
+            line = name_node.start_mark.line + 1
+            if not isinstance(name_node.value, str):
+                raise CellError(key, f"the key on line {line} must be plain text")
+            name = unicodedata.normalize("NFC", name_node.value)
+            if name in lines:
+                raise CellError(join_key(key, name), f"duplicate key, on lines {lines[name]} and {line}")
+            lines[name] = line
+            value = self.convert(value_node, join_key(key, name), depth)
+            if name_node.tag != _TAG + "merge":
+                own[name] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise CellError(join_key(key, name), "only mappings can be merged")
+                merged = source | merged
+        return merged | own
+
+    def _scalar(self, node: Node, key: str) -> str | None:
+        kind = str(node.tag).removeprefix(_TAG)
+        if kind == "null":
+            return None
+        if kind in ("str", "timestamp"):
+            return str(node.value)
+        if kind not in ("bool", "int", "float"):
+            raise CellError(key, f"the tag {node.tag} is not supported")
+        text = Unquoted(node.value)
+        try:
+            text.value = self._constructor.construct_object(node)
+        except (ValueError, LookupError):
+            return str(node.value)
+        return text

@@ -1,0 +1,109 @@
+"""From a built-in name, a file or a mapping to a checked `CellSpec`."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from duomind_core.cell.document import join_key, read_document
+from duomind_core.cell.schema import ROTATION_KEYS, SHAPE_KEYS, CellSpec
+from duomind_core.cell.values import describe
+from duomind_core.errors import CellError
+
+MAX_EXTENDS = 8
+
+_BUILTIN = Path(__file__).with_name("builtin")
+_NAMED_SECTIONS = ("arms", "fixtures", "zones", "objects")
+
+
+def builtin_cells() -> list[str]:
+    return sorted(path.stem for path in _BUILTIN.glob("*.yaml"))
+
+
+def load_spec(name_or_path: str | PathLike[str]) -> CellSpec:
+    """Reads a built-in cell or a file, with the files that it extends. Any mistake raises `CellError`."""
+    path = _locate(name_or_path, Path(), key="")
+    return _validate({"name": path.stem} | _resolve(read_document(path), path.parent, [path.resolve()]))
+
+
+def parse_spec(mapping: Mapping[str, Any]) -> CellSpec:
+    """Checks what a cell file would hold. `extends` is relative to the working directory."""
+    if not isinstance(mapping, Mapping):
+        raise CellError("", f"expected a mapping with the keys `version` and `arms`, got {describe(mapping)}")
+    return _validate(_resolve(mapping, Path(), []))
+
+
+def _locate(name_or_path: str | PathLike[str], folder: Path, *, key: str) -> Path:
+    if name_or_path in builtin_cells():
+        return _BUILTIN / f"{name_or_path}.yaml"
+    path = folder / name_or_path
+    try:
+        if path.is_file():
+            return path
+    except OSError as error:
+        raise CellError(key, f"cannot read {path}: {error.strerror}") from None
+    raise CellError(key, f"{path} is neither a file nor a built-in cell ({', '.join(builtin_cells())})")
+
+
+def _resolve(data: Mapping[str, Any], folder: Path, chain: list[Path]) -> dict[str, Any]:
+    """Applies `data` over what it extends. `chain` holds the files that led here."""
+    own = dict(data)
+    inherited: dict[str, Any] = {}
+    if (parent := own.pop("extends", None)) is not None:
+        if not isinstance(parent, str | PathLike):
+            raise CellError("extends", f"expected one path or built-in name, got {describe(parent)}")
+        path = _locate(parent, folder, key="extends")
+        if path.resolve() in chain:
+            raise CellError("extends", f"a cycle: {' extends '.join(file.name for file in [*chain, path])}")
+        if len(chain) > MAX_EXTENDS:
+            raise CellError("extends", f"the chain is longer than the limit of {MAX_EXTENDS} files")
+        inherited = _resolve(read_document(path), path.parent, [*chain, path.resolve()])
+        inherited.pop("name", None)
+    # An empty section is the same as none. A misspelt one stays, to be reported.
+    merged = _merge(inherited, own, names=False)
+    return {key: value for key, value in merged.items() if value is not None or key not in CellSpec.model_fields}
+
+
+def _merge(inherited: Mapping[str, Any], own: Mapping[str, Any], *, names: bool) -> dict[str, Any]:
+    """`names` says that the keys are the user's names, where a fixture called `box` displaces no `sphere`."""
+    merged = dict(inherited)
+    for alternatives in () if names else (SHAPE_KEYS, ROTATION_KEYS):
+        if any(own.get(key) is not None for key in alternatives):
+            merged = {key: value for key, value in merged.items() if key in own or key not in alternatives}
+    for key, value in own.items():
+        if value is None and key in merged:
+            del merged[key]
+        elif isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = _merge(merged[key], value, names=not names and key in _NAMED_SECTIONS)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _validate(data: Mapping[str, Any]) -> CellSpec:
+    try:
+        return CellSpec.model_validate(data)
+    except ValidationError as failure:
+        error = failure.errors(include_url=False)[0]
+    key = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    context = error.get("ctx", {})
+    match error["type"], context.get("error"):
+        case "value_error", CellError() as inner:
+            key, cause = join_key(key, inner.key), inner.cause
+        case "value_error", inner:
+            cause = str(inner)
+        case "missing", _:
+            cause = "this key is required"
+        case "too_short", _:
+            cause = "needs at least one entry"
+        case "too_long", _:
+            cause = f"{len(error['input']):,} entries; the limit is {context['max_length']:,}"
+        case "tuple_type", _:
+            cause = f"expected a list, got {describe(error['input'])}"
+        case "dict_type", _:
+            cause = f"expected a mapping from names to entries, got {describe(error['input'])}"
+        case _:
+            cause = error["msg"]
+    raise CellError(key, cause)

@@ -1,0 +1,275 @@
+"""What a cell file may say. Lengths are in metres, masses in kilograms; docs/cell-file.md is the manual."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from duomind_core.arrays import Array
+from duomind_core.cell import values
+from duomind_core.cell.values import (
+    Color,
+    Flag,
+    Joints,
+    Name,
+    NonNegative,
+    Number,
+    Positive,
+    Quaternion,
+    Share,
+    Sides,
+    Text,
+    Xy,
+    Xyz,
+)
+from duomind_core.errors import CellError
+
+FORMAT_VERSION = 1
+MAX_ARMS = 64
+MAX_ZONES = 64
+MAX_SOLIDS = 1024  # fixtures and objects together
+MAX_TOOL_SHAPES = 16
+
+SHAPE_KEYS = ("box", "cylinder", "sphere")
+ROTATION_KEYS = ("yaw_deg", "xyzw")
+
+_LOWER = (-2.7437, -1.7837, -2.9007, -3.0421, -2.8065, 0.5445, -3.0159)
+_UPPER = (2.7437, 1.7837, 2.9007, -0.1518, 2.8065, 4.5169, 3.0159)
+
+
+class Model(BaseModel):
+    """A check that raises `CellError` gives a key relative to its own model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        if not isinstance(data, Mapping):
+            raise ValueError(f"expected a mapping of {', '.join(cls.model_fields)}; got {values.describe(data)}")
+        for key in data:
+            if key not in cls.model_fields:
+                raise CellError(str(key), values.unknown("key", str(key), cls.model_fields))
+        return data
+
+
+class Posed(Model):
+    xyz: Xyz
+    yaw_deg: Number | None = None
+    xyzw: Quaternion | None = None
+
+    @model_validator(mode="after")
+    def _one_rotation(self) -> Self:
+        if self.yaw_deg is not None and self.xyzw is not None:
+            raise ValueError("give `yaw_deg` or `xyzw`, not both")
+        return self
+
+    @property
+    def quaternion(self) -> Array:
+        """The rotation as a unit xyzw, however the file gave it."""
+        if self.xyzw is not None:
+            return np.array(self.xyzw) / math.hypot(*self.xyzw)
+        half = math.radians(self.yaw_deg or 0.0) / 2
+        return np.array([0.0, 0.0, math.sin(half), math.cos(half)])
+
+    @property
+    def pose(self) -> Array:
+        """A new 4x4 array: this frame in its parent's."""
+        x, y, z, w = self.quaternion.tolist()
+        return np.array(
+            [
+                [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), self.xyz[0]],
+                [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), self.xyz[1]],
+                [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), self.xyz[2]],
+                [0.0, 0.0, 0.0, 1.0],
+            ]
+        )
+
+
+class Cylinder(Model):
+    radius: Positive
+    height: Positive
+
+
+class Solid(Posed):
+    """A box, a cylinder along its z axis, or a sphere, centred on its pose."""
+
+    box: Sides | None = None
+    cylinder: Cylinder | None = None
+    sphere: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        given = [key for key in SHAPE_KEYS if getattr(self, key) is not None]
+        if len(given) != 1:
+            raise ValueError(f"needs exactly one of box, cylinder and sphere, got {' and '.join(given) or 'none'}")
+        return self
+
+    @property
+    def kind(self) -> Literal["box", "cylinder", "sphere"]:
+        return "box" if self.box else "cylinder" if self.cylinder else "sphere"
+
+    @property
+    def half_extents(self) -> tuple[float, float, float]:
+        if self.box:
+            return self.box[0] / 2, self.box[1] / 2, self.box[2] / 2
+        if self.cylinder:
+            return self.cylinder.radius, self.cylinder.radius, self.cylinder.height / 2
+        assert self.sphere is not None
+        return self.sphere, self.sphere, self.sphere
+
+
+class ObjectSpec(Solid):
+    mass: Positive = 0.1
+    color: Color = "gray"
+
+    @property
+    def rgb(self) -> tuple[float, ...]:
+        return values.color_rgb(self.color)
+
+
+class ToolSpec(Posed):
+    """What is mounted on the hand. Its pose is the tool point; that and the shapes are given in `fr3_hand_tcp`."""
+
+    xyz: Xyz = (0.0, 0.0, 0.0)
+    mass: NonNegative = 0.0
+    shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
+
+
+class ArmSpec(Posed):
+    robot: Text = "fr3"
+    joints: Joints | None = None  # None is the ready pose
+    tool: ToolSpec | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.robot != "fr3":
+            raise CellError("robot", values.unknown("robot", self.robot, ["fr3"]))
+        for index, (angle, lower, upper) in enumerate(zip(self.joints or (), _LOWER, _UPPER, strict=False)):
+            if not lower <= angle <= upper:
+                cause = f"{angle:g} is outside the range of joint {index + 1}, {lower:g} to {upper:g} rad"
+                raise CellError(f"joints.{index}", cause)
+        return self
+
+
+class Stack(Model):
+    objects: tuple[Name, ...] = Field(min_length=1)
+    xy: Xy
+    ordered: Flag = False
+
+
+class Put(Model):
+    objects: tuple[Name, ...] = Field(min_length=1)
+    onto: Name
+
+
+class Goal(Model):
+    """Exactly one of `stack` and `put`."""
+
+    stack: Stack | None = None
+    put: Put | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.stack is None) == (self.put is None):
+            raise ValueError("needs exactly one of stack and put; start each goal with its own `-`")
+        return self
+
+    @property
+    def objects(self) -> tuple[str, ...]:
+        goal = self.stack or self.put
+        assert goal is not None
+        return goal.objects
+
+
+class Randomize(Model):
+    xy: NonNegative = 0.0
+    yaw_deg: NonNegative = 0.0
+
+
+class Margins(Model):
+    arms: Positive = 0.02
+    fixtures: Positive = 0.003
+
+
+class Tracking(Model):
+    """A point of an arm may be `at_rest` [m] plus `per_speed` [s] times its speed away from its command."""
+
+    at_rest: Positive = 0.002
+    per_speed: NonNegative = 0.002
+
+
+class CellSpec(Model):
+    version: int
+    name: Text = "cell"
+    instruction: Text = ""
+    arms: dict[Name, ArmSpec] = Field(min_length=1, max_length=MAX_ARMS)
+    fixtures: dict[Name, Solid] = Field(default={}, max_length=MAX_SOLIDS)
+    zones: dict[Name, Solid] = Field(default={}, max_length=MAX_ZONES)
+    objects: dict[Name, ObjectSpec] = Field(default={}, max_length=MAX_SOLIDS)
+    randomize: Randomize = Field(default_factory=Randomize)
+    goal: tuple[Goal, ...] = Field(default=(), max_length=MAX_SOLIDS)
+    speed: Share = 1.0
+    margins: Margins = Field(default_factory=Margins)
+    tracking: Tracking = Field(default_factory=Tracking)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _version(cls, data: Any) -> Any:
+        """Runs before all else: a newer file's other keys would only give misleading errors."""
+        if not isinstance(data, Mapping) or "version" not in data:
+            return data
+        version = values.unwrap(data["version"])
+        if isinstance(version, bool) or version != FORMAT_VERSION:
+            cause = f"this release reads format version {FORMAT_VERSION}, got {values.describe(version)}"
+            raise CellError("version", cause)
+        return {**data, "version": FORMAT_VERSION}
+
+    @field_validator("arms", "fixtures", "zones", "objects", mode="wrap")
+    @classmethod
+    def _no_name_lost(cls, given: Any, validate: Any) -> Any:
+        section = validate(given)
+        if len(section) != len(given):
+            raise ValueError("two keys spell the same name, such as 1 and '1'")
+        return section
+
+    @model_validator(mode="after")
+    def _names(self) -> Self:
+        if (count := len(self.fixtures) + len(self.objects)) > MAX_SOLIDS:
+            raise CellError("objects", f"{count:,} fixtures and objects together; the limit is {MAX_SOLIDS:,}")
+        sections: dict[str, str] = {}
+        for section in ("arms", "fixtures", "zones", "objects"):
+            for name in getattr(self, section):
+                if sections.setdefault(name, section) != section:
+                    raise CellError(f"{section}.{name}", f"the name is already used in `{sections[name]}`")
+        return self
+
+    @model_validator(mode="after")
+    def _goals(self) -> Self:
+        named_at: dict[str, str] = {}
+        supports: dict[str, str] = {}
+        for index, goal in enumerate(self.goal):
+            key = f"goal.{index}.{'stack' if goal.stack else 'put'}"
+            for place, name in enumerate(goal.objects):
+                if name not in self.objects:
+                    raise CellError(f"{key}.objects.{place}", values.unknown("object", name, self.objects))
+                if name in named_at:
+                    raise CellError(f"{key}.objects.{place}", f"{name!r} is already named in {named_at[name]}")
+                named_at[name] = key
+            if goal.put:
+                self._check_support(f"{key}.onto", goal.put, supports)
+                supports |= dict.fromkeys(goal.objects, goal.put.onto)
+        return self
+
+    def _check_support(self, key: str, put: Put, supports: Mapping[str, str]) -> None:
+        if put.onto not in self.fixtures and put.onto not in self.objects:
+            raise CellError(key, values.unknown("fixture or object", put.onto, [*self.fixtures, *self.objects]))
+        column = [put.onto]
+        while column[-1] in supports:
+            column.append(supports[column[-1]])
+        if column[-1] in put.objects:
+            raise CellError(key, f"{column[-1]!r} would rest on itself: {' onto '.join([column[-1], *column])}")
