@@ -21,7 +21,7 @@ struct Joint {
 /// A serial arm, from its base to its tool point.
 class Chain {
  public:
-  /// `posture` is the configuration that spare freedom drifts toward.
+  /// `posture` is the configuration that spare freedom drifts toward. Throws InputError for unusable limits.
   Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<double> posture);
 
   [[nodiscard]] int size() const { return static_cast<int>(joints_.size()); }
@@ -30,6 +30,8 @@ class Chain {
   [[nodiscard]] const SpeedEnvelope& envelope(int index) const { return envelopes_[index]; }
   [[nodiscard]] const std::vector<double>& posture() const { return posture_; }
   [[nodiscard]] const Pose& last_to_tool() const { return X_last_tool_; }
+  /// No configuration takes the tool point further than this from the first joint's origin, in m.
+  [[nodiscard]] double reach() const { return reach_; }
 
   /// The joints' fixed offsets, then the tool's, in float or double.
   template <class Scalar>
@@ -45,6 +47,7 @@ class Chain {
   std::vector<Joint> joints_;
   Pose X_last_tool_;
   std::vector<double> posture_;
+  double reach_;
   std::vector<SpeedEnvelope> envelopes_;
   std::vector<Rigid<double>> offsets_;
   std::vector<Rigid<float>> float_offsets_;

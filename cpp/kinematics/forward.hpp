@@ -1,26 +1,19 @@
 // Forward kinematics, written once for doubles and SIMD lanes.
 #pragma once
 
-#include "common/simd.hpp"
+#include <array>
+
+#include "common/trigonometry.hpp"
 #include "kinematics/chain.hpp"
 
 namespace duomind {
 
-inline void sine_cosine(double angle, double& sine, double& cosine) {
-  sine = std::sin(angle);
-  cosine = std::cos(angle);
-}
-inline void sine_cosine(Float8 angle, Float8& sine, Float8& cosine) {
-  for (int lane = 0; lane < kLanes; ++lane) {
-    sine[lane] = std::sin(angle[lane]);
-    cosine[lane] = std::cos(angle[lane]);
-  }
-}
-
 /// Calls `visit(index, X_base_joint)` for each joint in turn, and returns the tool point in the base frame.
 template <class T, class Visit>
 Rigid<T> forward(const Chain& chain, const T* q, Visit&& visit) {
-  const auto* offsets = chain.offsets<std::conditional_t<std::is_same_v<T, Float8>, float, double>>();
+  const auto* offsets = chain.offsets<ScalarOf<T>>();
+  std::array<T, kMaxJoints> sines, cosines;
+  sines_cosines(q, chain.size(), sines.data(), cosines.data());
   const T zero{};
   const T one = zero + 1;
   Rigid<T> frame{{one, zero, zero}, {zero, one, zero}, {zero, zero, one}, {zero, zero, zero}};
@@ -29,8 +22,8 @@ Rigid<T> forward(const Chain& chain, const T* q, Visit&& visit) {
     if (chain.joint(index).prismatic) {
       frame.origin = frame.origin + scaled(frame.z, q[index]);
     } else {
-      T sine, cosine;
-      sine_cosine(q[index], sine, cosine);
+      const T sine = sines[index];
+      const T cosine = cosines[index];
       const Vec3<T> x = frame.x;
       frame.x = scaled(x, cosine) + scaled(frame.y, sine);
       frame.y = scaled(frame.y, cosine) - scaled(x, sine);

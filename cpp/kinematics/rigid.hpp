@@ -73,4 +73,16 @@ inline Pose to_pose(const Rigid<double>& rigid) {
   return pose;
 }
 
+/// A pose as NumPy holds it: 16 numbers, row by row.
+inline constexpr int kPoseSize = 16;
+using RowMajorPose = Eigen::Matrix<double, 4, 4, Eigen::RowMajor>;
+
+inline Pose load_pose(const double* rows) {
+  Pose pose;
+  pose.affine() = Eigen::Map<const RowMajorPose>(rows).topRows<3>();
+  return pose;
+}
+
+inline void store_pose(const Pose& pose, double* rows) { Eigen::Map<RowMajorPose>{rows} = pose.matrix(); }
+
 }  // namespace duomind

@@ -1,0 +1,133 @@
+#include "kinematics/ik.hpp"
+
+#include <bit>
+#include <limits>
+#include <numbers>
+
+#include "common/random.hpp"
+#include "kinematics/descent.hpp"
+#include "kinematics/dls.hpp"
+
+namespace duomind {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// Eight descents at once, in single precision. A lane that stalls starts again from a random configuration, each time
+/// further from the seed, and one that arrives is finished in double precision.
+class Search {
+ public:
+  Search(const Chain& chain, const Pose& X_base_target, const double* seed)
+      : chain_(chain), X_base_target_(X_base_target), target_(to_rigid<float>(X_base_target)) {
+    for (int joint = 0; joint < chain.size(); ++joint) {
+      seed_[joint] = std::clamp(seed[joint], chain.envelope(joint).lower(), chain.envelope(joint).upper());
+    }
+  }
+
+  /// Writes the solution, or the closest miss, to `q`.
+  bool run(double* q) {
+    for (int lane = 0; lane < kLanes; ++lane) restart(lane);
+    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
+      Task<Float8> task(chain_, lanes_.data(), target_);
+      const Float8 cost = inner(task.error, task.error);
+      const unsigned arrived = lane_bits(cost < kArrivalCost);
+      if (arrived != 0 && finish_nearest(arrived, q)) return true;
+
+      const Int8 progressed = cost < kProgress * milestone_;
+      milestone_ = progressed ? cost : milestone_;
+      stalled_ = progressed ? Int8{} : stalled_ + 1;
+      descend(chain_, task, 2, lanes_.data());
+      for (unsigned spent = arrived | lane_bits(stalled_ >= kPatience); spent != 0; spent &= spent - 1) {
+        const int lane = std::countr_zero(spent);
+        if (cost[lane] < least_cost_) {
+          least_cost_ = cost[lane];
+          read_lane(lane, q);
+        }
+        restart(lane);
+      }
+    }
+    return refine_ik(chain_, X_base_target_, q);
+  }
+
+ private:
+  static constexpr int kMostIterations = 1000;
+  static constexpr int kPatience = 2;
+  static constexpr float kProgress = 0.7F;
+  static constexpr float kArrivalCost = 1e-5F;
+  /// The share of each joint's span by which the search widens with every start.
+  static constexpr double kWidening = 0.08;
+
+  void restart(int lane) {
+    const double spread = kWidening * ++starts_;
+    for (int joint = 0; joint < chain_.size(); ++joint) {
+      const SpeedEnvelope& envelope = chain_.envelope(joint);
+      const double span = envelope.upper() - envelope.lower();
+      // Single precision cannot hold an angle that has wound up many turns.
+      const double centre = std::isfinite(span) ? seed_[joint] : std::remainder(seed_[joint], kTurn);
+      const double radius = chain_.joint(joint).prismatic ? spread * span : min(spread, 1.0) * min(span, kTurn);
+      lanes_[joint][lane] = static_cast<float>(
+          random_.uniform(max(centre - radius, envelope.lower()), min(centre + radius, envelope.upper())));
+    }
+    milestone_[lane] = kInfinity;
+    stalled_[lane] = 0;
+  }
+
+  /// Copies a lane, with each joint wound to the turn nearest the seed, and returns its squared distance from the seed.
+  double read_lane(int lane, double* q) const {
+    double distance = 0;
+    for (int joint = 0; joint < chain_.size(); ++joint) {
+      q[joint] = lanes_[joint][lane];
+      if (!chain_.joint(joint).prismatic) {
+        const double wound = q[joint] + kTurn * std::rint((seed_[joint] - q[joint]) / kTurn);
+        if (chain_.envelope(joint).lower() <= wound && wound <= chain_.envelope(joint).upper()) q[joint] = wound;
+      }
+      distance += (q[joint] - seed_[joint]) * (q[joint] - seed_[joint]);
+    }
+    return distance;
+  }
+
+  bool finish_nearest(unsigned arrived, double* q) const {
+    double nearest = std::numeric_limits<double>::infinity();
+    for (; arrived != 0; arrived &= arrived - 1) {
+      PerJoint<double> candidate;
+      const double distance = read_lane(std::countr_zero(arrived), candidate.data());
+      if (distance < nearest && refine_ik(chain_, X_base_target_, candidate.data())) {
+        nearest = distance;
+        std::copy_n(candidate.begin(), chain_.size(), q);
+      }
+    }
+    return std::isfinite(nearest);
+  }
+
+  const Chain& chain_;
+  const Pose& X_base_target_;
+  Rigid<float> target_;
+  PerJoint<double> seed_;
+  PerJoint<Float8> lanes_;
+  Float8 milestone_{};  ///< Each lane's cost when it last made progress.
+  Int8 stalled_{};      ///< Its iterations since then.
+  float least_cost_ = kInfinity;
+  int starts_ = 0;
+  Random random_{0};
+};
+
+}  // namespace
+
+bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q) noexcept {
+  Search search(chain, X_base_target, seed);
+  if (q != seed) std::copy_n(seed, chain.size(), q);
+  if (refine_ik(chain, X_base_target, q)) return true;
+  const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
+  return distance <= chain.reach() + kIkPositionTolerance && search.run(q);
+}
+
+Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept {
+  const Rigid<double> tool = forward(chain, q, [](int, const Rigid<double>&) {});
+  const Rigid<double> target = to_rigid<double>(X_base_target);
+  const Vec3<double> gap = target.origin - tool.origin;
+  const auto [x, y, z, w] = turn_between(tool, target);
+  return {std::sqrt(dot(gap, gap)), 2 * std::atan2(std::sqrt(x * x + y * y + z * z), w)};
+}
+
+}  // namespace duomind

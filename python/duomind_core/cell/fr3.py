@@ -1,0 +1,52 @@
+"""The Franka FR3 with the Franka Hand, from the figures in franka_description 1.0.1 and libfranka.
+
+These position limits lie inside those of every later revision. Joint i's frame is the vendor's `fr3_link<i>`.
+"""
+
+from math import cos, pi, sin
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.cell.joint import Envelope, Joint
+
+
+def _pose(x: float, y: float, z: float, *, roll: float = 0.0, yaw: float = 0.0) -> Array:
+    pose = np.array(
+        [
+            [cos(yaw), -sin(yaw) * cos(roll), sin(yaw) * sin(roll), x],
+            [sin(yaw), cos(yaw) * cos(roll), -cos(yaw) * sin(roll), y],
+            [0.0, sin(roll), cos(roll), z],
+            [0.0, 0.0, 0.0, 1.0],
+        ]
+    )
+    pose.flags.writeable = False
+    return pose
+
+
+READY = (0.0, -pi / 4, 0.0, -3 * pi / 4, 0.0, pi / 2, pi / 4)
+MAX_TORQUE = (87.0, 87.0, 87.0, 87.0, 12.0, 12.0, 12.0)  # Nm
+MAX_ACCELERATION = 10.0
+MAX_JERK = 5000.0
+
+X_LINK7_HAND = _pose(0, 0, 0.107, yaw=-pi / 4)
+X_HAND_TCP = _pose(0, 0, 0.1034)
+X_HAND_FINGERS = _pose(0, 0, 0.0584)  # Where both fingers start when closed. They slide along its y axis.
+MAX_WIDTH = 0.08  # m
+FINGER_SPEED = 0.05  # m/s, each finger
+FINGER_NAMES = ("fr3_finger_joint1", "fr3_finger_joint2")
+
+# Origin, lower and upper limit, speed limit, envelope.
+_FIGURES = (
+    (_pose(0, 0, 0.333), -2.7437, 2.7437, 2.62, Envelope(-2.7501, 2.7501, 6.0, 0.30)),
+    (_pose(0, 0, 0, roll=-pi / 2), -1.7837, 1.7837, 2.62, Envelope(-1.7918, 1.7918, 2.585, 0.20)),
+    (_pose(0, -0.316, 0, roll=pi / 2), -2.9007, 2.9007, 2.62, Envelope(-2.9065, 2.9065, 3.5, 0.20)),
+    (_pose(0.0825, 0, 0, roll=pi / 2), -3.0421, -0.1518, 2.62, Envelope(-3.0481, -0.1458, 4.0, 0.30)),
+    (_pose(-0.0825, 0.384, 0, roll=-pi / 2), -2.8065, 2.8065, 5.26, Envelope(-2.8101, 2.8101, 17.0, 0.35)),
+    (_pose(0, 0, 0, roll=pi / 2), 0.5445, 4.5169, 4.18, Envelope(0.54092, 4.5205, 5.5, 0.35)),
+    (_pose(0.088, 0, 0, roll=pi / 2), -3.0159, 3.0159, 5.26, Envelope(-3.0196, 3.0196, 17.0, 0.35)),
+)
+JOINTS = tuple(
+    Joint(f"fr3_joint{number}", origin, lower, upper, speed, MAX_ACCELERATION, MAX_JERK, envelope=envelope)
+    for number, (origin, lower, upper, speed, envelope) in enumerate(_FIGURES, start=1)
+)

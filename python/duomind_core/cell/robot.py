@@ -1,0 +1,51 @@
+"""A serial arm: its description here, its kinematics in the core."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duomind_core import _core
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.joint import Joint
+
+
+def _frozen(values: ArrayLike) -> Array:
+    array = np.array(values, dtype=np.float64)
+    array.flags.writeable = False
+    return array
+
+
+class Robot(_core.Robot):
+    """Forward and inverse kinematics inside an arm's limits. It never changes, so threads may share it."""
+
+    def __init__(self, joints: Sequence[Joint], X_last_tool: ArrayLike, ready: ArrayLike) -> None:
+        """`X_last_tool` is the tool point in the last joint's frame. Spare freedom drifts toward the pose `ready`."""
+        super().__init__(joints, X_last_tool, ready)
+        self.joints = tuple(joints)
+        self.joint_names = tuple(joint.name for joint in joints)
+        self.lower = _frozen([joint.lower for joint in joints])
+        self.upper = _frozen([joint.upper for joint in joints])
+        self.max_speed = _frozen([joint.max_speed for joint in joints])
+        self.max_acceleration = _frozen([joint.max_acceleration for joint in joints])
+        self.max_jerk = _frozen([joint.max_jerk for joint in joints])
+        self.X_last_tool = _frozen(X_last_tool)
+        self.ready = _frozen(ready)
+
+    @classmethod
+    def fr3(cls) -> Self:
+        """The Franka FR3, with its tool point between the fingertips of the Franka Hand (`fr3_hand_tcp`)."""
+        return cls(fr3.JOINTS, fr3.X_LINK7_HAND @ fr3.X_HAND_TCP, fr3.READY)
+
+    def with_tool(self, X_tool_newtool: ArrayLike) -> Self:
+        """The same arm with its tool point moved to this pose, given in the present tool frame."""
+        X_last_newtool = self.X_last_tool @ _core.checked_pose(X_tool_newtool, "X_tool_newtool")
+        return type(self)(self.joints, X_last_newtool, self.ready)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.joints, self.X_last_tool, self.ready)
+
+    def __repr__(self) -> str:
+        return f"<Robot: {', '.join(self.joint_names)}>"
