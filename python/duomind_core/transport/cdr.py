@@ -1,0 +1,138 @@
+"""ROS 2 messages as little-endian CDR. Names are laid out once; each message then only fills in its numbers."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+TF_MESSAGE = "tf2_msgs/msg/TFMessage"
+JOINT_STATE = "sensor_msgs/msg/JointState"
+STRING = "std_msgs/msg/String"
+
+_ENCAPSULATION = b"\x00\x01\x00\x00"
+_FIELDS = {
+    "tf2_msgs/TFMessage": ["geometry_msgs/TransformStamped[] transforms"],
+    "sensor_msgs/JointState": [
+        "std_msgs/Header header",
+        "string[] name",
+        "float64[] position",
+        "float64[] velocity",
+        "float64[] effort",
+    ],
+    "std_msgs/String": ["string data"],
+    "std_msgs/Header": ["builtin_interfaces/Time stamp", "string frame_id"],
+    "builtin_interfaces/Time": ["int32 sec", "uint32 nanosec"],
+    "geometry_msgs/TransformStamped": [
+        "std_msgs/Header header",
+        "string child_frame_id",
+        "geometry_msgs/Transform transform",
+    ],
+    "geometry_msgs/Transform": ["geometry_msgs/Vector3 translation", "geometry_msgs/Quaternion rotation"],
+    "geometry_msgs/Vector3": ["float64 x", "float64 y", "float64 z"],
+    "geometry_msgs/Quaternion": ["float64 x", "float64 y", "float64 z", "float64 w"],
+}
+
+
+def ros2msg_schema(message_type: str) -> str:
+    """The definition of a message type, followed by those of the types that it uses."""
+    types = [message_type.replace("/msg/", "/")]
+    for name in types:  # grows as it is read
+        used = (field.split()[0].removesuffix("[]") for field in _FIELDS[name])
+        types += [kind for kind in used if kind in _FIELDS and kind not in types]
+    sections = ["\n".join(_FIELDS[types[0]])] + ["\n".join([f"MSG: {name}", *_FIELDS[name]]) for name in types[1:]]
+    return f"\n{'=' * 80}\n".join(sections) + "\n"
+
+
+class _Layout:
+    """Lays out the body of a message, and notes where its stamps and numbers lie."""
+
+    def __init__(self) -> None:
+        self.body = bytearray()
+        self.stamps: list[int] = []  # in units of 4 bytes
+        self.numbers: list[int] = []  # in units of 8 bytes
+
+    def add_count(self, count: int) -> None:
+        self.body += bytes(-len(self.body) % 4) + struct.pack("<I", count)
+
+    def add_text(self, text: str) -> None:
+        encoded = text.encode() + b"\0"
+        self.add_count(len(encoded))
+        self.body += encoded
+
+    def add_header(self, frame: str) -> None:
+        self.add_count(0)
+        self.stamps.append(len(self.body) // 4 - 1)
+        self.add_count(0)
+        self.add_text(frame)
+
+    def add_numbers(self, count: int) -> None:
+        if count:
+            self.body += bytes(-len(self.body) % 8)
+            self.numbers += range(len(self.body) // 8, len(self.body) // 8 + count)
+            self.body += bytes(8 * count)
+
+
+class _Template:
+    """Copies of one layout, filled in together."""
+
+    def __init__(self, layout: _Layout, copies: int) -> None:
+        # CDR aligns from the end of the 4-byte encapsulation, so 4 spare bytes before it align the whole row.
+        row = bytes(4) + _ENCAPSULATION + layout.body
+        stride = len(row) + -len(row) % 8
+        storage = bytearray(row.ljust(stride, b"\0") * copies)
+        starts = np.arange(copies)[:, None] * stride + 8
+        self._words = np.frombuffer(storage, "<i4")
+        self._doubles = np.frombuffer(storage, "<f8")
+        self._seconds = (starts // 4 + np.array(layout.stamps, np.intp)).ravel()
+        self._nanoseconds = self._seconds + 1
+        self._numbers = (starts // 8 + np.array(layout.numbers, np.intp)).ravel()
+        self._messages = [memoryview(storage)[start + 4 : start + len(row)] for start in range(0, len(storage), stride)]
+
+    def fill(self, stamp: int, numbers: ArrayLike) -> list[bytes]:
+        self._words[self._seconds], self._words[self._nanoseconds] = divmod(stamp, 1_000_000_000)
+        self._doubles[self._numbers] = np.asarray(numbers).reshape(len(self._numbers))
+        return [message.tobytes() for message in self._messages]
+
+
+class TfEncoder:
+    """Encodes tf2_msgs/TFMessage for a fixed list of (parent, child) edges. One thread at a time."""
+
+    def __init__(self, edges: Sequence[tuple[str, str]]) -> None:
+        layout = _Layout()
+        layout.add_count(len(edges))
+        for parent, child in edges:
+            layout.add_header(parent)
+            layout.add_text(child)
+            layout.add_numbers(7)
+        self._template = _Template(layout, 1)
+
+    def encode(self, stamp: int, poses: ArrayLike) -> bytes:
+        """`poses` is (edges, 7): xyz, then xyzw."""
+        return self._template.fill(stamp, poses)[0]
+
+
+class JointStateEncoder:
+    """Encodes sensor_msgs/JointState for several arms with the same joint names. One thread at a time."""
+
+    def __init__(self, names: Sequence[str], *, arms: int = 1, velocities: bool = False) -> None:
+        layout = _Layout()
+        layout.add_header("")
+        layout.add_count(len(names))
+        for name in names:
+            layout.add_text(name)
+        for count in (len(names), len(names) if velocities else 0, 0):
+            layout.add_count(count)
+            layout.add_numbers(count)
+        self._template = _Template(layout, arms)
+
+    def encode(self, stamp: int, values: ArrayLike) -> list[bytes]:
+        """One message per row of `values`. A row holds an arm's positions, then its velocities if those were asked for."""
+        return self._template.fill(stamp, values)
+
+
+def encode_string(text: str) -> bytes:
+    """One std_msgs/String."""
+    layout = _Layout()
+    layout.add_text(text)
+    return _ENCAPSULATION + layout.body
