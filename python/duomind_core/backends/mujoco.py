@@ -1,0 +1,100 @@
+"""The MuJoCo back end: torque-limited arms that hold things by friction alone."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from time import perf_counter
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duomind_core.backends.mujoco_scatter import scatter
+from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, STEP_NS, Scene, finite_array, free_joint_position
+from duomind_core.backends.mujoco_servo import Servo
+from duomind_core.backends.protocol import Measurement, Trajectory
+from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.values import unknown
+from duomind_core.errors import BackendError, InputError
+from duomind_core.transport.cdr import TfEncoder
+
+
+class MujocoBackend:
+    """Simulates a cell from stamp 0. The same cell, seed and trajectories give the same run.
+
+    `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself, another
+    arm, a fixture or the floor (`world`). `physics_seconds` is the wall time spent inside MuJoCo's stepping.
+    """
+
+    def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
+        if not isinstance(seed, Integral) or seed < 0:
+            raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
+        self.contacts: dict[tuple[str, str], int] = {}
+        self.physics_seconds = 0.0
+        self._scene = scene = Scene(spec)
+        self.model, self.data = scene.model, scene.new_data()
+        scatter(spec, scene, self.data, int(seed))
+        self._servo = Servo(self.model, self.data, len(spec.arms))
+        self._stamp = 0
+        self._objects = {name: index for index, name in enumerate(spec.objects)}
+        self._positions = self.data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
+        self._velocities = self.data.qvel[: scene.arm_dofs].reshape(-1, ARM_DOFS)
+        self._warnings = self.data.warning.number
+        self._encoder = TfEncoder([("world", frame) for frame in scene.frames])
+        self._bodies = np.array(list(scene.frames.values()))
+        self._xyzw = self._bodies[:, None] * 4 + [1, 2, 3, 0]
+        mujoco.mj_step1(self.model, self.data)
+
+    def measure(self) -> Measurement:
+        poses = np.concatenate((self.data.xpos.take(self._bodies, axis=0), self.data.xquat.take(self._xyzw)), axis=1)
+        return Measurement(
+            stamp=self._stamp,
+            positions=self._positions[:, :JOINTS].copy(),
+            velocities=self._velocities[:, :JOINTS].copy(),
+            widths=self._positions[:, JOINTS] + self._positions[:, JOINTS + 1],
+            tf=self._encoder.encode(self._stamp, poses),
+        )
+
+    def advance(self, trajectories: Sequence[Trajectory]) -> None:
+        if len(trajectories) != len(self._positions):
+            raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
+        model, data, drive, forbidden = self.model, self.data, self._servo.drive, self.data.sensordata
+        for demand, losses in zip(*self._servo.plan(self._stamp, trajectories), strict=True):
+            drive(demand, losses)
+            # Each step ends with the first half of the next, so poses and inertia always belong to the present state.
+            started = perf_counter()
+            mujoco.mj_step2(model, data)
+            if forbidden[0]:
+                self._note_contacts()
+            mujoco.mj_step1(model, data)
+            self.physics_seconds += perf_counter() - started
+            self._stamp += STEP_NS
+        if self._warnings.any():  # MuJoCo would reset the state or drop contacts, and carry on
+            cause = mujoco.mju_warningText(int(self._warnings.argmax()), 0)
+            raise BackendError(f"the simulation failed at {self._stamp * 1e-9:.2f} s: {cause}")
+
+    def close(self) -> None:
+        """There is nothing to release but memory."""
+
+    def move_object(self, name: str, X_world: ArrayLike) -> None:
+        """A disturbance: puts an object at a new pose, at rest."""
+        index = self._index(name)
+        self.data.qpos[self._scene.arm_dofs :].reshape(-1, 7)[index] = free_joint_position(X_world)
+        self.data.qvel[self._scene.arm_dofs :].reshape(-1, 6)[index] = 0.0
+        mujoco.mj_step1(self.model, self.data)
+
+    def push_object(self, name: str, velocity: ArrayLike) -> None:
+        """A disturbance: adds to an object's velocity [m/s, in the world frame], as a knock would."""
+        index = self._index(name)
+        self.data.qvel[self._scene.arm_dofs :].reshape(-1, 6)[index, :3] += finite_array("velocity", velocity, (3,))
+        mujoco.mj_step1(self.model, self.data)
+
+    def _index(self, name: str) -> int:
+        if name not in self._objects:
+            raise InputError(unknown("object", name, self._objects))
+        return self._objects[name]
+
+    def _note_contacts(self) -> None:
+        for bodies in self.model.geom_bodyid[self.data.contact.geom].tolist():
+            first, second = sorted(self._scene.owners[body] for body in bodies)
+            if first not in self._objects and second not in self._objects:
+                self.contacts.setdefault((first, second), self._stamp)

@@ -1,0 +1,116 @@
+"""Applies a cell's `randomize` to the simulator's start state."""
+
+from random import Random
+
+import mujoco
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.backends.mujoco_scene import Scene
+from duomind_core.cell.schema import CellSpec
+
+_DRAWS = 50
+_RESTING_GAP = 0.002  # an object this close above another rests on it
+_TOLERANCE = 1e-4
+_DOWN = np.array([0.0, 0.0, -1.0])
+_PROBES = np.array([[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]], float)
+
+
+def scatter(spec: CellSpec, scene: Scene, data: mujoco.MjData, seed: int) -> None:
+    """Shifts and turns each pile of objects as one. A pile that finds no place stays where the file puts it."""
+    reach, turn = spec.randomize.xy, np.radians(spec.randomize.yaw_deg)
+    if not spec.objects or not (reach or turn):
+        return
+    layout = _Layout(spec, scene, data)
+    random = Random(seed)
+    piles = layout.piles()
+    misplaced = piles
+    for _ in range(_DRAWS):
+        for pile in misplaced:
+            layout.place(
+                pile, [random.uniform(-reach, reach), random.uniform(-reach, reach), 0], random.uniform(-turn, turn)
+            )
+        overlapping = layout.overlapping()
+        misplaced = [pile for pile in piles if overlapping.intersection(pile) or not layout.supported(pile)]
+        if not misplaced:
+            return
+    while misplaced:  # a pile that goes back may land on a neighbour, which then goes back too
+        for pile in misplaced:
+            layout.place(pile, [0, 0, 0], 0.0)
+            piles.remove(pile)
+        overlapping = layout.overlapping()
+        misplaced = [pile for pile in piles if overlapping.intersection(pile)]
+
+
+class _Layout:
+    """Moves objects, known by their index, and judges them against where they began."""
+
+    def __init__(self, spec: CellSpec, scene: Scene, data: mujoco.MjData) -> None:
+        self._model, self._data = scene.model, data
+        self._first_body = scene.object_bodies[0]
+        self._poses = data.qpos[scene.arm_dofs :].reshape(-1, 7)  # xyz, wxyz
+        self._start = self._poses.copy()
+        self._probes = [_PROBES * min(item.half_extents) / 2 for item in spec.objects.values()]
+        self._start_contacts = self._contacts(_RESTING_GAP)
+        self._start_overlaps: dict[tuple[int, int], float] = {}
+        for first, second, distance, _ in self._start_contacts:
+            self._start_overlaps[first, second] = min(distance, self._start_overlaps.get((first, second), 0.0))
+        self._start_drops = [self._drops(index) for index in range(len(self._start))]
+
+    def piles(self) -> list[list[int]]:
+        """Groups of objects that rest on one another, each from the bottom up."""
+        pile_of = [[index] for index in range(len(self._start))]
+        for first, second, _, rise in self._start_contacts:
+            if min(first, second) >= 0 and rise > 0.5 and pile_of[first] is not pile_of[second]:
+                joined = sorted(pile_of[first] + pile_of[second], key=lambda index: self._start[index, 2])
+                for index in joined:
+                    pile_of[index] = joined
+        return [pile for index, pile in enumerate(pile_of) if pile[0] == index]
+
+    def place(self, pile: list[int], shift: list[float], yaw: float) -> None:
+        turn = np.array([np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)])
+        pivot = self._start[pile[0], :3]
+        for index in pile:
+            mujoco.mju_rotVecQuat(self._poses[index, :3], self._start[index, :3] - pivot, turn)
+            self._poses[index, :3] += pivot + shift
+            mujoco.mju_mulQuat(self._poses[index, 3:], turn, self._start[index, 3:])
+
+    def overlapping(self) -> set[int]:
+        """The objects that reach deeper into anything than they did at the start."""
+        return {
+            index
+            for first, second, distance, _ in self._contacts(0.0)
+            if distance < self._start_overlaps.get((first, second), 0.0) - _TOLERANCE
+            for index in (first, second)
+        }
+
+    def supported(self, pile: list[int]) -> bool:
+        """Whether the ground under the middle half of each object is where it was. Follows `overlapping`."""
+        for index in pile:
+            start = self._start_drops[index]
+            carrying = np.abs(start - start[0]) < _TOLERANCE
+            if np.abs(self._drops(index) - start)[carrying].max() > _RESTING_GAP:
+                return False
+        return True
+
+    def _drops(self, index: int) -> Array:
+        """How far below points around an object's centre the next surface lies, with the points turned as its pile is."""
+        turn, back = np.empty((2, 4))
+        mujoco.mju_negQuat(back, self._start[index, 3:])
+        mujoco.mju_mulQuat(turn, self._poses[index, 3:], back)
+        rotation = np.empty(9)
+        mujoco.mju_quat2Mat(rotation, turn)
+        points = self._poses[index, :3] + self._probes[index] @ rotation.reshape(3, 3).T
+        body = self._first_body + index
+        return np.array([mujoco.mj_ray(self._model, self._data, point, _DOWN, None, 1, body, None) for point in points])
+
+    def _contacts(self, gap: float) -> list[tuple[int, int, float, float]]:
+        """Both parties, the distance and the normal's vertical part. What is not an object has a negative index."""
+        model, data = self._model, self._data
+        model.geom_margin[model.body_geomadr[self._first_body] :] = gap
+        model.body_margin[self._first_body :] = gap
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        model.geom_margin[:] = model.body_margin[:] = 0.0
+        first, second = np.sort(model.geom_bodyid[data.contact.geom] - self._first_body, axis=1).T.tolist()
+        return list(zip(first, second, data.contact.dist, np.abs(data.contact.frame[:, 2]), strict=True))

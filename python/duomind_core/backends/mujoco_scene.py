@@ -1,0 +1,201 @@
+"""Builds the MuJoCo model of a cell around the vendor's FR3."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from importlib.util import find_spec
+from math import prod
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, fromstring, parse, tostring
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duomind_core.arrays import Array
+from duomind_core.cell.schema import ArmSpec, CellSpec, Posed, Solid, ToolSpec
+from duomind_core.errors import BackendError, InputError
+
+STEP_NS = 2_000_000
+STEP = STEP_NS * 1e-9
+JOINTS = 7
+ARM_DOFS = JOINTS + 2  # with the fingers. Arms come first in qpos, qvel and ctrl; objects follow.
+FINGER_STROKE = 0.04
+FINGER_SPEED = 0.05
+GRIP_FORCE = 35.0  # each finger
+ARM_FRAMES = ("tool", "left_finger", "right_finger")
+
+_HAND_TO_TCP = 0.1034
+_READY = (0.0, -np.pi / 4, 0.0, -3 * np.pi / 4, 0.0, np.pi / 2, np.pi / 4)
+# With MuJoCo's stock softness, a held block creeps out of the fingers in a fast swing.
+_SOLREF, _SOLIMP = "0.005 1", "0.99 0.999 0.001"
+_UNIT_VOLUME = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 / 3 * np.pi}
+
+
+class Scene:
+    """A compiled model, and where the cell's parts lie in it. Its own names are numbered, so any cell name works."""
+
+    def __init__(self, spec: CellSpec, *, styling: str | None = None) -> None:
+        """`styling` is MJCF that adds lights and materials. Without it the visual meshes, slow to load, are left out."""
+        try:
+            self.model = mujoco.MjModel.from_xml_string(tostring(_document(spec, styling), encoding="unicode"))
+        except ValueError as error:
+            raise BackendError(f"MuJoCo cannot build the cell: {error}") from None
+        self.arm_dofs = ARM_DOFS * len(spec.arms)
+        self.object_bodies = [self.model.body(f"object{index}").id for index in range(len(spec.objects))]
+        self.frames = dict(zip(spec.objects, self.object_bodies, strict=True))
+        self.owners = ["world"] * self.model.nbody  # by body
+        for name, body in self.frames.items():
+            self.owners[body] = name
+        for index, name in enumerate(spec.fixtures):
+            self.owners[self.model.body(f"fixture{index}").id] = name
+        bases = [self.model.body(f"arm{index}/base").id for index in range(len(spec.arms))]
+        ends = [*bases[1:], self.model.nbody - len(spec.objects)]
+        for index, name in enumerate(spec.arms):
+            self.owners[bases[index] : ends[index]] = [name] * (ends[index] - bases[index])
+            self.frames |= {f"{name}/{frame}": self.model.body(f"arm{index}/{frame}").id for frame in ARM_FRAMES}
+        self._start = [(*(arm.joints or _READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
+
+    def new_data(self) -> mujoco.MjData:
+        """The state that the cell file describes, with the fingers open."""
+        data = mujoco.MjData(self.model)
+        data.qpos[: self.arm_dofs] = np.ravel(self._start)
+        return data
+
+
+def finite_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """`values` as an array, checked, since one NaN would spoil the whole state."""
+    array = np.asarray(values, dtype=float)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite and of shape {shape}, got {array.tolist()}")
+    return array
+
+
+def free_joint_position(X_world: ArrayLike) -> Array:
+    """A 4x4 pose as MuJoCo keeps it: xyz, then wxyz."""
+    X = finite_array("a pose", X_world, (4, 4))
+    rotation = X[:3, :3]
+    if np.abs(rotation @ rotation.T - np.eye(3)).max() > 1e-4 or np.linalg.det(rotation) < 0:
+        raise InputError(f"a pose must hold a rotation, got {rotation.tolist()}")
+    wxyz = np.empty(4)
+    mujoco.mju_mat2Quat(wxyz, rotation.ravel())
+    return np.concatenate((X[:3, 3], wxyz))
+
+
+def vendor_assets() -> Path:
+    """Where the vendor's model lies. Importing its package would load a robot server that we do not need."""
+    package = find_spec("franky_sim")
+    if package is None or package.origin is None:
+        raise BackendError("the FR3 model is missing: install the package franky-sim")
+    return Path(package.origin).with_name("assets")
+
+
+def floor_height(spec: CellSpec) -> float:
+    """The height of the floor: under every base, fixture and object."""
+    solids = [*spec.fixtures.values(), *spec.objects.values()]
+    return min([arm.xyz[2] for arm in spec.arms.values()] + [solid.xyz[2] - _half_height(solid) for solid in solids])
+
+
+def _half_height(solid: Solid) -> float:
+    up, half = np.abs(solid.pose[2, :3]), solid.half_extents
+    if solid.kind == "cylinder":
+        return float(half[0] * np.hypot(up[0], up[1]) + half[2] * up[2])
+    return float(up @ half) if solid.kind == "box" else half[0]
+
+
+def _document(spec: CellSpec, styling: str | None) -> Element:
+    """Edits the vendor's XML instead of attaching copies of it, so that all arms share one set of meshes."""
+    assets = vendor_assets()
+    root = parse(assets / "fr3.xml").getroot()
+    if styling is None:
+        _drop_visuals(root)
+    robot = _one(root, "worldbody/body")
+    for tag in ("compiler", "option", "worldbody", "actuator", "tendon", "equality", "contact", "keyframe"):
+        root.remove(_one(root, tag))
+    SubElement(root, "compiler", angle="radian", meshdir=str(assets / "meshes"))
+    SubElement(root, "option", timestep=str(STEP), integrator="implicitfast", cone="elliptic", impratio="10")
+    _one(root, "default").insert(0, Element("geom", solref=_SOLREF, solimp=_SOLIMP))
+    # The drive's inertia, as the finger feels it. It is what lets a speed servo stall at the grip force.
+    drive = {"armature": str(GRIP_FORCE * STEP / FINGER_SPEED), "solreflimit": _SOLREF, "solimplimit": _SOLIMP}
+    _one(root, ".//default[@class='finger']/joint").attrib |= drive
+
+    world = SubElement(root, "worldbody")
+    structure = SubElement(world, "body", name="structure")
+    SubElement(structure, "geom", name="floor", type="plane", size="0 0 1", pos=f"0 0 {floor_height(spec)}")
+    for index, fixture in enumerate(spec.fixtures.values()):
+        _add_geom(SubElement(structure, "body", name=f"fixture{index}"), fixture, _placed(fixture))
+    arms = SubElement(structure, "body", name="arms")
+    for index, arm in enumerate(spec.arms.values()):
+        arms.append(_arm(robot, arm, f"arm{index}/"))
+        _add_drives(root, f"arm{index}/")
+    for index, item in enumerate(spec.objects.values()):
+        body = SubElement(world, "body", _placed(item), name=f"object{index}")
+        SubElement(body, "freejoint")
+        geom = _add_geom(body, item, {"mass": str(item.mass), "rgba": _numbers((*item.rgb, 1))})
+        if item.kind == "sphere" or (item.kind == "cylinder" and abs(item.pose[2, 2]) < 0.99):
+            geom.attrib |= {"condim": "6", "friction": "1 0.002 0.0005"}  # or it would roll for ever
+    # Counts the contacts that must never happen, so that a step without any costs Python one read.
+    SubElement(SubElement(root, "sensor"), "contact", subtree1="arms", subtree2="structure", data="found")
+    if styling is not None:
+        root.extend(fromstring(styling))
+    return root
+
+
+def _drop_visuals(root: Element) -> None:
+    for body in root.iter("body"):
+        for geom in body.findall("geom[@class='visual']"):
+            body.remove(geom)
+    used = {geom.get("mesh") for geom in root.iter("geom")}
+    asset = _one(root, "asset")
+    asset[:] = [mesh for mesh in asset.iter("mesh") if mesh.get("name") in used]
+
+
+def _arm(robot: Element, arm: ArmSpec, prefix: str) -> Element:
+    base = deepcopy(robot)
+    base.attrib |= _placed(arm)
+    tcp = SubElement(_one(base, ".//body[@name='hand']"), "body", pos=f"0 0 {_HAND_TO_TCP}")
+    tool = arm.tool or ToolSpec()
+    point = SubElement(tcp, "body", _placed(tool), name="tool")
+    volumes = [_UNIT_VOLUME[shape.kind] * prod(shape.half_extents) for shape in tool.shapes]
+    for shape, volume in zip(tool.shapes, volumes, strict=True):
+        _add_geom(tcp, shape, _placed(shape) | {"mass": str(tool.mass * volume / sum(volumes))})
+    if tool.mass and not tool.shapes:
+        SubElement(point, "inertial", pos="0 0 0", mass=str(tool.mass), diaginertia="1e-6 1e-6 1e-6")
+    for element in base.iter():
+        if "name" in element.attrib:
+            element.attrib["name"] = prefix + element.attrib["name"]
+    return base
+
+
+def _add_drives(root: Element, prefix: str) -> None:
+    """Plain motors: every torque, gravity's included, passes through the vendor's limit on its joint."""
+    left, right = f"{prefix}finger_joint1", f"{prefix}finger_joint2"
+    motors = SubElement(root, "actuator")
+    for joint in range(1, JOINTS + 1):
+        SubElement(motors, "motor", joint=f"{prefix}fr3_joint{joint}")
+    for finger in (left, right):
+        SubElement(motors, "motor", joint=finger, forcerange=f"{-2 * GRIP_FORCE} {2 * GRIP_FORCE}")
+    SubElement(SubElement(root, "equality"), "joint", joint1=left, joint2=right, solref=_SOLREF, solimp=_SOLIMP)
+    exempt = SubElement(root, "contact")
+    SubElement(exempt, "exclude", body1=f"{prefix}fr3_link0", body2=f"{prefix}fr3_link1")
+    SubElement(exempt, "exclude", body1=f"{prefix}left_finger", body2=f"{prefix}right_finger")
+
+
+def _add_geom(body: Element, solid: Solid, attributes: dict[str, str]) -> Element:
+    x, y, z = solid.half_extents
+    size = {"box": (x, y, z), "cylinder": (x, z), "sphere": (x,)}[solid.kind]
+    return SubElement(body, "geom", attributes, type=solid.kind, size=_numbers(size))
+
+
+def _placed(part: Posed) -> dict[str, str]:
+    x, y, z, w = part.quaternion.tolist()
+    return {"pos": _numbers(part.xyz), "quat": _numbers((w, x, y, z))}
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return " ".join(map(str, values))
+
+
+def _one(parent: Element, path: str) -> Element:
+    if (element := parent.find(path)) is None:
+        raise BackendError(f"the installed franky-sim has an FR3 model that we do not know: it lacks {path}")
+    return element
