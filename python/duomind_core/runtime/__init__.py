@@ -1,0 +1,1 @@
+"""The live cell: the tick loop, its state and its record."""

@@ -1,0 +1,232 @@
+"""A run's folder, and the record of every tick in it. docs/run-folder.md describes the files."""
+
+import json
+import math
+import time
+import weakref
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+from mcap.writer import Writer
+
+from duomind_core.arrays import Array
+from duomind_core.backends.protocol import Measurement
+from duomind_core.errors import DuoMindError, InputError
+from duomind_core.transport import cdr
+
+SUMMARY_VERSION = 1
+JOINT_NAMES = (*(f"fr3_joint{number}" for number in range(1, 8)), "fr3_finger_joint1", "fr3_finger_joint2")
+
+_FLUSH_TICKS = 50
+_FLUSH_SECONDS = 1.0
+_MAX_BACKLOG = 500  # ticks and events; past it the caller waits for the disk
+
+_Channel = tuple[str, str]  # topic, message type
+_Batch = tuple[int, Sequence[_Channel], Sequence[bytes]]
+
+
+class RunFolder:
+    """A folder that this run alone writes to."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.mcap"
+        self.summary = path / "summary.json"
+
+    @classmethod
+    def create(cls, path: str | PathLike[str] | None = None) -> Self:
+        """Takes a new or empty folder; by default a new one under `runs/`, named after the time."""
+        if path is not None:
+            folder = cls(Path(path))
+            if not folder._claim():
+                raise InputError(f"{path} already exists and is not an empty folder; a run is never overwritten")
+            return folder
+        name = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+        candidates = (cls(Path("runs", name if number == 1 else f"{name}_{number}")) for number in count(1))
+        return next(folder for folder in candidates if folder._claim())
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        """Writes or replaces `summary.json`. A reader sees the old file or the new, never a part."""
+        text = _json({"version": SUMMARY_VERSION, **summary}, indent=2)
+        draft = self.summary.with_suffix(".json.part")
+        try:
+            draft.write_text(text + "\n", encoding="utf-8")
+            draft.replace(self.summary)
+        except OSError as error:
+            raise DuoMindError(f"cannot write {self.summary}: {error.strerror}") from None
+
+    def _claim(self) -> bool:
+        """Of several processes that find the folder empty, only one can create the record."""
+        try:
+            if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+                return False
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self.record.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+        except OSError as error:
+            raise InputError(f"cannot make the run folder {self.path}: {error.strerror}") from None
+        return True
+
+
+class Recorder:
+    """Writes `run.mcap`. Arguments are encoded before a call returns, so the caller may reuse its arrays."""
+
+    def __init__(self, folder: RunFolder, arm_names: Sequence[str]) -> None:
+        arms = len(arm_names)
+        self._channels = [
+            *(
+                (f"/{arm}/{topic}", cdr.JOINT_STATE)
+                for topic in ("joint_states", "joint_commands")
+                for arm in arm_names
+            ),
+            ("/tf", cdr.TF_MESSAGE),
+        ]
+        self._state_encoder = cdr.JointStateEncoder(JOINT_NAMES, arms=arms, velocities=True)
+        self._command_encoder = cdr.JointStateEncoder(JOINT_NAMES, arms=arms)
+        self._states = np.zeros((arms, 2, len(JOINT_NAMES)))
+        self._commands = np.zeros((arms, len(JOINT_NAMES)))
+        self._last_stamp: int | None = None
+        self._ticks = 0
+        self._writer = _WriterThread(folder.record)
+        self._finish = weakref.finalize(self, self._writer.finish)  # also at exit, if nobody closes it
+
+    def tick(self, measurement: Measurement, commands: Array, commanded_widths: Array) -> None:
+        """Records a measurement and the commands, (arms, 7) and (arms,), all at the measurement's stamp."""
+        stamp, states = measurement.stamp, self._states
+        fingers = measurement.widths[:, None] / 2
+        if self._last_stamp is not None and stamp > self._last_stamp:  # back ends do not measure the fingers' speed
+            states[:, 1, 7:] = (fingers - states[:, 0, 7:]) * (1e9 / (stamp - self._last_stamp))
+        self._last_stamp = stamp
+        states[:, 0, :7], states[:, 0, 7:], states[:, 1, :7] = measurement.positions, fingers, measurement.velocities
+        self._commands[:, :7], self._commands[:, 7:] = commands, np.asarray(commanded_widths)[:, None] / 2
+        messages = self._state_encoder.encode(stamp, states) + self._command_encoder.encode(stamp, self._commands)
+        self._writer.add((stamp, self._channels, [*messages, measurement.tf]))
+        self._ticks += 1
+        if self._ticks % _FLUSH_TICKS == 0:
+            self._writer.flush_soon()
+
+    def event(self, topic: str, stamp: int, payload: Mapping[str, Any]) -> None:
+        """Records `payload` as JSON on `/duomind/<topic>`. Any thread may call this."""
+        self._writer.add((stamp, [(f"/duomind/{topic}", cdr.STRING)], [cdr.encode_string(_json(payload))]))
+
+    def close(self) -> None:
+        """Writes what is left and the index. Closing again does nothing."""
+        self._writer.finish()
+        self._finish.detach()
+        self._writer.raise_failure()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _WriterThread:
+    """Owns the file. Python raises KeyboardInterrupt in the main thread only, so none can land in a write."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._backlog: deque[_Batch] = deque()
+        self._wake: SimpleQueue[None] = SimpleQueue()  # unlike Event, it has no lock that an interrupt could leave held
+        self._done: SimpleQueue[None] = SimpleQueue()
+        self._closing = False
+        self._finished = False
+        self._failure: Exception | None = None
+        try:
+            file = path.open("ab")
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        if file.tell():
+            file.close()
+            raise InputError(f"{path} already holds a record; a run is never overwritten")
+        self._mcap = Writer(file)
+        self._mcap.start(profile="ros2")
+        file.flush()
+        self._schema_ids: dict[str, int] = {}
+        self._channel_ids: dict[_Channel, int] = {}
+        Thread(target=self._run, args=(file,), name="recorder", daemon=True).start()
+
+    def add(self, batch: _Batch) -> None:
+        while len(self._backlog) >= _MAX_BACKLOG and not self._finished:
+            self.flush_soon()
+            time.sleep(0.005)
+        self.raise_failure()
+        if self._closing:
+            raise InputError(f"the record {self._path} is closed")
+        if batch[0] < 0:
+            raise InputError(f"a recorded stamp cannot be negative, got {batch[0]}")
+        self._backlog.append(batch)
+
+    def flush_soon(self) -> None:
+        if self._wake.empty():
+            self._wake.put(None)
+
+    def finish(self) -> None:
+        """May be interrupted and called again, which `Thread.join` does not survive before Python 3.13."""
+        self._closing = True
+        self._wake.put(None)
+        if not self._finished:
+            self._done.get()
+            self._done.put(None)
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise DuoMindError(f"cannot write {self._path}: {self._failure}") from self._failure
+
+    def _run(self, file: BinaryIO) -> None:
+        try:
+            with file:
+                while not self._closing:
+                    with suppress(Empty):
+                        self._wake.get(timeout=_FLUSH_SECONDS)
+                    self._write_backlog()
+                self._write_backlog()
+                self._mcap.finish()  # type: ignore[no-untyped-call]
+        except Exception as error:  # raised in the caller's thread, on its next call
+            self._failure = error
+        self._finished = True
+        self._done.put(None)
+
+    def _write_backlog(self) -> None:
+        for _ in range(len(self._backlog)):
+            stamp, channels, messages = self._backlog.popleft()
+            for channel, message in zip(channels, messages, strict=True):
+                self._mcap.add_message(self._channel_ids.get(channel) or self._register(channel), stamp, message, stamp)
+        self._mcap.flush()  # type: ignore[no-untyped-call]
+
+    def _register(self, channel: _Channel) -> int:
+        topic, kind = channel
+        if kind not in self._schema_ids:
+            self._schema_ids[kind] = self._mcap.register_schema(kind, "ros2msg", cdr.ros2msg_schema(kind).encode())
+        metadata = {"offered_qos_profiles": ""}  # the ROS 2 profile requires the key
+        self._channel_ids[channel] = self._mcap.register_channel(topic, "cdr", self._schema_ids[kind], metadata)
+        return self._channel_ids[channel]
+
+
+def _json(payload: Mapping[str, Any], *, indent: int | None = None) -> str:
+    return json.dumps(_plain(payload), ensure_ascii=False, indent=indent)
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, such as the clearance of a lone arm: they become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return str(value) if isinstance(value, Path) else value
