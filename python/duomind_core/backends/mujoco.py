@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from duomind_core.backends.mujoco_friction import CentripetalTerm
 from duomind_core.backends.mujoco_scatter import scatter
 from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, STEP_NS, Scene, finite_array, free_joint_position
 from duomind_core.backends.mujoco_servo import Servo
@@ -34,6 +35,7 @@ class MujocoBackend:
         self.model, self.data = scene.model, scene.new_data()
         scatter(spec, scene, self.data, int(seed))
         self._servo = Servo(self.model, self.data, len(spec.arms))
+        self._centripetal = CentripetalTerm(scene, self.data)
         self._stamp = 0
         self._objects = {name: index for index, name in enumerate(spec.objects)}
         self._positions = self.data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
@@ -58,8 +60,11 @@ class MujocoBackend:
         if len(trajectories) != len(self._positions):
             raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
         model, data, drive, forbidden = self.model, self.data, self._servo.drive, self.data.sensordata
+        carrying = self._centripetal.update()
         for demand, losses in zip(*self._servo.plan(self._stamp, trajectories), strict=True):
             drive(demand, losses)
+            if carrying:
+                self._centripetal.apply()
             # Each step ends with the first half of the next, so poses and inertia always belong to the present state.
             started = perf_counter()
             mujoco.mj_step2(model, data)

@@ -12,22 +12,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
+from duomind_core.cell import fr3
 from duomind_core.cell.schema import ArmSpec, CellSpec, Posed, Solid, ToolSpec
 from duomind_core.errors import BackendError, InputError
 
 STEP_NS = 2_000_000
 STEP = STEP_NS * 1e-9
-JOINTS = 7
+CONTACT_TIME = 0.005
+JOINTS = len(fr3.JOINTS)
 ARM_DOFS = JOINTS + 2  # with the fingers. Arms come first in qpos, qvel and ctrl; objects follow.
-FINGER_STROKE = 0.04
-FINGER_SPEED = 0.05
+FINGER_STROKE = fr3.MAX_WIDTH / 2
 GRIP_FORCE = 35.0  # each finger
 ARM_FRAMES = ("tool", "left_finger", "right_finger")
 
-_HAND_TO_TCP = 0.1034
-_READY = (0.0, -np.pi / 4, 0.0, -3 * np.pi / 4, 0.0, np.pi / 2, np.pi / 4)
 # With MuJoCo's stock softness, a held block creeps out of the fingers in a fast swing.
-_SOLREF, _SOLIMP = "0.005 1", "0.99 0.999 0.001"
+_SOLREF, _SOLIMP = f"{CONTACT_TIME} 1", "0.99 0.999 0.001"
 _UNIT_VOLUME = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 / 3 * np.pi}
 
 
@@ -53,7 +52,10 @@ class Scene:
         for index, name in enumerate(spec.arms):
             self.owners[bases[index] : ends[index]] = [name] * (ends[index] - bases[index])
             self.frames |= {f"{name}/{frame}": self.model.body(f"arm{index}/{frame}").id for frame in ARM_FRAMES}
-        self._start = [(*(arm.joints or _READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
+        self.fingers = [
+            body for frame, body in self.frames.items() if frame.endswith(("/left_finger", "/right_finger"))
+        ]
+        self._start = [(*(arm.joints or fr3.READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
 
     def new_data(self) -> mujoco.MjData:
         """The state that the cell file describes, with the fingers open."""
@@ -115,7 +117,7 @@ def _document(spec: CellSpec, styling: str | None) -> Element:
     SubElement(root, "option", timestep=str(STEP), integrator="implicitfast", cone="elliptic", impratio="10")
     _one(root, "default").insert(0, Element("geom", solref=_SOLREF, solimp=_SOLIMP))
     # The drive's inertia, as the finger feels it. It is what lets a speed servo stall at the grip force.
-    drive = {"armature": str(GRIP_FORCE * STEP / FINGER_SPEED), "solreflimit": _SOLREF, "solimplimit": _SOLIMP}
+    drive = {"armature": str(GRIP_FORCE * STEP / fr3.FINGER_SPEED), "solreflimit": _SOLREF, "solimplimit": _SOLIMP}
     _one(root, ".//default[@class='finger']/joint").attrib |= drive
 
     world = SubElement(root, "worldbody")
@@ -152,7 +154,7 @@ def _drop_visuals(root: Element) -> None:
 def _arm(robot: Element, arm: ArmSpec, prefix: str) -> Element:
     base = deepcopy(robot)
     base.attrib |= _placed(arm)
-    tcp = SubElement(_one(base, ".//body[@name='hand']"), "body", pos=f"0 0 {_HAND_TO_TCP}")
+    tcp = SubElement(_one(base, ".//body[@name='hand']"), "body", pos=_numbers(fr3.X_HAND_TCP[:3, 3]))
     tool = arm.tool or ToolSpec()
     point = SubElement(tcp, "body", _placed(tool), name="tool")
     volumes = [_UNIT_VOLUME[shape.kind] * prod(shape.half_extents) for shape in tool.shapes]

@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mujoco_scene import ARM_DOFS, FINGER_SPEED, FINGER_STROKE, JOINTS, STEP, STEP_NS
+from duomind_core.backends.mujoco_scene import ARM_DOFS, FINGER_STROKE, JOINTS, STEP, STEP_NS
 from duomind_core.backends.protocol import Trajectory
+from duomind_core.cell.fr3 import FINGER_SPEED
 from duomind_core.errors import BackendError
 
 SUBSTEPS = 10

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from duomind_core.arrays import Array
-from duomind_core.cell import values
+from duomind_core.cell import fr3, values
 from duomind_core.cell.values import (
     Color,
     Flag,
@@ -34,9 +34,6 @@ MAX_TOOL_SHAPES = 16
 
 SHAPE_KEYS = ("box", "cylinder", "sphere")
 ROTATION_KEYS = ("yaw_deg", "xyzw")
-
-_LOWER = (-2.7437, -1.7837, -2.9007, -3.0421, -2.8065, 0.5445, -3.0159)
-_UPPER = (2.7437, 1.7837, 2.9007, -0.1518, 2.8065, 4.5169, 3.0159)
 
 
 class Model(BaseModel):
@@ -149,9 +146,9 @@ class ArmSpec(Posed):
     def _possible(self) -> Self:
         if self.robot != "fr3":
             raise CellError("robot", values.unknown("robot", self.robot, ["fr3"]))
-        for index, (angle, lower, upper) in enumerate(zip(self.joints or (), _LOWER, _UPPER, strict=False)):
-            if not lower <= angle <= upper:
-                cause = f"{angle:g} is outside the range of joint {index + 1}, {lower:g} to {upper:g} rad"
+        for index, (angle, joint) in enumerate(zip(self.joints or (), fr3.JOINTS, strict=False)):
+            if not joint.lower <= angle <= joint.upper:
+                cause = f"{angle:g} is outside the range of {joint.name}, {joint.lower:g} to {joint.upper:g} rad"
                 raise CellError(f"joints.{index}", cause)
         return self
 

@@ -20,11 +20,12 @@ from mcap.writer import Writer
 
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
+from duomind_core.cell import fr3
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.transport import cdr
 
 SUMMARY_VERSION = 1
-JOINT_NAMES = (*(f"fr3_joint{number}" for number in range(1, 8)), "fr3_finger_joint1", "fr3_finger_joint2")
+JOINT_NAMES = (*(joint.name for joint in fr3.JOINTS), *fr3.FINGER_NAMES)
 
 _FLUSH_TICKS = 50
 _FLUSH_SECONDS = 1.0
