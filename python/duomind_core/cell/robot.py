@@ -1,6 +1,9 @@
 """A serial arm: its description here, its kinematics in the core."""
 
 from collections.abc import Sequence
+from math import isfinite
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +13,7 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.joint import Joint
+from duomind_core.errors import InputError
 
 
 def _frozen(values: ArrayLike) -> Array:
@@ -38,6 +42,32 @@ class Robot(_core.Robot):
     def fr3(cls) -> Self:
         """The Franka FR3, with its tool point between the fingertips of the Franka Hand (`fr3_hand_tcp`)."""
         return cls(fr3.JOINTS, fr3.X_LINK7_HAND @ fr3.X_HAND_TCP, fr3.READY)
+
+    @classmethod
+    def from_urdf(
+        cls,
+        path: str | PathLike[str],
+        *,
+        tip: str | None = None,
+        ready: ArrayLike | None = None,
+        default_speed: float = 1.0,
+        max_acceleration: float = 10.0,
+        max_jerk: float = 5000.0,
+    ) -> Self:
+        """The arm from a URDF's root to the link `tip`, which may be left out if the file has only one end.
+
+        `ready` defaults to the middle of each joint's range. `default_speed` is for joints that state no speed limit.
+        """
+        from duomind_core.cell.urdf import read_chain  # Pinocchio is slow to import.
+
+        try:
+            joints, X_last_tool = read_chain(
+                Path(path), tip, default_speed=default_speed, max_acceleration=max_acceleration, max_jerk=max_jerk
+            )
+            middle = [(joint.lower + joint.upper) / 2 if isfinite(joint.lower) else 0.0 for joint in joints]
+            return cls(joints, X_last_tool, middle if ready is None else ready)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
     def with_tool(self, X_tool_newtool: ArrayLike) -> Self:
         """The same arm with its tool point moved to this pose, given in the present tool frame."""
