@@ -123,7 +123,7 @@ py::object ik(const Chain& chain, py::handle X_argument, py::handle seed_argumen
   if (!X.batched() && !seed.batched()) {
     const auto q = new_doubles({chain.size()});
     const Pose target = load_pose(X.data());
-    const bool solved = solve_ik(chain, target, seed.data(), q.data);
+    const bool solved = solve_ik(chain, target, seed.data(), q.data, Within::kLimits);
     const Residual left = residual(chain, q.data, target);
     return make_solution({q.object, py::bool_(solved), py::float_(left.position), py::float_(left.rotation)});
   }

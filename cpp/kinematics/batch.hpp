@@ -25,6 +25,7 @@ struct IkResults {
   double* position_error;
   double* rotation_error;
 };
+/// Within::kLimits.
 void solve_iks(const Chain& chain, std::size_t count, Rows X_base_target, Rows seed, const IkResults& results);
 
 }  // namespace duomind

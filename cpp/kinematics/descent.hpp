@@ -1,26 +1,44 @@
+// Levenberg-Marquardt descent onto a target pose.
 #pragma once
 
 #include "kinematics/least_squares.hpp"
 
 namespace duomind {
 
-/// One Levenberg-Marquardt iteration: moves `q`, at which `task` was linearised, inside the envelopes' range.
+/// The positions that a descent may visit.
+struct Range {
+  /// The envelopes' range.
+  explicit Range(const Chain& chain) {
+    for (int joint = 0; joint < chain.size(); ++joint) {
+      lower[joint] = chain.envelope(joint).lower();
+      upper[joint] = chain.envelope(joint).upper();
+    }
+  }
+
+  template <class T>
+  [[nodiscard]] T clamp(int joint, T position) const {
+    return min(max(position, filled<T>(lower[joint])), filled<T>(upper[joint]));
+  }
+
+  PerJoint<double> lower, upper;
+};
+
+/// One iteration: moves `q`, at which `task` was linearised.
 template <class T>
-void descend(const Chain& chain, Task<T>& task, int passes, T* q) {
+void descend(Task<T>& task, const Range& range, int passes, T* q) {
   constexpr double kLongestError = 2;
   constexpr double kDampingPerSquaredError = 0.1;
   constexpr double kLeastDamping = std::is_same_v<T, Float8> ? 1e-5 : 1e-11;
   const T length = task.clamp_error(kLongestError);
-  const T damping = filled<T>(kDampingPerSquaredError) * length * length + filled<T>(kLeastDamping);
-  PerJoint<T> low, high, dq;
-  for (int joint = 0; joint < chain.size(); ++joint) {
-    low[joint] = filled<T>(chain.envelope(joint).lower()) - q[joint];
-    high[joint] = filled<T>(chain.envelope(joint).upper()) - q[joint];
-    dq[joint] = T{};
+  BoundedStep<T> step(task);
+  for (int joint = 0; joint < task.size; ++joint) {
+    step.bound(joint, filled<T>(range.lower[joint]) - q[joint], filled<T>(range.upper[joint]) - q[joint], T{});
   }
-  const auto solve = [&](const Gram<T>& gram, const Twist<T>& error) { return solve_damped(gram, damping, error); };
-  bounded_step(task, low.data(), high.data(), passes, solve, dq.data());
-  for (int joint = 0; joint < chain.size(); ++joint) q[joint] += dq[joint];
+  step.solve(filled<T>(kDampingPerSquaredError) * length * length + filled<T>(kLeastDamping), passes);
+  for (int joint = 0; joint < task.size; ++joint) q[joint] = range.clamp(joint, q[joint] + step[joint]);
 }
+
+/// Iterates from `q` until the tool is on the target, or progress stops. Then `q` is the closest that it came.
+bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q) noexcept;
 
 }  // namespace duomind

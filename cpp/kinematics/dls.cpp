@@ -1,7 +1,5 @@
 #include "kinematics/dls.hpp"
 
-#include <limits>
-
 #include "common/errors.hpp"
 #include "kinematics/descent.hpp"
 
@@ -14,30 +12,11 @@ constexpr double kPostureGain = 0.3;
 /// How sharply the tool's path bends at a singularity. With less damping than this times the error, an arm that
 /// strains toward a target out of reach overshoots the singularity and shakes.
 constexpr double kCurvature = 1.0;
+/// The share of that damping that stays even where the arm is strong.
+constexpr double kLightShare = 0.01;
 constexpr double kLeastDamping = 1e-10;
 /// This near a limit, in rad or m, a joint is given only what it can do in one tick, so that it holds no other back.
 constexpr double kLimitZone = 0.05;
-
-/// Damps only as far as the arm is weak in the direction that the error asks for.
-Twist<double> solve_adaptively(const Gram<double>& gram, const Twist<double>& error) {
-  const Twist<double> force = solve_damped(gram, kLeastDamping, error);
-  const double needed = kCurvature * std::sqrt(inner(error, error));
-  const double work = inner(force, error);
-  const double effort = inner(force, force);
-  // work / effort is the squared singular value along the error.
-  if (work >= needed * effort) return force;
-  return solve_damped(gram, kLeastDamping + needed - work / effort, error);
-}
-
-bool within_tolerance(const Twist<double>& error, double lever_length) {
-  // A little inside, so that a check with other rounding agrees.
-  constexpr double kShare = 0.9;
-  const auto shorter = [&](int first, double limit) {
-    const Vec3<double> part{error[first], error[first + 1], error[first + 2]};
-    return dot(part, part) < kShare * limit * limit;
-  };
-  return shorter(3, kIkRotationTolerance) && shorter(0, kIkPositionTolerance / lever_length);
-}
 
 }  // namespace
 
@@ -53,16 +32,24 @@ Pose jacobian(const Chain& chain, const double* q, double* J_6xn_row_major) noex
 
 void dls_displacement(const Chain& chain, const double* q, const Pose& X_base_target, double* dq) noexcept {
   Task<double> task(chain, q, to_rigid<double>(X_base_target));
-  const double pull = kPostureGain * task.clamp_error(kLongestCorrection);
-  PerJoint<double> low, high;
+  const double length = task.clamp_error(kLongestCorrection);
+  BoundedStep<double> step(task);
   for (int joint = 0; joint < chain.size(); ++joint) {
     const SpeedEnvelope& envelope = chain.envelope(joint);
-    low[joint] = -max(kTickSeconds * envelope.speed_down(q[joint]), q[joint] - envelope.lower() - kLimitZone);
-    high[joint] = max(kTickSeconds * envelope.speed_up(q[joint]), envelope.upper() - q[joint] - kLimitZone);
-    dq[joint] = pull * std::clamp(chain.posture()[joint] - q[joint], -1.0, 1.0);
-    account_for(task, joint, dq[joint]);
+    const double low = -max(kTickSeconds * envelope.speed_down(q[joint]), q[joint] - envelope.lower() - kLimitZone);
+    const double high = max(kTickSeconds * envelope.speed_up(q[joint]), envelope.upper() - q[joint] - kLimitZone);
+    const double drift = kPostureGain * length * min(max(chain.posture()[joint] - q[joint], -1.0), 1.0);
+    step.bound(joint, low, high, min(max(drift, low), high));
   }
-  bounded_step(task, low.data(), high.data(), chain.size(), solve_adaptively, dq);
+  const int passes = 3 * chain.size();
+  const double full_damping = kCurvature * length;
+  const double light_damping = kLightShare * full_damping + kLeastDamping;
+  const Twist<double> force = step.solve(light_damping, passes);
+  // Damp only as far as the arm is weak. Along one singular direction, work / effort is the squared singular value.
+  const double work = max(inner(force, task.error), 0.0);
+  const double effort = inner(force, force);
+  if (work < full_damping * effort) step.solve(light_damping + full_damping - work / effort, passes);
+  for (int joint = 0; joint < chain.size(); ++joint) dq[joint] = step[joint];
 }
 
 void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, double* q_next) noexcept {
@@ -99,39 +86,7 @@ void check_near_limits(const Chain& chain, const double* q) {
 }
 
 bool refine_ik(const Chain& chain, const Pose& X_base_target, double* q) noexcept {
-  constexpr int kMostIterations = 60;
-  constexpr int kPatience = 4;
-  constexpr double kProgress = 0.8;
-  const Rigid<double> target = to_rigid<double>(X_base_target);
-  const auto keep_inside = [&](double* positions) {
-    for (int joint = 0; joint < chain.size(); ++joint) {
-      positions[joint] = std::clamp(positions[joint], chain.envelope(joint).lower(), chain.envelope(joint).upper());
-    }
-  };
-  keep_inside(q);
-  PerJoint<double> trial;
-  std::copy_n(q, chain.size(), trial.begin());
-  double least_cost = std::numeric_limits<double>::infinity();
-  double milestone = least_cost;
-  for (int iteration = 0, stalled = 0; iteration < kMostIterations; ++iteration) {
-    Task<double> task(chain, trial.data(), target);
-    const double cost = inner(task.error, task.error);
-    const bool solved = within_tolerance(task.error, lever(chain));
-    if (solved || cost < least_cost) {
-      least_cost = cost;
-      std::copy_n(trial.begin(), chain.size(), q);
-    }
-    if (solved) return true;
-    if (cost < kProgress * milestone) {
-      milestone = cost;
-      stalled = 0;
-    } else if (++stalled == kPatience) {
-      break;
-    }
-    descend(chain, task, 3, trial.data());
-    keep_inside(trial.data());  // Rounding can leave a pinned joint a last digit outside.
-  }
-  return false;
+  return converge(chain, Range(chain), X_base_target, q);
 }
 
 }  // namespace duomind

@@ -18,12 +18,12 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// further from the seed, and one that arrives is finished in double precision.
 class Search {
  public:
-  Search(const Chain& chain, const Pose& X_base_target, const double* seed)
-      : chain_(chain), X_base_target_(X_base_target), target_(to_rigid<float>(X_base_target)) {
-    for (int joint = 0; joint < chain.size(); ++joint) {
-      seed_[joint] = std::clamp(seed[joint], chain.envelope(joint).lower(), chain.envelope(joint).upper());
-    }
-  }
+  Search(const Chain& chain, const Range& range, const Pose& X_base_target, const double* seed)
+      : chain_(chain),
+        range_(range),
+        X_base_target_(X_base_target),
+        target_(to_rigid<float>(X_base_target)),
+        seed_(seed) {}
 
   /// Writes the solution, or the closest miss, to `q`.
   bool run(double* q) {
@@ -37,7 +37,7 @@ class Search {
       const Int8 progressed = cost < kProgress * milestone_;
       milestone_ = progressed ? cost : milestone_;
       stalled_ = progressed ? Int8{} : stalled_ + 1;
-      descend(chain_, task, 2, lanes_.data());
+      descend(task, range_, kPasses, lanes_.data());
       for (unsigned spent = arrived | lane_bits(stalled_ >= kPatience); spent != 0; spent &= spent - 1) {
         const int lane = std::countr_zero(spent);
         if (cost[lane] < least_cost_) {
@@ -47,11 +47,12 @@ class Search {
         restart(lane);
       }
     }
-    return refine_ik(chain_, X_base_target_, q);
+    return converge(chain_, range_, X_base_target_, q);
   }
 
  private:
   static constexpr int kMostIterations = 1000;
+  static constexpr int kPasses = 2;
   static constexpr int kPatience = 2;
   static constexpr float kProgress = 0.7F;
   static constexpr float kArrivalCost = 1e-5F;
@@ -61,13 +62,12 @@ class Search {
   void restart(int lane) {
     const double spread = kWidening * ++starts_;
     for (int joint = 0; joint < chain_.size(); ++joint) {
-      const SpeedEnvelope& envelope = chain_.envelope(joint);
-      const double span = envelope.upper() - envelope.lower();
+      const double span = range_.upper[joint] - range_.lower[joint];
       // Single precision cannot hold an angle that has wound up many turns.
       const double centre = std::isfinite(span) ? seed_[joint] : std::remainder(seed_[joint], kTurn);
       const double radius = chain_.joint(joint).prismatic ? spread * span : min(spread, 1.0) * min(span, kTurn);
       lanes_[joint][lane] = static_cast<float>(
-          random_.uniform(max(centre - radius, envelope.lower()), min(centre + radius, envelope.upper())));
+          random_.uniform(max(centre - radius, range_.lower[joint]), min(centre + radius, range_.upper[joint])));
     }
     milestone_[lane] = kInfinity;
     stalled_[lane] = 0;
@@ -80,7 +80,7 @@ class Search {
       q[joint] = lanes_[joint][lane];
       if (!chain_.joint(joint).prismatic) {
         const double wound = q[joint] + kTurn * std::rint((seed_[joint] - q[joint]) / kTurn);
-        if (chain_.envelope(joint).lower() <= wound && wound <= chain_.envelope(joint).upper()) q[joint] = wound;
+        if (range_.lower[joint] <= wound && wound <= range_.upper[joint]) q[joint] = wound;
       }
       distance += (q[joint] - seed_[joint]) * (q[joint] - seed_[joint]);
     }
@@ -92,7 +92,7 @@ class Search {
     for (; arrived != 0; arrived &= arrived - 1) {
       PerJoint<double> candidate;
       const double distance = read_lane(std::countr_zero(arrived), candidate.data());
-      if (distance < nearest && refine_ik(chain_, X_base_target_, candidate.data())) {
+      if (distance < nearest && converge(chain_, range_, X_base_target_, candidate.data())) {
         nearest = distance;
         std::copy_n(candidate.begin(), chain_.size(), q);
       }
@@ -101,9 +101,10 @@ class Search {
   }
 
   const Chain& chain_;
+  const Range& range_;
   const Pose& X_base_target_;
   Rigid<float> target_;
-  PerJoint<double> seed_;
+  const double* seed_;
   PerJoint<Float8> lanes_;
   Float8 milestone_{};  ///< Each lane's cost when it last made progress.
   Int8 stalled_{};      ///< Its iterations since then.
@@ -114,12 +115,29 @@ class Search {
 
 }  // namespace
 
-bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q) noexcept {
-  Search search(chain, X_base_target, seed);
-  if (q != seed) std::copy_n(seed, chain.size(), q);
-  if (refine_ik(chain, X_base_target, q)) return true;
+bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q, Within within) noexcept {
+  Range range(chain);
+  PerJoint<double> start;
+  for (int joint = 0; joint < chain.size(); ++joint) {
+    const JointLimits& limits = chain.joint(joint).limits;
+    if (within == Within::kLimits && limits.lower <= seed[joint] && seed[joint] <= limits.upper) {
+      range.lower[joint] = min(range.lower[joint], seed[joint]);
+      range.upper[joint] = max(range.upper[joint], seed[joint]);
+    }
+    q[joint] = start[joint] = range.clamp(joint, seed[joint]);
+  }
+  if (converge(chain, range, X_base_target, q)) return true;
+
   const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
-  return distance <= chain.reach() + kIkPositionTolerance && search.run(q);
+  if (distance > chain.reach() + kIkPositionTolerance) return false;
+  if (Search(chain, range, X_base_target, start.data()).run(q)) return true;
+  if (within == Within::kEnvelopes) return false;
+
+  for (int joint = 0; joint < chain.size(); ++joint) {
+    range.lower[joint] = chain.joint(joint).limits.lower;
+    range.upper[joint] = chain.joint(joint).limits.upper;
+  }
+  return converge(chain, range, X_base_target, q);
 }
 
 Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept {

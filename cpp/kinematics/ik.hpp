@@ -5,10 +5,17 @@
 
 namespace duomind {
 
-/// Finds a configuration inside the envelopes' range that puts the tool on the target, to 1e-5 m and 1e-4 rad: the one
-/// that `seed` leads to if there is one, or else one found by a widening search around it. The same input always gives
-/// the same answer. On failure `q` is the closest that it came. `q` may be `seed`. Does not allocate.
-bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q) noexcept;
+/// Commanded motion stops a few milliradians short of a vendor's position limits, at the ends of the envelopes' range.
+enum class Within : bool {
+  kEnvelopes,
+  kLimits,  ///< Uses that last stretch too, if the seed lies in it or there is no other solution.
+};
+
+/// Finds a configuration that puts the tool on the target, to 1e-5 m and 1e-4 rad: the one that `seed` leads to if
+/// there is one, or else one found by a widening search around it. The same input always gives the same answer. On
+/// failure `q` is the closest that it came. `q` may be `seed`. Does not allocate.
+bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q,
+              Within within = Within::kEnvelopes) noexcept;
 
 struct Residual {
   double position;  ///< m

@@ -40,54 +40,76 @@ Twist<T> solve_damped(const Gram<T>& gram, T damping, const Twist<T>& b) {
   return x;
 }
 
+/// Finds the step, between `low` and `high` for each joint, that minimises |J step - error|² + damping |step - drift|².
+///
+/// Joints that would pass a bound are pinned there, and the others make up for them. A joint is freed again if it then
+/// pulls inward. That makes the step continuous in its inputs, so an arm pressed against a limit does not chatter.
 template <class T>
-Gram<T> gram_of(const Task<T>& task) {
-  Gram<T> gram;
-#pragma GCC unroll 6
-  for (int row = 0; row < 6; ++row) {
-    Twist<T> sums{};
-    for (int joint = 0; joint < task.size; ++joint) {
-#pragma GCC unroll 6
-      for (int column = 0; column <= row; ++column)
-        sums[column] += task.columns[joint][row] * task.columns[joint][column];
-    }
-    gram[row] = sums;
-  }
-  return gram;
-}
+class BoundedStep {
+ public:
+  explicit BoundedStep(const Task<T>& task) : task_(task) {}
 
-/// Takes the effect of moving `joint` by `amount` off the task's error.
-template <class T>
-void account_for(Task<T>& task, int joint, T amount) {
-#pragma GCC unroll 6
-  for (int row = 0; row < 6; ++row) task.error[row] -= task.columns[joint][row] * amount;
-}
+  /// Give each joint its bounds before solving. `drift` must lie between them.
+  void bound(int joint, T low, T high, T drift) { joints_[joint] = {low, high, drift, filled<T>(1), drift, T{}, T{}}; }
 
-/// Finds the step `dq`, between `low` and `high`, that removes the task's error with the least change from what `dq`
-/// holds; the error must already account for that. `solve(gram, error)` chooses the damping. Each pass but the last
-/// pins the joint that overshoots most and takes it out of `task`, so that the others make up for it.
-template <class T, class Solve>
-void bounded_step(Task<T>& task, const T* low, const T* high, int passes, Solve&& solve, T* dq) {
-  PerJoint<T> wanted, overshoot;
-  while (true) {
-    const Twist<T> force = solve(gram_of(task), task.error);
-    T worst{};
-    for (int joint = 0; joint < task.size; ++joint) {
-      const T free = dq[joint] + inner(task.columns[joint], force);
-      wanted[joint] = min(max(free, low[joint]), high[joint]);
-      overshoot[joint] = max(free - wanted[joint], wanted[joint] - free);
-      worst = max(worst, overshoot[joint]);
-    }
-    if (--passes == 0 || !any(worst > 0)) break;
-    worst = worst > 0 ? worst : filled<T>(-1);
-    for (int joint = 0; joint < task.size; ++joint) {
-      const auto pinned = overshoot[joint] == worst;
-      account_for(task, joint, pinned ? wanted[joint] - dq[joint] : T{});
-      dq[joint] = pinned ? wanted[joint] : dq[joint];
-      for (T& entry : task.columns[joint]) entry = pinned ? T{} : entry;
+  /// Each pass pins or frees one joint; after the last, the step is merely clamped. Pins carry over to the next call.
+  /// Returns the force on the tool that the step yields to.
+  Twist<T> solve(T damping, int passes) {
+    while (true) {
+      const Twist<T> force = solve_for_free_joints(damping);
+      T worst{};
+      for (int index = 0; index < task_.size; ++index) {
+        JointState& joint = joints_[index];
+        const T yielding = inner(task_.columns[index], force);
+        joint.step = min(max(joint.drift + yielding, joint.low), joint.high);
+        const T assumed = joint.start + joint.mobility * yielding;
+        joint.mismatch = max(assumed - joint.step, joint.step - assumed);
+        worst = max(worst, joint.mismatch);
+      }
+      if (--passes == 0 || !any(worst > 0)) return force;
+      toggle_joint_with(worst > 0 ? worst : filled<T>(-1));
     }
   }
-  std::copy_n(wanted.begin(), task.size, dq);
-}
+
+  T operator[](int joint) const { return joints_[joint].step; }
+
+ private:
+  struct JointState {
+    T low, high, drift;
+    T mobility;  ///< One while free, zero while pinned.
+    T start;     ///< The drift while free, the bound while pinned.
+    T step, mismatch;
+  };
+
+  [[nodiscard]] Twist<T> solve_for_free_joints(T damping) const {
+    Gram<T> gram;
+    Twist<T> error = task_.error;
+#pragma GCC unroll 6
+    for (int row = 0; row < 6; ++row) {
+      Twist<T> sums{};
+      for (int index = 0; index < task_.size; ++index) {
+        const Twist<T>& column = task_.columns[index];
+        error[row] -= column[row] * joints_[index].start;
+        const T entry = column[row] * joints_[index].mobility;
+#pragma GCC unroll 6
+        for (int other = 0; other <= row; ++other) sums[other] += entry * column[other];
+      }
+      gram[row] = sums;
+    }
+    return solve_damped(gram, damping, error);
+  }
+
+  void toggle_joint_with(T mismatch) {
+    for (int index = 0; index < task_.size; ++index) {
+      JointState& joint = joints_[index];
+      const auto chosen = joint.mismatch == mismatch;
+      joint.start = chosen ? (joint.mobility > 0 ? joint.step : joint.drift) : joint.start;
+      joint.mobility = chosen ? 1 - joint.mobility : joint.mobility;
+    }
+  }
+
+  const Task<T>& task_;
+  PerJoint<JointState> joints_;
+};
 
 }  // namespace duomind
