@@ -1,7 +1,124 @@
-#include "module.hpp"
+#include <pybind11/stl.h>
+
+#include "arrays.hpp"
+#include "common/errors.hpp"
+#include "fast_call.hpp"
+#include "frames/transform_cache.hpp"
+#include "frames/transform_math.hpp"
+
+// These calls keep the GIL: they take less time than handing it over, and the cache's lock never waits for Python.
 
 namespace duomind::bindings {
+namespace {
 
-void bind_frames(py::module_& /*module*/) {}
+[[noreturn]] void refuse(const char* name, const char* wanted, py::handle value) {
+  PyErr_Clear();
+  const py::str shown = py::repr(value)[py::slice(0, 80, 1)];
+  throw InputError(std::string(name) + " must be " + wanted + ", not " + std::string(shown));
+}
+
+std::string_view read_frame(py::handle value, const char* name) {
+  py::ssize_t length = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &length);
+  if (text == nullptr) refuse(name, "a frame's name", value);
+  return {text, static_cast<std::size_t>(length)};
+}
+
+Stamp read_stamp(py::handle value, const char* name) {
+  const Stamp stamp = PyLong_AsLongLong(value.ptr());
+  if (stamp == -1 && PyErr_Occurred() != nullptr) refuse(name, "integer nanoseconds that fit in 64 bits", value);
+  return stamp;
+}
+
+bool read_static(py::handle value) {
+  const int truth = PyObject_IsTrue(value.ptr());
+  if (truth < 0) refuse("static", "True or False", value);
+  return truth != 0;
+}
+
+TransformQuery read_query(py::handle stamp, py::handle max_age, py::handle now) {
+  TransformQuery query;
+  if (!stamp.is_none()) query.stamp = read_stamp(stamp, "stamp");
+  if (!now.is_none()) query.now = read_stamp(now, "now");
+  if (!max_age.is_none()) {
+    query.max_age = PyFloat_AsDouble(max_age.ptr());
+    if (*query.max_age == -1 && PyErr_Occurred() != nullptr) refuse("max_age", "a number of seconds", max_age);
+  }
+  return query;
+}
+
+py::object set(TransformCache& cache, py::handle parent, py::handle child, py::handle stamp, py::handle xyz,
+               py::handle xyzw, py::handle is_static) {
+  const Doubles p(xyz, "xyz", {3});
+  const Doubles q(xyzw, "xyzw", {4});
+  const Transform X_parent_child{{p[0], p[1], p[2]}, {q[0], q[1], q[2], q[3]}};
+  cache.set({read_frame(parent, "parent"), read_frame(child, "child"), read_stamp(stamp, "stamp"), X_parent_child},
+            read_static(is_static));
+  return py::none();
+}
+
+py::object ingest(TransformCache& cache, py::handle cdr, py::handle is_static) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(cdr.ptr(), &view, PyBUF_SIMPLE) != 0) refuse("cdr", "contiguous bytes", cdr);
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> release(&view, PyBuffer_Release);
+  cache.ingest({static_cast<const char*>(view.buf), static_cast<std::size_t>(view.len)}, read_static(is_static));
+  return py::none();
+}
+
+py::object lookup(const TransformCache& cache, py::handle parent, py::handle child, py::handle stamp,
+                  py::handle max_age, py::handle now) {
+  const Transform X_parent_child =
+      cache.lookup(read_frame(parent, "parent"), read_frame(child, "child"), read_query(stamp, max_age, now));
+  NewArray<double> matrix = new_doubles({4, 4});
+  write_matrix(X_parent_child, matrix.data);
+  return std::move(matrix.object);
+}
+
+py::object lookup_many(const TransformCache& cache, py::handle parent, py::handle children, py::handle stamp,
+                       py::handle max_age, py::handle now) {
+  if (py::isinstance<py::str>(children) || !py::isinstance<py::iterable>(children)) {
+    refuse("children", "a sequence of frame names", children);
+  }
+  // The tuple keeps the names alive.
+  const py::tuple held = py::reinterpret_borrow<py::object>(children);
+  std::vector<std::string_view> names;
+  names.reserve(held.size());
+  for (const py::handle child : held) names.push_back(read_frame(child, "each child"));
+
+  const auto transforms = cache.lookup_many(read_frame(parent, "parent"), names, read_query(stamp, max_age, now));
+  NewArray<double> matrices = new_doubles({std::ssize(transforms), 4, 4});
+  for (std::size_t row = 0; row < transforms.size(); ++row) write_matrix(transforms[row], matrices.data + 16 * row);
+  return std::move(matrices.object);
+}
+
+}  // namespace
+
+void bind_frames(py::module_& module) {
+  using namespace py::literals;
+  const TransformCacheOptions defaults;
+
+  py::class_<TransformCache> cache(module, "TransformCache", "The recent history of a tree of frames, as on /tf.");
+  cache
+      .def(
+          py::init([](double history, double max_delay, std::int64_t max_samples, std::int64_t max_frames) {
+            return std::make_unique<TransformCache>(TransformCacheOptions{history, max_delay, max_samples, max_frames});
+          }),
+          py::kw_only(), "history"_a = defaults.history, "max_delay"_a = defaults.max_delay,
+          "max_samples"_a = defaults.max_samples, "max_frames"_a = defaults.max_frames)
+      .def("frames", &TransformCache::frames, "The names of all frames, sorted.")
+      .def("reset", &TransformCache::reset, "Starts a new epoch, keeping only the static edges.")
+      .def("clear", &TransformCache::clear, "Starts a new epoch, keeping nothing.")
+      .def_property_readonly("epoch", &TransformCache::epoch, "Rises each time the history is dropped.")
+      .def_property_readonly("newest_stamp", &TransformCache::newest_stamp, "Of any moving edge in this epoch.");
+
+  def_fast<set>(cache, "set", {"parent", "child", "stamp", "xyz", "xyzw", "*", "static=False"},
+                "Stores the child's pose in the parent, at a stamp in nanoseconds.");
+  def_fast<ingest>(cache, "ingest", {"cdr", "*", "static=False"},
+                   "Stores all of a CDR-encoded tf2_msgs/TFMessage, or raises and stores none of it.");
+  def_fast<lookup>(cache, "lookup", {"parent", "child", "stamp=None", "*", "max_age=None", "now=None"},
+                   "The child's 4x4 pose in the parent, interpolated at the stamp, or else the latest.");
+  def_fast<lookup_many>(cache, "lookup_many", {"parent", "children", "stamp=None", "*", "max_age=None", "now=None"},
+                        "As lookup, for N children at once: (N, 4, 4), with no write in between.");
+}
 
 }  // namespace duomind::bindings

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "frames/transform.hpp"
+
+namespace duomind {
+
+/// Decodes one tf2_msgs/TFMessage from plain CDR of either byte order, encapsulation header included.
+/// The names point into `cdr`. Throws InputError if the layout is wrong; the values are not judged here.
+std::vector<StampedTransform> decode_tf_message(std::string_view cdr);
+
+}  // namespace duomind

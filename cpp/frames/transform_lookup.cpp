@@ -1,0 +1,131 @@
+// The cache's reading side.
+#include <array>
+#include <charconv>
+#include <limits>
+
+#include "common/errors.hpp"
+#include "frames/transform_cache.hpp"
+#include "frames/transform_math.hpp"
+
+namespace duomind {
+namespace {
+
+constexpr Stamp kLatest = std::numeric_limits<Stamp>::max();
+
+std::string seconds(Stamp nanoseconds) {
+  std::array<char, 48> text{};
+  const auto written = std::to_chars(text.data(), text.data() + text.size(), static_cast<double>(nanoseconds) / 1e9,
+                                     std::chars_format::fixed);
+  return std::string(text.data(), written.ptr) + " s";
+}
+
+/// Answers one query, under the cache's lock.
+class Lookup {
+ public:
+  Lookup(FrameTree& tree, const EpochClock& clock, const TransformQuery& query)
+      : tree_(tree),
+        stamp_(query.stamp.value_or(kLatest)),
+        reference_(query.stamp.value_or(query.now.value_or(clock.newest().value_or(0)))) {
+    check_stamp(reference_);
+    if (query.max_age) max_age_ = to_nanoseconds(*query.max_age, "max_age");
+  }
+
+  Transform between(FrameId parent, FrameId child) {
+    const FrameId ancestor = tree_.common_ancestor(parent, child, stamp_);
+    const Transform X_ancestor_child = climb(child, ancestor);
+    return parent == ancestor ? X_ancestor_child : inverse(climb(parent, ancestor)) * X_ancestor_child;
+  }
+
+ private:
+  [[nodiscard]] Transform climb(FrameId id, FrameId ancestor) const {
+    Transform X_reached_start;
+    while (id != ancestor) {
+      const Frame& frame = tree_[id];
+      X_reached_start = edge_of(frame) * X_reached_start;
+      id = frame.edge.parent_at(stamp_);
+    }
+    return X_reached_start;
+  }
+
+  [[nodiscard]] Transform edge_of(const Frame& frame) const {
+    const EdgeHistory& edge = frame.edge;
+    if (frame.is_static) return edge[0].X_parent_child;
+    if (stamp_ >= edge.newest_stamp()) {
+      const Stamp age = reference_ - edge.newest_stamp();
+      // A stamp from a clock that runs ahead would otherwise look fresh for as long as it leads.
+      if (max_age_ ? std::abs(age) > *max_age_ : stamp_ != kLatest && age > 0) refuse_age(frame, age);
+      return edge[edge.size() - 1].X_parent_child;
+    }
+    if (stamp_ < edge.oldest_stamp()) refuse_past(frame);
+
+    const std::size_t index = edge.index_at(stamp_);
+    const EdgeSample& before = edge[index];
+    const EdgeSample& after = edge[index + 1];
+    const Stamp since = stamp_ - before.stamp;
+    // Poses in two different parents cannot be blended, so the earlier one holds.
+    const bool blends = before.parent == after.parent;
+    if (max_age_ && (blends ? std::min(since, after.stamp - stamp_) : since) > *max_age_) refuse_age(frame, since);
+    if (!blends) return before.X_parent_child;
+    return interpolate(before.X_parent_child, after.X_parent_child,
+                       static_cast<double>(since) / static_cast<double>(after.stamp - before.stamp));
+  }
+
+  [[nodiscard]] std::string describe(const Frame& frame) const {
+    return "transform " + quote_edge(tree_[frame.edge.parent_at(stamp_)].name, frame.name);
+  }
+
+  [[noreturn]] void refuse_age(const Frame& frame, Stamp age) const {
+    throw StaleTransformError(
+        describe(frame) + " is " + seconds(std::abs(age)) + (age < 0 ? " in the future at " : " old at ") +
+        seconds(reference_) +
+        (max_age_ ? "; max_age is " + seconds(*max_age_) : "; give max_age to accept a sample older than the stamp"));
+  }
+
+  [[noreturn]] void refuse_past(const Frame& frame) const {
+    throw TransformError(describe(frame) + " has no data at " + seconds(stamp_) + "; its history runs from " +
+                         seconds(frame.edge.oldest_stamp()) + " to " + seconds(frame.edge.newest_stamp()));
+  }
+
+  FrameTree& tree_;
+  Stamp stamp_;
+  /// The time that ages are measured from.
+  Stamp reference_;
+  std::optional<Stamp> max_age_;
+};
+
+}  // namespace
+
+Transform TransformCache::lookup(std::string_view parent, std::string_view child, const TransformQuery& query) const {
+  const std::scoped_lock lock(mutex_);
+  const FrameId parent_id = tree_.require(parent);
+  return Lookup(tree_, clock_, query).between(parent_id, tree_.require(child));
+}
+
+std::vector<Transform> TransformCache::lookup_many(std::string_view parent, std::span<const std::string_view> children,
+                                                   const TransformQuery& query) const {
+  std::vector<Transform> transforms;
+  transforms.reserve(children.size());
+  const std::scoped_lock lock(mutex_);
+  Lookup lookup(tree_, clock_, query);
+  // A cell with no objects asks for nothing, from a cache that may never have heard of the parent.
+  const FrameId parent_id = children.empty() ? kNoFrame : tree_.require(parent);
+  for (const std::string_view child : children) transforms.push_back(lookup.between(parent_id, tree_.require(child)));
+  return transforms;
+}
+
+std::vector<std::string> TransformCache::frames() const {
+  const std::scoped_lock lock(mutex_);
+  return tree_.names();
+}
+
+std::uint64_t TransformCache::epoch() const {
+  const std::scoped_lock lock(mutex_);
+  return clock_.epoch();
+}
+
+std::optional<Stamp> TransformCache::newest_stamp() const {
+  const std::scoped_lock lock(mutex_);
+  return clock_.newest();
+}
+
+}  // namespace duomind
