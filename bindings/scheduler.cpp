@@ -1,7 +1,42 @@
+#include "coordination/scheduler.hpp"
+
+#include <pybind11/stl.h>
+
 #include "module.hpp"
 
 namespace duomind::bindings {
 
-void bind_scheduler(py::module_& /*module*/) {}
+void bind_scheduler(py::module_& module) {
+  using namespace py::literals;
+
+  py::class_<Step>(module, "Step", "Work for one arm, to be placed in time by schedule().")
+      .def(py::init<int, double, std::vector<int>, std::vector<int>, std::optional<int>>(), "arm"_a, "duration"_a,
+           py::kw_only(), "zones"_a = py::tuple(), "after"_a = py::tuple(), "follows"_a = py::none())
+      .def_readonly("arm", &Step::arm)
+      .def_readonly("duration", &Step::duration)
+      .def_readonly("zones", &Step::zones, "Held alone for the whole step.")
+      .def_readonly("after", &Step::after, "Indices of the steps that must have ended.")
+      .def_readonly("follows", &Step::follows, "The arm does nothing else between that step and this one.")
+      .def("__repr__", [](const Step& step) {
+        return py::str("Step({}, {}, zones={}, after={}, follows={})")
+            .format(step.arm, step.duration, step.zones, step.after, step.follows);
+      });
+
+  py::class_<Schedule>(module, "Schedule", "When each step starts.")
+      .def_readonly("starts", &Schedule::starts)
+      .def_readonly("order", &Schedule::order, "Step indices by start, each after all that it waits for.")
+      .def_readonly("makespan", &Schedule::makespan)
+      .def_readonly("lower_bound", &Schedule::lower_bound, "No schedule is shorter.")
+      .def_readonly("optimal", &Schedule::optimal, "Whether the makespan is proved the shortest.")
+      .def("__repr__", [](const Schedule& found) {
+        return py::str("<Schedule of {} steps, makespan {:g}, lower bound {:g}>")
+            .format(found.starts.size(), found.makespan, found.lower_bound);
+      });
+
+  module.def(
+      "schedule", [](const std::vector<Step>& steps) { return schedule(steps); }, "steps"_a,
+      py::call_guard<py::gil_scoped_release>(),
+      "Orders steps over arms and zones to finish soonest. The same steps always give the same schedule.");
+}
 
 }  // namespace duomind::bindings

@@ -17,7 +17,7 @@ from duomind_core.errors import (
 )
 
 if TYPE_CHECKING:
-    from duomind_core._core import TransformCache
+    from duomind_core._core import Step, TransformCache, schedule
     from duomind_core.cell.cell import Cell
     from duomind_core.cell.robot import Robot
     from duomind_core.runtime.controller import Controller
@@ -29,9 +29,11 @@ _HOMES = {
     "Cell": "cell.cell",
     "Controller": "runtime.controller",
     "Robot": "cell.robot",
+    "Step": "_core",
     "TransformCache": "_core",
     "Workcell": "team.workcell",
     "run": "team.run",
+    "schedule": "_core",
 }
 
 __all__ = [
@@ -46,11 +48,13 @@ __all__ = [
     "MotionError",
     "Robot",
     "StaleTransformError",
+    "Step",
     "StepRefusedError",
     "TransformCache",
     "TransformError",
     "Workcell",
     "run",
+    "schedule",
 ]
 
 
