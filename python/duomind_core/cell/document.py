@@ -22,6 +22,9 @@ class Unquoted(str):
 
     value: bool | int | float
 
+    def __repr__(self) -> str:
+        return str(self)
+
 
 def join_key(parent: str, child: object) -> str:
     return f"{parent}.{child}" if parent else str(child)
@@ -44,11 +47,7 @@ def read_document(path: Path) -> dict[str, Any]:
     except MaxDepthExceededError:
         raise CellError("", f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
     except MarkedYAMLError as error:
-        mark, opened = error.problem_mark, error.context_mark
-        context = f" ({error.context} from line {opened.line + 1})" if opened else ""
-        raise CellError(
-            "", f"{path}, line {mark.line + 1}, column {mark.column + 1}: {error.problem}{context}"
-        ) from None
+        raise CellError("", f"{path}, {_explain(error)}") from None
     except (YAMLError, AssertionError) as error:  # ruamel asserts on a %YAML version that it does not know
         raise CellError("", f"{path} is not YAML 1.2 in UTF-8: {str(error).splitlines()[0]}") from None
 
@@ -58,6 +57,17 @@ def read_document(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise CellError("", f"{path} must hold a mapping with the keys `version` and `arms`")
     return data
+
+
+def _explain(error: MarkedYAMLError) -> str:
+    mark, opened = error.problem_mark, error.context_mark
+    cause = f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"
+    if opened:
+        cause += f" ({error.context} from line {opened.line + 1})"
+    # Text pasted from a web page brings these, and no editor shows them.
+    before, found, _ = mark.buffer.partition("\N{NO-BREAK SPACE}")
+    line = before.count("\n") + 1
+    return f"{cause}; line {line} holds a no-break space, which YAML does not count as a space" if found else cause
 
 
 class _Expansion:

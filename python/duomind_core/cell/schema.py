@@ -69,7 +69,7 @@ class Posed(Model):
     def quaternion(self) -> Array:
         """The rotation as a unit xyzw, however the file gave it."""
         if self.xyzw is not None:
-            return np.array(self.xyzw) / math.hypot(*self.xyzw)
+            return np.array([part / math.hypot(*self.xyzw) for part in self.xyzw])
         half = math.radians(self.yaw_deg or 0.0) / 2
         return np.array([0.0, 0.0, math.sin(half), math.cos(half)])
 
