@@ -1,7 +1,6 @@
 """The MuJoCo back end: torque-limited arms that hold things by friction alone."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from time import perf_counter
 
 import mujoco
@@ -22,12 +21,12 @@ from duomind_core.transport.cdr import TfEncoder
 class MujocoBackend:
     """Simulates a cell from stamp 0. The same cell, seed and trajectories give the same run.
 
-    `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself, another
-    arm, a fixture or the floor (`world`). `physics_seconds` is the wall time spent inside MuJoCo's stepping.
+    `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself,
+    another arm, a fixture or the floor (`world`). `physics_seconds` is the wall time inside MuJoCo's stepping.
     """
 
     def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
         self.contacts: dict[tuple[str, str], int] = {}
         self.physics_seconds = 0.0

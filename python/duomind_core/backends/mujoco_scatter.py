@@ -94,7 +94,7 @@ class _Layout:
         return True
 
     def _drops(self, index: int) -> Array:
-        """How far below points around an object's centre the next surface lies, with the points turned as its pile is."""
+        """How far the next surface lies below points around an object's centre, which turn with it."""
         turn, back = np.empty((2, 4))
         mujoco.mju_negQuat(back, self._start[index, 3:])
         mujoco.mju_mulQuat(turn, self._poses[index, 3:], back)

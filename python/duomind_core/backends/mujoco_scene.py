@@ -34,7 +34,7 @@ class Scene:
     """A compiled model, and where the cell's parts lie in it. Its own names are numbered, so any cell name works."""
 
     def __init__(self, spec: CellSpec, *, styling: str | None = None) -> None:
-        """`styling` is MJCF that adds lights and materials. Without it the visual meshes, slow to load, are left out."""
+        """`styling` is MJCF that adds lights and materials. Without it, the slow visual meshes are left out."""
         try:
             self.model = mujoco.MjModel.from_xml_string(tostring(_document(spec, styling), encoding="unicode"))
         except ValueError as error:

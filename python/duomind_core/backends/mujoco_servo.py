@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mujoco_scene import ARM_DOFS, FINGER_STROKE, JOINTS, STEP, STEP_NS
+from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, STEP, STEP_NS
 from duomind_core.backends.protocol import Trajectory
-from duomind_core.cell.fr3 import FINGER_SPEED
+from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
 from duomind_core.errors import BackendError
 
 SUBSTEPS = 10
@@ -22,6 +22,7 @@ _STIFFNESS = 40_000.0  # 1/s²
 _DAMPING = 400.0  # 1/s
 # A larger error [rad] pulls no harder. The joint then returns at a steady speed from which it can stop.
 _FULL_PULL = 0.004
+_PAST_SHUT = -1.0  # an opening that the fingers never reach, so they press on
 _FRICTION_SPEED = 0.002  # rad/s, over which the friction feed-forward changes sign
 
 
@@ -40,8 +41,8 @@ class Servo:
         self._friction, self._viscosity = model.dof_frictionloss[:dofs], model.dof_damping[:dofs]
 
         self._offsets = np.arange(SUBSTEPS, dtype=np.int64) * STEP_NS
-        self._finger_reach = FINGER_SPEED * STEP * np.arange(1, SUBSTEPS + 1)[:, None]
-        self._finger_path = np.zeros((SUBSTEPS + 1, arms))
+        self._finger_reach: Array = 2 * FINGER_SPEED * STEP * np.arange(1, SUBSTEPS + 1, dtype=np.float64)[:, None]
+        self._finger_path = np.zeros((SUBSTEPS + 1, arms))  # the change in the opening since the tick began
         self._reference = np.zeros((3, SUBSTEPS, arms, ARM_DOFS))
         self._acceleration, self._torque = np.zeros((2, model.nv))
         self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
@@ -53,14 +54,14 @@ class Servo:
         reference, path = self._reference, self._finger_path
         for arm, trajectory in enumerate(trajectories):
             reference[:, :, arm, :JOINTS] = trajectory.sample(stamps)
-            path[1:, arm] = -np.inf if trajectory.squeezing else trajectory.widths(ends).clip(0, 2 * FINGER_STROKE) / 2
-        path[0] = (self._by_arm[:, JOINTS] + self._by_arm[:, JOINTS + 1]) / 2
-        path[1:] = path[1:].clip(path[0] - self._finger_reach, path[0] + self._finger_reach)
-        reference[1, :, :, JOINTS:] = ((path[1:] - path[:-1]) / STEP).clip(-FINGER_SPEED, FINGER_SPEED)[:, :, None]
+            path[1:, arm] = _PAST_SHUT if trajectory.squeezing else np.maximum(trajectory.widths(ends), 0.0)
+        opening = self._by_arm[:, JOINTS] + self._by_arm[:, JOINTS + 1]
+        path[1:] = _within(np.minimum(path[1:], MAX_WIDTH) - opening, self._finger_reach)
+        reference[1, :, :, JOINTS:] = _within((path[1:] - path[:-1]) / (2 * STEP), FINGER_SPEED)[:, :, None]
 
         q, v, a = reference.reshape(3, SUBSTEPS, -1)
         error = q[0] - self._q
-        excess = error - error.clip(-_FULL_PULL, _FULL_PULL)
+        excess = error - _within(error, _FULL_PULL)
         # The integrator's velocity is that of the step before, so it lags the trajectory's by half a step.
         demand = a + self._stiffness * (q - excess) + self._damping * (v - STEP / 2 * a)
         if not np.isfinite(demand).all():
@@ -72,3 +73,8 @@ class Servo:
         np.subtract(demand, self._stiffness * self._q + self._damping * self._v, out=self._arm_acceleration)
         mujoco.mj_mulM(self._model, self._data, self._torque, self._acceleration)
         np.add(self._arm_torque + losses, self._bias, out=self._ctrl)
+
+
+def _within(values: Array, bound: Array | float) -> Array:
+    """Clips to ±bound, without the overhead of `np.clip`."""
+    return np.maximum(np.minimum(values, bound), -bound)

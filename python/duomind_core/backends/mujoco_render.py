@@ -1,0 +1,177 @@
+"""Draws any state of a cell, with the vendor's visual meshes and without a display."""
+
+import os
+import sys
+from collections.abc import Mapping
+from ctypes.util import find_library
+from importlib import import_module
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from duomind_core.arrays import Array
+from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, Scene, finite_array, free_joint_position
+from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.values import unknown
+from duomind_core.errors import BackendError, InputError
+
+MAX_SIDE = 4096  # pixels
+
+_STYLING = """
+<mujoco>
+  <visual>
+    <headlight ambient="0.38 0.38 0.38" diffuse="0.25 0.25 0.25" specular="0 0 0"/>
+    <quality shadowsize="4096" offsamples="4"/>
+    <map znear="0.01" shadowclip="0.9"/>
+  </visual>
+  <asset><texture type="skybox" builtin="gradient" rgb1="0.80 0.85 0.92" rgb2="1 1 1" width="64" height="64"/></asset>
+  <worldbody>
+    <camera name="view"/>
+    <light type="directional" dir="0.25 0.35 -1" diffuse="0.45 0.44 0.42" specular="0.15 0.15 0.15"/>
+    <light type="directional" dir="-1 -0.4 -0.5" diffuse="0.16 0.17 0.19" specular="0 0 0" castshadow="false"/>
+  </worldbody>
+</mujoco>
+"""
+_FLOOR_RGB = (0.88, 0.89, 0.91)
+_LOW_FIXTURE_RGB, _HIGH_FIXTURE_RGB = np.array([[0.42, 0.46, 0.52], [0.72, 0.68, 0.61]])
+_VIEW_DIRECTION = np.array([-0.72, 0.48, -0.50])
+_ARM_RADIUS, _ARM_HEIGHT = 0.3, 0.8  # the room that the default view leaves around a base [m]
+
+
+def look_at(eye: ArrayLike, target: ArrayLike) -> Array:
+    """The pose of an upright camera at `eye` that faces `target`."""
+    position = finite_array("eye", eye, (3,))
+    forward = finite_array("target", target, (3,)) - position
+    if not forward.any():
+        raise InputError("a camera's eye and target must differ")
+    right = np.cross(forward, [0.0, 0.0, 1.0]) if forward[:2].any() else np.array([1.0, 0.0, 0.0])
+    axes = np.column_stack((right, np.cross(forward, right), forward))
+    X_world_camera = np.eye(4)
+    X_world_camera[:3, :3], X_world_camera[:3, 3] = axes / np.linalg.norm(axes, axis=0), position
+    return X_world_camera
+
+
+class MujocoRenderer:
+    """Has a model of its own, so it can draw a live run or a recorded one. Use it from the thread that made it."""
+
+    def __init__(
+        self, spec: CellSpec, *, width: int = 1280, height: int = 720, fovy_deg: float = 35.0, shadows: bool = True
+    ) -> None:
+        if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+            raise InputError(f"an image's sides must be 1 to {MAX_SIDE} pixels, got {width} x {height}")
+        if not 0 < fovy_deg < 180:
+            raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
+        self._gl = _open_gl(width, height)
+        scene = Scene(spec, styling=_STYLING)
+        self._model, self._data = model, data = scene.model, scene.new_data()
+        self._arms = data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
+        self._objects = dict(zip(spec.objects, data.qpos[scene.arm_dofs :].reshape(-1, 7), strict=True))
+        self._start = data.qpos.copy()
+        self._overview = _overview(spec, np.radians(fovy_deg), width / height)
+        _paint(spec, model)
+        model.light_pos[0] = (
+            model.stat.center - model.stat.extent * model.light_dir[0]
+        )  # only what is ahead casts shadows
+        model.cam_fovy[0] = fovy_deg
+        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+
+        self._camera, self._options = mujoco.MjvCamera(), mujoco.MjvOption()
+        self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+        self._view = mujoco.MjvScene(model, model.ngeom + 16)
+        self._view.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        self._viewport = mujoco.MjrRect(0, 0, width, height)
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+
+    def render(
+        self,
+        positions: ArrayLike,
+        widths: ArrayLike,
+        objects: Mapping[str, ArrayLike] | None = None,
+        *,
+        X_world_camera: ArrayLike | None = None,
+    ) -> NDArray[np.uint8]:
+        """An RGB image, (height, width, 3), of joint positions (arms, 7), openings (arms,) and objects' world poses.
+
+        Objects left out are drawn where the cell file puts them. The camera's frame is the optical one: x right,
+        y down, z forward. By default it takes in all arms and objects.
+        """
+        if self._gl is None:
+            raise InputError("the renderer is closed")
+        model, data = self._model, self._data
+        data.qpos[:] = self._start
+        self._arms[:, :JOINTS] = finite_array("positions", positions, (len(self._arms), JOINTS))
+        self._arms[:, JOINTS:] = finite_array("widths", widths, (len(self._arms),))[:, None] / 2
+        for name, X_world in (objects or {}).items():
+            if name not in self._objects:
+                raise InputError(unknown("object", name, self._objects))
+            self._objects[name][:] = free_joint_position(X_world)
+        camera = free_joint_position(self._overview if X_world_camera is None else X_world_camera)
+        model.cam_pos[0] = camera[:3]
+        mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up
+
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_camlight(model, data)
+        mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._view)
+        image = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+        self._gl.make_current()
+        mujoco.mjr_render(self._viewport, self._view, self._context)
+        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
+        return image[::-1].copy()
+
+    def close(self) -> None:
+        if self._gl is not None:
+            self._gl.make_current()
+            self._context.free()
+            self._gl.free()
+            self._gl = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _open_gl(width: int, height: int) -> Any:
+    """A current OpenGL context. MuJoCo's own choice would need a display, and is fixed when it is imported."""
+    platform = os.environ.get("MUJOCO_GL", "").lower()
+    if platform not in ("egl", "osmesa", "glfw", "cgl"):
+        platform = {"darwin": "cgl", "win32": "glfw"}.get(sys.platform) or ("egl" if find_library("EGL") else "osmesa")
+    try:
+        context = import_module(f"mujoco.{platform}").GLContext(width, height)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library as whatever breaks first
+        raise BackendError(
+            f"cannot render through {platform} ({error}); install libegl1 or libosmesa6, and choose with MUJOCO_GL"
+        ) from error
+    return context
+
+
+def _paint(spec: CellSpec, model: mujoco.MjModel) -> None:
+    """Higher fixtures are lighter, which tells a table from the bench under it."""
+    model.geom("floor").rgba[:3] = _FLOOR_RGB
+    heights = sorted({fixture.xyz[2] for fixture in spec.fixtures.values()})
+    for index, fixture in enumerate(spec.fixtures.values()):
+        share = heights.index(fixture.xyz[2]) / max(1, len(heights) - 1)
+        geom = model.body(f"fixture{index}").geomadr[0]
+        model.geom_rgba[geom, :3] = (1 - share) * _LOW_FIXTURE_RGB + share * _HIGH_FIXTURE_RGB
+
+
+def _overview(spec: CellSpec, fovy: float, aspect: float) -> Array:
+    """The nearest pose along the default direction from which every arm and object is in view."""
+    around = [
+        [x, y, z] for x in (-_ARM_RADIUS, _ARM_RADIUS) for y in (-_ARM_RADIUS, _ARM_RADIUS) for z in (0, _ARM_HEIGHT)
+    ]
+    points = np.vstack(
+        [np.add(arm.xyz, around) for arm in spec.arms.values()] + [item.xyz for item in spec.objects.values()]
+    )
+    axes = look_at([0, 0, 0], _VIEW_DIRECTION)[:3, :3]
+    seen = points @ axes
+    centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
+    seen -= centre
+    slopes = 0.92 * np.tan(fovy / 2) * np.array([aspect, 1.0])
+    distance = ((np.abs(seen[:, :2]) / slopes).max(axis=1) - seen[:, 2]).max()
+    return look_at(axes @ (centre - [0, 0, distance]), axes @ centre)
