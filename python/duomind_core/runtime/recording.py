@@ -1,12 +1,12 @@
 """A run's folder, and the record of every tick in it. docs/run-folder.md describes the files."""
 
+import atexit
 import json
 import math
 import time
-import weakref
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from os import PathLike
@@ -100,7 +100,7 @@ class Recorder:
         self._last_stamp: int | None = None
         self._ticks = 0
         self._writer = _WriterThread(folder.record)
-        self._finish = weakref.finalize(self, self._writer.finish)  # also at exit, if nobody closes it
+        atexit.register(self._writer.finish)
 
     def tick(self, measurement: Measurement, commands: Array, commanded_widths: Array) -> None:
         """Records a measurement and the commands, (arms, 7) and (arms,), all at the measurement's stamp."""
@@ -124,7 +124,7 @@ class Recorder:
     def close(self) -> None:
         """Writes what is left and the index. Closing again does nothing."""
         self._writer.finish()
-        self._finish.detach()
+        atexit.unregister(self._writer.finish)
         self._writer.raise_failure()
 
     def __enter__(self) -> Self:
@@ -146,15 +146,16 @@ class _WriterThread:
         self._finished = False
         self._failure: Exception | None = None
         try:
-            file = path.open("ab")
+            with ExitStack() as on_failure:
+                file = on_failure.enter_context(path.open("ab"))
+                if file.tell():
+                    raise InputError(f"{path} already holds a record; a run is never overwritten")
+                self._mcap = Writer(file)
+                self._mcap.start(profile="ros2")
+                file.flush()
+                on_failure.pop_all()
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
-        if file.tell():
-            file.close()
-            raise InputError(f"{path} already holds a record; a run is never overwritten")
-        self._mcap = Writer(file)
-        self._mcap.start(profile="ros2")
-        file.flush()
         self._schema_ids: dict[str, int] = {}
         self._channel_ids: dict[_Channel, int] = {}
         Thread(target=self._run, args=(file,), name="recorder", daemon=True).start()
@@ -175,7 +176,7 @@ class _WriterThread:
             self._wake.put(None)
 
     def finish(self) -> None:
-        """May be interrupted and called again, which `Thread.join` does not survive before Python 3.13."""
+        """Waits until the file is complete. It may be interrupted and called again."""
         self._closing = True
         self._wake.put(None)
         if not self._finished:

@@ -127,7 +127,7 @@ class JointStateEncoder:
         self._template = _Template(layout, arms)
 
     def encode(self, stamp: int, values: ArrayLike) -> list[bytes]:
-        """One message per row of `values`. A row holds an arm's positions, then its velocities if those were asked for."""
+        """One message per row of `values`: an arm's positions, then its velocities if those were asked for."""
         return self._template.fill(stamp, values)
 
 
