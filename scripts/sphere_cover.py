@@ -1,0 +1,183 @@
+"""Enclose a convex body in a given number of spheres that stick out as little as can be found.
+
+A sphere centred at depth d inside a convex hull sticks out by exactly r - d. So each centre gets the largest radius
+that the tolerance allows, and the centres move until no point of the hull is left out. Enclosure is then proved,
+not sampled: the power diagram cuts the hull into one convex cell a sphere, and each sphere holds its cell's corners.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linprog, minimize
+from scipy.spatial import ConvexHull, HalfspaceIntersection
+from scipy.spatial.distance import cdist
+
+Array = NDArray[np.float64]
+
+LANES = 8
+
+
+@dataclass
+class Hull:
+    """A convex body in mm: inside where normals @ x <= offsets.
+
+    Spheres may pass each plane by its allowance, and may not enter the keep-out balls, rows of (x, y, z, r).
+    """
+
+    vertices: Array
+    triangles: Array
+    normals: Array
+    offsets: Array
+    allowances: Array
+    keep_out: Array = field(default_factory=lambda: np.empty((0, 4)))
+
+    def slack(self, points: Array) -> Array:
+        return self.offsets - points @ self.normals.T
+
+    def radius_bounds(self, centres: Array) -> Array:
+        """For each centre, the radius that each plane and then each keep-out ball permits."""
+        to_balls = cdist(centres, self.keep_out[:, :3]) - self.keep_out[:, 3]
+        return np.hstack([self.slack(centres) + self.allowances, to_balls])
+
+    def largest_radii(self, centres: Array) -> Array:
+        return self.radius_bounds(centres).min(axis=1)
+
+
+def convex_hull(points: Array, allowance: float) -> Hull:
+    hull = ConvexHull(points)
+    normals, offsets = hull.equations[:, :3], -hull.equations[:, 3]
+    return Hull(points[hull.vertices], points[hull.simplices], normals, offsets, np.full(len(offsets), allowance))
+
+
+def spread_points(hull: Hull, count: int, rng: np.random.Generator) -> Array:
+    """The vertices, then evenly spaced points of the edges, the faces and the inside."""
+    edges = np.vstack([weights @ hull.triangles for weights in rng.dirichlet([0.5] * 3, 200)])
+    box = rng.uniform(hull.vertices.min(axis=0), hull.vertices.max(axis=0), (count, 3))
+    inside = box[hull.slack(box).min(axis=1) > 0][: count // 8]
+    chosen = list(hull.vertices)
+    nearest = cdist(edges, hull.vertices).min(axis=1)
+    while len(chosen) < count:
+        chosen.append(edges[nearest.argmax()])
+        nearest = np.minimum(nearest, cdist(chosen[-1][None], edges)[0])
+    return np.vstack([chosen, inside])
+
+
+def soft_minimum(values: Array, softness: float) -> tuple[Array, Array]:
+    """The smoothed minimum along the first axis, and its gradient."""
+    least = values.min(axis=0)
+    weights = np.exp(np.maximum((least - values) / softness, -40).astype(np.float32))
+    total = weights.sum(axis=0, dtype=float)
+    return least - softness * np.log(total), weights / total
+
+
+def distance_gradient(weights: Array, centres: Array, points: Array) -> Array:
+    """The gradient, for each centre, of its weighted sum of distances to the points."""
+    pull = weights / (cdist(centres, points) + 1e-9)
+    return pull.sum(axis=1)[:, None] * centres - pull @ points
+
+
+def relax(hull: Hull, centres: Array, points: Array, softness: float, steps: int) -> Array:
+    """Move the centres to shrink a smoothed form of the widest gap between a point and its nearest sphere."""
+
+    def widest_gap(flat: Array) -> tuple[float, Array]:
+        trial = flat.reshape(-1, 3)
+        radii, bounds = soft_minimum(hull.radius_bounds(trial).T, softness / 4)
+        planes, balls = np.split(bounds.T, [len(hull.normals)], axis=1)
+        shrinkage = planes @ hull.normals - distance_gradient(balls, trial, hull.keep_out[:, :3])
+        gaps, spheres = soft_minimum(cdist(trial, points) - radii[:, None], softness)
+        value, worst = soft_minimum(-gaps, softness)
+        shares = spheres * worst
+        gradient = distance_gradient(shares, trial, points) + shares.sum(axis=1)[:, None] * shrinkage
+        return -float(value), gradient.ravel()
+
+    options = {"maxfun": steps, "maxiter": steps}
+    return minimize(widest_gap, centres.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(-1, 3)
+
+
+def point_gaps(hull: Hull, centres: Array, points: Array) -> Array:
+    return cdist(centres, points) - hull.largest_radii(centres)[:, None]
+
+
+def power_cells(hull: Hull, centres: Array, radii: Array) -> list[Array]:
+    """The corners of each sphere's share of the hull; the shares fill the hull."""
+    power = (centres**2).sum(axis=1) - radii**2
+    cells = []
+    for index, centre in enumerate(centres):
+        others = np.arange(len(centres)) != index
+        normals = np.vstack([hull.normals, 2 * (centres[others] - centre)])
+        offsets = np.concatenate([hull.offsets, power[others] - power[index]])
+        lengths = np.linalg.norm(normals, axis=1)
+        deepest = linprog([0, 0, 0, -1], np.column_stack([normals, lengths]), offsets, bounds=(None, None)).x
+        if deepest[3] <= 0:
+            cells.append(np.empty((0, 3)))
+            continue
+        cells.append(HalfspaceIntersection(np.column_stack([normals, -offsets]), deepest[:3]).intersections)
+    return cells
+
+
+def with_worst_corners(hull: Hull, centres: Array, points: Array, count: int) -> Array:
+    """The points, and those of the whole hull that the spheres cover worst."""
+    gap = point_gaps(hull, centres, points).min(axis=0).max()
+    corners = np.vstack(power_cells(hull, centres, hull.largest_radii(centres) + gap))
+    corners = np.unique(corners.round(6), axis=0)
+    return np.vstack([points, corners[point_gaps(hull, centres, corners).min(axis=0).argsort()[-count:]]])
+
+
+def search_centres(hull: Hull, count: int, points: Array, scale: float, moves: int, rng: np.random.Generator) -> Array:
+    """Place spheres greedily, then keep moving a little-needed one to a wide gap while that helps."""
+    middle = hull.vertices.mean(axis=0)
+    candidates = middle + (points - middle) * rng.uniform(0.2, 0.97, (len(points), 1))
+    costs = np.exp(point_gaps(hull, candidates, points).clip(max=8 * scale) / scale / 2)
+    chosen, current = [], costs.max(axis=0)
+    for _ in range(count):
+        chosen.append(np.minimum(costs, current).sum(axis=1).argmin())
+        current = np.minimum(current, costs[chosen[-1]])
+
+    def score(centres: Array) -> float:
+        return -float(soft_minimum(-point_gaps(hull, centres, points).min(axis=0), scale / 30)[0])
+
+    def settle(centres: Array) -> Array:
+        return relax(hull, relax(hull, centres, points, scale / 12, 25), points, scale / 30, 35)
+
+    best = settle(candidates[chosen])
+    for move in range(moves):
+        if move % 10 == 0:
+            points = with_worst_corners(hull, best, points, count)
+            best = min(best, settle(best), key=score)
+        gaps = point_gaps(hull, best, points)
+        first, second = np.sort(gaps, axis=0)[:2]
+        need = np.bincount(gaps.argmin(axis=0), np.exp(second / scale), count)
+        target = points[(first + rng.gumbel(0, scale / 8, len(points))).argmax()]
+        trial = best.copy()
+        trial[rng.choice(need.argsort()[: count // 2])] = target + rng.uniform(0.02, 0.3) * (middle - target)
+        best = min(best, settle(trial), key=score)
+    return best
+
+
+def fit_spheres(hull: Hull, count: int, moves: int, seed: int) -> Array:
+    """Rows of (x, y, z, r) in mm that enclose the hull and keep as far inside its allowances as was found."""
+    rng = np.random.default_rng(seed)
+    scale = float(hull.allowances.mean())
+    points = spread_points(hull, 700, rng)
+    centres = search_centres(hull, count, points, scale, moves, rng)
+    for softness in scale / np.array([25, 25, 25, 50, 50, 50, 100, 100, 200, 200]):
+        points = with_worst_corners(hull, centres, points, 2 * count)
+        centres = relax(hull, centres, points, softness, 80)
+    gap = point_gaps(hull, centres, points).min(axis=0).max()
+    centres = centres.round(2)
+    radii = hull.largest_radii(centres) + gap
+    for _ in range(3):
+        cells = power_cells(hull, centres, radii)
+        radii = np.array([cdist([centre], cell).max(initial=0) for centre, cell in zip(centres, cells, strict=True)])
+    return np.column_stack([centres, (radii + 0.01).round(2)])
+
+
+def in_compact_runs(spheres: Array) -> Array:
+    """Order the spheres by halving along the longest axis, so that each run of LANES lies close together."""
+    if len(spheres) <= LANES:
+        return spheres
+    centred = spheres[:, :3] - spheres[:, :3].mean(axis=0)
+    ordered = spheres[(centred @ np.linalg.svd(centred)[2][0]).argsort()]
+    half = len(spheres) // LANES // 2 * LANES
+    return np.vstack([in_compact_runs(ordered[:half]), in_compact_runs(ordered[half:])])
