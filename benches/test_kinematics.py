@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import dataclass
+from math import isnan
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -149,14 +150,15 @@ def test_cold_ik_beside_the_analytic_solver(compare, franka):
     targets = franka.poses(np.random.default_rng(0).uniform(lower, upper, (CASES, 7)))
     X_tcp_flange = np.linalg.inv(franka.oracle.fk(fr3.READY)) @ franka.oracle.fk(fr3.READY, "fr3_link8")
     ready = franka.robot.ready
-    # From the middle of joint 7's range outward, stopping at the first angle that works.
-    sweep = sorted(np.linspace(lower[6], upper[6], 61).tolist(), key=abs)
+    # Coarse to fine, stopping at the first angle that works: far quicker than frankik's own sweep.
+    sweep = [upper[6].item() * step / 2**level for level in range(7) for step in range(1 - 2**level, 2**level)]
+    sweep = list(dict.fromkeys(sweep))
 
     def analytic(X_base_flange):
         for q7 in sweep:
             branches = frankik.ik_full(X_base_flange, ready, q7, True)
             for branch, first in enumerate(branches[:, 0].tolist()):
-                if first == first:
+                if not isnan(first):
                     return branches[branch]
         return ready
 

@@ -9,6 +9,10 @@ if(NOT DUOMIND_VARIANTS)
   endif()
 endif()
 set(avx2_flags -mavx2 -mfma)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+  # Otherwise GCC copies structs of vectors in 16-byte halves, and each whole load that follows stalls.
+  list(APPEND avx2_flags -mmove-max=256 -mstore-max=256)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(variant IN LISTS DUOMIND_VARIANTS)

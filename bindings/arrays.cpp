@@ -2,6 +2,7 @@
 
 #include <pybind11/numpy.h>
 
+#include <cstring>
 #include <span>
 #include <string>
 
@@ -18,15 +19,14 @@ constexpr double kLargestValue = 1e15;
 struct NumpyTypes {
   const Numpy& api = Numpy::get();
   PyObject* float64 = api.PyArray_DescrFromType_(Numpy::NPY_DOUBLE_);
+  PyObject* float32 = api.PyArray_DescrFromType_(Numpy::NPY_FLOAT_);
   PyObject* boolean = api.PyArray_DescrFromType_(Numpy::NPY_BOOL_);
 };
 
 const NumpyTypes& numpy() {
   // Not a guarded static: the first call imports NumPy, which lets other threads in.
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<NumpyTypes> types;
-  static const NumpyTypes* known = nullptr;
-  if (known == nullptr) known = &types.call_once_and_store_result([] { return NumpyTypes{}; }).get_stored();
-  return *known;
+  return types.call_once_and_store_result([] { return NumpyTypes{}; }).get_stored();
 }
 
 std::string describe(std::span<const py::ssize_t> shape, const std::string& first_axis = "") {
@@ -41,14 +41,60 @@ py::ssize_t item_count(Shape shape) {
   return count;
 }
 
-py::object as_float64_array(py::handle value, const char* name) {
-  const NumpyTypes& types = numpy();
-  if (Py_IS_TYPE(value.ptr(), types.api.PyArray_Type_)) {
-    const auto* array = py::detail::array_proxy(value.ptr());
-    if (array->descr == types.float64 && (array->flags & kReadableInPlace) == kReadableInPlace) {
-      return py::reinterpret_borrow<py::object>(value);
+/// Copies nested lists or tuples of Python floats and ints, if they have this shape.
+bool copy_sequence(PyObject* sequence, std::span<const py::ssize_t> shape, double*& out) {
+  if (shape.empty() || !(PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence))) return false;
+  if (PySequence_Fast_GET_SIZE(sequence) != shape[0]) return false;
+  for (PyObject* item : std::span(PySequence_Fast_ITEMS(sequence), shape[0])) {
+    int overflow = 0;
+    if (shape.size() > 1) {
+      if (!copy_sequence(item, shape.subspan(1), out)) return false;
+    } else if (PyFloat_Check(item)) {
+      *out++ = PyFloat_AS_DOUBLE(item);
+    } else if (PyLong_CheckExact(item)) {
+      *out++ = static_cast<double>(PyLong_AsLongAndOverflow(item, &overflow));
+      if (overflow != 0) return false;
+    } else {
+      return false;
     }
   }
+  return true;
+}
+
+template <class Number>
+const double* copy_strided(const py::detail::PyArray_Proxy& array, double* copy) {
+  const py::ssize_t columns = array.nd == 2 ? array.dimensions[1] : 1;
+  for (py::ssize_t row = 0; row < array.dimensions[0]; ++row) {
+    for (py::ssize_t column = 0; column < columns; ++column) {
+      Number number;
+      std::memcpy(&number, array.data + row * array.strides[0] + column * array.strides[array.nd - 1], sizeof number);
+      copy[row * columns + column] = number;
+    }
+  }
+  return copy;
+}
+
+/// Reads one vector or matrix in its usual forms, faster than NumPy would convert it. Gives null for anything else.
+const double* read_small(PyObject* value, Shape shape, double* copy) {
+  const NumpyTypes& types = numpy();
+  if (!Py_IS_TYPE(value, types.api.PyArray_Type_)) {
+    double* end = copy;
+    return copy_sequence(value, shape, end) ? copy : nullptr;
+  }
+  const auto& array = *py::detail::array_proxy(value);
+  if (array.nd != std::ssize(shape) || array.nd == 0 || array.nd > 2) return nullptr;
+  if (array.dimensions[0] != *shape.begin() || array.dimensions[array.nd - 1] != *(shape.end() - 1)) return nullptr;
+  if (array.descr == types.float32) return copy_strided<float>(array, copy);
+  if (array.descr != types.float64) return nullptr;
+  const bool in_place = (array.flags & kReadableInPlace) == kReadableInPlace;
+  return in_place ? reinterpret_cast<const double*>(array.data) : copy_strided<double>(array, copy);
+}
+
+bool usable(double value) { return std::abs(value) <= kLargestValue; }
+
+/// Copies only if it must.
+py::object as_float64_array(py::handle value, const char* name) {
+  const NumpyTypes& types = numpy();
   PyObject* converted = types.api.PyArray_FromAny_(value.ptr(), Py_NewRef(types.float64), 0, 0,
                                                    kReadableInPlace | Numpy::NPY_ARRAY_ENSUREARRAY_, nullptr);
   if (converted != nullptr) return py::reinterpret_steal<py::object>(converted);
@@ -84,31 +130,22 @@ const char* rigidity_fault(const double* m) {
 }  // namespace
 
 Doubles::Doubles(py::handle value, const char* name, Shape shape, bool allow_batch) : name_(name) {
-  if (shape.size() != 1 || !read_flat_sequence(value, *shape.begin())) read_array(value, shape, allow_batch);
   const py::ssize_t item_size = item_count(shape);
-  for (py::ssize_t index = 0, size = count_ * item_size; index < size; ++index) {
-    if (std::abs(data_[index]) <= kLargestValue) [[likely]]
-      continue;
-    const std::string where = batched_ ? "[" + std::to_string(index / item_size) + "]" : "";
-    throw InputError(name + where + " must be finite and at most 1e15 in size, but holds " +
-                     std::string(py::repr(py::float_(data_[index]))));
+  if (item_size <= std::ssize(small_copy_)) data_ = read_small(value.ptr(), shape, small_copy_.data());
+  if (data_ == nullptr) read_any(value, shape, allow_batch);
+  if (!std::all_of(data_, data_ + count_ * item_size, [](double number) { return usable(number); })) {
+    refuse_values(item_size);
   }
 }
 
-bool Doubles::read_flat_sequence(py::handle value, py::ssize_t length) {
-  PyObject* sequence = value.ptr();
-  if (!PyList_CheckExact(sequence) && !PyTuple_CheckExact(sequence)) return false;
-  if (PySequence_Fast_GET_SIZE(sequence) != length || length > std::ssize(short_sequence_)) return false;
-  for (py::ssize_t index = 0; index < length; ++index) {
-    PyObject* item = PySequence_Fast_GET_ITEM(sequence, index);
-    if (!PyFloat_Check(item)) return false;
-    short_sequence_[index] = PyFloat_AS_DOUBLE(item);
-  }
-  data_ = short_sequence_.data();
-  return true;
+void Doubles::refuse_values(py::ssize_t item_size) const {
+  const double* fault = std::find_if_not(data_, data_ + count_ * item_size - 1, usable);
+  const std::string where = batched_ ? "[" + std::to_string((fault - data_) / item_size) + "]" : "";
+  throw InputError(name_ + where + " must be finite and at most 1e15 in size, but holds " +
+                   std::string(py::repr(py::float_(*fault))));
 }
 
-void Doubles::read_array(py::handle value, Shape shape, bool allow_batch) {
+void Doubles::read_any(py::handle value, Shape shape, bool allow_batch) {
   owner_ = as_float64_array(value, name_);
   const auto* array = py::detail::array_proxy(owner_.ptr());
   const std::span<const py::ssize_t> given(array->dimensions, array->nd);

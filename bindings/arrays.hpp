@@ -15,7 +15,8 @@ namespace py = pybind11;
 using Shape = std::initializer_list<py::ssize_t>;
 
 /// An argument seen as contiguous, finite doubles. A float64 array is read in place; lists, other number types and
-/// strided arrays are converted. Every failure is an InputError that starts with `name`.
+/// strided arrays are converted. Every failure is an InputError that starts with `name`. The argument must outlive
+/// this view.
 class Doubles {
  public:
   /// Takes exactly this shape.
@@ -37,15 +38,15 @@ class Doubles {
 
  private:
   Doubles(py::handle value, const char* name, Shape shape, bool allow_batch);
-  bool read_flat_sequence(py::handle value, py::ssize_t length);
-  void read_array(py::handle value, Shape shape, bool allow_batch);
+  void read_any(py::handle value, Shape shape, bool allow_batch);
+  [[noreturn]] void refuse_values(py::ssize_t item_size) const;
 
   const char* name_;
   const double* data_ = nullptr;
   py::ssize_t count_ = 1;
   bool batched_ = false;
   py::object owner_;
-  std::array<double, 32> short_sequence_;
+  std::array<double, 32> small_copy_;
 };
 
 /// A 4x4 argument that must be a rigid transform.

@@ -11,19 +11,17 @@
 namespace duomind {
 namespace detail {
 
-/// The Taylor series 1/kPower! - x²/(kPower + 2)! + ..., up to the term in 1/kLastPower!.
+constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+
+/// The Taylor series 1/kPower! - x²/(kPower + 2)! + ..., up to the term in 1/kLastPower!. Taking the terms in pairs
+/// halves the chain of operations that wait for each other.
 template <int kPower, int kLastPower, class T>
 [[gnu::always_inline]] inline T alternating_series(T square) {
-  constexpr auto kCoefficient = [] {
-    double factorial = 1;
-    for (int factor = 2; factor <= kPower; ++factor) factorial *= factor;
-    return 1 / factorial;
-  }();
-  if constexpr (kPower == kLastPower) {
-    return filled<T>(kCoefficient);
-  } else {
-    return filled<T>(kCoefficient) - square * alternating_series<kPower + 2, kLastPower>(square);
-  }
+  constexpr double kFirst = inverse_factorial(kPower), kSecond = inverse_factorial(kPower + 2);
+  T sum = filled<T>(kFirst);
+  if constexpr (kPower + 2 <= kLastPower) sum -= square * filled<T>(kSecond);
+  if constexpr (kPower + 4 <= kLastPower) sum += square * square * alternating_series<kPower + 4, kLastPower>(square);
+  return sum;
 }
 
 template <class T>

@@ -48,10 +48,10 @@ void jacobians(const Chain& chain, std::size_t count, Rows q, double* J) {
   in_fours(chain, count, q, [&](const Double4* lanes, std::size_t first, int used) {
     PerJoint<Twist<Double4>> columns;
     jacobian_columns(chain, lanes, filled<Double4>(1), columns.data());
-    double* entry = J + first * 6 * size;
-    for (int lane = 0; lane < used; ++lane) {
-      for (int row = 0; row < 6; ++row) {
-        for (int joint = 0; joint < size; ++joint) *entry++ = columns[joint][row][lane];
+    for (int joint = 0; joint < size; ++joint) {
+      const std::array<Double4, 6> column = columns[joint].entries();
+      for (int lane = 0; lane < used; ++lane) {
+        for (int row = 0; row < 6; ++row) J[((first + lane) * 6 + row) * size + joint] = column[row][lane];
       }
     }
   });

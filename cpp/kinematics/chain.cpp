@@ -27,6 +27,7 @@ void check_joint(const Joint& joint, double posture) {
 
 Chain::Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<double> posture)
     : joints_(std::move(joints)),
+      size_(static_cast<int>(joints_.size())),
       X_last_tool_(X_last_tool),
       posture_(std::move(posture)),
       reach_(X_last_tool.translation().norm()) {

@@ -24,7 +24,7 @@ class Chain {
   /// `posture` is the configuration that spare freedom drifts toward. Throws InputError for unusable limits.
   Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<double> posture);
 
-  [[nodiscard]] int size() const { return static_cast<int>(joints_.size()); }
+  [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] const Joint& joint(int index) const { return joints_[index]; }
   [[nodiscard]] const std::vector<Joint>& joints() const { return joints_; }
   [[nodiscard]] const SpeedEnvelope& envelope(int index) const { return envelopes_[index]; }
@@ -45,6 +45,7 @@ class Chain {
 
  private:
   std::vector<Joint> joints_;
+  int size_;
   Pose X_last_tool_;
   std::vector<double> posture_;
   double reach_;

@@ -10,11 +10,9 @@ namespace {
 bool within_tolerance(const Twist<double>& error, double lever_length) {
   // A little inside, so that a check with other rounding agrees.
   constexpr double kShare = 0.9;
-  const auto shorter = [&](int first, double limit) {
-    const Vec3<double> part{error[first], error[first + 1], error[first + 2]};
-    return dot(part, part) < kShare * limit * limit;
-  };
-  return shorter(3, kIkRotationTolerance) && shorter(0, kIkPositionTolerance / lever_length);
+  const auto shorter = [](const Vec3<double>& part, double limit) { return dot(part, part) < kShare * limit * limit; };
+  return shorter(unpack(error.angular), kIkRotationTolerance) &&
+         shorter(unpack(error.linear), kIkPositionTolerance / lever_length);
 }
 
 }  // namespace

@@ -29,12 +29,12 @@ void descend(Task<T>& task, const Range& range, int passes, T* q) {
   constexpr double kLongestError = 2;
   constexpr double kDampingPerSquaredError = 0.1;
   constexpr double kLeastDamping = std::is_same_v<T, Float8> ? 1e-5 : 1e-11;
-  const T length = task.clamp_error(kLongestError);
+  const T squared_error = task.clamp_error(kLongestError);
   BoundedStep<T> step(task);
   for (int joint = 0; joint < task.size; ++joint) {
     step.bound(joint, filled<T>(range.lower[joint]) - q[joint], filled<T>(range.upper[joint]) - q[joint], T{});
   }
-  step.solve(filled<T>(kDampingPerSquaredError) * length * length + filled<T>(kLeastDamping), passes);
+  step.solve(filled<T>(kDampingPerSquaredError) * squared_error + filled<T>(kLeastDamping), passes);
   for (int joint = 0; joint < task.size; ++joint) q[joint] = range.clamp(joint, q[joint] + step[joint]);
 }
 

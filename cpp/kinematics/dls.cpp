@@ -12,61 +12,74 @@ constexpr double kPostureGain = 0.3;
 /// How sharply the tool's path bends at a singularity. With less damping than this times the error, an arm that
 /// strains toward a target out of reach overshoots the singularity and shakes.
 constexpr double kCurvature = 1.0;
-/// The share of that damping that stays even where the arm is strong.
-constexpr double kLightShare = 0.01;
-constexpr double kLeastDamping = 1e-10;
+constexpr double kLeastDamping = 1e-5;
 /// This near a limit, in rad or m, a joint is given only what it can do in one tick, so that it holds no other back.
 constexpr double kLimitZone = 0.05;
+
+/// The longest correction toward an end of the range that lies this far away.
+double room(const SpeedEnvelope& envelope, double distance) {
+  const double before_zone = distance - kLimitZone;
+  if (before_zone > kTickSeconds * envelope.top_speed()) [[likely]]
+    return before_zone;
+  return max(before_zone, kTickSeconds * envelope.speed_within(distance));
+}
 
 }  // namespace
 
 Pose jacobian(const Chain& chain, const double* q, double* J_6xn_row_major) noexcept {
   PerJoint<Twist<double>> columns;
-  const Rigid<double> tool = jacobian_columns(chain, q, 1.0, columns.data());
+  const Rigid<double> tool = jacobian_columns(chain, q, 1.0, columns.data()).rigid();
   const int size = chain.size();
   for (int joint = 0; joint < size; ++joint) {
-    for (int row = 0; row < 6; ++row) J_6xn_row_major[row * size + joint] = columns[joint][row];
+    const std::array<double, 6> column = columns[joint].entries();
+    for (int row = 0; row < 6; ++row) J_6xn_row_major[row * size + joint] = column[row];
   }
   return to_pose(tool);
 }
 
 void dls_displacement(const Chain& chain, const double* q, const Pose& X_base_target, double* dq) noexcept {
   Task<double> task(chain, q, to_rigid<double>(X_base_target));
-  const double length = task.clamp_error(kLongestCorrection);
+  const double length = std::sqrt(task.clamp_error(kLongestCorrection));
   BoundedStep<double> step(task);
   for (int joint = 0; joint < chain.size(); ++joint) {
     const SpeedEnvelope& envelope = chain.envelope(joint);
-    const double low = -max(kTickSeconds * envelope.speed_down(q[joint]), q[joint] - envelope.lower() - kLimitZone);
-    const double high = max(kTickSeconds * envelope.speed_up(q[joint]), envelope.upper() - q[joint] - kLimitZone);
+    const double low = -room(envelope, q[joint] - envelope.lower());
+    const double high = room(envelope, envelope.upper() - q[joint]);
     const double drift = kPostureGain * length * min(max(chain.posture()[joint] - q[joint], -1.0), 1.0);
     step.bound(joint, low, high, min(max(drift, low), high));
   }
   const int passes = 3 * chain.size();
   const double full_damping = kCurvature * length;
-  const double light_damping = kLightShare * full_damping + kLeastDamping;
-  const Twist<double> force = step.solve(light_damping, passes);
+  const Twist<double> force = step.solve(kLeastDamping, passes);
   // Damp only as far as the arm is weak. Along one singular direction, work / effort is the squared singular value.
   const double work = max(inner(force, task.error), 0.0);
   const double effort = inner(force, force);
-  if (work < full_damping * effort) step.solve(light_damping + full_damping - work / effort, passes);
+  if (work < full_damping * effort) step.solve(kLeastDamping + full_damping - work / effort, passes);
   for (int joint = 0; joint < chain.size(); ++joint) dq[joint] = step[joint];
 }
 
 void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, double* q_next) noexcept {
-  PerJoint<double> dq, low, high;
+  PerJoint<double> dq, allowed;
   dls_displacement(chain, q, X_base_target, dq.data());
-  double scale = 1;
-  for (int joint = 0; joint < chain.size(); ++joint) {
-    low[joint] = -kTickSeconds * chain.envelope(joint).speed_down(q[joint]);
-    high[joint] = kTickSeconds * chain.envelope(joint).speed_up(q[joint]);
-    const double allowed = dq[joint] < 0 ? low[joint] : high[joint];
-    if (std::abs(dq[joint]) * scale > std::abs(allowed)) scale = allowed / dq[joint];
+  const int size = chain.size();
+  double ticks = 1;
+  for (int joint = 0; joint < size; ++joint) {
+    const SpeedEnvelope& envelope = chain.envelope(joint);
+    const double below = q[joint] - envelope.lower();
+    const double above = envelope.upper() - q[joint];
+    // The distance ahead, chosen without a branch, which would be guessed wrong half the time. Outside the range the
+    // only way is inward.
+    const std::array<double, 2> ahead{below, above};
+    const double distance = min(below, above) <= 0 ? max(below, above) : ahead[dq[joint] > 0 ? 1 : 0];
+    allowed[joint] = kTickSeconds * envelope.speed_within(distance);
+    ticks = max(std::abs(dq[joint]) / allowed[joint], ticks);
   }
-  for (int joint = 0; joint < chain.size(); ++joint) {
+  const double share = 1 / ticks;
+  for (int joint = 0; joint < size; ++joint) {
     const JointLimits& limits = chain.joint(joint).limits;
-    const double inside = min(max(q[joint] + scale * dq[joint], limits.lower), limits.upper);
     // The last word, whatever the solver gave.
-    q_next[joint] = min(max(inside, q[joint] + low[joint]), q[joint] + high[joint]);
+    const double inside = min(max(q[joint] + share * dq[joint], limits.lower), limits.upper);
+    q_next[joint] = min(max(inside, q[joint] - allowed[joint]), q[joint] + allowed[joint]);
   }
 }
 

@@ -5,32 +5,36 @@
 
 #include "common/trigonometry.hpp"
 #include "kinematics/chain.hpp"
+#include "kinematics/triple.hpp"
 
 namespace duomind {
+
+/// As `forward`, in packed frames.
+template <class T, class Visit>
+[[gnu::always_inline]] inline Frame<T> forward_frames(const Chain& chain, const T* q, Visit&& visit) {
+  const int size = chain.size();
+  const auto* offsets = chain.offsets<ScalarOf<T>>();
+  std::array<T, kMaxJoints> sines, cosines;
+  sines_cosines(q, size, sines.data(), cosines.data());
+  auto frame = Frame<T>::from(offsets[0]);
+  for (int index = 0; index < size; ++index) {
+    if (chain.joint(index).prismatic) [[unlikely]] {
+      frame.origin = frame.origin + scaled(frame.z, q[index]);
+    } else {
+      const Triple<T> x = frame.x;
+      frame.x = scaled(x, cosines[index]) + scaled(frame.y, sines[index]);
+      frame.y = scaled(frame.y, cosines[index]) - scaled(x, sines[index]);
+    }
+    visit(index, frame);
+    frame = frame * offsets[index + 1];
+  }
+  return frame;
+}
 
 /// Calls `visit(index, X_base_joint)` for each joint in turn, and returns the tool point in the base frame.
 template <class T, class Visit>
 Rigid<T> forward(const Chain& chain, const T* q, Visit&& visit) {
-  const auto* offsets = chain.offsets<ScalarOf<T>>();
-  std::array<T, kMaxJoints> sines, cosines;
-  sines_cosines(q, chain.size(), sines.data(), cosines.data());
-  const T zero{};
-  const T one = zero + 1;
-  Rigid<T> frame{{one, zero, zero}, {zero, one, zero}, {zero, zero, one}, {zero, zero, zero}};
-  for (int index = 0; index < chain.size(); ++index) {
-    frame = frame * offsets[index];
-    if (chain.joint(index).prismatic) {
-      frame.origin = frame.origin + scaled(frame.z, q[index]);
-    } else {
-      const T sine = sines[index];
-      const T cosine = cosines[index];
-      const Vec3<T> x = frame.x;
-      frame.x = scaled(x, cosine) + scaled(frame.y, sine);
-      frame.y = scaled(frame.y, cosine) - scaled(x, sine);
-    }
-    visit(index, frame);
-  }
-  return frame * offsets[chain.size()];
+  return forward_frames(chain, q, [&](int index, const Frame<T>& frame) { visit(index, frame.rigid()); }).rigid();
 }
 
 inline Pose tool_pose(const Chain& chain, const double* q) {

@@ -141,9 +141,9 @@ bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed,
 }
 
 Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept {
-  const Rigid<double> tool = forward(chain, q, [](int, const Rigid<double>&) {});
+  const Frame<double> tool = forward_frames(chain, q, [](int, const Frame<double>&) {});
   const Rigid<double> target = to_rigid<double>(X_base_target);
-  const Vec3<double> gap = target.origin - tool.origin;
+  const Vec3<double> gap = target.origin - unpack(tool.origin);
   const auto [x, y, z, w] = turn_between(tool, target);
   return {std::sqrt(dot(gap, gap)), 2 * std::atan2(std::sqrt(x * x + y * y + z * z), w)};
 }

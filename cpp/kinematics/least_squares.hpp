@@ -7,18 +7,17 @@ namespace duomind {
 
 /// J Jᵀ. Only the lower triangle is used.
 template <class T>
-using Gram = std::array<Twist<T>, 6>;
+using Gram = std::array<std::array<T, 6>, 6>;
 
 /// Solves (gram + damping I) x = b, by an LDLᵀ factorisation that is unrolled into registers.
 template <class T>
-Twist<T> solve_damped(const Gram<T>& gram, T damping, const Twist<T>& b) {
+[[gnu::always_inline]] inline Twist<T> solve_damped(const Gram<T>& gram, T damping, const Twist<T>& b) {
   Gram<T> lower;
-  Twist<T> inverse_pivots, x;
+  std::array<T, 6> inverse_pivots, x = b.entries();
 #pragma GCC unroll 6
   for (int row = 0; row < 6; ++row) {
-    Twist<T> unscaled;
+    std::array<T, 6> unscaled;
     T pivot = gram[row][row] + damping;
-    x[row] = b[row];
 #pragma GCC unroll 6
     for (int column = 0; column < row; ++column) {
       unscaled[column] = gram[row][column];
@@ -37,7 +36,7 @@ Twist<T> solve_damped(const Gram<T>& gram, T damping, const Twist<T>& b) {
 #pragma GCC unroll 6
     for (int below = 5; below > row; --below) x[row] -= lower[below][row] * x[below];
   }
-  return x;
+  return {{x[0], x[1], x[2]}, {x[3], x[4], x[5]}};
 }
 
 /// Finds the step, between `low` and `high` for each joint, that minimises |J step - error|² + damping |step - drift|².
@@ -83,20 +82,33 @@ class BoundedStep {
 
   [[nodiscard]] Twist<T> solve_for_free_joints(T damping) const {
     Gram<T> gram;
+    fill_block<&Twist<T>::linear, &Twist<T>::linear>(gram, 0, 0);
+    fill_block<&Twist<T>::angular, &Twist<T>::linear>(gram, 3, 0);
+    fill_block<&Twist<T>::angular, &Twist<T>::angular>(gram, 3, 3);
     Twist<T> error = task_.error;
-#pragma GCC unroll 6
-    for (int row = 0; row < 6; ++row) {
-      Twist<T> sums{};
-      for (int index = 0; index < task_.size; ++index) {
-        const Twist<T>& column = task_.columns[index];
-        error[row] -= column[row] * joints_[index].start;
-        const T entry = column[row] * joints_[index].mobility;
-#pragma GCC unroll 6
-        for (int other = 0; other <= row; ++other) sums[other] += entry * column[other];
-      }
-      gram[row] = sums;
-    }
+    for (int index = 0; index < task_.size; ++index) error = error - task_.columns[index] * joints_[index].start;
     return solve_damped(gram, damping, error);
+  }
+
+  /// A 3x3 block at a time, so that its sums fit in registers.
+  template <auto kRowPart, auto kColumnPart>
+  [[gnu::always_inline]] void fill_block(Gram<T>& gram, int first_row, int first_column) const {
+    Triple<T> x{}, y{}, z{};
+    for (int index = 0; index < task_.size; ++index) {
+      const Vec3<T>& down = unpack(task_.columns[index].*kRowPart);
+      const Triple<T> across = scaled(task_.columns[index].*kColumnPart, joints_[index].mobility);
+      x = x + scaled(across, down.x);
+      y = y + scaled(across, down.y);
+      z = z + scaled(across, down.z);
+    }
+    const auto fill_row = [&](int row, const Vec3<T>& sums) {
+      gram[first_row + row][first_column] = sums.x;
+      gram[first_row + row][first_column + 1] = sums.y;
+      gram[first_row + row][first_column + 2] = sums.z;
+    };
+    fill_row(0, unpack(x));
+    fill_row(1, unpack(y));
+    fill_row(2, unpack(z));
   }
 
   void toggle_joint_with(T mismatch) {

@@ -39,15 +39,17 @@ class SpeedEnvelope {
   [[nodiscard]] double speed_up(double position) const { return speed_within(upper_ - position); }
   [[nodiscard]] double speed_down(double position) const { return speed_within(position - lower_); }
 
+  /// Toward an end that lies this far ahead.
+  [[nodiscard]] double speed_within(double distance) const {
+    return std::min(speed_, std::sqrt(knee_ * knee_ + 2 * deceleration_ * std::max(distance, 0.0)) - knee_);
+  }
+  [[nodiscard]] double top_speed() const { return speed_; }
+
  private:
   static constexpr double kVendorTolerance = 0.001;
   static constexpr double kBrakingShare = 0.8;
   /// A smoothed command still shapes the motion this long after it was given.
   static constexpr double kLookAhead = 2.5 * kTickSeconds;
-
-  [[nodiscard]] double speed_within(double distance) const {
-    return std::min(speed_, std::sqrt(knee_ * knee_ + 2 * deceleration_ * std::max(distance, 0.0)) - knee_);
-  }
 
   double speed_ = 0, deceleration_ = 0, knee_ = 0, lower_ = 0, upper_ = 0;
 };
