@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 from math import isnan
 from pathlib import Path
 from xml.etree import ElementTree
@@ -83,7 +84,7 @@ def compare_with_toolbox(compare, job, arm, targets, seeds, *, target, describe)
     chain = toolbox_chain(arm.robot)
     cases = list(zip(targets, seeds, strict=True))
     # Its default tolerance would miss most targets at our accuracy.
-    ours, peer = Calls(arm.robot.ik, cases), Calls(lambda X, seed: chain.ik_LM(X, seed, tol=5e-11, k=0.1), cases)
+    ours, peer = Calls(arm.robot.ik, cases), Calls(partial(chain.ik_LM, tol=5e-11, k=0.1), cases)
     our_q, peer_q = (np.array([solution.q for solution in side.answers()]) for side in (ours, peer))
     assert arm.solved(our_q, targets).mean() >= 0.999
     assert arm.solved(peer_q, targets).mean() >= 0.9

@@ -17,7 +17,7 @@ bool within_tolerance(const Twist<double>& error, double lever_length) {
 
 }  // namespace
 
-bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q) noexcept {
+bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q, double longest_error) noexcept {
   constexpr int kMostIterations = 60;
   constexpr int kPasses = 4;
   constexpr int kPatience = 4;
@@ -37,6 +37,7 @@ bool converge(const Chain& chain, const Range& range, const Pose& X_base_target,
       std::copy_n(trial.begin(), chain.size(), q);
     }
     if (solved) return true;
+    if (least_cost > longest_error * longest_error) break;
     if (cost < kProgress * milestone) {
       milestone = cost;
       stalled = 0;

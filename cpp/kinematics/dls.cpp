@@ -62,7 +62,7 @@ void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, dou
   PerJoint<double> dq, allowed;
   dls_displacement(chain, q, X_base_target, dq.data());
   const int size = chain.size();
-  double ticks = 1;
+  double share = 1;
   for (int joint = 0; joint < size; ++joint) {
     const SpeedEnvelope& envelope = chain.envelope(joint);
     const double below = q[joint] - envelope.lower();
@@ -72,9 +72,8 @@ void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, dou
     const std::array<double, 2> ahead{below, above};
     const double distance = min(below, above) <= 0 ? max(below, above) : ahead[dq[joint] > 0 ? 1 : 0];
     allowed[joint] = kTickSeconds * envelope.speed_within(distance);
-    ticks = max(std::abs(dq[joint]) / allowed[joint], ticks);
+    share = min(allowed[joint] / std::abs(dq[joint]), share);
   }
-  const double share = 1 / ticks;
   for (int joint = 0; joint < size; ++joint) {
     const JointLimits& limits = chain.joint(joint).limits;
     // The last word, whatever the solver gave.

@@ -14,8 +14,12 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// Eight descents at once, in single precision. A lane that stalls starts again from a random configuration, each time
-/// further from the seed, and one that arrives is finished in double precision.
+/// From further than this, in radians or levers, a lone descent fails so often that it pays to start eight at once.
+constexpr double kLongestLocalError = 1;
+
+/// Eight descents at once, in single precision: one from the seed, and the rest from random configurations around it.
+/// A lane that arrives or stalls starts again, each time further out. The arrival nearest the seed is finished in
+/// double precision, once the seed's own descent can no longer beat it.
 class Search {
  public:
   Search(const Chain& chain, const Range& range, const Pose& X_base_target, const double* seed)
@@ -28,31 +32,26 @@ class Search {
   /// Writes the solution, or the closest miss, to `q`.
   bool run(double* q) {
     for (int lane = 0; lane < kLanes; ++lane) restart(lane);
+    bool following_seed = true;
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       Task<Float8> task(chain_, lanes_.data(), target_);
       const Float8 cost = inner(task.error, task.error);
-      const unsigned arrived = lane_bits(cost < kArrivalCost);
-      if (arrived != 0 && finish_nearest(arrived, q)) return true;
-
       const Int8 progressed = cost < kProgress * milestone_;
       milestone_ = progressed ? cost : milestone_;
       stalled_ = progressed ? Int8{} : stalled_ + 1;
-      descend(task, range_, kPasses, lanes_.data());
-      for (unsigned spent = arrived | lane_bits(stalled_ >= kPatience); spent != 0; spent &= spent - 1) {
-        const int lane = std::countr_zero(spent);
-        if (cost[lane] < least_cost_) {
-          least_cost_ = cost[lane];
-          read_lane(lane, q);
-        }
-        restart(lane);
-      }
+      const unsigned spent = lane_bits((cost < kArrivalCost) | (stalled_ >= kPatience));
+      for (unsigned lanes = spent; lanes != 0; lanes &= lanes - 1) record(std::countr_zero(lanes), cost, q);
+      following_seed = following_seed && (spent & 1U) == 0;
+      if (finish(following_seed, q)) return true;
+
+      descend(task, range_, 1, lanes_.data());
+      for (unsigned lanes = spent; lanes != 0; lanes &= lanes - 1) restart(std::countr_zero(lanes));
     }
-    return converge(chain_, range_, X_base_target_, q);
+    return finish(false, q) || converge(chain_, range_, X_base_target_, q);
   }
 
  private:
   static constexpr int kMostIterations = 1000;
-  static constexpr int kPasses = 2;
   static constexpr int kPatience = 2;
   static constexpr float kProgress = 0.7F;
   static constexpr float kArrivalCost = 1e-5F;
@@ -60,7 +59,7 @@ class Search {
   static constexpr double kWidening = 0.08;
 
   void restart(int lane) {
-    const double spread = kWidening * ++starts_;
+    const double spread = kWidening * starts_++;
     for (int joint = 0; joint < chain_.size(); ++joint) {
       const double span = range_.upper[joint] - range_.lower[joint];
       // Single precision cannot hold an angle that has wound up many turns.
@@ -87,17 +86,28 @@ class Search {
     return distance;
   }
 
-  bool finish_nearest(unsigned arrived, double* q) const {
-    double nearest = std::numeric_limits<double>::infinity();
-    for (; arrived != 0; arrived &= arrived - 1) {
-      PerJoint<double> candidate;
-      const double distance = read_lane(std::countr_zero(arrived), candidate.data());
-      if (distance < nearest && converge(chain_, range_, X_base_target_, candidate.data())) {
-        nearest = distance;
-        std::copy_n(candidate.begin(), chain_.size(), q);
-      }
+  /// Keeps what a lane came to, if it is the nearest arrival or the closest miss.
+  void record(int lane, Float8 cost, double* closest_miss) {
+    if (cost[lane] < least_cost_) {
+      least_cost_ = cost[lane];
+      read_lane(lane, closest_miss);
     }
-    return std::isfinite(nearest);
+    if (cost[lane] >= kArrivalCost) return;
+    PerJoint<double> arrival;
+    const double distance = read_lane(lane, arrival.data());
+    if (distance >= nearest_distance_) return;
+    nearest_distance_ = distance;
+    std::copy_n(arrival.begin(), chain_.size(), nearest_.begin());
+  }
+
+  bool finish(bool following_seed, double* q) {
+    if (nearest_distance_ == kInfinity) return false;
+    PerJoint<double> from_seed;
+    if (following_seed && read_lane(0, from_seed.data()) < nearest_distance_) return false;
+    nearest_distance_ = kInfinity;
+    if (!converge(chain_, range_, X_base_target_, nearest_.data())) return false;
+    std::copy_n(nearest_.begin(), chain_.size(), q);
+    return true;
   }
 
   const Chain& chain_;
@@ -109,6 +119,8 @@ class Search {
   Float8 milestone_{};  ///< Each lane's cost when it last made progress.
   Int8 stalled_{};      ///< Its iterations since then.
   float least_cost_ = kInfinity;
+  PerJoint<double> nearest_;
+  double nearest_distance_ = kInfinity;
   int starts_ = 0;
   Random random_{0};
 };
@@ -126,10 +138,10 @@ bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed,
     }
     q[joint] = start[joint] = range.clamp(joint, seed[joint]);
   }
-  if (converge(chain, range, X_base_target, q)) return true;
+  if (converge(chain, range, X_base_target, q, kLongestLocalError)) return true;
 
   const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
-  if (distance > chain.reach() + kIkPositionTolerance) return false;
+  if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, q);
   if (Search(chain, range, X_base_target, start.data()).run(q)) return true;
   if (within == Within::kEnvelopes) return false;
 

@@ -51,6 +51,15 @@ class BoundedStep {
   /// Give each joint its bounds before solving. `drift` must lie between them.
   void bound(int joint, T low, T high, T drift) { joints_[joint] = {low, high, drift, filled<T>(1), drift, T{}, T{}}; }
 
+  /// A first guess, which spares a pass: pins a joint that stands at a bound and that the error pulls outward.
+  void pin_if_pressing(int index) {
+    JointState& joint = joints_[index];
+    if (!any(min(-joint.low, joint.high) <= 0)) return;
+    const T room = inner(task_.columns[index], task_.error) > 0 ? joint.high : -joint.low;
+    joint.mobility = room > 0 ? joint.mobility : T{};
+    joint.start *= joint.mobility;
+  }
+
   /// Each pass pins or frees one joint; after the last, the step is merely clamped. Pins carry over to the next call.
   /// Returns the force on the tool that the step yields to.
   Twist<T> solve(T damping, int passes) {

@@ -74,6 +74,12 @@ class Robot(_core.Robot):
         X_last_newtool = self.X_last_tool @ _core.checked_pose(X_tool_newtool, "X_tool_newtool")
         return type(self)(self.joints, X_last_newtool, self.ready)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        # The core keeps its own copy of the limits, so a new value would be silently ignored.
+        if name in vars(self):
+            raise AttributeError(f"a Robot's {name} cannot be changed; build another from edited `joints`")
+        super().__setattr__(name, value)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.joints, self.X_last_tool, self.ready)
 
