@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
+from support import fr3_limits
 from support.pinocchio_arm import PinocchioArm
 
 ROBOT = dm.Robot.fr3()
@@ -13,26 +14,16 @@ TICK = 0.02
 STRETCHED = np.array([0, 0, 0, -0.467, 0, 3.0, 0.8])
 
 
-def vendor_speed(distance_to_end):
-    """libfranka's position-dependent speed limit, from its published figures."""
-    deceleration = np.array([6.0, 2.585, 3.5, 4.0, 17.0, 5.5, 17.0])
-    offset = np.array([0.30, 0.20, 0.20, 0.30, 0.35, 0.35, 0.35])
-    top = np.array([2.62, 2.62, 2.62, 2.62, 5.26, 4.18, 5.26])
-    return np.clip(np.minimum(np.sqrt(2 * deceleration * distance_to_end) - offset, top) - 0.001, 0, None)
-
-
 def follow(q, X, ticks):
     path = [np.asarray(q, float)]
     for _ in range(ticks):
         path.append(ROBOT.ik_step(path[-1], X))
     path = np.array(path)
-    assert (path[1:] >= ROBOT.lower).all()
-    assert (path[1:] <= ROBOT.upper).all()
+    assert (path[1:] >= fr3_limits.LOWER).all()
+    assert (path[1:] <= fr3_limits.UPPER).all()
     speeds = np.diff(path, axis=0) / TICK
-    to_upper_end = [2.7501, 1.7918, 2.9065, -0.1458, 2.8101, 4.5205, 3.0196] - path[1:]
-    to_lower_end = path[1:] - [-2.7501, -1.7918, -2.9065, -3.0481, -2.8101, 0.54092, -3.0196]
-    assert (speeds <= vendor_speed(to_upper_end) + 1e-9).all()
-    assert (-speeds <= vendor_speed(to_lower_end) + 1e-9).all()
+    least, greatest = fr3_limits.speed_bounds(path[1:])
+    np.testing.assert_array_less(np.abs(speeds - speeds.clip(least, greatest)), 1e-9)
     return path
 
 

@@ -17,7 +17,8 @@ bool within_tolerance(const Twist<double>& error, double lever_length) {
 
 }  // namespace
 
-bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q, double longest_error) noexcept {
+bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q,
+              double longest_error) noexcept {
   constexpr int kMostIterations = 60;
   constexpr int kPasses = 4;
   constexpr int kPatience = 4;

@@ -27,7 +27,9 @@ def write_odd_arm(path, kinds, *, seed, size=1.0):
     random = np.random.default_rng(seed)
     joints = []
     for number, kind in enumerate(kinds, start=1):
-        axis = random.normal(size=3) if random.random() < 0.6 else random.choice([-1, 1]) * random.permutation([1, 0, 0])
+        axis = (
+            random.normal(size=3) if random.random() < 0.6 else random.choice([-1, 1]) * random.permutation([1, 0, 0])
+        )
         place = {"xyz": size * random.uniform(-0.2, 0.2, 3), "rpy": random.uniform(-3, 3, 3), "axis": axis}
         joints.append(joint_xml(f"joint{number}", kind, f"link{number - 1}", f"link{number}", **place))
         joints.append(joint_xml(f"branch{number}", "revolute", f"link{number - 1}", f"twig{number}"))
