@@ -133,9 +133,10 @@ Doubles::Doubles(py::handle value, const char* name, Shape shape, bool allow_bat
   const py::ssize_t item_size = item_count(shape);
   if (item_size <= std::ssize(small_copy_)) data_ = read_small(value.ptr(), shape, small_copy_.data());
   if (data_ == nullptr) read_any(value, shape, allow_batch);
-  if (!std::all_of(data_, data_ + count_ * item_size, [](double number) { return usable(number); })) {
-    refuse_values(item_size);
-  }
+  // The norm settles nearly every case, in SIMD and without a branch for each number.
+  const Eigen::Map<const Eigen::VectorXd> numbers(data_, count_ * item_size);
+  if (numbers.squaredNorm() <= kLargestValue * kLargestValue) return;
+  if (!std::all_of(numbers.begin(), numbers.end(), usable)) refuse_values(item_size);
 }
 
 void Doubles::refuse_values(py::ssize_t item_size) const {

@@ -67,11 +67,13 @@ void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, dou
     const SpeedEnvelope& envelope = chain.envelope(joint);
     const double below = q[joint] - envelope.lower();
     const double above = envelope.upper() - q[joint];
-    // The distance ahead, chosen without a branch, which would be guessed wrong half the time. Outside the range the
-    // only way is inward.
-    const std::array<double, 2> ahead{below, above};
-    const double distance = min(below, above) <= 0 ? max(below, above) : ahead[dq[joint] > 0 ? 1 : 0];
-    allowed[joint] = kTickSeconds * envelope.speed_within(distance);
+    // The distance ahead, chosen without a branch, which would be guessed wrong half the time.
+    const double ahead = std::array{below, above}[dq[joint] > 0 ? 1 : 0];
+    const bool outside = min(below, above) <= 0;
+    allowed[joint] = std::abs(dq[joint]);
+    if (!outside && envelope.allows(allowed[joint] * (1 / kTickSeconds), ahead)) continue;
+    // From outside the range the only way is inward.
+    allowed[joint] = kTickSeconds * envelope.speed_within(outside ? max(below, above) : ahead);
     share = min(allowed[joint] / std::abs(dq[joint]), share);
   }
   for (int joint = 0; joint < size; ++joint) {

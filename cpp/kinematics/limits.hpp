@@ -43,6 +43,10 @@ class SpeedEnvelope {
   [[nodiscard]] double speed_within(double distance) const {
     return std::min(speed_, std::sqrt(knee_ * knee_ + 2 * deceleration_ * std::max(distance, 0.0)) - knee_);
   }
+  /// Whether `speed` is at most speed_within(distance), without its square root.
+  [[nodiscard]] bool allows(double speed, double distance) const {
+    return speed <= speed_ && speed * (speed + 2 * knee_) <= 2 * deceleration_ * distance;
+  }
   [[nodiscard]] double top_speed() const { return speed_; }
 
  private:
