@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "control/course.hpp"
+#include "control/stream.hpp"
+#include "control/tracking_monitor.hpp"
+#include "coordination/tickets.hpp"
+
+namespace duomind {
+
+/// Why an arm has stopped until `recover()`.
+struct Fault {
+  enum class Kind : std::uint8_t { kStopped, kInvalidState, kStaleState, kTracking, kClockJump };
+  Kind kind;
+  int arm;  ///< Whose state caused it, or -1.
+  Stamp stamp;
+  double amount;  ///< The tracking error [m], or the state's age or the clock's jump [s].
+};
+
+struct Status {
+  enum class State : std::uint8_t { kIdle, kMoving, kWaiting, kYielding, kStuck, kFault };
+  State state = State::kIdle;
+  std::optional<Blocker> blocker;  ///< What slows or stops it, or whom it yields to.
+  bool in_turn = false;            ///< It waits for an earlier ticket, which will pass.
+  Tick blocked_ticks = 0;          ///< How long it has stood blocked.
+  double residual = 0;
+};
+
+/// How far along its path each of a course's points lies.
+struct PathProgress {
+  Tick first = 0;
+  std::vector<double> values{0};
+
+  [[nodiscard]] double at(Tick tick) const { return values[std::clamp<Tick>(tick - first, 0, std::ssize(values) - 1)]; }
+};
+
+/// All that the controller knows of one arm.
+struct ArmState {
+  ArmState(const ArmModel& model, int index)
+      : index(index),
+        limits(model),
+        course(std::make_unique<Course>(model)),
+        proposal(std::make_unique<Course>(model)),
+        stream(limits) {
+    progress.values.reserve(Course::kCapacity);
+  }
+
+  int index;
+  StepLimits limits;
+  std::unique_ptr<Course> course;    ///< Committed.
+  std::unique_ptr<Course> proposal;  ///< Scratch space, which trades places with the course when it is accepted.
+  Tick tail = 0;                     ///< The arm may still be anywhere on its course from this tick on.
+  Tick lag = 0, lag_seen_at = 0;     ///< The most that it has lately been behind.
+
+  Stream stream;
+  bool on_path = false;  ///< It has begun its first open ticket.
+  PathProgress progress;
+
+  Load load;
+  std::vector<Touch> touches;
+  bool squeezing = false;
+
+  TrackingMonitor monitor;
+  Status status;
+  std::optional<Fault> fault;
+  TrackingMonitor lead_up;  ///< The monitor as it was at the fault.
+};
+
+}  // namespace duomind

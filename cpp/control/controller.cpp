@@ -1,0 +1,120 @@
+#include "control/controller.hpp"
+
+#include <utility>
+
+#include "control/stream_driver.hpp"
+
+namespace duomind {
+namespace {
+
+/// Fingers that are this far [m] behind a closing command, and get no further, have met something.
+constexpr double kGripLag = 0.008;
+/// A pose target further off than this [m], with the arm all but still, is out of reach.
+constexpr double kReached = 1e-3, kCreep = 1e-4;
+
+bool at_start(const ArmState& arm, const Ticket& ticket, Tick now) {
+  const Config& start = ticket.move.points.front();
+  return (arm.course->point(now + 1) == start).all() && (arm.course->end() == start).all();
+}
+
+}  // namespace
+
+void Controller::tick(Stamp stamp, std::span<const Measured> measured) noexcept {
+  const Tick elapsed = advance_clock(stamp);
+  if ((requests_.fetch_and(~kStop) & kStop) != 0) raise_everywhere({Fault::Kind::kStopped, -1, stamp, 0});
+  if (elapsed == 0) return;
+
+  for (ArmState& arm : arms_) {
+    arm.monitor.advance(*arm.course, now_, elapsed);
+    arm.monitor.record(stamp, measured[arm.index].config);
+  }
+  for (ArmState& arm : arms_) check_state(arm, stamp, measured[arm.index]);
+  if ((requests_.load() & kRecover) != 0) try_recovery(stamp, measured);
+  for (ArmState& arm : arms_) {
+    settle_tickets(arm);
+    guard_.publish(arm, now_);
+  }
+  for (ArmState& arm : arms_) drive(arm, measured[arm.index]);
+  for (ArmState& arm : arms_) report(arm);
+}
+
+void Controller::settle_tickets(ArmState& arm) {
+  Ticket* ticket = tickets_.first_open(arm.index);
+  if (ticket == nullptr || !arm.on_path) return;
+  ticket->progress = arm.progress.at(now_);
+  const Move& move = ticket->move;
+  if (arm.progress.at(now_ + 1) >= move.grip_changes_at) arm.squeezing = move.squeezes;
+  if (arm.progress.at(now_ + 1) < ticket->end()) return;
+  ticket->state = Ticket::State::kDone;
+  ticket->progress = ticket->end();
+  arm.on_path = false;
+  if (move.load_after.object != move.load.object) set_load(arm, move.load_after);
+}
+
+void Controller::drive(ArmState& arm, const Measured& measured) {
+  if (arm.fault) return;
+  if (Ticket* ticket = tickets_.first_open(arm.index)) {
+    follow(arm, *ticket);
+  } else {
+    steer(arm, measured);
+  }
+}
+
+void Controller::follow(ArmState& arm, Ticket& ticket) {
+  Ticket& partner = ticket.partner != nullptr ? *ticket.partner : ticket;
+  const std::array both{Rider{&arm, &ticket}, Rider{&arms_[partner.move.arm], &partner}};
+  const auto riders = std::span(both).first(&partner == &ticket ? 1 : 2);
+  if (!arm.on_path) {
+    arm.status.in_turn = tickets_.first_open(partner.move.arm) != &partner;
+    arm.status.blocker.reset();
+    if (arm.status.in_turn) arm.status.blocker = {Blocker::Kind::kArm, partner.move.arm, kHand};
+    const auto ready = [&](const Rider& rider) { return at_start(*rider.arm, *rider.ticket, now_); };
+    if (arm.status.in_turn || !std::ranges::all_of(riders, ready)) return;
+  }
+  if (partner.move.arm < arm.index) return;  // The pair moves when the first of them does.
+  for (const Rider& rider : riders) {
+    if (!std::exchange(rider.arm->on_path, true)) rider.arm->progress.values.assign(1, 0);
+  }
+  path_driver_.drive(riders, guard_, now_);
+}
+
+void Controller::steer(ArmState& arm, const Measured& measured) {
+  const Config position = arm.course->point(now_ + 1);
+  arm.stream.update(now_, position, arm.status.blocker.has_value());
+  arm.status.in_turn = false;
+  // An arm that is braking on a path, or has been dropped, finishes that first.
+  if (!arm.stream.has_target() && !arm.stream.width()) {
+    arm.status.blocker.reset();
+    return;
+  }
+  Config wanted = arm.stream.wanted_step(position);
+  if (const std::optional<double> width = arm.stream.width()) {
+    const double fingers = measured.config[kWidth];
+    const bool closing = *width < std::max(fingers, position[kWidth]) - kReached;
+    arm.squeezing = closing && (arm.squeezing || fingers - position[kWidth] > kGripLag) && !std::isnan(fingers);
+    // The claim follows fingers that have met something, not the command that they cannot reach.
+    wanted[kWidth] = (arm.squeezing ? fingers : *width) - position[kWidth];
+    if (arm.squeezing && std::abs(wanted[kWidth]) < kReached / 2) wanted[kWidth] = 0;
+  }
+  drive_stream(arm, wanted, guard_, tickets_, now_);
+}
+
+void Controller::report(ArmState& arm) const {
+  Status& status = arm.status;
+  const Config& position = arm.course->point(now_ + 1);
+  const bool creeping = (arm.course->end() - arm.course->point(now_)).abs().maxCoeff() < kCreep;
+  status.blocked_ticks = status.blocker && creeping && !status.in_turn ? status.blocked_ticks + 1 : 0;
+  status.residual = creeping ? arm.stream.residual(position) : 0;
+  if (arm.fault) {
+    status = {.state = Status::State::kFault, .blocker = {}};
+  } else if (status.blocker) {
+    status.state = Status::State::kWaiting;
+  } else if (status.residual > kReached) {
+    status.state = Status::State::kStuck;
+  } else {
+    const bool busy = arm.course->moving(now_) || tickets_.first_open(arm.index) != nullptr;
+    status.state = busy ? Status::State::kMoving : Status::State::kIdle;
+  }
+}
+
+}  // namespace duomind

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+
+#include "control/path_driver.hpp"
+
+namespace duomind {
+
+/// What was measured of one arm.
+struct Measured {
+  Config config;            ///< A width of NaN means that the fingers were not measured.
+  std::optional<Stamp> at;  ///< Without it, the best match in the last 100 ms is assumed.
+};
+
+/// Decides, 50 times a second, what may move. Every command for a cell's arms passes through `tick`.
+///
+/// `stop` and `recover` may be called from any thread. All else belongs to one thread at a time.
+class Controller {
+ public:
+  /// Until `start`, the arms are taken to rest at `configs`.
+  Controller(std::shared_ptr<const Scene> scene, std::span<const Config> configs);
+
+  /// Adopts the measured state. Throws InputError if it is not one that the arms can be in.
+  void start(Stamp stamp, std::span<const Measured> measured);
+  [[nodiscard]] bool started() const { return started_; }
+  /// Stamps are rounded to the 20 ms grid that `start` set. It allocates nothing and takes no lock.
+  void tick(Stamp stamp, std::span<const Measured> measured) noexcept;
+  /// For the last tick's stamp plus 20 ms.
+  [[nodiscard]] const Config& command(int arm) const { return arms_[arm].course->command(now_ + 1); }
+  [[nodiscard]] Trajectory trajectory(int arm) const;
+
+  /// Where streamed targets go. Throws InputError if the arm has planned moves to make.
+  Stream& stream(int arm);
+  /// Declares what a streamed arm may touch, in place of what it could before.
+  void allow_contact(int arm, std::vector<Touch> touches);
+  /// Makes an object part of the arm, or with an empty load, lets it go. The arm's planned moves are cancelled.
+  void carry(int arm, const Load& load);
+  /// The object as a load, from where it and the arm are now.
+  [[nodiscard]] Load grip_of(int arm, int object) const;
+  void move_obstacle(int obstacle, const Pose& pose) { guard_.move_obstacle(obstacle, pose); }
+
+  /// Gives one move, or two that keep in step, the next place in the order. Each must start at its arm's destination.
+  std::vector<std::shared_ptr<Ticket>> submit(std::vector<Move> moves);
+  /// The arm brakes on its path. Later tickets that it will now stand in the way of are cancelled too.
+  void cancel(Ticket& ticket);
+  /// Where the arm comes to rest, and with what load, once its tickets are done.
+  [[nodiscard]] const Config& destination(int arm) const;
+  [[nodiscard]] const Load& final_load(int arm) const;
+
+  /// Brakes all arms and drops their commands, until `recover`.
+  void stop() noexcept { requests_.store(kStop); }
+  /// Clears faults once the arms are at rest and their state is fresh. They then hold the measured pose.
+  void recover() noexcept { requests_.fetch_or(kRecover); }
+
+  [[nodiscard]] bool moving(int arm) const { return arms_[arm].course->moving(now_); }
+  [[nodiscard]] bool faulted() const {
+    return std::ranges::any_of(arms_, [](const ArmState& arm) { return arm.fault.has_value(); });
+  }
+  [[nodiscard]] const std::shared_ptr<const Scene>& scene() const { return scene_; }
+  [[nodiscard]] const ArmState& arm(int arm) const { return arms_[arm]; }
+  [[nodiscard]] const Guard& guard() const { return guard_; }
+  [[nodiscard]] const TicketQueue& tickets() const { return tickets_; }
+
+ private:
+  static constexpr unsigned kStop = 1, kRecover = 2;
+
+  // controller_faults.cpp
+  Tick advance_clock(Stamp stamp);
+  void check_state(ArmState& arm, Stamp stamp, const Measured& measured);
+  [[nodiscard]] std::optional<Fault> unusable(const ArmState& arm, Stamp stamp, const Measured& measured) const;
+  void raise(ArmState& arm, const Fault& fault);
+  void raise_everywhere(const Fault& fault);
+  void try_recovery(Stamp stamp, std::span<const Measured> measured);
+  void adopt(ArmState& arm, const Config& config);
+
+  void settle_tickets(ArmState& arm);
+  void drive(ArmState& arm, const Measured& measured);
+  void follow(ArmState& arm, Ticket& ticket);
+  void steer(ArmState& arm, const Measured& measured);
+  void report(ArmState& arm) const;
+  [[nodiscard]] Pose commanded_tool_pose(const ArmState& arm) const;
+  void set_load(ArmState& arm, const Load& load);
+
+  std::shared_ptr<const Scene> scene_;
+  std::deque<ArmState> arms_;
+  Guard guard_;
+  TicketQueue tickets_;
+  PathDriver path_driver_;
+  bool started_ = false;
+  Stamp origin_ = 0;  ///< That of tick zero.
+  Tick now_ = -1;
+  std::atomic<unsigned> requests_ = 0;
+};
+
+}  // namespace duomind

@@ -1,0 +1,130 @@
+// What callers ask of the controller between ticks.
+#include "common/errors.hpp"
+#include "control/controller.hpp"
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+/// A slowed arm cuts its path's corners less than at full speed, so tickets keep this much further apart [m].
+constexpr float kTicketPad = 0.002F;
+
+}  // namespace
+
+Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Config> configs)
+    : scene_(std::move(scene)), guard_(*scene_) {
+  for (const ArmModel& model : scene_->arms) {
+    ArmState& arm = arms_.emplace_back(model, static_cast<int>(arms_.size()));
+    adopt(arm, configs[arm.index]);
+  }
+}
+
+Trajectory Controller::trajectory(int arm) const {
+  const ArmState& state = arms_[arm];
+  return {origin_ + now_ * kTickNanoseconds, state.course->points_from(now_ - 1), scene_->arms[arm].joint_count(),
+          state.squeezing};
+}
+
+Stream& Controller::stream(int arm) {
+  if (tickets_.first_open(arm) != nullptr) {
+    throw InputError(scene_->arms[arm].name() + " has planned moves to make; cancel them before streaming to it");
+  }
+  return arms_[arm].stream;
+}
+
+void Controller::allow_contact(int arm, std::vector<Touch> touches) {
+  stream(arm);
+  arms_[arm].touches = std::move(touches);
+  guard_.publish(arms_[arm], now_);
+}
+
+void Controller::carry(int arm, const Load& load) {
+  if (Ticket* ticket = tickets_.first_open(arm)) cancel(*ticket);
+  set_load(arms_[arm], load);
+  arms_[arm].squeezing = load.object >= 0;
+}
+
+Pose Controller::commanded_tool_pose(const ArmState& arm) const {
+  return tool_pose(arm.limits.arm().chain(), arm.course->command(now_).data());
+}
+
+Load Controller::grip_of(int arm, int object) const {
+  const Solid& solid = guard_.surroundings().obstacles[object];
+  Pose X_world_object = solid.pose();
+  for (const ArmState& other : arms_) {
+    if (other.index != arm && other.load.object == object)
+      X_world_object = commanded_tool_pose(other) * other.load.X_tool_object;
+  }
+  return scene_->arms[arm].grip(object, solid, commanded_tool_pose(arms_[arm]).inverse() * X_world_object);
+}
+
+void Controller::set_load(ArmState& arm, const Load& load) {
+  if (arm.load.object >= 0 && load.object != arm.load.object) {
+    guard_.move_obstacle(arm.load.object, commanded_tool_pose(arm) * arm.load.X_tool_object);
+  }
+  arm.load = load;
+  arm.course->carry(load.body);
+  arm.proposal->carry(load.body);
+  guard_.publish(arm, now_);
+  guard_.occupy(arm, now_);
+}
+
+std::vector<std::shared_ptr<Ticket>> Controller::submit(std::vector<Move> moves) {
+  const bool in_step =
+      moves.size() == 2 && moves[0].arm != moves[1].arm && moves[0].points.size() == moves[1].points.size();
+  if (moves.size() != 1 && !in_step) throw InputError("submit takes one move, or two of equal length for two arms");
+  for (const Move& move : moves) {
+    const std::string& name = scene_->arms[move.arm].name();
+    if (arms_[move.arm].fault) throw InputError(name + " is in a fault, and takes no move until it has recovered");
+    if ((move.points.front() != destination(move.arm)).any() || move.load.object != final_load(move.arm).object) {
+      throw InputError("the move was planned from another state than " + name + " will be in");
+    }
+  }
+  for (const Move& move : moves) {
+    ArmState& arm = arms_[move.arm];
+    arm.stream.drop();
+    arm.touches.reserve(move.leaving.size() + move.arriving.size());
+    guard_.publish(arm, now_);
+  }
+  Surroundings padded(*scene_);
+  padded.pad = kTicketPad;
+  return tickets_.issue(std::move(moves), padded);
+}
+
+void Controller::cancel(Ticket& ticket) {
+  if (!ticket.open()) return;
+  tickets_.cancel(ticket);
+
+  // Walk the order again, keeping track of where each arm will rest by then.
+  std::array<Neighbour, kMaxArms> resting;
+  const auto rest_of = [](const Sweep& sweep, int load) {
+    return Neighbour{{&sweep, {sweep.all().to - 1, sweep.all().to}}, load, {}};
+  };
+  for (const ArmState& arm : arms_) resting[arm.index] = rest_of(*arm.course->at_rest().sweep, arm.load.object);
+  const Surroundings& surroundings = guard_.surroundings();
+  ArmMask halted = 0;
+  for (const auto& later : tickets_.all()) {
+    for (int other = 0; other < std::ssize(arms_) && later->open(); ++other) {
+      if ((halted & bit(other)) == 0 || other == later->move.arm) continue;
+      if (surroundings.arm_blocker(later->remaining(), other, resting[other]) ||
+          surroundings.zones_entered(resting[other].claim, later->zones_ahead()) != 0) {
+        tickets_.cancel(*later);
+      }
+    }
+    if (later->open()) resting[later->move.arm] = rest_of(later->sweep, later->move.load.object);
+    if (later->state == Ticket::State::kCancelled) halted |= bit(later->move.arm);
+  }
+  for (ArmState& arm : arms_) arm.on_path &= tickets_.first_open(arm.index) != nullptr;
+}
+
+const Config& Controller::destination(int arm) const {
+  const Ticket* last = tickets_.last_open(arm);
+  return last != nullptr ? last->move.points.back() : arms_[arm].course->end();
+}
+
+const Load& Controller::final_load(int arm) const {
+  const Ticket* last = tickets_.last_open(arm);
+  return last != nullptr ? last->move.load_after : arms_[arm].load;
+}
+
+}  // namespace duomind

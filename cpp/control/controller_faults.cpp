@@ -1,0 +1,152 @@
+// How the controller notices that something is wrong, and how it starts again.
+#include "common/errors.hpp"
+#include "control/controller.hpp"
+
+namespace duomind {
+namespace {
+
+/// A gap longer than this is a jump of the clock, not a late tick.
+constexpr Tick kLongestGap = 50;
+/// An arm that was seen to lag is assumed to go on doing so for this long.
+constexpr Tick kLagMemory = 100;
+/// Further past a position limit than this [rad], a reading cannot be true.
+constexpr double kLimitTolerance = 0.1;
+
+double seconds(Stamp from, Stamp to) { return (static_cast<double>(to) - static_cast<double>(from)) * 1e-9; }
+
+/// In ticks. Whole numbers, so that stamps near the end of their range lose nothing.
+double ticks_between(Stamp from, Stamp to) {
+  Stamp difference = 0;
+  if (__builtin_sub_overflow(to, from, &difference)) return seconds(from, to) / kTickSeconds;
+  return static_cast<double>(difference) / kTickNanoseconds;
+}
+
+}  // namespace
+
+void Controller::start(Stamp stamp, std::span<const Measured> measured) {
+  for (const ArmState& arm : arms_) {
+    if (unusable(arm, stamp, {measured[arm.index].config, std::nullopt})) {
+      throw InputError("the first measured state of " + scene_->arms[arm.index].name() +
+                       " is not finite, or far outside its joint limits");
+    }
+  }
+  for (ArmState& arm : arms_) {
+    Config config = measured[arm.index].config;
+    if (std::isnan(config[kWidth])) config[kWidth] = arm.course->end()[kWidth];
+    if (Ticket* ticket = tickets_.first_open(arm.index); ticket != nullptr && (config != arm.course->end()).any()) {
+      tickets_.cancel(*ticket);
+    }
+    adopt(arm, config);
+  }
+  origin_ = stamp;
+  started_ = true;
+}
+
+void Controller::adopt(ArmState& arm, const Config& config) {
+  Config held = config;
+  held[kWidth] = std::clamp(held[kWidth], 0.0, arm.limits.upper()[kWidth]);
+  arm.course->rest_at(held, now_);
+  arm.tail = now_;
+  arm.monitor.reset(held);
+  guard_.publish(arm, now_);
+  guard_.occupy(arm, now_);
+}
+
+Tick Controller::advance_clock(Stamp stamp) {
+  const double ticks = ticks_between(origin_, stamp);
+  const double gap = std::round(ticks) - static_cast<double>(now_);
+  const auto busy = [&](const ArmState& arm) {
+    return arm.course->moving(now_) || tickets_.first_open(arm.index) != nullptr;
+  };
+  const bool jumped = gap < 0 || gap > kLongestGap;
+  if (gap < 0 || (jumped && std::ranges::any_of(arms_, busy))) {
+    raise_everywhere({Fault::Kind::kClockJump, -1, stamp, gap * kTickSeconds});
+  }
+  // After a jump, commands go on from where they were, so that no arm is asked to leap.
+  const Tick elapsed = jumped ? 1 : static_cast<Tick>(gap);
+  now_ += elapsed;
+  if (jumped) {
+    __builtin_sub_overflow(stamp, now_ * kTickNanoseconds, &origin_);
+    for (ArmState& arm : arms_) arm.stream.expire();
+  }
+  return elapsed;
+}
+
+std::optional<Fault> Controller::unusable(const ArmState& arm, Stamp stamp, const Measured& measured) const {
+  const Chain& chain = scene_->arms[arm.index].chain();
+  for (int joint = 0; joint < chain.size(); ++joint) {
+    const JointLimits& limits = chain.joint(joint).limits;
+    const double position = measured.config[joint];
+    if (!std::isfinite(position) || position < limits.lower - kLimitTolerance ||
+        position > limits.upper + kLimitTolerance) {
+      return Fault{Fault::Kind::kInvalidState, arm.index, stamp, 0};
+    }
+  }
+  // A stamp from the future is on another clock, and says nothing of the state's age.
+  if (const double age = measured.at ? ticks_between(*measured.at, stamp) : 0;
+      age > TrackingMonitor::kMaxLag || age < -1) {
+    return Fault{Fault::Kind::kStaleState, arm.index, stamp, age * kTickSeconds};
+  }
+  return std::nullopt;
+}
+
+void Controller::check_state(ArmState& arm, Stamp stamp, const Measured& measured) {
+  if (const auto fault = unusable(arm, stamp, measured)) {
+    raise(arm, *fault);  // Its tail stays where it was, so it keeps all of its claim.
+    return;
+  }
+  std::optional<double> age;
+  if (measured.at) {
+    age = std::clamp<double>(static_cast<double>(now_) - ticks_between(origin_, *measured.at), 0,
+                             TrackingMonitor::kMaxLag);
+  }
+  const auto verdict = arm.monitor.judge(*arm.course->at_rest().sweep, measured.config, age);
+  if (!verdict.within_bound) {
+    raise_everywhere({Fault::Kind::kTracking, arm.index, stamp, verdict.error});
+    return;
+  }
+  // An arm that turns back can match a later command than the one it has reached, so the lag is slow to shrink.
+  if (const auto lag = static_cast<Tick>(std::ceil(verdict.lag));
+      lag >= arm.lag || now_ - arm.lag_seen_at > kLagMemory) {
+    arm.lag = lag;
+    arm.lag_seen_at = now_;
+  }
+  arm.tail = std::max(arm.tail, now_ - arm.lag);
+}
+
+void Controller::raise(ArmState& arm, const Fault& fault) {
+  if (arm.fault) return;
+  arm.fault = fault;
+  arm.lead_up = arm.monitor;
+  arm.stream.drop();
+  if (Ticket* ticket = tickets_.first_open(arm.index)) cancel(*ticket);
+}
+
+void Controller::raise_everywhere(const Fault& fault) {
+  for (ArmState& arm : arms_) raise(arm, fault);
+}
+
+void Controller::try_recovery(Stamp stamp, std::span<const Measured> measured) {
+  bool waiting = false;
+  bool displaced = false;
+  for (const ArmState& arm : arms_) {
+    if (!arm.fault) continue;
+    displaced |= !unusable(arm, stamp, measured[arm.index]) && arm.tail < now_ - arm.lag;
+    // State may be old, so only after that long at rest does it show where the arm stopped.
+    waiting |= arm.course->moving(now_ - TrackingMonitor::kMaxLag);
+  }
+  if (waiting) return;
+  for (ArmState& arm : arms_) {
+    if (!arm.fault || unusable(arm, stamp, measured[arm.index])) continue;
+    // Adopting a pose outside the old claim is safe only while no other arm moves.
+    if (displaced && std::ranges::any_of(arms_, [&](const ArmState& other) { return other.course->moving(now_); }))
+      return;
+    Config config = measured[arm.index].config;
+    config[kWidth] = arm.course->end()[kWidth];
+    adopt(arm, config);
+    arm.fault.reset();
+  }
+  requests_.fetch_and(~kRecover);
+}
+
+}  // namespace duomind

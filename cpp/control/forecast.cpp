@@ -1,0 +1,130 @@
+#include "control/forecast.hpp"
+
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+/// An arm that makes room leaves this much more again [m]: the other will pass at speed.
+constexpr float kRoomPad = 0.02F;
+/// From the fingers' contact until they hold firmly.
+constexpr int kGripTicks = 3;
+
+Pose carried_pose(const ArmModel& arm, const Config& config, const Load& load) {
+  return tool_pose(arm.chain(), config.data()) * load.X_tool_object;
+}
+
+void move_fingers(Move& move, const ArmModel& arm, double width) {
+  const Config start = move.points.back();
+  const double stroke = width - start[kWidth];
+  const int ticks =
+      std::max(1, static_cast<int>(std::ceil(std::abs(stroke) / (arm.width_speed() * kTickSeconds) + 1e-6)));
+  for (int tick = 1; tick <= ticks; ++tick) move.points.emplace_back(start)[kWidth] += stroke * tick / ticks;
+}
+
+}  // namespace
+
+Forecast::Forecast(const Controller& controller)
+    : scene_(controller.scene()), surroundings_(controller.guard().surroundings()) {
+  const auto carry_to = [&](int arm, const Config& config, const Load& load) {
+    if (load.object < 0) return;
+    Solid& solid = surroundings_.obstacles[load.object];
+    solid = solid.moved_to(carried_pose(scene_->arms[arm], config, load));
+  };
+  for (const auto& ticket : controller.tickets().all()) {
+    if (ticket->open()) carry_to(ticket->move.arm, ticket->move.points.back(), ticket->move.load);
+  }
+  for (int arm = 0; arm < std::ssize(scene_->arms); ++arm) {
+    configs_.push_back(controller.destination(arm));
+    loads_.push_back(controller.final_load(arm));
+    carry_to(arm, configs_[arm], loads_[arm]);
+    Sweep& sweep = resting_.emplace_back(scene_->arms[arm]);
+    sweep.carry(loads_[arm].body);
+    sweep.rest_at(configs_[arm]);
+    surroundings_.arms[arm] = {{&sweep, sweep.all(), 0}, loads_[arm].object, {}};
+  }
+  surroundings_.update_held();
+  surroundings_.pad = kPlanningPad;
+}
+
+ZoneMask Forecast::zones_of_others(int arm) const {
+  ZoneMask zones = 0;
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    if (other != arm) zones |= surroundings_.zones_entered(surroundings_.arms[other].claim);
+  }
+  return zones;
+}
+
+std::optional<Blocker> Forecast::crowding(int arm, float slack) const {
+  Surroundings surroundings = surroundings_;
+  surroundings.pad = slack;
+  return FreeSpace(surroundings, arm, loads_[arm], zones_of_others(arm)).blocker_at(configs_[arm]);
+}
+
+MovePlan Forecast::plan(MoveRequest request) const {
+  const ArmModel& arm = scene_->arms[request.arm];
+  Surroundings surroundings = surroundings_;
+  if (request.through_arms) std::ranges::fill(surroundings.arms, Neighbour{});
+  FreeSpace space(surroundings, request.arm, loads_[request.arm],
+                  request.through_arms ? 0 : zones_of_others(request.arm));
+
+  Transfer& transfer = request.transfer;
+  transfer.start = configs_[request.arm];
+  std::deque<Ticket> passing;
+  for (const Move& move : request.make_room_for) {
+    transfer.make_room_for.push_back(passing.emplace_back(move, scene_->arms[move.arm]).remaining());
+  }
+  transfer.room = kRoomPad;
+
+  Move move{.arm = request.arm,
+            .points = {transfer.start},
+            .load = loads_[request.arm],
+            .load_after = loads_[request.arm],
+            .leaving = transfer.departure.touches,
+            .arriving = transfer.approach.touches};
+  if (!transfer.X_world_tool.empty() || !transfer.configs.empty()) {
+    TransferPlan plan = plan_transfer(space, transfer);
+    if (plan.points.empty()) return {std::nullopt, plan.blocker, plan.failure};
+    move.points = std::move(plan.points);
+    move.untouched = plan.untouched;
+  }
+
+  const Config arrival = move.points.back();
+  if (request.grip != MoveRequest::Grip::kKeep) {
+    // The curve trails its points by a tick, and the grip must not change before the hand has arrived.
+    move.grip_changes_at = static_cast<int>(move.points.size());
+    move.squeezes = request.grip == MoveRequest::Grip::kGrasp;
+    move.load_after = {};
+  }
+  if (request.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
+    move_fingers(move, arm, request.final_width.value_or(arrival[kWidth]));
+    if (const auto found = space.blocker_between(arrival, move.points.back(), move.arriving)) {
+      return {std::nullopt, found, "its fingers have no room"};
+    }
+  }
+  if (move.squeezes) {
+    move.points.insert(move.points.end(), kGripTicks, Config(move.points.back()));
+    if (request.object >= 0) {
+      const Solid& solid = obstacle(request.object);
+      move.load_after =
+          arm.grip(request.object, solid, tool_pose(arm.chain(), arrival.data()).inverse() * solid.pose());
+    }
+  }
+  return {std::move(move), std::nullopt, {}};
+}
+
+std::vector<int> Forecast::arms_in_the_way(const Move& move) const {
+  const Ticket ticket(move, scene_->arms[move.arm]);
+  const ZoneMask zones = surroundings_.zones_entered(ticket.remaining().claim);
+  std::vector<int> arms;
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    const Neighbour& resting = surroundings_.arms[other];
+    if (other != move.arm && (surroundings_.arm_blocker(ticket.remaining(), other, resting) ||
+                              surroundings_.zones_entered(resting.claim, zones) != 0)) {
+      arms.push_back(other);
+    }
+  }
+  return arms;
+}
+
+}  // namespace duomind

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "control/controller.hpp"
+#include "motion/transfer.hpp"
+
+namespace duomind {
+
+/// A transfer, and what the gripper does at its end.
+struct MoveRequest {
+  enum class Grip : std::uint8_t { kKeep, kGrasp, kRelease };
+
+  int arm = 0;
+  Transfer transfer;  ///< Its start is filled in. Without a goal, only the fingers move.
+  Grip grip = Grip::kKeep;
+  std::optional<double> final_width;
+  int object = -1;            ///< What a grasp takes.
+  bool through_arms = false;  ///< Plans as if the other arms were not there.
+  std::vector<Move> make_room_for;
+};
+
+struct MovePlan {
+  std::optional<Move> move;
+  std::optional<Blocker> blocker;
+  std::string failure;
+};
+
+/// The cell as it will stand once all open tickets are done. New moves are planned in it.
+/// It is a copy, so planning may go on in another thread while the controller ticks.
+class Forecast {
+ public:
+  explicit Forecast(const Controller& controller);
+  Forecast(const Forecast&) = delete;
+  Forecast& operator=(const Forecast&) = delete;
+
+  [[nodiscard]] const Scene& scene() const { return *scene_; }
+  [[nodiscard]] const Config& config(int arm) const { return configs_[arm]; }
+  [[nodiscard]] const Load& load(int arm) const { return loads_[arm]; }
+  [[nodiscard]] const Solid& obstacle(int obstacle) const { return surroundings_.obstacles[obstacle]; }
+
+  /// What the arm is nearer to than `slack` above the margins [m]; a negative one finds only deeper overlaps.
+  [[nodiscard]] std::optional<Blocker> crowding(int arm, float slack) const;
+  [[nodiscard]] MovePlan plan(MoveRequest request) const;
+  /// The other arms that will rest on the move's path, or in a zone that it needs.
+  [[nodiscard]] std::vector<int> arms_in_the_way(const Move& move) const;
+
+ private:
+  [[nodiscard]] ZoneMask zones_of_others(int arm) const;
+
+  std::shared_ptr<const Scene> scene_;
+  std::vector<Config> configs_;
+  std::vector<Load> loads_;
+  std::deque<Sweep> resting_;
+  Surroundings surroundings_;
+};
+
+}  // namespace duomind

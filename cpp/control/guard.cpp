@@ -1,0 +1,33 @@
+#include "control/guard.hpp"
+
+namespace duomind {
+
+std::optional<Blocker> Guard::objection(const ArmState& arm, Tick now, ZoneMask reserved) const {
+  const Neighbour mover = proposed(arm, now);
+  const ZoneMask barred = locks_.held_by_others(arm.index) | (reserved & ~locks_.held(arm.index));
+  if (const auto found = surroundings_.zone_blocker(mover.claim, barred)) return found;
+  return surroundings_.blocker(arm.index, mover);
+}
+
+void Guard::commit(ArmState& arm, Tick now) {
+  std::swap(arm.course, arm.proposal);
+  publish(arm, now);
+  occupy(arm, now);
+}
+
+void Guard::publish(const ArmState& arm, Tick now) {
+  Neighbour& seen = surroundings_.arms[arm.index];
+  const bool load_changed = seen.load != arm.load.object;
+  seen = {arm.course->from(arm.tail, now), arm.load.object, arm.touches};
+  if (load_changed) surroundings_.update_held();
+  if (const ZoneMask held = locks_.held(arm.index); held != 0) {
+    locks_.keep_only(arm.index, surroundings_.zones_entered(seen.claim, held));
+  }
+}
+
+void Guard::occupy(const ArmState& arm, Tick now) {
+  const ZoneMask free = ~(locks_.held(arm.index) | locks_.held_by_others(arm.index));
+  locks_.acquire(arm.index, surroundings_.zones_entered(arm.course->from(now, now), free));
+}
+
+}  // namespace duomind

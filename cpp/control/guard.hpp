@@ -1,0 +1,38 @@
+#pragma once
+
+#include "control/arm_state.hpp"
+#include "coordination/zone_locks.hpp"
+
+namespace duomind {
+
+/// The spatial mutex: each arm's claim, the zone locks, and the one rule by which a claim may change.
+class Guard {
+ public:
+  explicit Guard(const Scene& scene) : surroundings_(scene) {}
+
+  /// What stops the arm's traced proposal from becoming its course. `reserved` are zones that it may not take.
+  [[nodiscard]] std::optional<Blocker> objection(const ArmState& arm, Tick now, ZoneMask reserved = 0) const;
+  /// Makes a proposal that met no objection the arm's course.
+  void commit(ArmState& arm, Tick now);
+  /// Publishes the arm's claim after a change of course, tail, load or declared contact, and frees zones it has left.
+  void publish(const ArmState& arm, Tick now);
+  /// Takes each free zone that the arm is in.
+  void occupy(const ArmState& arm, Tick now);
+
+  void move_obstacle(int obstacle, const Pose& pose) {
+    surroundings_.obstacles[obstacle] = surroundings_.obstacles[obstacle].moved_to(pose);
+  }
+  [[nodiscard]] const Surroundings& surroundings() const { return surroundings_; }
+  [[nodiscard]] const ZoneLocks& locks() const { return locks_; }
+
+ private:
+  Surroundings surroundings_;
+  ZoneLocks locks_;
+};
+
+/// The arm's proposal from now on, as others would see it.
+inline Neighbour proposed(const ArmState& arm, Tick now) {
+  return {arm.proposal->from(now, now), arm.load.object, arm.touches};
+}
+
+}  // namespace duomind

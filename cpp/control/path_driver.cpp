@@ -1,0 +1,141 @@
+#include "control/path_driver.hpp"
+
+#include <utility>
+
+namespace duomind {
+namespace {
+
+/// Room in a course for its settled points.
+constexpr int kSettledPoints = 2 * TrackingMonitor::kMaxLag + 4;
+/// Declared contact begins and ends this many points outside its corridor, since the curve trails its points.
+constexpr int kCorridorSlack = 2;
+
+using Ranges = std::array<RateRange, 2>;
+
+template <class LastStep>
+Ranges common_rates(std::span<const Rider> riders, double progress, const LastStep& last_step) {
+  Ranges common{RateRange{0, 1}, RateRange{0, 1}};
+  for (const Rider& rider : riders) {
+    const Ranges own = allowed_rates(rider.arm->limits, rider.ticket->move.points, progress, last_step(rider));
+    for (int side = 0; side < 2; ++side) {
+      common[side] = {std::max(common[side].slowest, own[side].slowest),
+                      std::min(common[side].fastest, own[side].fastest)};
+    }
+  }
+  return common;
+}
+
+Ranges next_rates(std::span<const Rider> riders, Tick now) {
+  return common_rates(riders, riders[0].arm->progress.at(now + 1),
+                      [&](const Rider& rider) { return rider.arm->course->step(now + 1); });
+}
+
+/// The fastest allowed rate up to `limit`, or a negative number.
+double fastest_up_to(const Ranges& ranges, double limit) {
+  for (const RateRange& range : {ranges[1], ranges[0]}) {
+    if (!range.empty() && range.slowest <= limit) return std::min(range.fastest, limit);
+  }
+  return -1;
+}
+
+double slowest_of(const Ranges& ranges) { return ranges[ranges[0].empty() ? 1 : 0].slowest; }
+
+void declare_contact(const Rider& rider, double from, double to) {
+  const Move& move = rider.ticket->move;
+  std::vector<Touch>& touches = rider.arm->touches;
+  touches.clear();
+  if (from < move.untouched.from + kCorridorSlack)
+    touches.insert(touches.end(), move.leaving.begin(), move.leaving.end());
+  if (to > move.untouched.to - kCorridorSlack)
+    touches.insert(touches.end(), move.arriving.begin(), move.arriving.end());
+}
+
+}  // namespace
+
+/// Fills `ahead_` with one step at `rate` and the hardest brake along the path.
+bool PathDriver::brake_after(std::span<const Rider> riders, Tick now, double rate) {
+  ahead_.clear();
+  const double end = riders[0].ticket->end();
+  for (double progress = riders[0].arm->progress.at(now + 1); rate > 0 && progress < end;) {
+    if (ahead_.size() + kSettledPoints >= Course::kCapacity) return false;
+    const double before = std::exchange(progress, std::min(progress + rate, end));
+    ahead_.push_back(progress);
+    const Ranges ranges = common_rates(riders, progress, [&](const Rider& rider) {
+      return Config(point_along(rider.ticket->move.points, progress) - point_along(rider.ticket->move.points, before));
+    });
+    if (ranges[0].empty() && ranges[1].empty()) return false;
+    rate = slowest_of(ranges);
+  }
+  return !ahead_.empty();
+}
+
+/// The fastest rate from which the riders can still stop at `line`, with its brake in `ahead_`; negative if none.
+double PathDriver::fastest_within(std::span<const Rider> riders, Tick now, double fastest, double slowest,
+                                  double line) {
+  const Ranges ranges = next_rates(riders, now);
+  const auto fits = [&](double rate) { return brake_after(riders, now, rate) && ahead_.back() <= line; };
+  if (const double rate = fastest_up_to(ranges, fastest); rate <= 0 || fits(rate)) return rate > 0 ? rate : -1;
+  double best = -1;
+  for (int halving = 0; halving < 4; ++halving) {
+    const double middle = (slowest + fastest) / 2;
+    const double rate = fastest_up_to(ranges, middle);
+    const bool good = fits(rate);
+    (good ? slowest : fastest) = middle;
+    if (good) best = rate;
+  }
+  return best > 0 && fits(best) ? best : -1;
+}
+
+std::optional<Blocker> PathDriver::propose(std::span<const Rider> riders, Guard& guard, Tick now) {
+  for (const Rider& rider : riders) {
+    ArmState& arm = *rider.arm;
+    declare_contact(rider, arm.progress.at(now), std::max(ahead_.back(), arm.progress.values.back()));
+    guard.publish(arm, now);
+    arm.proposal->branch_from(*arm.course, arm.tail, now);
+    for (const double progress : ahead_) arm.proposal->push(point_along(rider.ticket->move.points, progress));
+    arm.proposal->trace();
+  }
+  for (const Rider& rider : riders) {
+    if (const auto found = guard.objection(*rider.arm, now)) return found;
+  }
+  if (riders.size() == 2) {
+    const ArmState& second = *riders[1].arm;
+    const Surroundings& surroundings = guard.surroundings();
+    const Neighbour first = proposed(*riders[0].arm, now);
+    if (const auto found = surroundings.arm_blocker(first, second.index, proposed(second, now))) return found;
+    const ZoneMask zones = surroundings.zones_entered(first.claim);
+    if (const auto found = surroundings.zone_blocker(proposed(second, now).claim, zones)) return found;
+  }
+  for (const Rider& rider : riders) {
+    PathProgress& progress = rider.arm->progress;
+    const std::array settled{progress.at(now), progress.at(now + 1)};
+    progress.first = now;
+    progress.values.assign(settled.begin(), settled.end());
+    progress.values.insert(progress.values.end(), ahead_.begin(), ahead_.end());
+    guard.commit(*rider.arm, now);
+  }
+  return std::nullopt;
+}
+
+void PathDriver::drive(std::span<const Rider> riders, Guard& guard, Tick now) {
+  Ticket::Hold hold = riders.front().ticket->hold();
+  if (const Ticket::Hold other = riders.back().ticket->hold(); other.line < hold.line) hold = other;
+  const Ranges ranges = next_rates(riders, now);
+  const double slowest = slowest_of(ranges);
+  const double fastest = fastest_up_to(ranges, 1);
+
+  std::optional<Blocker> blocker;
+  const double rate = fastest_within(riders, now, fastest, slowest, hold.line);
+  const bool in_turn = rate < fastest && hold.earlier != nullptr;
+  if (rate > 0) blocker = propose(riders, guard, now);
+  if (blocker && fastest_within(riders, now, slowest + (rate - slowest) / 3, slowest, hold.line) > 0) {
+    propose(riders, guard, now);
+  }
+  for (const Rider& rider : riders) {
+    Status& status = rider.arm->status;
+    status.in_turn = in_turn && !blocker;
+    status.blocker = status.in_turn ? Blocker{Blocker::Kind::kArm, hold.earlier->move.arm, kHand} : blocker;
+  }
+}
+
+}  // namespace duomind

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "control/guard.hpp"
+
+namespace duomind {
+
+/// An arm and the ticket that it follows.
+struct Rider {
+  ArmState* arm;
+  Ticket* ticket;
+};
+
+/// Moves arms along their planned paths, as fast as earlier tickets and the guard allow.
+class PathDriver {
+ public:
+  PathDriver() { ahead_.reserve(Course::kCapacity); }
+
+  /// One tick for one rider, or for two that start, slow and stop together.
+  void drive(std::span<const Rider> riders, Guard& guard, Tick now);
+
+ private:
+  bool brake_after(std::span<const Rider> riders, Tick now, double rate);
+  double fastest_within(std::span<const Rider> riders, Tick now, double fastest, double slowest, double line);
+  std::optional<Blocker> propose(std::span<const Rider> riders, Guard& guard, Tick now);
+
+  std::vector<double> ahead_;  ///< The progress of each proposed point.
+};
+
+}  // namespace duomind

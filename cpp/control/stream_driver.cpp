@@ -1,0 +1,59 @@
+#include "control/stream_driver.hpp"
+
+namespace duomind {
+namespace {
+
+/// Steps below this [rad] are not worth taking, and would never let an arm come to rest.
+constexpr double kNegligible = 1e-9;
+
+bool still(const Config& step) { return step.abs().maxCoeff() < kNegligible; }
+
+std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard, const TicketQueue& tickets, Tick now) {
+  ZoneMask reserved = 0;
+  for (const auto& ticket : tickets.all()) {
+    if (!ticket->open()) continue;
+    reserved |= ticket->zones_ahead();
+    if (const auto found =
+            guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, ticket->remaining())) {
+      return found;
+    }
+  }
+  return guard.objection(arm, now, reserved);
+}
+
+/// Commits `step` and a brake after it, or says what is in the way.
+std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const TicketQueue& tickets, Tick now) {
+  Course& proposal = *arm.proposal;
+  proposal.branch_from(*arm.course, arm.tail, now);
+  for (; (step != 0).any(); step = arm.limits.toward(proposal.end(), step, Config::Zero())) {
+    if (!proposal.push(proposal.end() + step)) return Blocker{Blocker::Kind::kItself, arm.index, 0};
+  }
+  proposal.trace();
+  const auto found = ticket_objection(arm, guard, tickets, now);
+  if (!found) guard.commit(arm, now);
+  return found;
+}
+
+}  // namespace
+
+void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const TicketQueue& tickets, Tick now) {
+  arm.status.blocker.reset();
+  const Config position = arm.course->point(now + 1);
+  const Config last = arm.course->step(now + 1);
+  const Config step = arm.limits.toward(position, last, wanted);
+  if (still(step) && still(arm.course->end() - position)) return;
+  const auto attempt = [&](const Config& attempted) { return propose(arm, attempted, guard, tickets, now); };
+  arm.status.blocker = attempt(step);
+  if (!arm.status.blocker) return;
+
+  // Less may still fit: a gentler step, then the joints without the fingers, then the fingers alone.
+  Config braking = arm.limits.toward(position, last, Config::Zero());
+  if (!attempt(arm.limits.toward(position, last, braking + (step - braking) / 3))) return;
+  Config joints_only = step;
+  joints_only[kWidth] = 0;
+  if (step[kWidth] == 0 || still(joints_only - braking) || !attempt(joints_only)) return;
+  braking[kWidth] = step[kWidth];
+  attempt(braking);
+}
+
+}  // namespace duomind

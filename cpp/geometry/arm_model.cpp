@@ -1,0 +1,110 @@
+#include "geometry/arm_model.hpp"
+
+#include "common/errors.hpp"
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+constexpr int kLoadSpheres = 32;
+
+Chain mount(const Chain& robot, const Pose& X_world_base, double speed) {
+  std::vector<Joint> joints = robot.joints();
+  joints.front().X_parent_joint = X_world_base * joints.front().X_parent_joint;
+  for (Joint& joint : joints) {
+    JointLimits& limits = joint.limits;
+    limits.speed *= speed;
+    // Commands may swing from full acceleration to full braking within one tick, which this keeps inside the jerk
+    // limit.
+    limits.acceleration = std::min(limits.acceleration * speed, limits.jerk * kTickSeconds / 2);
+  }
+  return {std::move(joints), robot.last_to_tool(), robot.posture()};
+}
+
+}  // namespace
+
+ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
+                   double speed, Tracking tracking)
+    : name_(std::move(name)),
+      chain_(mount(robot, X_world_base, speed)),
+      X_world_base_(to_rigid<float>(X_world_base)),
+      tracking_(tracking),
+      opening_direction_{static_cast<float>(shapes.opening_direction.x()),
+                         static_cast<float>(shapes.opening_direction.y()),
+                         static_cast<float>(shapes.opening_direction.z())},
+      max_width_(shapes.max_width),
+      width_speed_(shapes.width_speed),
+      bodies_(kBodyCount) {
+  if (joint_count() > kMaxArmJoints) {
+    throw InputError(name_ + " has too many joints for a cell; the limit is " + std::to_string(kMaxArmJoints));
+  }
+  if (std::ssize(shapes.links) != joint_count() + 1)
+    throw InputError(name_ + " needs shapes for its base and each link");
+  for (int link = 0; link <= joint_count(); ++link) bodies_[link] = Body(shapes.links[link]);
+  bodies_[kHand] = Body(shapes.hand);
+  bodies_[kTool] = Body(shapes.tool);
+  bodies_[kLeftFinger] = Body(shapes.left_finger);
+  bodies_[kRightFinger] = Body(shapes.right_finger);
+  for (int index = 0; index < kBodyCount; ++index) {
+    if (bodies_[index].empty()) continue;
+    present_ |= 1U << index;
+    set_levers(index, bodies_[index], levers_);
+  }
+  for (const auto& [near, far] : shapes.self_pairs) {
+    if (near < 0 || near >= far || far >= kBodyCount) throw InputError(name_ + " has an invalid pair of bodies");
+    self_pairs_[near] |= 1U << far;
+  }
+  // Tools and loads have any shape, so they could meet any link that they can move against.
+  for (int link = 0; link < joint_count() - 1; ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+}
+
+std::string ArmModel::body_name(int body) const {
+  constexpr std::array kNames{"hand", "tool", "left finger", "right finger", "load"};
+  return body < kHand ? "link " + std::to_string(body) : kNames[body - kHand];
+}
+
+void ArmModel::set_levers(int index, const Body& body, Levers& levers) const {
+  const bool finger = index == kLeftFinger || index == kRightFinger;
+  const double stroke = finger ? max_width_ / 2 : 0;
+  levers[kWidth].set(index, finger ? 0.5F : 0);
+  double from_axis = body.axial_reach + stroke;
+  double from_origin = body.reach + stroke;
+  for (int joint = std::min(index, joint_count()) - 1; joint >= 0; --joint) {
+    const Joint& at = chain_.joint(joint);
+    levers[joint].set(index, at.prismatic ? 1.0F : static_cast<float>(from_axis));
+    if (at.prismatic) from_origin += std::max(std::abs(at.limits.lower), std::abs(at.limits.upper));
+    from_axis = at.X_parent_joint.translation().head<2>().norm() + from_origin;
+    from_origin += at.X_parent_joint.translation().norm();
+  }
+}
+
+ArmModel::Levers ArmModel::levers(const Body& load) const {
+  Levers levers = levers_;
+  if (!load.empty()) set_levers(kLoad, load, levers);
+  return levers;
+}
+
+void ArmModel::place(std::span<const Config> configs, ArmFrames<Float8>& frames) const {
+  const auto gather = [&](int entry) {
+    const auto at = [&](std::size_t lane) {
+      return static_cast<float>(configs[std::min(lane, configs.size() - 1)][entry]);
+    };
+    return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+  };
+  std::array<Float8, kMaxArmJoints> q;
+  for (int joint = 0; joint < joint_count(); ++joint) q[joint] = gather(joint);
+  const auto spread = [](const Vec3<float>& v) { return scaled(v, splat(1)); };
+  frames[0] = {spread(X_world_base_.x), spread(X_world_base_.y), spread(X_world_base_.z), spread(X_world_base_.origin)};
+  forward(chain_, q.data(), [&](int joint, const Rigid<Float8>& frame) { frames[joint + 1] = frame; });
+
+  const Rigid<Float8>& last = frames[joint_count()];
+  const Vec3<Float8> stroke = scaled(last.rotate(opening_direction_), gather(kWidth) * 0.5F);
+  frames[frame_of(kLeftFinger)] = {last.x, last.y, last.z, last.origin + stroke};
+  frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - stroke};
+}
+
+Load ArmModel::grip(int object, const Solid& solid, const Pose& X_tool_object) const {
+  return {object, X_tool_object, Body(cover(solid.moved_to(chain_.last_to_tool() * X_tool_object), kLoadSpheres))};
+}
+
+}  // namespace duomind

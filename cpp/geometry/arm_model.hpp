@@ -1,0 +1,122 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "geometry/body.hpp"
+#include "kinematics/chain.hpp"
+
+namespace duomind {
+
+inline constexpr int kMaxArmJoints = 10;
+inline constexpr int kConfigSize = 12;
+inline constexpr int kWidth = kConfigSize - 1;
+
+/// An arm's joint positions, then zeros, and at `kWidth` the opening between its fingers.
+using Config = Eigen::Array<double, kConfigSize, 1>;
+
+/// Bodies 0 to 10 are the base and the links.
+inline constexpr int kHand = 11, kTool = 12, kLeftFinger = 13, kRightFinger = 14, kLoad = 15, kBodyCount = 16;
+
+/// One bit a body.
+using BodyMask = unsigned;
+inline constexpr BodyMask kAllBodies = (1U << kBodyCount) - 1;
+inline constexpr BodyMask kLoadBody = 1U << kLoad;
+/// The hand, the tool, the fingers and the load.
+inline constexpr BodyMask kGripperBodies = kAllBodies & ~((1U << kHand) - 1);
+
+/// For each body, a set of other bodies.
+using BodyPairs = std::array<std::uint16_t, kBodyCount>;
+
+/// One number a body.
+struct PerBody {
+  std::array<Float8, 2> lanes{};
+
+  float operator[](int body) const { return lanes[body / kLanes][body % kLanes]; }
+  void set(int body, float value) { lanes[body / kLanes][body % kLanes] = value; }
+};
+
+/// How far a body may stray from its command: `at_rest` [m], plus `per_speed` [s] times its speed.
+struct Tracking {
+  float at_rest, per_speed;
+};
+
+/// The spheres around an arm. Links are in their joints' frames, and the rest in the last joint's.
+struct ArmShapes {
+  std::vector<std::vector<Sphere>> links;  ///< The base first.
+  std::vector<Sphere> hand, tool;
+  std::vector<Sphere> left_finger, right_finger;  ///< When closed.
+  Eigen::Vector3d opening_direction;              ///< That of the left finger.
+  double max_width, width_speed;
+  std::vector<std::pair<int, int>> self_pairs;  ///< Bodies that could meet, the one nearer the base first.
+};
+
+/// An object in an arm's grip.
+struct Load {
+  int object = -1;  ///< Its index among the obstacles, or -1 for none.
+  Pose X_tool_object = Pose::Identity();
+  Body body;  ///< In the last joint's frame.
+};
+
+/// The poses of an arm's rigid frames in the world: base, links, then the two fingers.
+template <class T>
+using ArmFrames = std::array<Rigid<T>, kMaxArmJoints + 3>;
+
+/// An arm as mounted in a cell: its chain from the world, and its bodies.
+class ArmModel {
+ public:
+  /// `speed` is the share of the speed and acceleration limits that the arm may use.
+  ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes, double speed,
+           Tracking tracking);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// Its base frame is the world.
+  [[nodiscard]] const Chain& chain() const { return chain_; }
+  [[nodiscard]] int joint_count() const { return chain_.size(); }
+  [[nodiscard]] const Tracking& tracking() const { return tracking_; }
+  [[nodiscard]] double max_width() const { return max_width_; }
+  [[nodiscard]] double width_speed() const { return width_speed_; }
+
+  [[nodiscard]] const Body& body(int index) const { return bodies_[index]; }
+  [[nodiscard]] BodyMask bodies() const { return present_; }
+  [[nodiscard]] const BodyPairs& self_pairs() const { return self_pairs_; }
+  [[nodiscard]] std::string body_name(int body) const;
+  /// The body's index in `ArmFrames`.
+  [[nodiscard]] int frame_of(int body) const {
+    if (body == kLeftFinger || body == kRightFinger) return joint_count() + 1 + body - kLeftFinger;
+    return std::min(body, joint_count());
+  }
+
+  /// For each entry of a `Config`, the most that a unit change moves any sphere of each body.
+  using Levers = std::array<PerBody, kConfigSize>;
+  [[nodiscard]] Levers levers(const Body& load) const;
+
+  /// Forward kinematics of up to eight configurations at once; spare lanes repeat the last.
+  void place(std::span<const Config> configs, ArmFrames<Float8>& frames) const;
+
+  [[nodiscard]] Load grip(int object, const Solid& solid, const Pose& X_tool_object) const;
+
+ private:
+  void set_levers(int index, const Body& body, Levers& levers) const;
+
+  std::string name_;
+  Chain chain_;
+  Rigid<float> X_world_base_;
+  Tracking tracking_;
+  Vec3<float> opening_direction_;
+  double max_width_, width_speed_;
+  std::vector<Body> bodies_;
+  BodyMask present_ = 0;
+  BodyPairs self_pairs_{};
+  Levers levers_{};
+};
+
+/// One lane of eight poses.
+inline Rigid<float> lane_of(const Rigid<Float8>& poses, int lane) {
+  const auto pick = [&](const Vec3<Float8>& v) { return Vec3<float>{v.x[lane], v.y[lane], v.z[lane]}; };
+  return {pick(poses.x), pick(poses.y), pick(poses.z), pick(poses.origin)};
+}
+
+}  // namespace duomind

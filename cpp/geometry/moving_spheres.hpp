@@ -1,0 +1,63 @@
+// Lower bounds on distance over a whole stretch of motion, not just at its ends.
+//
+// The distance to a convex shape never falls below its tangent plane. So it is enough to know the distance and the
+// normal where a stretch starts, and how far the motion can carry a sphere against that normal.
+#pragma once
+
+#include "geometry/body.hpp"
+
+namespace duomind {
+
+/// Eight spheres. At a share s of the way, each lies within s x drift + s(1 - s) x bow of `at` + s x `by`.
+struct MovingSpheres {
+  Vec3<Float8> at, by;
+  Float8 radius, drift, bow;
+
+  /// One of them, in every lane.
+  [[nodiscard]] MovingSpheres one(int lane) const {
+    const auto pick = [&](const Vec3<Float8>& v) {
+      return Vec3<Float8>{splat(v.x[lane]), splat(v.y[lane]), splat(v.z[lane])};
+    };
+    return {pick(at), pick(by), splat(radius[lane]), splat(drift[lane]), splat(bow[lane])};
+  }
+
+  /// The least change in distance on the way (zero or less), given the change that a straight move would make.
+  [[nodiscard]] Float8 worst_change(Float8 straight) const {
+    const Float8 zero{};
+    return max(min(straight - drift - bow, zero), min(straight - drift, zero) - bow * 0.25F);
+  }
+};
+
+/// Holds wherever each of the two is along its own way.
+inline Float8 least_gap(const MovingSpheres& a, const MovingSpheres& b) {
+  const Vec3<Float8> apart = a.at - b.at;
+  const Float8 distance = sqrt(dot(apart, apart));
+  const Float8 inverse = 1.0F / max(distance, splat(1e-9F));
+  return distance - a.radius - b.radius + a.worst_change(dot(apart, a.by) * inverse) +
+         b.worst_change(-dot(apart, b.by) * inverse);
+}
+
+inline Float8 least_gap(const MovingSpheres& spheres, const Solid& solid) {
+  const Solid::Distance start = solid.distance(solid.frame().unapply(spheres.at));
+  return start.value - spheres.radius + spheres.worst_change(dot(start.normal, solid.frame().unrotate(spheres.by)));
+}
+
+/// A body over one stretch of motion.
+struct MovingBody {
+  const Body* body;
+  Rigid<float> start, end;
+  float drift, bow;
+
+  [[nodiscard]] MovingSpheres move(const SphereBlock& spheres) const {
+    const Rigid<float> change{end.x - start.x, end.y - start.y, end.z - start.z, end.origin - start.origin};
+    return {start.apply(spheres.centre), change.apply(spheres.centre), spheres.radius, splat(drift), splat(bow)};
+  }
+  [[nodiscard]] MovingSpheres block(int index) const { return move(body->blocks[index]); }
+  [[nodiscard]] MovingSpheres enclosing() const { return move({scaled(body->centre, splat(1)), splat(body->radius)}); }
+};
+
+/// The least gap on the way. It need not be exact above `enough`, and the search ends early below `too_little`.
+float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little);
+float least_gap(const MovingBody& moving, const Solid& solid);
+
+}  // namespace duomind

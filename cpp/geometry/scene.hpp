@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "geometry/arm_model.hpp"
+
+namespace duomind {
+
+inline constexpr int kMaxArms = 64, kMaxZones = 64;
+
+/// One bit an arm, or a zone.
+using ArmMask = std::uint64_t;
+using ZoneMask = std::uint64_t;
+
+inline std::uint64_t bit(int index) { return std::uint64_t{1} << index; }
+
+struct NamedSolid {
+  std::string name;
+  Solid solid;
+};
+
+/// What a cell file says of geometry. It never changes.
+struct Scene {
+  std::vector<ArmModel> arms;
+  std::vector<NamedSolid> obstacles;  ///< Fixtures, and objects where they start.
+  std::vector<NamedSolid> zones;
+  float arm_margin;       ///< Between arms [m].
+  float obstacle_margin;  ///< To obstacles, and between an arm's own bodies [m].
+};
+
+}  // namespace duomind

@@ -1,0 +1,233 @@
+#include "geometry/separation.hpp"
+
+#include <bit>
+
+namespace duomind {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+/// A slice that is looser than this [m] is halved before its spheres are looked at one by one.
+constexpr float kMaxLooseness = 0.03F;
+
+/// The rule for one pair of things.
+struct Rule {
+  float margin, allowance, allowance_at_rest;
+
+  [[nodiscard]] float full() const { return margin + allowance; }
+  [[nodiscard]] float given(float gap_now) const {
+    const float relaxed = std::min(full(), gap_now);
+    // However close the pair is already, speed may not let tracking error reach across the gap.
+    return allowance > margin + allowance_at_rest ? std::max(relaxed, allowance) : relaxed;
+  }
+};
+
+/// The present gap of each pair of bodies, worked out when first needed.
+class GapsNow {
+ public:
+  GapsNow() {}  // NOLINT(modernize-use-equals-default): a defaulted one would zero the whole table
+
+  template <class Measure>
+  float get(int a, int b, Measure&& measure) {
+    if ((known_[a] >> b & 1U) == 0) {
+      gaps_[a][b] = measure();
+      known_[a] |= 1U << b;
+    }
+    return gaps_[a][b];
+  }
+
+ private:
+  BodyPairs known_{};
+  std::array<std::array<float, kBodyCount>, kBodyCount> gaps_;
+};
+
+/// The pair's gap matters only when it is under the full distance, and nothing asks for more than this [m] extra.
+constexpr float kGapsNowRange = 0.1F;
+
+/// The bodies whose enclosing spheres `gap` cannot keep at `margin` and their allowance.
+template <class Gap>
+BodyMask bodies_within(const Slice& slice, BodyMask bodies, float margin, Gap&& gap) {
+  BodyMask near = 0;
+  for (int half = 0; half < 2; ++half) {
+    if ((bodies >> (half * kLanes) & 0xFFU) == 0) continue;
+    near |= lane_bits(gap(slice.bodies[half]) < slice.allowance.lanes[half] + margin) << (half * kLanes);
+  }
+  return near & bodies;
+}
+
+BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
+  return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
+}
+
+template <class Visit>
+void for_each_body(BodyMask bodies, Visit&& visit) {
+  for (; bodies != 0; bodies &= bodies - 1) visit(std::countr_zero(bodies));
+}
+
+std::optional<int> first_body(const BodyPairs& pairs) {
+  const auto* found = std::ranges::find_if(pairs, [](unsigned others) { return others != 0; });
+  return found == pairs.end() ? std::nullopt : std::optional(static_cast<int>(found - pairs.begin()));
+}
+
+struct SolidCheck {
+  const Stretch& mover;
+  const Solid& solid;
+  float margin;
+  GapsNow gaps_now;
+
+  bool proves(int body, Steps steps, const Slice& slice) {
+    const Sweep& sweep = *mover.sweep;
+    const Rule rule{margin, slice.allowance[body], sweep.arm().tracking().at_rest};
+    const float gap = least_gap(sweep.moving(body, steps), solid);
+    if (gap >= rule.full()) return true;
+    return mover.now != Stretch::kNever &&
+           gap >= rule.given(gaps_now.get(body, 0, [&] { return least_gap(sweep.still(body, mover.now), solid); }));
+  }
+
+  std::optional<int> search(Steps steps, BodyMask bodies) {
+    if (!steps.overlaps(mover.steps)) return std::nullopt;
+    const Slice& slice = mover.sweep->slice(steps);
+    if (!slice.bounds.within(margin, solid.bounds())) return std::nullopt;
+    bodies = bodies_within(slice, bodies & checked_bodies(mover, slice), margin,
+                           [&](const MovingSpheres& around) { return least_gap(around, solid); });
+    if (steps.single() || slice.looseness < kMaxLooseness) {
+      for_each_body(bodies, [&](int body) { bodies &= ~(static_cast<unsigned>(proves(body, steps, slice)) << body); });
+    }
+    if (bodies == 0) return std::nullopt;
+    if (steps.single()) return std::countr_zero(bodies);
+    if (const auto body = search(steps.early(), bodies)) return body;
+    return search(steps.late(), bodies);
+  }
+};
+
+struct ArmCheck {
+  const Stretch& mover;
+  const Stretch& other;
+  float margin;
+  GapsNow gaps_now;
+
+  bool proves(int body, Steps steps, int other_body, Steps other_steps) {
+    const Sweep& ours = *mover.sweep;
+    const Sweep& theirs = *other.sweep;
+    const Rule rule{margin, ours.slice(steps).allowance[body] + theirs.slice(other_steps).allowance[other_body],
+                    ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
+    const auto gap_is = [&](float needed) {
+      return least_gap(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed, needed) >= needed;
+    };
+    if (gap_is(rule.full())) return true;
+    if (mover.now == Stretch::kNever || other.now == Stretch::kNever) return false;
+    const float needed = rule.given(gaps_now.get(body, other_body, [&] {
+      return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), margin + kGapsNowRange,
+                       -kInfinity);
+    }));
+    return needed < rule.full() && gap_is(needed);
+  }
+
+  std::optional<int> search(Steps steps, Steps other_steps, BodyPairs pairs) {
+    if (!steps.overlaps(mover.steps) || !other_steps.overlaps(other.steps)) return std::nullopt;
+    const Slice& ours = mover.sweep->slice(steps);
+    const Slice& theirs = other.sweep->slice(other_steps);
+    if (!ours.bounds.within(margin, theirs.bounds)) return std::nullopt;
+
+    const bool finest = steps.single() && other_steps.single();
+    const bool tight = finest || ours.looseness + theirs.looseness < kMaxLooseness;
+    const BodyMask checked = checked_bodies(mover, ours);
+    for (int body = 0; body < kBodyCount; ++body) {
+      if ((checked >> body & 1U) == 0) pairs[body] = 0;
+      if (pairs[body] == 0) continue;
+      const MovingSpheres around = ours.bodies[body / kLanes].one(body % kLanes);
+      pairs[body] = bodies_within(theirs, pairs[body], margin + ours.allowance[body],
+                                  [&](const MovingSpheres& others) { return least_gap(around, others); });
+      if (!tight) continue;
+      for_each_body(pairs[body], [&](int other_body) {
+        if (proves(body, steps, other_body, other_steps)) pairs[body] &= ~(1U << other_body);
+      });
+      if (finest && pairs[body] != 0) return body;
+    }
+    if (!first_body(pairs)) return std::nullopt;
+
+    // Late parts first: a new proposal usually fails at its far end.
+    if (other_steps.single() || (!steps.single() && ours.length > theirs.length)) {
+      if (const auto body = search(steps.late(), other_steps, pairs)) return body;
+      return search(steps.early(), other_steps, pairs);
+    }
+    if (const auto body = search(steps, other_steps.late(), pairs)) return body;
+    return search(steps, other_steps.early(), pairs);
+  }
+};
+
+/// Works in the frame of the link nearer the base, where only the joints between the two matter.
+struct SelfCheck {
+  const Stretch& mover;
+  float margin;
+  GapsNow gaps_now;
+
+  [[nodiscard, gnu::noinline]] Rigid<float> relative(int link, int body, int sample) const {
+    const Rigid<float> X_world_link = mover.sweep->pose(link, sample);
+    const Rigid<float> X_world_body = mover.sweep->pose(body, sample);
+    return {X_world_link.unrotate(X_world_body.x), X_world_link.unrotate(X_world_body.y),
+            X_world_link.unrotate(X_world_body.z), X_world_link.unapply(X_world_body.origin)};
+  }
+
+  bool proves(int link, int body, Steps steps, const Slice& slice) {
+    const Sweep& sweep = *mover.sweep;
+    const Sweep::Slack slack = sweep.slack(slice.joints, link, body / kLanes);
+    const float drift = slack.drift[body % kLanes];
+    const float bow = slack.bow[body % kLanes];
+    if (mover.now != Stretch::kNever && drift + bow == 0) return true;
+    if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
+
+    const Tracking& tracking = sweep.arm().tracking();
+    const Rule rule{margin, tracking.at_rest + tracking.per_speed * slack.speed[body % kLanes], tracking.at_rest};
+    constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
+    const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
+    const MovingBody moving{&sweep.body(body), relative(link, body, steps.from), relative(link, body, steps.to), drift,
+                            bow};
+    if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
+    if (mover.now == Stretch::kNever) return false;
+    const float needed = rule.given(gaps_now.get(link, body, [&] {
+      const Rigid<float> now = relative(link, body, mover.now);
+      return least_gap({moving.body, now, now, 0, 0}, fixed, margin + kGapsNowRange, -kInfinity);
+    }));
+    return needed < rule.full() && least_gap(moving, fixed, needed, needed) >= needed;
+  }
+
+  std::optional<int> search(Steps steps, BodyPairs pairs) {
+    if (!steps.overlaps(mover.steps)) return std::nullopt;
+    const Slice& slice = mover.sweep->slice(steps);
+    for (int link = 0; link < kBodyCount; ++link) {
+      if (pairs[link] == 0) continue;
+      const MovingSpheres around = slice.bodies[link / kLanes].one(link % kLanes);
+      pairs[link] = bodies_within(slice, pairs[link], margin,
+                                  [&](const MovingSpheres& others) { return least_gap(around, others); });
+      for_each_body(pairs[link], [&](int body) {
+        if (proves(link, body, steps, slice)) pairs[link] &= ~(1U << body);
+      });
+    }
+    const auto link = first_body(pairs);
+    if (!link) return std::nullopt;
+    if (steps.single()) return std::countr_zero(pairs[*link]);
+    if (const auto body = search(steps.early(), pairs)) return body;
+    return search(steps.late(), pairs);
+  }
+};
+
+}  // namespace
+
+std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const Solid& solid, float margin) {
+  if (!mover.sweep->slice(mover.sweep->all()).bounds.within(margin, solid.bounds())) return std::nullopt;
+  return SolidCheck{mover, solid, margin, {}}.search(mover.sweep->all(), bodies);
+}
+
+std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, float margin, const BodyPairs& exempt) {
+  BodyPairs pairs;
+  for (int body = 0; body < kBodyCount; ++body) pairs[body] = other.sweep->bodies() & ~exempt[body];
+  return ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
+}
+
+std::optional<int> body_near_itself(const Stretch& mover, float margin) {
+  BodyPairs pairs = mover.sweep->arm().self_pairs();
+  for (auto& others : pairs) others &= mover.sweep->bodies();
+  return SelfCheck{mover, margin, {}}.search(mover.sweep->all(), pairs);
+}
+
+}  // namespace duomind

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "motion/free_space.hpp"
+
+namespace duomind {
+
+/// The corners of a short free path in joint space, both ends included, or none if the search's budget runs out.
+/// `goal` must be free. The same arguments give the same path.
+std::vector<Config> search_path(FreeSpace& space, const Config& start, const Config& goal, std::uint64_t seed);
+
+}  // namespace duomind

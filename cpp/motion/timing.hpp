@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "motion/stepping.hpp"
+
+namespace duomind {
+
+/// One move from rest to rest through evenly spaced points, timed by Ruckig.
+class Leg {
+ public:
+  Leg(const StepLimits& limits, std::vector<Config> points);
+
+  [[nodiscard]] double duration() const { return duration_; }
+  [[nodiscard]] const std::vector<Config>& points() const { return points_; }
+  /// How far it has moved by that time.
+  [[nodiscard]] Config offset(double time) const;
+  /// When it has gone that share of the way.
+  [[nodiscard]] double time_at(double share) const;
+
+ private:
+  struct Profile;
+  [[nodiscard]] double share_at(double time) const;
+
+  std::vector<Config> points_;
+  std::shared_ptr<const Profile> profile_;
+  double length_ = 0, duration_ = 0;
+};
+
+/// A leg, and when it starts. Where legs overlap their motions add, which rounds the corner between them.
+struct TimedLeg {
+  const Leg* leg;
+  double start;
+};
+
+struct TimedPath {
+  std::vector<Config> points;     ///< Control points, one a tick, within limits. Empty if there are none such.
+  std::vector<double> leg_times;  ///< For each point, its time on the legs' own clock.
+};
+
+/// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint, or a
+/// joint nears its end, and faster where they leave room.
+TimedPath time_legs(const StepLimits& limits, std::span<const TimedLeg> legs);
+
+}  // namespace duomind
