@@ -29,4 +29,7 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_kinematics(module);
   bind_frames(module);
   bind_scheduler(module);
+  bind_scene(module);
+  bind_planning(module);
+  bind_controller(module);
 }

@@ -9,6 +9,9 @@ namespace duomind::bindings {
 void bind_kinematics(py::module_& module);
 void bind_frames(py::module_& module);
 void bind_scheduler(py::module_& module);
+void bind_scene(py::module_& module);
+void bind_planning(py::module_& module);
+void bind_controller(py::module_& module);
 
 /// Sets the Python error that matches the exception being handled. Call it inside a catch block.
 void set_python_error();

@@ -22,7 +22,7 @@ class MujocoBackend:
     """Simulates a cell from stamp 0. The same cell, seed and trajectories give the same run.
 
     `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself,
-    another arm, a fixture or the floor (`world`). `physics_seconds` is the wall time inside MuJoCo's stepping.
+    another arm or a fixture. `physics_seconds` is the wall time inside MuJoCo's stepping.
     """
 
     def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:

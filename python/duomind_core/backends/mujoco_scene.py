@@ -23,7 +23,6 @@ JOINTS = len(fr3.JOINTS)
 ARM_DOFS = JOINTS + 2  # with the fingers. Arms come first in qpos, qvel and ctrl; objects follow.
 FINGER_STROKE = fr3.MAX_WIDTH / 2
 GRIP_FORCE = 35.0  # each finger
-ARM_FRAMES = ("tool", "left_finger", "right_finger")
 
 # With MuJoCo's stock softness, a held block creeps out of the fingers in a fast swing.
 _SOLREF, _SOLIMP = f"{CONTACT_TIME} 1", "0.99 0.999 0.001"
@@ -51,7 +50,7 @@ class Scene:
         ends = [*bases[1:], self.model.nbody - len(spec.objects)]
         for index, name in enumerate(spec.arms):
             self.owners[bases[index] : ends[index]] = [name] * (ends[index] - bases[index])
-            self.frames |= {f"{name}/{frame}": self.model.body(f"arm{index}/{frame}").id for frame in ARM_FRAMES}
+            self.frames |= {f"{name}/{frame}": self.model.body(f"arm{index}/{frame}").id for frame in fr3.ARM_FRAMES}
         self.fingers = [
             body for frame, body in self.frames.items() if frame.endswith(("/left_finger", "/right_finger"))
         ]
@@ -122,7 +121,9 @@ def _document(spec: CellSpec, styling: str | None) -> Element:
 
     world = SubElement(root, "worldbody")
     structure = SubElement(world, "body", name="structure")
-    SubElement(structure, "geom", name="floor", type="plane", size="0 0 1", pos=f"0 0 {floor_height(spec)}")
+    # The floor only catches objects that fall. The cell file alone says what an arm can hit.
+    floor = {"type": "plane", "size": "0 0 1", "pos": f"0 0 {floor_height(spec)}", "contype": "2", "conaffinity": "0"}
+    SubElement(structure, "geom", floor, name="floor")
     for index, fixture in enumerate(spec.fixtures.values()):
         _add_geom(SubElement(structure, "body", name=f"fixture{index}"), fixture, _placed(fixture))
     arms = SubElement(structure, "body", name="arms")
@@ -133,6 +134,7 @@ def _document(spec: CellSpec, styling: str | None) -> Element:
         body = SubElement(world, "body", _placed(item), name=f"object{index}")
         SubElement(body, "freejoint")
         geom = _add_geom(body, item, {"mass": str(item.mass), "rgba": _numbers((*item.rgb, 1))})
+        geom.attrib["conaffinity"] = "3"
         if item.kind == "sphere" or (item.kind == "cylinder" and abs(item.pose[2, 2]) < 0.99):
             geom.attrib |= {"condim": "6", "friction": "1 0.002 0.0005"}  # or it would roll for ever
     # Counts the contacts that must never happen, so that a step without any costs Python one read.

@@ -1,1 +1,1 @@
-"""The live cell: the tick loop, its state and its record."""
+"""The live cell: the controller, the tick loop, the measured state and the record."""

@@ -1,0 +1,246 @@
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include "cell_arguments.hpp"
+#include "common/errors.hpp"
+#include "control/forecast.hpp"
+#include "fast_call.hpp"
+
+namespace duomind::bindings {
+namespace {
+
+using Stamps = py::array_t<Stamp, py::array::c_style | py::array::forcecast>;
+using Unchecked = py::array_t<double, py::array::c_style | py::array::forcecast>;
+
+Stamp read_stamp(py::handle value, const char* name) {
+  const Stamp stamp = PyLong_AsLongLong(value.ptr());
+  if (stamp != -1 || PyErr_Occurred() == nullptr) return stamp;
+  PyErr_Clear();
+  throw InputError(py::str("{} must be a whole number of nanoseconds, not {!r}").format(name, value));
+}
+
+/// Measurements may hold NaN, which is a fault to handle and not an error to raise.
+Unchecked read_measurement(py::handle value, const char* name, Shape shape) {
+  auto array = Unchecked::check_(value) ? py::reinterpret_borrow<Unchecked>(value) : Unchecked::ensure(value);
+  if (!array || !std::ranges::equal(shape, std::span(array.shape(), array.ndim()))) {
+    const Doubles refused(value, name, shape);
+    throw InputError(std::string(name) + " must be an array of numbers");
+  }
+  return array;
+}
+
+py::object commands(const Controller& self) {
+  const Scene& scene = *self.scene();
+  const py::ssize_t stride = row_length(scene);
+  const auto Q = new_doubles({std::ssize(scene.arms), stride});
+  for (int arm = 0; arm < std::ssize(scene.arms); ++arm)
+    std::copy_n(self.command(arm).data(), stride, Q.data + arm * stride);
+  return Q.object;
+}
+
+py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argument, py::handle measured_at,
+                py::handle widths) {
+  const Scene& scene = *self.scene();
+  const py::ssize_t count = std::ssize(scene.arms);
+  const py::ssize_t stride = row_length(scene);
+  const Stamp stamp = read_stamp(stamp_argument, "stamp");
+  const Unchecked Q = read_measurement(Q_argument, "Q_measured", {count, stride});
+  const bool stamp_each = PySequence_Check(measured_at.ptr()) != 0;
+  if (stamp_each && static_cast<py::ssize_t>(py::len(measured_at)) != count) {
+    throw InputError("measured_at must be one stamp, or one for each arm");
+  }
+  const py::object fingers = widths.is_none() ? py::object() : read_measurement(widths, "widths", {count});
+  thread_local std::vector<Measured> measured;
+  measured.assign(count, {Config::Zero(), std::nullopt});
+  for (py::ssize_t arm = 0; arm < count; ++arm) {
+    Config& config = measured[arm].config;
+    std::copy_n(Q.data() + arm * stride, scene.arms[arm].joint_count(), config.data());
+    config[kWidth] = fingers ? py::reinterpret_borrow<Unchecked>(fingers).data()[arm] : std::nan("");
+    if (measured_at.is_none()) continue;
+    measured[arm].at = read_stamp(stamp_each ? py::object(measured_at[py::int_(arm)]) : measured_at, "measured_at");
+  }
+  if (!self.started()) self.start(stamp, measured);
+  self.tick(stamp, measured);
+  return commands(self);
+}
+
+py::object set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
+  const int arm = arm_index(*self.scene(), arm_name);
+  const ArmModel& model = self.scene()->arms[arm];
+  self.stream(arm).set_joints(read_target(model, Doubles(q, "q", {model.joint_count()}).data()));
+  return py::none();
+}
+
+py::object set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
+  self.stream(arm_index(*self.scene(), arm_name)).set_pose(read_pose(X_world, "X_world"));
+  return py::none();
+}
+
+void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argument, double period, py::handle widths) {
+  const int arm = arm_index(*self.scene(), arm_name);
+  const ArmModel& model = self.scene()->arms[arm];
+  const auto Q = Doubles::one_or_batch(Q_argument, "Q", {model.joint_count()});
+  Stream::check_chunk(Q.count(), period);
+  std::vector<Config> actions;
+  for (py::ssize_t row = 0; row < Q.count(); ++row)
+    actions.push_back(read_target(model, Q.data() + row * model.joint_count()));
+  if (!widths.is_none()) {
+    const Doubles openings(widths, "widths", {Q.count()});
+    for (py::ssize_t row = 0; row < Q.count(); ++row) actions[row][kWidth] = read_width(model, openings[row]);
+  }
+  self.stream(arm).set_chunk(actions, period, !widths.is_none());
+}
+
+py::object set_object_poses(Controller& self, py::handle poses_argument) {
+  const auto poses = read_poses(poses_argument, "poses");
+  const auto first = std::ssize(self.scene()->obstacles) - std::ssize(poses);
+  if (first < 0) throw InputError("there are more poses than objects");
+  for (py::ssize_t index = 0; index < std::ssize(poses); ++index)
+    self.move_obstacle(static_cast<int>(first + index), poses[index]);
+  return py::none();
+}
+
+void hold(Controller& self, py::handle arm_name, py::handle object_name) {
+  const int arm = arm_index(*self.scene(), arm_name);
+  if (object_name.is_none()) return self.carry(arm, {});
+  const int object = obstacle_index(*self.scene(), object_name);
+  self.carry(arm, self.grip_of(arm, object));
+}
+
+py::object load_of(const Controller& self, py::handle arm_name) {
+  const Load& load = self.arm(arm_index(*self.scene(), arm_name)).load;
+  if (load.object < 0) return py::none();
+  return py::make_tuple(self.scene()->obstacles[load.object].name, to_array(load.X_tool_object));
+}
+
+py::tuple status(const Controller& self, py::handle arm_name) {
+  constexpr std::array kStates{"idle", "moving", "waiting", "yielding", "stuck", "fault"};
+  const ArmState& arm = self.arm(arm_index(*self.scene(), arm_name));
+  const Status& status = arm.status;
+  return py::make_tuple(kStates[static_cast<int>(status.state)], describe(*self.scene(), arm.index, status.blocker),
+                        static_cast<double>(status.blocked_ticks) * kTickSeconds, status.residual,
+                        arm.stream.actions_played());
+}
+
+py::object fault(const Controller& self, py::handle arm_name) {
+  constexpr std::array kKinds{"stopped", "invalid_state", "stale_state", "tracking", "clock_jump"};
+  const Scene& scene = *self.scene();
+  const ArmState& arm = self.arm(arm_index(scene, arm_name));
+  if (!arm.fault) return py::none();
+  const int subject = arm.fault->arm < 0 ? arm.index : arm.fault->arm;
+  std::vector<Stamp> stamps;
+  std::vector<Config> measured, commanded;
+  for (const TrackingMonitor::Record& record : (self.arm(subject).fault ? self.arm(subject) : arm).lead_up.records()) {
+    stamps.push_back(record.stamp);
+    measured.push_back(record.measured);
+    commanded.push_back(record.commanded);
+  }
+  return py::make_tuple(kKinds[static_cast<int>(arm.fault->kind)],
+                        arm.fault->arm < 0 ? std::nullopt : std::optional(scene.arms[subject].name()), arm.fault->stamp,
+                        arm.fault->amount, Stamps(std::ssize(stamps), stamps.data()),
+                        to_array(scene.arms[subject], measured), to_array(scene.arms[subject], commanded));
+}
+
+py::list zone_holders(const Controller& self) {
+  py::list holders;
+  for (int zone = 0; zone < std::ssize(self.scene()->zones); ++zone) {
+    const auto arm = self.guard().locks().holder(zone);
+    holders.append(arm ? std::optional(self.scene()->arms[*arm].name()) : std::nullopt);
+  }
+  return holders;
+}
+
+py::object commanded_widths(const Controller& self) {
+  const auto widths = new_doubles({std::ssize(self.scene()->arms)});
+  for (int arm = 0; arm < std::ssize(self.scene()->arms); ++arm) widths.data[arm] = self.command(arm)[kWidth];
+  return widths.object;
+}
+
+py::tuple sample(const Trajectory& self, const Stamps& stamps) {
+  const int count = self.joint_count;
+  const auto make = [&] { return stamps.ndim() == 0 ? new_doubles({count}) : new_doubles({stamps.size(), count}); };
+  const std::array results{make(), make(), make()};
+  for (py::ssize_t row = 0; row < stamps.size(); ++row) {
+    const Trajectory::State state = self.at(stamps.data()[row]);
+    std::copy_n(state.position.data(), count, results[0].data + row * count);
+    std::copy_n(state.velocity.data(), count, results[1].data + row * count);
+    std::copy_n(state.acceleration.data(), count, results[2].data + row * count);
+  }
+  return py::make_tuple(results[0].object, results[1].object, results[2].object);
+}
+
+py::object sample_widths(const Trajectory& self, const Stamps& stamps) {
+  const auto widths = new_doubles({stamps.size()});
+  for (py::ssize_t row = 0; row < stamps.size(); ++row) widths.data[row] = self.at(stamps.data()[row]).position[kWidth];
+  return widths.object;
+}
+
+std::unique_ptr<Controller> make_controller(const std::shared_ptr<Scene>& scene, const py::sequence& joints) {
+  std::vector<Config> configs;
+  for (const ArmModel& arm : scene->arms)
+    configs.push_back(read_config(arm, joints[configs.size()], "joints", arm.max_width()));
+  return std::make_unique<Controller>(scene, configs);
+}
+
+}  // namespace
+
+void bind_controller(py::module_& module) {
+  using namespace py::literals;
+  py::class_<Trajectory>(module, "Trajectory", "One arm's committed motion, from now through to rest.")
+      .def_readonly("start", &Trajectory::start)
+      .def_property_readonly("end", &Trajectory::end, "The stamp at which it comes to rest.")
+      .def_readonly("squeezing", &Trajectory::squeezing)
+      .def("sample", &sample, "stamps"_a, "Positions, velocities and accelerations, at one stamp or many.")
+      .def("widths", &sample_widths, "stamps"_a, "The opening between the fingers [m].");
+
+  const auto index = [](const Controller& self, py::handle arm) { return arm_index(*self.scene(), arm); };
+  py::class_<Controller> controller(module, "Controller");
+  controller.def(py::init(&make_controller), "scene"_a, "joints"_a)
+      .def(
+          "set_gripper",
+          [=](Controller& self, py::handle arm, double width) {
+            self.stream(index(self, arm)).set_width(read_width(self.scene()->arms[index(self, arm)], width));
+          },
+          "arm"_a, "width"_a, "Moves the fingers to this opening [m]. Unlike a target, it does not lapse.")
+      .def("set_joint_chunk", &set_joint_chunk, "arm"_a, "Q"_a, py::kw_only(), "period"_a, "widths"_a = py::none(),
+           "Plays joint positions (steps, joints), one each `period` seconds, in place of any earlier chunk or target.")
+      .def(
+          "set_object_pose",
+          [](Controller& self, py::handle name, py::handle X_world) {
+            self.move_obstacle(obstacle_index(*self.scene(), name), read_pose(X_world, "X_world"));
+          },
+          "name"_a, "X_world"_a, "Says where an object is now.")
+      .def("hold", &hold, "arm"_a, "name"_a, "Makes an object part of the arm, where it is now. None lets go of it.")
+      .def("_allow_contact",
+           [=](Controller& self, py::handle arm, const py::dict& touches) {
+             self.allow_contact(index(self, arm), read_touches(*self.scene(), touches));
+           })
+      .def(
+          "trajectory", [=](const Controller& self, py::handle arm) { return self.trajectory(index(self, arm)); },
+          "arm"_a, "The committed trajectory, through to rest.")
+      .def("stop", &Controller::stop,
+           "Brakes all arms and drops their commands, until recover(). Any thread may call it.")
+      .def("recover", &Controller::recover,
+           "Clears faults once the arms rest, and holds their measured pose. Any thread may call it.")
+      .def("forecast", [](const Controller& self) { return std::make_unique<Forecast>(self); })
+      .def("submit", &Controller::submit, "moves"_a)
+      .def("cancel", &Controller::cancel, "ticket"_a)
+      .def("load", &load_of, "arm"_a, "What the arm carries and its pose in the tool frame, or None.")
+      .def(
+          "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a)
+      .def("_status", &status)
+      .def("_fault", &fault)
+      .def("_zone_holders", &zone_holders)
+      .def_property_readonly("faulted", &Controller::faulted)
+      .def_property_readonly("commanded_widths", &commanded_widths);
+  def_fast<tick>(controller, "tick", {"stamp", "Q_measured", "*", "measured_at=None", "widths=None"},
+                 "Takes the measured joints (arms, joints), and returns the command for stamp + 20 ms.");
+  def_fast<set_joint_target>(controller, "set_joint_target", {"arm", "q"},
+                             "Streams a joint target. It lapses after 0.3 s of tick time, and the arm stops.");
+  def_fast<set_pose_target>(
+      controller, "set_pose_target", {"arm", "X_world"},
+      "Streams a pose for the tool point. It lapses after 0.3 s of tick time, and the arm stops.");
+  def_fast<set_object_poses>(controller, "_set_object_poses", {"poses"}, "Moves the last so many obstacles.");
+}
+
+}  // namespace duomind::bindings

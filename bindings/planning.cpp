@@ -1,0 +1,131 @@
+#include <pybind11/stl.h>
+
+#include "cell_arguments.hpp"
+#include "common/errors.hpp"
+#include "control/forecast.hpp"
+
+namespace duomind::bindings {
+namespace {
+
+/// From None, or an object with `direction`, `length`, `width` and `touches`.
+Corridor read_corridor(const Scene& scene, const ArmModel& arm, py::handle corridor) {
+  if (corridor.is_none()) return {};
+  const py::object direction = corridor.attr("direction");
+  const py::object width = corridor.attr("width");
+  return {Eigen::Vector3d(Doubles(direction, "direction", {3}).data()), corridor.attr("length").cast<double>(),
+          width.is_none() ? std::nullopt : std::optional(read_width(arm, width.cast<double>())),
+          read_touches(scene, corridor.attr("touches"))};
+}
+
+/// From an object with the fields of `policies.request.MoveRequest`.
+MoveRequest read_request(const Scene& scene, int index, py::handle source) {
+  const ArmModel& arm = scene.arms[index];
+  const auto width = [&](const char* field) -> std::optional<double> {
+    const py::object value = source.attr(field);
+    return value.is_none() ? std::nullopt : std::optional(read_width(arm, value.cast<double>()));
+  };
+  MoveRequest request;
+  request.arm = index;
+  Transfer& transfer = request.transfer;
+  if (const py::object poses = source.attr("poses"); !poses.is_none())
+    transfer.X_world_tool = read_poses(poses, "pose");
+  if (const py::object joints = source.attr("joints"); !joints.is_none()) {
+    const auto rows = Doubles::one_or_batch(joints, "joints", {arm.joint_count()});
+    const StepLimits limits(arm);
+    for (py::ssize_t row = 0; row < rows.count(); ++row) {
+      transfer.configs.push_back(limits.clamp(read_target(arm, rows.data() + row * arm.joint_count())));
+    }
+  }
+  transfer.departure = read_corridor(scene, arm, source.attr("departure"));
+  transfer.approach = read_corridor(scene, arm, source.attr("approach"));
+  transfer.width = width("width");
+  transfer.straight = source.attr("straight").cast<bool>();
+  if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
+  transfer.outside_zones = source.attr("outside_zones").cast<bool>();
+  request.final_width = width("final_width");
+  const auto grip = source.attr("grip").cast<std::string>();
+  request.grip = grip == "grasp"     ? MoveRequest::Grip::kGrasp
+                 : grip == "release" ? MoveRequest::Grip::kRelease
+                                     : MoveRequest::Grip::kKeep;
+  if (const py::object object = source.attr("object"); !object.is_none())
+    request.object = obstacle_index(scene, object);
+  return request;
+}
+
+py::tuple plan(const Forecast& forecast, py::handle arm, py::handle source, std::uint64_t seed, bool through_arms,
+               std::vector<Move> make_room_for) {
+  MoveRequest request = read_request(forecast.scene(), arm_index(forecast.scene(), arm), source);
+  request.transfer.seed = seed;
+  request.through_arms = through_arms;
+  request.make_room_for = std::move(make_room_for);
+  MovePlan result;
+  {
+    const py::gil_scoped_release released;
+    result = forecast.plan(request);
+  }
+  return py::make_tuple(std::move(result.move), result.failure,
+                        describe(forecast.scene(), request.arm, result.blocker));
+}
+
+}  // namespace
+
+void bind_planning(py::module_& module) {
+  using namespace py::literals;
+  py::class_<Move>(module, "Move")
+      .def_property_readonly(
+          "seconds", [](const Move& move) { return static_cast<double>(move.points.size() - 1) * kTickSeconds; })
+      .def_property_readonly("grip_point", [](const Move& move) { return move.grip_changes_at; });
+
+  py::class_<Ticket, std::shared_ptr<Ticket>>(module, "Ticket")
+      .def_property_readonly(
+          "state",
+          [](const Ticket& ticket) { return std::array{"open", "done", "cancelled"}[static_cast<int>(ticket.state)]; })
+      .def_readonly("progress", &Ticket::progress);
+
+  py::class_<Forecast>(module, "Forecast")
+      .def(
+          "joints",
+          [](const Forecast& self, py::handle arm) {
+            const int index = arm_index(self.scene(), arm);
+            return to_array(self.scene().arms[index], self.config(index));
+          },
+          "arm"_a)
+      .def(
+          "width",
+          [](const Forecast& self, py::handle arm) { return self.config(arm_index(self.scene(), arm))[kWidth]; },
+          "arm"_a)
+      .def(
+          "load",
+          [](const Forecast& self, py::handle arm) -> std::optional<std::string> {
+            const int object = self.load(arm_index(self.scene(), arm)).object;
+            return object < 0 ? std::nullopt : std::optional(self.scene().obstacles[object].name);
+          },
+          "arm"_a)
+      .def("poses",
+           [](const Forecast& self) {
+             const auto poses = new_doubles({std::ssize(self.scene().obstacles), 4, 4});
+             for (int index = 0; index < std::ssize(self.scene().obstacles); ++index) {
+               store_pose(self.obstacle(index).pose(), poses.data + static_cast<py::ssize_t>(index) * kPoseSize);
+             }
+             return poses.object;
+           })
+      .def(
+          "crowding",
+          [](const Forecast& self, py::handle arm, float slack) {
+            const int index = arm_index(self.scene(), arm);
+            return describe(self.scene(), index, self.crowding(index, slack));
+          },
+          "arm"_a, py::kw_only(), "slack"_a)
+      .def("plan", &plan, "arm"_a, "request"_a, py::kw_only(), "seed"_a = 0, "through_arms"_a = false,
+           "make_room_for"_a = std::vector<Move>{})
+      .def(
+          "arms_in_the_way",
+          [](const Forecast& self, const Move& move) {
+            std::vector<std::string> names;
+            for (const int arm : self.arms_in_the_way(move)) names.push_back(self.scene().arms[arm].name());
+            return names;
+          },
+          "move"_a);
+}
+
+}  // namespace duomind::bindings

@@ -1,0 +1,143 @@
+#include <pybind11/stl.h>
+
+#include "cell_arguments.hpp"
+#include "common/errors.hpp"
+#include "common/parallel.hpp"
+#include "fast_call.hpp"
+#include "geometry/clearance.hpp"
+#include "motion/path_search.hpp"
+#include "motion/reach.hpp"
+
+namespace duomind::bindings {
+namespace {
+
+using Spheres = std::vector<std::array<double, 4>>;
+using Solids = std::vector<std::pair<std::string, Solid>>;
+
+std::vector<Sphere> to_spheres(const Spheres& rows) {
+  std::vector<Sphere> spheres;
+  for (const auto& [x, y, z, radius] : rows) spheres.push_back({{x, y, z}, radius});
+  return spheres;
+}
+
+Solid make_solid(const std::string& kind, const std::array<double, 3>& half_extents, py::handle pose) {
+  const SolidKind shape = kind == "box"        ? SolidKind::kBox
+                          : kind == "cylinder" ? SolidKind::kCylinder
+                                               : SolidKind::kSphere;
+  return {shape, Eigen::Vector3d(half_extents.data()), read_pose(pose, "pose")};
+}
+
+ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, const std::vector<Solid>& tool,
+                      const Spheres& left_finger, const Spheres& right_finger, const std::array<double, 3>& opening,
+                      double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs) {
+  ArmShapes shapes{{},
+                   to_spheres(hand),
+                   {},
+                   to_spheres(left_finger),
+                   to_spheres(right_finger),
+                   Eigen::Vector3d(opening.data()),
+                   max_width,
+                   width_speed,
+                   std::move(self_pairs)};
+  for (const Spheres& link : links) shapes.links.push_back(to_spheres(link));
+  for (const Solid& solid : tool) {
+    std::ranges::copy(cover(solid, Body::kMaxSpheres / static_cast<int>(tool.size())), std::back_inserter(shapes.tool));
+  }
+  return shapes;
+}
+
+std::vector<NamedSolid> named(const Solids& solids) {
+  std::vector<NamedSolid> result;
+  for (const auto& [name, solid] : solids) result.push_back({name, solid});
+  return result;
+}
+
+py::object arm_clearance(const Scene& scene, py::handle Q_argument) {
+  const py::ssize_t stride = row_length(scene);
+  const auto Q = Doubles::one_or_batch(Q_argument, "Q", {std::ssize(scene.arms), stride});
+  if (!Q.batched()) {
+    double distance = 0;
+    clearance(scene, Q.data(), static_cast<int>(stride), {&distance, 1});
+    return py::float_(distance);
+  }
+  const auto distances = new_doubles({Q.count()});
+  {
+    const py::gil_scoped_release released;
+    parallel_for(Q.count(), 128, [&](std::size_t first, std::size_t end) {
+      clearance(scene, Q.data() + first * scene.arms.size() * stride, static_cast<int>(stride),
+                {distances.data + first, end - first});
+    });
+  }
+  return distances.object;
+}
+
+/// One arm alone among the first `obstacle_count` obstacles.
+Surroundings among_first(const Scene& scene, int obstacle_count) {
+  Surroundings surroundings(scene);
+  surroundings.obstacles.erase(
+      surroundings.obstacles.begin() + std::min<py::ssize_t>(obstacle_count, std::ssize(scene.obstacles)),
+      surroundings.obstacles.end());
+  return surroundings;
+}
+
+bool reaches(const Scene& scene, py::handle arm, py::handle poses, double width, double lift, int obstacle_count) {
+  Surroundings surroundings = among_first(scene, obstacle_count);
+  surroundings.pad = kPlanningPad;
+  FreeSpace space(surroundings, arm_index(scene, arm), {}, 0);
+  return can_reach(space, read_poses(poses, "poses"), width, lift);
+}
+
+py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_argument, py::handle goal_argument) {
+  const int index = arm_index(scene, arm_name);
+  const ArmModel& arm = scene.arms[index];
+  const auto read = [&](py::handle joints, const char* name) {
+    Config config = read_target(arm, Doubles(joints, name, {arm.joint_count()}).data());
+    config[kWidth] = arm.max_width();
+    return config;
+  };
+  const Config start = read(start_argument, "start");
+  const Config goal = read(goal_argument, "goal");
+  const Surroundings surroundings(scene);
+  FreeSpace space(surroundings, index, {}, 0);
+  const auto corners = space.blocker_at(goal) ? std::vector<Config>{} : search_path(space, start, goal, 0);
+  return corners.empty() ? py::none() : to_array(arm, corners);
+}
+
+}  // namespace
+
+void bind_scene(py::module_& module) {
+  using namespace py::literals;
+  py::class_<Solid>(module, "Solid").def(py::init(&make_solid), "kind"_a, "half_extents"_a, "pose"_a);
+  py::class_<ArmShapes>(module, "ArmShapes")
+      .def(py::init(&make_shapes), py::kw_only(), "links"_a, "hand"_a, "tool"_a, "left_finger"_a, "right_finger"_a,
+           "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a);
+  module.attr("GRIPPER_BODIES") =
+      py::dict("hand"_a = kHand, "left_finger"_a = kLeftFinger, "right_finger"_a = kRightFinger);
+  py::class_<ArmModel>(module, "ArmModel")
+      .def(py::init([](std::string name, const Chain& robot, py::handle X_world_base, const ArmShapes& shapes,
+                       double speed, float at_rest, float per_speed) {
+             return ArmModel(std::move(name), robot, read_pose(X_world_base, "X_world_base"), shapes, speed,
+                             {at_rest, per_speed});
+           }),
+           "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, py::kw_only(), "speed"_a, "tracking_at_rest"_a,
+           "tracking_per_speed"_a);
+
+  py::class_<Scene, std::shared_ptr<Scene>> scene(module, "Scene");
+  scene
+      .def(py::init([](std::vector<ArmModel> arms, const Solids& obstacles, const Solids& zones, float arm_margin,
+                       float obstacle_margin) {
+             if (arms.empty() || arms.size() > kMaxArms || zones.size() > kMaxZones) {
+               throw InputError("a cell has 1 to 64 arms and at most 64 zones");
+             }
+             return Scene{std::move(arms), named(obstacles), named(zones), arm_margin, obstacle_margin};
+           }),
+           "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a, "obstacle_margin"_a)
+      .def("_reaches", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacle_count"_a);
+  def_fast<arm_clearance>(
+      scene, "clearance", {"Q"},
+      "The least distance between different arms [m], for joint positions (arms, joints) or a batch.");
+  def_fast<find_path>(scene, "find_path", {"arm", "start", "goal"},
+                      "The corners (N, joints) of a short path round the fixtures and objects, or None.");
+}
+
+}  // namespace duomind::bindings

@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+from typing import Literal
+
+from duomind_core.arrays import Array
+from duomind_core.policies.request import MoveRequest
+
+# The kind and name of what is in the way, and the body that it holds up.
+_Blocker = tuple[Literal["arm", "obstacle", "zone", "itself"], str, str]
+
+class Move:
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def grip_point(self) -> int:
+        """The progress at which the fingers begin to close or open."""
+
+class Ticket:
+    @property
+    def state(self) -> Literal["open", "done", "cancelled"]: ...
+    @property
+    def progress(self) -> float:
+        """In ticks of the move as it was planned."""
+
+class Forecast:
+    """The cell as it will stand once all open tickets are done."""
+
+    def joints(self, arm: str) -> Array: ...
+    def width(self, arm: str) -> float: ...
+    def load(self, arm: str) -> str | None: ...
+    def poses(self) -> Array:
+        """Of the fixtures, then the objects."""
+
+    def crowding(self, arm: str, *, slack: float) -> _Blocker | None:
+        """What the arm is nearer to than the margins plus `slack` [m]."""
+
+    def plan(
+        self,
+        arm: str,
+        request: MoveRequest,
+        *,
+        seed: int = 0,
+        through_arms: bool = False,
+        make_room_for: Sequence[Move] = (),
+    ) -> tuple[Move | None, str, _Blocker | None]:
+        """A move, or why there is none and what is in the way."""
+
+    def arms_in_the_way(self, move: Move) -> list[str]: ...

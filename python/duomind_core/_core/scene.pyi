@@ -1,0 +1,63 @@
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from duomind_core.arrays import Array
+
+from .kinematics import Robot
+
+_Spheres = Sequence[Sequence[float]]  # x, y, z, radius
+
+GRIPPER_BODIES: dict[str, int]
+
+class Solid:
+    def __init__(
+        self, kind: Literal["box", "cylinder", "sphere"], half_extents: Sequence[float], pose: ArrayLike
+    ) -> None: ...
+
+class ArmShapes:
+    def __init__(
+        self,
+        *,
+        links: Sequence[_Spheres],
+        hand: _Spheres,
+        tool: Sequence[Solid],
+        left_finger: _Spheres,
+        right_finger: _Spheres,
+        opening_direction: Sequence[float],
+        max_width: float,
+        width_speed: float,
+        self_pairs: Sequence[tuple[int, int]],
+    ) -> None: ...
+
+class ArmModel:
+    def __init__(
+        self,
+        name: str,
+        robot: Robot,
+        X_world_base: ArrayLike,
+        shapes: ArmShapes,
+        *,
+        speed: float,
+        tracking_at_rest: float,
+        tracking_per_speed: float,
+    ) -> None: ...
+
+class Scene:
+    def __init__(
+        self,
+        arms: Sequence[ArmModel],
+        obstacles: Sequence[tuple[str, Solid]],
+        zones: Sequence[tuple[str, Solid]],
+        *,
+        arm_margin: float,
+        obstacle_margin: float,
+    ) -> None: ...
+    def clearance(self, Q: ArrayLike) -> Any:
+        """The least distance between different arms [m]: a float for (arms, joints), an array for a batch."""
+
+    def find_path(self, arm: str, start: ArrayLike, goal: ArrayLike) -> Array | None:
+        """The corners (N, joints) of a short path round the fixtures and objects, or None."""
+
+    def _reaches(self, arm: str, poses: ArrayLike, *, width: float, lift: float, obstacle_count: int) -> bool: ...

@@ -1,0 +1,39 @@
+"""The controller, for those who bring their own loop."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from duomind_core import _core
+from duomind_core.cell.cell import Cell
+from duomind_core.runtime.status import Blocker, Fault, Status
+
+
+class Controller(_core.Controller):
+    """Decides, 50 times a second, what may move. Every command for a cell's arms passes through `tick`."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = Cell.load(cell)
+        super().__init__(self.cell, list(self.cell.start))
+
+    def status(self, arm: str) -> Status:
+        """Moving, idle, waiting and for whom, or the fault, as of the last tick."""
+        state, blocker, blocked_seconds, residual, actions_played = self._status(arm)
+        fault = self._fault(arm) if state == "fault" else None
+        return Status(
+            state, blocker and Blocker(*blocker), blocked_seconds, residual, actions_played, fault and Fault(*fault)
+        )
+
+    def allow_contact(self, arm: str, *, gripper: Iterable[str] = (), load: Iterable[str] = ()) -> None:
+        """Declares what a streamed arm's hand, fingers and load may touch, and what its load alone may.
+
+        An object counts also while another arm holds it. Each call replaces the last.
+        """
+        touches: dict[str, Literal["load", "gripper"]] = dict.fromkeys(_names(load), "load")
+        self._allow_contact(arm, touches | dict.fromkeys(_names(gripper), "gripper"))
+
+    def zone_holders(self) -> dict[str, str | None]:
+        return dict(zip(self.cell.zones, self._zone_holders(), strict=True))
+
+
+def _names(names: Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names

@@ -1,0 +1,101 @@
+"""The one loop: measure, decide, move."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from duomind_core._core import TransformCache
+from duomind_core.backends.protocol import Backend
+from duomind_core.cell.cell import Cell
+from duomind_core.errors import TransformError
+from duomind_core.runtime.controller import Controller
+from duomind_core.runtime.recording import Recorder
+from duomind_core.runtime.state import WorkspaceState
+
+TICK = 0.02  # s
+# Objects that move less than this in a tick are at rest [m, or about as many radians].
+_STILL = 2e-4
+
+Listener = Callable[[str, float, Mapping[str, Any]], None]
+
+
+class LiveCell:
+    """A back end under a controller. Nothing reaches the back end except through `Controller.tick`."""
+
+    def __init__(self, cell: Cell, backend: Backend, *, recorder: Recorder | None = None) -> None:
+        self.cell = cell
+        self.backend = backend
+        self.controller = Controller(cell)
+        self.tf = TransformCache()
+        self.listeners: list[Listener] = []  # each hears every event's topic, time and content
+        self._recorder = recorder
+        self._holders = self.controller.zone_holders()
+        self._faulted = False
+        self._measure()
+        self._started = self._last_motion = self._last_stir = self.measurement.stamp
+        self.tick()
+
+    @property
+    def time(self) -> float:
+        """Seconds since the start."""
+        return (self.measurement.stamp - self._started) * 1e-9
+
+    @property
+    def last_motion(self) -> float:
+        """The time at which an arm last moved."""
+        return (self._last_motion - self._started) * 1e-9
+
+    @property
+    def objects_still_for(self) -> float:
+        """Seconds since an object that no arm carries last moved."""
+        return (self.measurement.stamp - self._last_stir) * 1e-9
+
+    def tick(self) -> None:
+        controller, measurement, before = self.controller, self.measurement, self.state
+        commands = controller.tick(
+            measurement.stamp, measurement.positions, measured_at=measurement.stamp, widths=measurement.widths
+        )
+        if self._recorder:
+            self._recorder.tick(measurement, commands, controller.commanded_widths)
+        self._announce_changes()
+        trajectories = [controller.trajectory(arm) for arm in self.cell.arms]
+        self.backend.advance(trajectories)
+        self._measure()
+        if any(trajectory.end > measurement.stamp for trajectory in trajectories):
+            self._last_motion = self.measurement.stamp
+        stirred = np.abs(self.state.object_poses - before.object_poses).max(axis=(1, 2), initial=0) > _STILL
+        if np.count_nonzero(stirred) > sum(self._carries_one_of(arm, stirred) for arm in self.cell.arms):
+            self._last_stir = self.measurement.stamp
+
+    def event(self, topic: str, **content: Any) -> None:
+        if self._recorder:
+            self._recorder.event(topic, self.measurement.stamp, content)
+        for listener in self.listeners:
+            listener(topic, self.time, content)
+
+    def _carries_one_of(self, arm: str, objects: Any) -> bool:
+        load = self.controller.load(arm)
+        return load is not None and bool(objects[self.cell.objects.index(load[0])])
+
+    def _measure(self) -> None:
+        self.measurement = self.backend.measure()
+        self.tf.ingest(self.measurement.tf)
+        try:
+            self.state = WorkspaceState(self.cell, self.tf, self.measurement.stamp)
+        except TransformError:
+            self.controller.stop()
+            raise
+        self.controller._set_object_poses(self.state.object_poses)
+
+    def _announce_changes(self) -> None:
+        if (holders := self.controller.zone_holders()) != self._holders:
+            for zone, arm in holders.items():
+                if arm != self._holders[zone]:
+                    self.event("locks", zone=zone, holder=arm)
+            self._holders = holders
+        if self.controller.faulted and not self._faulted:
+            fault = next(status.fault for status in map(self.controller.status, self.cell.arms) if status.fault)
+            lead_up = {name: getattr(fault, name).tolist() for name in ("stamps", "measured", "commanded")}
+            self.event("faults", kind=fault.kind, arm=fault.arm, message=str(fault), **lead_up)
+        self._faulted = self.controller.faulted

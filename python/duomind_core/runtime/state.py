@@ -1,0 +1,73 @@
+"""The cell as /tf shows it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from duomind_core._core import TransformCache
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.layout import Layout
+
+MAX_AGE = 0.1  # s
+_FINGER_LENGTH = fr3.X_HAND_TCP[2, 3] - fr3.X_HAND_FINGERS[2, 3]
+_PAD_REACH = 0.009  # from the middle of a pad to its edge [m]
+_PAD_GAP = 0.0015
+
+
+class WorkspaceState:
+    """Where every object, tool and finger is at one instant. It is built from the transform cache alone."""
+
+    def __init__(self, cell: Cell, tf: TransformCache, now: int) -> None:
+        """Raises StaleTransformError if anything was last seen over 0.1 s before `now`."""
+        self.cell = cell
+        self.stamp = now
+        poses = tf.lookup_many("world", cell.frames, max_age=MAX_AGE, now=now)
+        self.object_poses = poses[: len(cell.objects)]  # in the cell's order
+        self._arm_poses = poses[len(cell.objects) :].reshape(-1, 3, 4, 4)
+
+    @cached_property
+    def objects(self) -> dict[str, Array]:
+        return dict(zip(self.cell.objects, self.object_poses, strict=True))
+
+    @cached_property
+    def tools(self) -> dict[str, Array]:
+        return dict(zip(self.cell.arms, self._arm_poses[:, 0], strict=True))
+
+    @cached_property
+    def widths(self) -> dict[str, float]:
+        """The opening between each arm's fingers."""
+        openings = np.linalg.norm(self._arm_poses[:, 1, :3, 3] - self._arm_poses[:, 2, :3, 3], axis=1)
+        return dict(zip(self.cell.arms, openings.tolist(), strict=True))
+
+    @cached_property
+    def held(self) -> dict[str, str | None]:
+        """For each arm, the object that both of its fingers touch."""
+        return {
+            arm: self._pinched(frames[1], frames[2])
+            for arm, frames in zip(self.cell.arms, self._arm_poses, strict=True)
+        }
+
+    def layout(self) -> Layout:
+        layout = Layout.of_file(self.cell)
+        return Layout(self.cell, np.concatenate((layout.poses[~layout.is_object], self.object_poses)))
+
+    def _pinched(self, X_world_left: Array, X_world_right: Array) -> str | None:
+        # Nine points on each pad, since a round or shallowly held object touches it at one place only.
+        x, z = np.mgrid[-1:2, -1:2].reshape(2, -1) * _PAD_REACH
+        pad = np.stack((x, 0 * x, z + _FINGER_LENGTH, 1 + 0 * x))
+        pads = np.stack((X_world_left @ pad, X_world_right @ pad))
+        for name, X_world_object in self.objects.items():
+            solid = self.cell.solids[name]
+            half = np.array(solid.half_extents)
+            if np.linalg.norm(X_world_object[:3, 3] - pads[0, :3, 4]) > np.linalg.norm(half) + 2 * _PAD_REACH:
+                continue
+            points = np.abs(np.linalg.inv(X_world_object) @ pads)[:, :3].transpose(0, 2, 1)
+            if solid.kind != "box":
+                round_axes = 2 if solid.kind == "cylinder" else 3
+                points[..., 0] = np.linalg.norm(points[..., :round_axes], axis=-1)
+                points[..., 1:round_axes] = 0
+            if ((points - half).max(-1).min(-1) < _PAD_GAP).all():
+                return name
+        return None
