@@ -1,0 +1,175 @@
+"""The blueprint: every arm's steps, what each waits for, and a schedule."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from duomind_core import _core
+from duomind_core.arrays import Array
+from duomind_core.cell.layout import Layout
+from duomind_core.cell.values import unknown
+from duomind_core.errors import InputError
+from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
+from duomind_core.planning.transfers import Transfer, TransferPlanner
+
+ScheduleKind = Literal["async", "turns", "waves"]
+
+# Work at two places this near, outline to outline, keeps the order in which it was planned [m].
+_NEARBY = 0.05
+# Rough seconds, which only rank one order against another.
+_HANDLING, _SWING_PER_METRE = 1.0, 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    arm: str
+    instruction: Instruction
+    object: str
+    after: tuple[int, ...] = ()  # steps that must come first
+    behind: tuple[int, ...] = ()  # steps that the schedule puts first in a place that only one arm can use
+    turn: int | None = None  # under a barrier protocol, it waits until all earlier turns are done
+
+    def __str__(self) -> str:
+        return f"{self.arm}: {self.instruction}".replace(" it ", f" {self.object} ", 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Blueprint:
+    steps: tuple[Step, ...]  # in the schedule's order, which `after` and `behind` refer to
+    turns: int  # that the job takes when each pick and place is one turn
+    lower_bound: int  # on those turns
+
+
+def make_blueprint(
+    layout: Layout, held: Mapping[str, str | None] | None = None, *, schedule: ScheduleKind = "async"
+) -> Blueprint:
+    """Plans the cell's goals from this state. Raises CellError, naming the cause, if they cannot be reached."""
+    if schedule not in get_args(ScheduleKind):
+        raise InputError(unknown("schedule", str(schedule), get_args(ScheduleKind)))
+    transfers = TransferPlanner(layout, held or {}).plan()
+    steps, sites = _steps(transfers)
+    zones = [_zones_at(layout, site) for site in sites]
+    in_turns = _schedule(layout, steps, zones, [1.0] * len(steps))
+    if schedule == "async":
+        order = _schedule(layout, steps, zones, _durations(steps, sites)).order
+    else:
+        turns = _waves(layout, steps, zones) if schedule == "waves" else [round(start) for start in in_turns.starts]
+        steps = [replace(step, turn=turn) for step, turn in zip(steps, turns, strict=True)]
+        order = sorted(range(len(steps)), key=turns.__getitem__)
+    return Blueprint(_in_order(steps, zones, order), round(in_turns.makespan), round(in_turns.lower_bound))
+
+
+def _steps(transfers: Sequence[Transfer]) -> tuple[list[Step], list[Array]]:
+    """A pick and a place for each transfer, and the point at which each happens."""
+    steps: list[Step] = []
+    sites: list[Array] = []
+    outlines = np.empty((2 * len(transfers), 3))  # x, y, radius
+    layers: list[tuple[int, int] | None] = []
+    unloading: dict[str, int] = {}
+
+    def add(transfer: Transfer, instruction: Instruction, site: Array, layer: tuple[int, int] | None) -> None:
+        earlier = outlines[: len(steps)]
+        near = np.linalg.norm(earlier[:, :2] - site[:2], axis=1) < earlier[:, 2] + transfer.radius + _NEARBY
+        after = {int(index) for index in np.flatnonzero(near) if layer is None or layers[index] != layer}
+        if isinstance(instruction, Place) and transfer.source is not None:
+            after.add(len(steps) - 1)
+        elif transfer.arm in unloading:
+            after.add(unloading[transfer.arm])
+        outlines[len(steps)] = (*site[:2], transfer.radius)
+        steps.append(Step(transfer.arm, instruction, transfer.object, tuple(sorted(after))))
+        sites.append(site)
+        layers.append(layer)
+
+    for transfer in transfers:
+        if transfer.source is not None:
+            add(transfer, Pick(transfer.object), transfer.source, None)
+        add(transfer, Place((float(transfer.target[0]), float(transfer.target[1]))), transfer.target, transfer.layer)
+        if transfer.source is None:
+            unloading[transfer.arm] = len(steps) - 1
+    return steps, sites
+
+
+def _zones_at(layout: Layout, site: Array) -> list[object]:
+    """What a hand at this point has to itself: the named zones around it, and the point."""
+    zones: list[object] = [(round(float(site[0]), 3), round(float(site[1]), 3))]
+    for name, zone in layout.cell.spec.zones.items():
+        local = np.linalg.solve(zone.pose, [*site[:2], site[2] + _NEARBY, 1])[:3]
+        if (np.abs(local) < np.array(zone.half_extents) + _NEARBY).all():
+            zones.append(name)
+    return zones
+
+
+def _durations(steps: Sequence[Step], sites: Sequence[Array]) -> list[float]:
+    """A place counts only its time in the zone. The swing to it, and back, is charged to the pick."""
+    durations = [_HANDLING] * len(steps)
+    for index, step in enumerate(steps):
+        if isinstance(step.instruction, Pick):
+            durations[index] += 2 * _SWING_PER_METRE * float(np.linalg.norm(sites[index + 1] - sites[index]))
+    return durations
+
+
+def _schedule(
+    layout: Layout, steps: Sequence[Step], zones: Sequence[list[object]], durations: Sequence[float]
+) -> _core.Schedule:
+    users: dict[object, set[str]] = {}
+    for step, own in zip(steps, zones, strict=True):
+        for zone in own:
+            users.setdefault(zone, set()).add(step.arm)
+    shared = {zone: number for number, zone in enumerate(zone for zone, arms in users.items() if len(arms) > 1)}
+    return _core.schedule(
+        [
+            _core.Step(
+                layout.cell.index(step.arm),
+                durations[index],
+                zones=[shared[zone] for zone in zones[index] if zone in shared],
+                after=step.after,
+                follows=index - 1 if index and isinstance(steps[index - 1].instruction, Pick) else None,
+            )
+            for index, step in enumerate(steps)
+        ]
+    )
+
+
+def _waves(layout: Layout, steps: Sequence[Step], zones: Sequence[list[object]]) -> list[int]:
+    """Turns in which the arms all pick at once, and then place one after another."""
+
+    def whole_transfer(earlier: int, index: int) -> int:
+        return earlier + 1 if isinstance(steps[earlier].instruction, Pick) and earlier + 1 != index else earlier
+
+    steps = [
+        replace(step, after=tuple(whole_transfer(earlier, index) for earlier in step.after))
+        for index, step in enumerate(steps)
+    ]
+    order = _schedule(layout, steps, zones, [1.0] * len(steps)).order
+    turns = [-1] * len(steps)
+    picking_turn, last_turn = -1, -1
+    busy: set[str] = set()
+    for place in (index for index in order if isinstance(steps[index].instruction, Place)):
+        pick = place - 1
+        if place and isinstance(steps[pick].instruction, Pick):
+            waits = any(turns[earlier] >= picking_turn for earlier in steps[pick].after)
+            if picking_turn < 0 or waits or steps[pick].arm in busy:
+                picking_turn = last_turn = last_turn + 1
+                busy.clear()
+            turns[pick] = picking_turn
+        busy.add(steps[place].arm)
+        turns[place] = last_turn = last_turn + 1
+    return turns
+
+
+def _in_order(steps: Sequence[Step], zones: Sequence[list[object]], order: Sequence[int]) -> tuple[Step, ...]:
+    ordered: list[Step] = []
+    position: dict[int, int] = {}
+    last_in: dict[object, int] = {}
+    for index in order:
+        step = steps[index]
+        position[index] = len(ordered)
+        behind = tuple(sorted({last_in[zone] for zone in zones[index] if zone in last_in}))
+        ordered.append(replace(step, after=tuple(position[earlier] for earlier in step.after), behind=behind))
+        last_in |= dict.fromkeys(zones[index], position[index])
+        if step.turn is not None and isinstance(step.instruction, Place):
+            # In the published protocols, an arm keeps its turn until it is home again.
+            ordered.append(Step(step.arm, GoHome(), step.object, (position[index],), turn=step.turn))
+    return tuple(ordered)

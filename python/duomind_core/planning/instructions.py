@@ -1,0 +1,89 @@
+"""What an arm can be told to do. Instructions are plain data, and read as plain language."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Relation = Literal["on_top_of", "left_of", "right_of", "front_of", "back_of"]
+Matrix = tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    object: str
+
+    def __str__(self) -> str:
+        return f"pick up {self.object}"
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Sets the held object down on whatever is highest at a point of the plane."""
+
+    xy: tuple[float, float]
+    yaw_deg: float | None = None  # None for whichever is quickest
+
+    def __str__(self) -> str:
+        return f"place it at ({self.xy[0] + 0:.2f}, {self.xy[1] + 0:.2f})"
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceRelative:
+    """Sets the held object down by another. Front is the world's +x, and left its +y."""
+
+    anchor: str
+    relation: Relation = "on_top_of"
+
+    def __str__(self) -> str:
+        words = {"on_top_of": "on top of", "front_of": "in front of", "back_of": "behind"}
+        return f"place it {words.get(self.relation, self.relation.replace('_', ' '))} {self.anchor}"
+
+
+@dataclass(frozen=True, slots=True)
+class MoveTo:
+    X_world: Matrix
+    straight: bool = False
+
+    def __str__(self) -> str:
+        x, y, z = (row[3] for row in self.X_world[:3])
+        return f"move {'straight ' if self.straight else ''}to ({x:.2f}, {y:.2f}, {z:.2f})"
+
+
+@dataclass(frozen=True, slots=True)
+class MoveJoints:
+    q: tuple[float, ...]
+
+    def __str__(self) -> str:
+        return f"move the joints to ({', '.join(f'{position:.2f}' for position in self.q)})"
+
+
+@dataclass(frozen=True, slots=True)
+class GoHome:
+    def __str__(self) -> str:
+        return "go home"
+
+
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    """Lifts clear of what the hand has just touched, and leaves every zone."""
+
+    def __str__(self) -> str:
+        return "withdraw"
+
+
+@dataclass(frozen=True, slots=True)
+class Open:
+    width: float
+
+    def __str__(self) -> str:
+        return "open the gripper"
+
+
+@dataclass(frozen=True, slots=True)
+class Grasp:
+    """Closes the fingers where they are, on whatever is between them."""
+
+    def __str__(self) -> str:
+        return "close the gripper"
+
+
+Instruction = Pick | Place | PlaceRelative | MoveTo | MoveJoints | GoHome | Withdraw | Open | Grasp

@@ -1,0 +1,88 @@
+"""Refuses an instruction that cannot or may not run, and says why."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from duomind_core.cell.layout import Layout
+from duomind_core.cell.values import unknown
+from duomind_core.errors import StepRefusedError
+from duomind_core.planning.grasps import why_ungraspable
+from duomind_core.planning.instructions import Grasp, Instruction, MoveTo, Pick, Place, PlaceRelative, Relation
+from duomind_core.planning.reach import can_pick, can_place
+from duomind_core.planning.spots import beside
+
+
+@dataclass(frozen=True, slots=True)
+class Intentions:
+    """What will be so once the instructions already accepted have run."""
+
+    holding: Mapping[str, str | None]
+    moving: Collection[str]  # objects whose present pose will not last, so that reach cannot be judged from it yet
+
+
+def verify(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> None:
+    """Raises StepRefusedError with the reason."""
+    if reason := _objection(layout, intentions, arm, instruction):
+        raise StepRefusedError(f"{arm} cannot {instruction}: {reason}")
+
+
+def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> str | None:
+    held = intentions.holding[arm]
+    match instruction:
+        case Pick() | Grasp() if held is not None:
+            return f"it already holds {held}"
+        case Pick(name):
+            return _pick_objection(layout, intentions, arm, name)
+        case Place() | PlaceRelative() if held is None:
+            return "it holds nothing"
+        case Place(xy) if held is not None:
+            return _place_objection(layout, intentions, arm, held, xy)
+        case PlaceRelative(anchor, relation) if held is not None:
+            if anchor not in layout.index:
+                return unknown("fixture or object", str(anchor), layout.names)
+            if relation not in get_args(Relation):
+                return unknown("relation", str(relation), get_args(Relation))
+            if holder := _holder(intentions, anchor):
+                return f"{anchor} is held by {holder}"
+            if anchor not in intentions.moving:
+                return _place_objection(layout, intentions, arm, held, beside(layout, held, anchor, relation))
+        case MoveTo(X_world):
+            X_base_tool = np.linalg.solve(layout.cell.bases[arm], X_world)
+            if not layout.cell.robots[arm].ik(X_base_tool).solved:
+                return "the pose is unreachable"
+    return None
+
+
+def _holder(intentions: Intentions, name: str) -> str | None:
+    return next((arm for arm, held in intentions.holding.items() if held == name), None)
+
+
+def _pick_objection(layout: Layout, intentions: Intentions, arm: str, name: str) -> str | None:
+    if name not in layout.cell.objects:
+        return unknown("object", str(name), layout.cell.objects)
+    if holder := _holder(intentions, name):
+        return f"it is held by {holder}"
+    if name in intentions.moving:
+        return None
+    if above := [other for other in layout.lying_on(name) if other not in intentions.moving]:
+        return f"out of order: {above[-1]} lies on it"
+    if reason := why_ungraspable(layout, name):
+        return reason
+    return None if can_pick(layout, arm, name) else "it is unreachable"
+
+
+def _place_objection(
+    layout: Layout, intentions: Intentions, arm: str, held: str, xy: tuple[float, float]
+) -> str | None:
+    column = layout.column(xy, without=intentions.moving)
+    if not column:
+        return "there is no surface at that point"
+    if why_ungraspable(layout, held):
+        return None  # It was taken by hand, so only planning can tell.
+    # Objects that are on their way may yet raise the surface there.
+    rises = np.linspace(0, sum(layout.top(name) - layout.bottom(name) for name in intentions.moving if name != held), 4)
+    points = (np.array([*xy, layout.top(column[-1]) + rise]) for rise in rises)
+    return None if any(can_place(layout, arm, held, point) for point in points) else "the point is unreachable"

@@ -1,0 +1,1 @@
+"""What turns an instruction into motion."""

@@ -1,0 +1,122 @@
+"""Plans a job's move and takes a ticket for it, first clearing its way of resting arms."""
+
+from collections.abc import Callable, Sequence
+
+from duomind_core._core import Forecast, Move
+from duomind_core.errors import MotionError
+from duomind_core.planning.instructions import MoveJoints, MoveTo, Withdraw
+from duomind_core.policies.jobs import Booking, Job, JobQueue
+from duomind_core.policies.request import MoveRequest
+from duomind_core.policies.skills import Skills
+from duomind_core.runtime.live import LiveCell
+from duomind_core.runtime.status import Blocker
+
+# A detour that costs more than this [s] loses to waiting for a busy arm to move on.
+_WORTHWHILE_DETOUR = 0.5
+_MAX_ROUNDS = 4
+
+
+class Booker:
+    def __init__(self, live: LiveCell, jobs: JobQueue, is_ready: Callable[[Job], bool]) -> None:
+        self.posts: dict[str, MoveTo | MoveJoints] = {}  # where arms were told to be, and go back to after making room
+        self._live, self._jobs, self._is_ready = live, jobs, is_ready
+        self._controller = live.controller
+
+    def book(self, job: Job, waiting: frozenset[str] = frozenset()) -> bool:
+        """False if it is better tried again later. Raises MotionError if it cannot be done.
+
+        `waiting` are the arms whose own booking waits for this one.
+        """
+        blockers: list[str] = []
+        for _ in range(_MAX_ROUNDS + len(self._live.cell.arms)):
+            forecast = self._controller.forecast()
+            requests = Skills(self._live.cell, forecast, job.arm).requests(job.instruction)
+            request, move = _plan(forecast, job, requests, through_arms=True)
+            blockers = forecast.arms_in_the_way(move)
+            if not blockers:
+                return self._issue(job, request, move)
+            if any(self._moves_on(arm, waiting | {job.arm}) for arm in blockers):
+                continue
+            busy = all(self._jobs.booked_count(arm) for arm in (job.arm, *blockers))
+            try:
+                other_request, detour = _plan(forecast, job, requests)
+                if not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR:
+                    return self._issue(job, other_request, detour)
+            except MotionError:
+                if job.errand == "return":
+                    raise
+            if busy:
+                return False
+            for arm in blockers:
+                self._make_room(arm, [move], job, {job.arm})
+            if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
+                return self._issue(job, request, move)
+        raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
+
+    def _still_fits(self, job: Job, forecast: Forecast) -> bool:
+        return bool((self._controller.forecast().joints(job.arm) == forecast.joints(job.arm)).all())
+
+    def _issue(self, job: Job, request: MoveRequest, move: Move) -> bool:
+        (ticket,) = self._controller.submit([move])
+        job.booking = Booking(request, move, ticket)
+        return True
+
+    def _moves_on(self, arm: str, waiting: frozenset[str]) -> bool:
+        """Books the arm's own next job, which takes it out of the way at no cost."""
+        job = self._jobs.next_unbooked(arm)
+        if job is None or arm in waiting or job.errand == "return" or not self._is_ready(job):
+            return False
+        try:
+            return self.book(job, waiting)
+        except MotionError:
+            return False  # It fails in its own turn.
+
+    def _make_room(self, arm: str, moves: Sequence[Move], asker: Job, asking: set[str]) -> None:
+        if self._controller.status(arm).fault:
+            raise MotionError(f"{arm} is in its way, and in a fault")
+        errand = Job(arm, Withdraw(), errand="make room")
+        forecast = self._controller.forecast()
+        requests = [Skills(self._live.cell, forecast, arm).refuge()]
+        try:
+            request, move = _plan(forecast, errand, requests, room_for=moves)
+        except MotionError:
+            try:
+                request, move = _plan(forecast, errand, requests, room_for=moves, through_arms=True)
+            except MotionError:
+                raise MotionError(f"{arm} is in its way, and has nowhere to go") from None
+            for other in forecast.arms_in_the_way(move):
+                if other in asking - {asker.arm} or len(asking) > len(self._live.cell.arms):
+                    raise MotionError(f"{arm} is in its way, and is itself shut in by {other}") from None
+                # The asker may step back too, and then plans afresh.
+                self._make_room(other, [move] if other == asker.arm else [*moves, move], asker, asking | {arm})
+            if self._controller.forecast().arms_in_the_way(move) or not self._still_fits(errand, forecast):
+                return
+        upcoming = self._jobs.next_unbooked(arm)
+        self._issue(errand, request, move)
+        self._jobs.add(errand, before=upcoming)
+        self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
+        if upcoming is None and arm in self.posts:
+            upcoming = Job(arm, self.posts[arm], errand="return")
+            self._jobs.add(upcoming)
+        if upcoming is not None and upcoming.errand == "return" and upcoming is not asker:
+            upcoming.after.append(asker)
+            asker.errands.append(upcoming)
+
+
+def _plan(
+    forecast: Forecast,
+    job: Job,
+    requests: Sequence[MoveRequest],
+    *,
+    through_arms: bool = False,
+    room_for: Sequence[Move] = (),
+) -> tuple[MoveRequest, Move]:
+    failures = []
+    for request in requests:
+        move, failure, blocker = forecast.plan(
+            job.arm, request, seed=job.attempts, through_arms=through_arms, make_room_for=room_for
+        )
+        if move is not None:
+            return request, move
+        failures.append(f"{failure}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else failure)
+    raise MotionError(failures[0])

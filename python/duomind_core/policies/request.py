@@ -1,0 +1,38 @@
+"""What a skill asks of the motion planner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from duomind_core.arrays import Array
+
+# For each fixture or object, what may touch it: the load alone, or the hand and fingers too.
+Touches = dict[str, Literal["load", "gripper"]]
+
+
+@dataclass(frozen=True, slots=True)
+class Corridor:
+    """A straight stretch at one end of a move, on which contact is declared."""
+
+    length: float
+    touches: Touches
+    width: float | None = None  # of the fingers at its outer end
+    direction: tuple[float, float, float] = (0.0, 0.0, 1.0)  # away from the contact
+
+
+@dataclass(frozen=True, slots=True)
+class MoveRequest:
+    """Out through one corridor, across to any one of the goals, in through another, and then the fingers."""
+
+    poses: Array | None = None  # of the tool point, in the world
+    joints: Array | None = None
+    straight: bool = False
+    outside_zones: bool = False
+    departure: Corridor | None = None
+    approach: Corridor | None = None
+    width: float | None = None  # of the fingers on arrival
+    final_width: float | None = None
+    grip: Literal["keep", "grasp", "release"] = "keep"
+    object: str | None = None  # what a grasp takes
+    # The move is planned afresh if one of these objects is found anywhere else before the grip changes.
+    relies_on: Mapping[str, Array] = field(default_factory=dict)

@@ -1,0 +1,207 @@
+"""The built-in skills: each turns an instruction into requests for the motion planner."""
+
+from dataclasses import replace
+from math import prod, radians
+
+import numpy as np
+
+from duomind_core._core import Forecast
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.errors import MotionError
+from duomind_core.planning import instructions as told
+from duomind_core.planning.grasps import FINGERTIP, grasps, why_ungraspable
+from duomind_core.planning.reach import FINGER_ROOM, open_width, set_down_poses
+from duomind_core.planning.spots import beside
+from duomind_core.policies.request import Corridor, MoveRequest, Touches
+
+# Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
+_GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
+_DROP = 0.0005  # an object is let go this far above its support [m]
+_LIFT = 0.08
+_REFUGES = 150
+
+
+class Skills:
+    """For one arm, in the cell as it will stand when that arm's turn comes."""
+
+    def __init__(self, cell: Cell, forecast: Forecast, arm: str) -> None:
+        self._cell, self._arm = cell, arm
+        self._layout = Layout(cell, forecast.poses())
+        self._q, self._width, self._load = forecast.joints(arm), forecast.width(arm), forecast.load(arm)
+        self._carried = {name for name in map(forecast.load, cell.arms) if name}
+        self._X_tcp_tool = cell.tools[arm]
+        self._X_world_tool = cell.tool_pose(arm, self._q)
+        self._X_world_tcp = self._X_world_tool @ np.linalg.inv(self._X_tcp_tool)
+        # What a shape must keep from an obstacle, with a little to spare.
+        self._berth = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
+
+    def requests(self, instruction: told.Instruction) -> list[MoveRequest]:
+        """Ways to carry out the instruction, best first. Raises MotionError if the cell does not allow it."""
+        match instruction:
+            case told.Pick(name):
+                return self._pick(name)
+            case told.Place(xy, yaw_deg):
+                return [self._place(xy, yaw_deg)]
+            case told.PlaceRelative(anchor, relation):
+                return [self._place(beside(self._layout, self._held(), anchor, relation), None)]
+            case told.MoveTo(X_world, straight):
+                return [self._move_to(np.array(X_world), straight=straight)]
+            case told.MoveJoints(q):
+                return [MoveRequest(joints=np.array(q), departure=self._departure())]
+            case told.GoHome():
+                return [MoveRequest(joints=self._cell.start[self._cell.index(self._arm)], departure=self._departure())]
+            case told.Withdraw():
+                return self._withdraw()
+            case told.Open(width):
+                inside = self._load or self._between_fingers()
+                contact = Corridor(0, {inside: "gripper"}) if inside and width >= self._width else None
+                return [MoveRequest(final_width=width, grip="release", approach=contact)]
+            case told.Grasp():
+                return [self._grasp()]
+
+    def refuge(self) -> MoveRequest:
+        """Any of many postures, nearby ones first, for an arm that must get out of the way."""
+        robot = self._cell.robots[self._arm]
+        random = np.random.default_rng(0)
+        anchors = np.where(np.arange(_REFUGES)[:, None] % 2, self._q, [self._q[0], *robot.ready[1:]])
+        scattered = anchors + random.normal(size=anchors.shape) * np.linspace(0.1, 1.2, _REFUGES)[:, None]
+        inside = np.clip(scattered, robot.lower + 0.1, robot.upper - 0.1)
+        home = self._cell.start[self._cell.index(self._arm)]
+        joints = np.vstack((self._nearby(), home, inside))
+        return MoveRequest(joints=joints, outside_zones=True, departure=self._departure())
+
+    def _held(self) -> str:
+        if self._load is None:
+            raise MotionError("it holds nothing")
+        return self._load
+
+    def _pick(self, name: str) -> list[MoveRequest]:
+        if self._load is not None:
+            raise MotionError(f"it already holds {self._load}")
+        if reason := why_ungraspable(self._layout, name):
+            raise MotionError(reason)
+        departure = self._departure()
+        return [
+            MoveRequest(
+                poses=option.X_world_tcp @ self._X_tcp_tool,
+                departure=departure,
+                approach=Corridor(
+                    self._rise_to_clear(name, option.X_world_tcp[0]),
+                    {name: "gripper"},
+                    min(option.width + 2 * room, fr3.MAX_WIDTH),
+                ),
+                width=option.width + 2 * _GAP_ON_ARRIVAL,
+                final_width=option.width,
+                grip="grasp",
+                object=name,
+                relies_on={name: self._layout.pose(name)},
+            )
+            for room in (FINGER_ROOM, _GAP_ON_ARRIVAL)
+            for option in grasps(self._layout, name)
+        ]
+
+    def _place(self, xy: tuple[float, float], yaw_deg: float | None) -> MoveRequest:
+        layout, name = self._layout, self._held()
+        column = layout.column(xy, without=self._carried)
+        if not column:
+            raise MotionError("there is no surface at that point")
+        surface = np.array([*xy, layout.top(column[-1]) + _DROP])
+        yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
+        targets = set_down_poses(layout, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
+        return MoveRequest(
+            poses=targets @ np.linalg.solve(layout.pose(name), self._X_world_tool),
+            departure=self._departure(),
+            approach=self._landing(name, targets[0]),
+            final_width=min(self._width + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
+            grip="release",
+            relies_on={column[-1]: layout.pose(column[-1])} if column[-1] in self._cell.objects else {},
+        )
+
+    def _move_to(self, X_world_tool: Array, *, straight: bool) -> MoveRequest:
+        departure, landing = self._departure(), None
+        if self._load:
+            X_tool_object = np.linalg.solve(self._X_world_tool, self._layout.pose(self._load))
+            landing = self._landing(self._load, X_world_tool @ X_tool_object)
+        if not straight:
+            return MoveRequest(poses=X_world_tool, departure=departure, approach=landing)
+        touches = dict(landing.touches) if landing else {}
+        shift = X_world_tool[:3, 3] - self._X_world_tool[:3, 3]
+        if departure and shift[2] > 10 * np.linalg.norm(shift[:2]):
+            touches |= departure.touches
+        return MoveRequest(poses=X_world_tool, straight=True, approach=Corridor(0, touches))
+
+    def _grasp(self) -> MoveRequest:
+        name = self._between_fingers()
+        if name is None:
+            return MoveRequest(final_width=0.0, grip="grasp")
+        solid = self._cell.solids[name]
+        across = np.abs(self._X_world_tcp[:3, 1] @ self._layout.pose(name)[:3, :3])
+        x, _, z = solid.half_extents
+        half_widths = {
+            "box": across @ solid.half_extents,
+            "cylinder": x * np.hypot(*across[:2]) + z * across[2],
+            "sphere": x,
+        }
+        width = min(2 * float(half_widths[solid.kind]), self._width)
+        return MoveRequest(final_width=width, grip="grasp", object=name, approach=Corridor(0, {name: "gripper"}))
+
+    def _withdraw(self) -> list[MoveRequest]:
+        near = MoveRequest(joints=self._nearby(), outside_zones=True, departure=self._departure())
+        return [near, self.refuge(), replace(near, outside_zones=False)]
+
+    def _nearby(self) -> Array:
+        """Postures with the hand raised, and then ever further off to each side."""
+        departure = self._departure()
+        rise = max(_LIFT if self._load else 0.0, departure.length + 0.025) if departure else 0.0
+        angles = np.arange(8) * np.pi / 4
+        ring = np.column_stack((np.cos(angles), np.sin(angles), np.zeros(8)))
+        shifts = np.concatenate([np.zeros((1, 3)), *(ring * distance for distance in (0.08, 0.14, 0.2, 0.3))])
+        targets = np.tile(self._X_world_tool, (len(shifts), 1, 1))
+        targets[:, :3, 3] += shifts + np.array([0, 0, rise])
+        solution = self._cell.robots[self._arm].ik(np.linalg.inv(self._cell.bases[self._arm]) @ targets, self._q)
+        return np.vstack((solution.q[solution.solved], self._cell.start[self._cell.index(self._arm)]))
+
+    def _between_fingers(self) -> str | None:
+        layout, (x, y, z) = self._layout, self._X_world_tcp[:3, 3]
+        around = layout.is_object & (layout.distances((x, y)) < CONTACT)
+        around &= (layout.tops > z - FINGERTIP - self._berth) & (layout.bottoms < z)
+        return next(reversed(layout.select(around, without=self._carried)), None)
+
+    def _rise_to_clear(self, name: str, X_world_tcp: Array) -> float:
+        """How far the fingertips must rise from there to pass over the object."""
+        slant = float(np.linalg.norm(X_world_tcp[:2, 2]))
+        return self._layout.top(name) + FINGERTIP * (1 + slant / 2) + self._berth - float(X_world_tcp[2, 3])
+
+    def _load_berth(self, name: str) -> float:
+        """The spheres around a load bulge out by about a sixth of its size."""
+        return self._berth + 0.3 * float(prod(self._cell.solids[name].half_extents) ** (1 / 3))
+
+    def _departure(self) -> Corridor | None:
+        """Straight up, until the load is clear of all that it stood on or beside, or the fingers of what they held."""
+        layout, name = self._layout, self._load
+        if name is None:
+            inside = self._between_fingers()
+            if inside is None:
+                return None
+            rise = self._rise_to_clear(inside, self._X_world_tcp)
+            return Corridor(rise, {inside: "gripper"}, min(self._width + 0.004, open_width(self._width)))
+        berth = self._load_berth(name)
+        near = layout.distances(layout.xy(name)) < layout.radius(name) + berth
+        near &= (layout.tops > layout.bottom(name) - berth) & (layout.bottoms < layout.top(name) - CONTACT)
+        touched = layout.select(near, without=self._carried)
+        if not touched:
+            return None
+        return Corridor(layout.top(touched[-1]) + berth - layout.bottom(name), dict.fromkeys(touched, "load"))
+
+    def _landing(self, name: str, X_world_object: Array) -> Corridor | None:
+        """Straight down onto whatever will be just under the load."""
+        layout = Layout(self._cell, self._layout.poses.copy())
+        layout.move(name, X_world_object)
+        berth, bottom = self._load_berth(name), layout.bottom(name)
+        under = layout.distances(layout.xy(name)) < layout.radius(name) + berth
+        under &= (layout.tops > bottom - berth) & (layout.tops < bottom + CONTACT / 2)
+        touches: Touches = dict.fromkeys(layout.select(under, without=self._carried), "load")
+        return Corridor(berth, touches) if touches else None

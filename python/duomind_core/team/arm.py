@@ -1,0 +1,141 @@
+"""The handles through which a script drives one arm of a `Workcell`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duomind_core import _core
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.errors import DuoMindError, InputError
+from duomind_core.planning import instructions as told
+from duomind_core.policies.jobs import Job
+from duomind_core.runtime.status import Status
+
+if TYPE_CHECKING:
+    from duomind_core.team.workcell import Workcell
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ArmState:
+    """As measured."""
+
+    q: Array
+    X_world_tool: Array
+    width: float
+    holding: str | None
+    status: Status
+
+
+class Action:
+    """An instruction that an arm has accepted. It runs while anyone waits."""
+
+    def __init__(self, team: "Workcell", job: Job) -> None:
+        self._team, self._job = team, job
+
+    @property
+    def done(self) -> bool:
+        """Whether it has ended, well or not."""
+        live, arm = self._team.live, self._job.arm
+        still_stopping = live.controller.moving(arm) and not self._team.dispatcher.jobs.of(arm)
+        return self._job.settled and not still_stopping
+
+    @property
+    def error(self) -> DuoMindError | None:
+        return self._job.error
+
+    def wait(self, *, timeout: float | None = None) -> None:
+        self._team.wait(self, timeout=timeout)
+
+    def cancel(self) -> None:
+        """Also cancels what was queued behind it. The arm brakes on its path, and keeps hold of any load."""
+        with self._team.lock:
+            self._team.dispatcher.cancel(self._job)
+
+    def __repr__(self) -> str:
+        return f"<Action {self._job.arm}: {self._job.instruction}; {self.error or 'done' if self.done else 'pending'}>"
+
+
+class Arm:
+    """Each call returns at once, or raises if the verifier refuses. An arm does its actions in the order given."""
+
+    def __init__(self, team: "Workcell", name: str) -> None:
+        self.name = name
+        self._team = team
+
+    @property
+    def state(self) -> ArmState:
+        with self._team.lock:
+            live, name = self._team.live, self.name
+            q = live.measurement.positions[live.cell.index(name)].copy()
+            state = live.state
+            return ArmState(
+                q, state.tools[name].copy(), state.widths[name], state.held[name], live.controller.status(name)
+            )
+
+    def pick(self, name: str) -> Action:
+        """Grasps the object from above and lifts it."""
+        return self._do(told.Pick(name))
+
+    def place(self, xy: ArrayLike, *, yaw_deg: float | None = None) -> Action:
+        """Sets the held object down on whatever is highest at that point, and withdraws."""
+        x, y = _numbers("xy", xy, (2,))
+        return self._do(told.Place((x, y), None if yaw_deg is None else _numbers("yaw_deg", [yaw_deg], (1,))[0]))
+
+    def place_relative(self, anchor: str, relation: told.Relation = "on_top_of") -> Action:
+        return self._do(told.PlaceRelative(anchor, relation))
+
+    def move_to(self, X_world: ArrayLike) -> Action:
+        """Takes the tool point to a pose, by any free path."""
+        return self._do(told.MoveTo(_matrix(X_world)))
+
+    def move_linear(self, X_world: ArrayLike) -> Action:
+        """Takes the tool point to a pose along a straight line, or fails without moving."""
+        return self._do(told.MoveTo(_matrix(X_world), straight=True))
+
+    def move_joints(self, q: ArrayLike) -> Action:
+        robot = self._team.cell.robots[self.name]
+        positions = _numbers("q", q, robot.lower.shape)
+        for name, position, lower, upper in zip(robot.joint_names, positions, robot.lower, robot.upper, strict=True):
+            if not lower <= position <= upper:
+                raise InputError(f"{self.name}: {name} cannot go to {position:g}; its range is {lower:g} to {upper:g}")
+        return self._do(told.MoveJoints(positions))
+
+    def go_home(self) -> Action:
+        """Goes back to the pose in which the cell file starts it."""
+        return self._do(told.GoHome())
+
+    def open(self, width: float = fr3.MAX_WIDTH) -> Action:
+        """Lets go, and moves the fingers to this opening [m]."""
+        if not 0 <= _numbers("width", [width], (1,))[0] <= fr3.MAX_WIDTH:
+            raise InputError(f"{self.name}: the fingers open from 0 to {fr3.MAX_WIDTH:g} m, not {width:g}")
+        return self._do(told.Open(float(width)))
+
+    def grasp(self) -> Action:
+        """Closes the fingers where they are. An object between them becomes the arm's load."""
+        return self._do(told.Grasp())
+
+    def cancel(self) -> None:
+        """Cancels all of the arm's actions."""
+        with self._team.lock:
+            for job in self._team.dispatcher.jobs.of(self.name)[:1]:
+                self._team.dispatcher.cancel(job)
+
+    def _do(self, instruction: told.Instruction) -> Action:
+        return Action(self._team, self._team.submit(self.name, instruction))
+
+
+def _matrix(X_world: ArrayLike) -> told.Matrix:
+    return tuple(map(tuple, _core.checked_pose(X_world, "X_world").tolist()))
+
+
+def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...]) -> tuple[float, ...]:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise InputError(f"{name} must be {shape[0]} finite number{'s' * (shape[0] > 1)}, not {values!r}")
+    return tuple(array.tolist())

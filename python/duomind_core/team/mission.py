@@ -1,0 +1,168 @@
+"""Works toward a cell's goals: makes the blueprint, lets the agents take its steps, and plans again after a mishap."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from duomind_core.agents.agent import Agent, Orchestrator
+from duomind_core.agents.observation import Observation
+from duomind_core.arrays import Array
+from duomind_core.cell.layout import Layout
+from duomind_core.errors import FaultError, MotionError, StepRefusedError
+from duomind_core.planning.blueprint import Blueprint, ScheduleKind, make_blueprint
+from duomind_core.planning.goals import STACK_TOLERANCE, unmet
+from duomind_core.planning.instructions import Instruction, Pick, Place, Withdraw
+from duomind_core.planning.progress import Progress
+from duomind_core.policies.jobs import Job
+from duomind_core.team.workcell import Workcell
+
+MAX_PLANS = 8
+# One instruction runs, the next is booked, and the third is ready to be.
+_MAX_PENDING = 3
+_JUDGING_DELAY = 1.0
+_STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
+_MAX_IDLE_SECONDS = 30.0
+
+
+class Mission:
+    def __init__(self, team: Workcell, orchestrator: Callable[[str], Orchestrator], schedule: ScheduleKind) -> None:
+        self.blueprints: list[Blueprint] = []
+        self.refusals = 0
+        self._team, self._live, self._schedule = team, team.live, schedule
+        self._agents = [Agent(_Port(self, arm), orchestrator(arm)) for arm in team.cell.arms]
+        self._progress = Progress(Blueprint((), 0, 0))
+        self._jobs: dict[int, Job] = {}
+        self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
+        self._mishap: str | None = None
+
+    def run(self) -> None:
+        """Returns once the goals hold. Raises a DuoMindError that says why they do not."""
+        if _hovering(self._team.state.layout()):
+            self._settle()
+        while len(self.blueprints) < MAX_PLANS:
+            self._plan()
+            self._work()
+            if self._mishap is None:
+                self._mishap = self._verdict()
+            if self._mishap is None:
+                return
+            self._live.event("plans", outcome="abandoned", reason=self._mishap)
+            for arm in self._team:
+                arm.cancel()
+            self._settle()
+        raise MotionError(f"gave up after {MAX_PLANS} plans: {self._mishap}")
+
+    def observe(self, arm: str) -> Observation | None:
+        progress, team = self._progress, self._team
+        if self._mishap or len(team.dispatcher.jobs.of(arm)) >= _MAX_PENDING:
+            return None
+        if not (admissible := progress.admissible(arm)):
+            return None
+        scheduled = progress.scheduled(arm)
+        return Observation(
+            arm=arm,
+            time=team.time,
+            task=team.cell.spec.instruction,
+            objects=dict(zip(team.cell.objects, map(tuple, team.state.object_poses[:, :3, 3].tolist()), strict=True)),
+            holding=team.dispatcher.intentions().holding[arm],
+            admissible=tuple(progress.steps[index].instruction for index in admissible),
+            scheduled=None if scheduled is None else progress.steps[scheduled].instruction,
+        )
+
+    def submit(self, arm: str, instruction: Instruction) -> str | None:
+        index = None
+        try:
+            index = self._progress.match(arm, instruction)
+            after = [self._jobs[earlier] for earlier in self._progress.steps[index].after]
+            self._jobs[index] = self._team.submit(arm, instruction, after=after)
+        except StepRefusedError as refusal:
+            self.refusals += 1
+            self._live.event("decisions", arm=arm, instruction=str(instruction), refused=str(refusal))
+            if index is not None:  # A step of the plan has become impossible.
+                self._mishap = str(refusal)
+            return str(refusal)
+        self._progress.take(index)
+        return None
+
+    def _plan(self) -> None:
+        layout, holding = self._team.state.layout(), self._team.dispatcher.intentions().holding
+        blueprint = make_blueprint(layout, holding, schedule=self._schedule)
+        self.blueprints.append(blueprint)
+        self._progress, self._jobs, self._mishap = Progress(blueprint), {}, None
+        moved = {step.object for step in blueprint.steps}
+        wanted = (name for goal in self._team.cell.spec.goal for name in goal.objects)
+        self._placed = {name: layout.pose(name)[:3, 3] for name in wanted if name not in moved}
+        steps = [str(step) for step in blueprint.steps]
+        self._live.event("plans", outcome="made", steps=steps, turns=blueprint.turns, lower_bound=blueprint.lower_bound)
+
+    def _work(self) -> None:
+        team, progress = self._team, self._progress
+        seen, changed_at = -1, team.time
+        while self._mishap is None and len(progress.done) < len(progress.steps):
+            if seen != team.dispatcher.changes or not team.dispatcher.jobs:
+                self._note_ended_jobs()
+                while sum(agent.step() for agent in self._agents):
+                    pass
+            if seen != team.dispatcher.changes:
+                seen, changed_at = team.dispatcher.changes, team.time
+            if team.time - max(changed_at, self._live.last_motion) > _MAX_IDLE_SECONDS:
+                raise MotionError(f"no arm has moved for {_MAX_IDLE_SECONDS:g} s, and the job is not done")
+            team.tick()
+            self._watch_placed()
+
+    def _note_ended_jobs(self) -> None:
+        for index, job in self._jobs.items():
+            if index in self._progress.done or not job.ended:
+                continue
+            if isinstance(job.error, FaultError):
+                raise job.error
+            if job.error:
+                self._mishap = self._mishap or str(job.error)
+                continue
+            self._progress.done.add(index)
+            later = (step.instruction for i, step in enumerate(self._progress.steps) if i not in self._progress.done)
+            if isinstance(job.instruction, Place) and job.object and Pick(job.object) not in later:
+                self._placed[job.object] = self._team.state.objects[job.object][:3, 3]
+
+    def _watch_placed(self) -> None:
+        if self._live.objects_still_for > 0:
+            return
+        for name, centre in self._placed.items():
+            if np.abs(self._team.state.objects[name][:3, 3] - centre).max() > STACK_TOLERANCE:
+                self._mishap = self._mishap or f"{name} has been knocked out of place"
+
+    def _verdict(self) -> str | None:
+        """Judged from measured poses, a second after the last motion."""
+        team = self._team
+        team.wait()
+        for arm in set(self._live.controller.zone_holders().values()) - {None}:
+            team.submit(str(arm), Withdraw())
+        team.wait()
+        team.run_until(lambda: team.time - self._live.last_motion >= _JUDGING_DELAY)
+        missing = unmet(team.state.layout(), team.state.held.values())
+        return f"{', '.join(missing)} did not end up in place" if missing else None
+
+    def _settle(self) -> None:
+        live, started = self._live, self._team.time
+        self._team.run_until(
+            lambda: min(live.objects_still_for, live.time - max(live.last_motion, started)) >= _STILL_SECONDS,
+            _MAX_SETTLING_SECONDS,
+        )
+
+
+class _Port:
+    def __init__(self, mission: Mission, arm: str) -> None:
+        self._mission, self._arm = mission, arm
+
+    def observe(self) -> Observation | None:
+        return self._mission.observe(self._arm)
+
+    def submit(self, instruction: Instruction) -> str | None:
+        return self._mission.submit(self._arm, instruction)
+
+
+def _hovering(layout: Layout) -> bool:
+    supports = {name: layout.support(name) for name in layout.cell.objects}
+    return any(
+        support is None or layout.bottom(name) - layout.top(support) > 1e-3 for name, support in supports.items()
+    )

@@ -1,0 +1,79 @@
+"""One whole run of a cell's goal."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+
+from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
+from duomind_core.backends.protocol import Backend
+from duomind_core.cell.cell import Cell
+from duomind_core.errors import CellError, DuoMindError
+from duomind_core.planning.blueprint import ScheduleKind
+from duomind_core.planning.check import check_cell
+from duomind_core.runtime.live import Listener
+from duomind_core.runtime.recording import RunFolder
+from duomind_core.team.mission import Mission
+from duomind_core.team.parts import BackendFactory
+from duomind_core.team.workcell import CellSource, Workcell
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    success: bool | None  # None for a cell without a goal
+    makespan_s: float
+    failure: str | None
+    steps: int
+    turns: int  # that the first blueprint takes when each pick and place is one turn
+    turns_lower_bound: int
+    plans: int
+    contacts: (
+        list[tuple[str, str]] | None
+    )  # that an arm made with an arm or a fixture; None where nothing observed them
+    wall_s: float
+    folder: Path | None
+
+
+def run(
+    cell: CellSource,
+    *,
+    seed: int = 0,
+    out: str | PathLike[str] | RunFolder | None = None,
+    schedule: ScheduleKind = "async",
+    backend: str | Backend | BackendFactory = "mujoco",
+    orchestrator: Callable[[str], Orchestrator] = lambda arm: RuleOrchestrator(),
+    on_event: Listener | None = None,
+) -> RunResult:
+    """Works until the goal holds or cannot be reached. With `out`, the run is recorded in that new folder.
+
+    A task that fails is a result. Bad input raises InputError before anything moves.
+    """
+    started = perf_counter()
+    cell = Cell.load(cell)
+    blueprint = check_cell(cell, schedule=schedule)
+    with Workcell(cell, backend=backend, seed=seed, out=out) as team:
+        team.summary |= {"success": False, "failure": "interrupted", "options": {"schedule": schedule}}
+        if on_event:
+            team.live.listeners.append(on_event)
+        mission = Mission(team, orchestrator, schedule)
+        failure = None
+        try:
+            mission.run()
+        except DuoMindError as error:
+            failure = f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
+        contacts = getattr(team.backend, "contacts", None)
+        result = RunResult(
+            success=failure is None if cell.spec.goal else None,
+            makespan_s=round(team.live.last_motion, 3),
+            failure=failure,
+            steps=len(blueprint.steps),
+            turns=blueprint.turns,
+            turns_lower_bound=blueprint.lower_bound,
+            plans=len(mission.blueprints),
+            contacts=None if contacts is None else sorted(contacts),
+            wall_s=round(perf_counter() - started, 3),
+            folder=team.folder.path if team.folder else None,
+        )
+        team.summary |= {key: value for key, value in asdict(result).items() if key != "folder"}
+    return result

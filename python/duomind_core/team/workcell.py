@@ -1,0 +1,168 @@
+"""A running cell, whose arms move at the same time from plain Python."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from os import PathLike
+from threading import RLock
+from typing import Any, Self
+
+from duomind_core.backends.protocol import Backend
+from duomind_core.cell.cell import Cell
+from duomind_core.errors import DuoMindError, FaultError, InputError, MotionError
+from duomind_core.planning.check import check_start
+from duomind_core.planning.instructions import Instruction
+from duomind_core.policies.dispatcher import Dispatcher
+from duomind_core.policies.jobs import Job
+from duomind_core.runtime.live import TICK, LiveCell
+from duomind_core.runtime.recording import Recorder, RunFolder
+from duomind_core.runtime.state import WorkspaceState
+from duomind_core.team.arm import Action, Arm
+from duomind_core.team.parts import BackendFactory, make_backend
+
+CellSource = Cell | str | PathLike[str] | Mapping[str, Any]
+
+_STOPPING_SECONDS = 3.0
+
+
+class Workcell:
+    """In simulation, time advances only while someone waits. Any thread may use it."""
+
+    def __init__(
+        self,
+        cell: CellSource,
+        *,
+        backend: str | Backend | BackendFactory = "mujoco",
+        seed: int = 0,
+        out: str | PathLike[str] | RunFolder | None = None,
+    ) -> None:
+        """With `out`, everything is recorded in that new folder."""
+        self.cell = Cell.load(cell)
+        check_start(self.cell)
+        self.lock = RLock()
+        self.summary: dict[str, Any] = {"success": None}  # written to the folder on closing
+        self._closed = False
+        with ExitStack() as stack:
+            self.backend = make_backend(backend, self.cell, seed)
+            stack.callback(self.backend.close)
+            self.folder = out if out is None or isinstance(out, RunFolder) else RunFolder.create(out)
+            recorder = stack.enter_context(Recorder(self.folder, self.cell.arms)) if self.folder else None
+            self.live = LiveCell(self.cell, self.backend, recorder=recorder)
+            self._cleanup = stack.pop_all()
+        self.dispatcher = Dispatcher(self.live)
+        self._options = {"backend": backend if isinstance(backend, str) else repr(backend), "seed": int(seed)}
+        self._arms = {name: Arm(self, name) for name in self.cell.arms}
+
+    def __getitem__(self, name: str) -> Arm:
+        self.cell.index(name)
+        return self._arms[name]
+
+    def __iter__(self) -> Iterator[Arm]:
+        return iter(self._arms.values())
+
+    @property
+    def state(self) -> WorkspaceState:
+        return self.live.state
+
+    @property
+    def time(self) -> float:
+        """Seconds since the start."""
+        return self.live.time
+
+    def submit(self, arm: str, instruction: Instruction, *, after: Iterable[Job] = ()) -> Job:
+        with self.lock:
+            self._require_open()
+            job = self.dispatcher.submit(arm, instruction, after=list(after))
+            self.live.event("decisions", arm=arm, instruction=str(instruction), object=job.object)
+            return job
+
+    def tick(self) -> None:
+        """Runs the cell for 20 ms."""
+        with self.lock:
+            self._require_open()
+            self.dispatcher.update()
+            self.live.tick()
+
+    def wait(self, *actions: Action, timeout: float | None = None) -> None:
+        """Runs the cell until these actions, or else all, have ended, and raises the first one's error.
+
+        After `timeout` seconds of the cell's time it raises MotionError, and the actions stay pending.
+        """
+        for action in actions:
+            if not isinstance(action, Action):
+                raise InputError(f"wait takes what an arm's methods return, one to an argument, not {action!r}")
+        with self.lock:
+            actions = actions or tuple(Action(self, job) for job in self.dispatcher.jobs)
+        if not self.run_until(lambda: all(action.done for action in actions), timeout):
+            pending = [action for action in actions if not action.done]
+            raise MotionError(f"still not done after {timeout:g} s: {', '.join(map(repr, pending))}")
+        for action in actions:
+            if action.error:
+                raise action.error
+
+    def sleep(self, seconds: float) -> None:
+        """Runs the cell for that long."""
+        self.run_until(lambda: False, seconds)
+
+    def run_until(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:
+        """Whether the condition came to hold in time."""
+        if timeout is not None and not timeout >= 0:
+            raise InputError(f"a time must be zero or more seconds, not {timeout!r}")
+        started = self.time
+        while True:
+            with self.lock:
+                if condition():
+                    return True
+                if timeout is not None and self.time - started >= timeout - TICK / 2:
+                    return False
+                self.tick()
+
+    def stop(self) -> None:
+        """Brakes every arm and fails its actions, until `recover()`. It never waits."""
+        self.live.controller.stop()
+
+    def recover(self) -> None:
+        """Clears faults. The arms hold their measured poses, with nothing queued."""
+        controller = self.live.controller
+        self.sleep(2 * TICK)  # so that a stop just asked for has ended its actions
+        controller.recover()
+        if not self.run_until(lambda: not controller.faulted, _STOPPING_SECONDS):
+            fault = next(arm.state.status.fault for arm in self if arm.state.status.fault)
+            raise FaultError(f"cannot recover: {fault}")
+
+    def close(self) -> None:
+        """Brings the arms to rest, and finishes the record. Actions that nobody waited for are cancelled."""
+        with self.lock:
+            if self._closed:
+                return
+            try:
+                self._come_to_rest()
+            finally:
+                self._closed = True
+                with self._cleanup:
+                    self._write_summary()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise InputError("the workcell is closed")
+
+    def _come_to_rest(self) -> None:
+        controller = self.live.controller
+        for arm in self:
+            arm.cancel()
+        try:
+            self.run_until(lambda: not any(map(controller.moving, self.cell.arms)), _STOPPING_SECONDS)
+        except DuoMindError:
+            return  # The back end has failed, but it already holds a trajectory that ends at rest.
+
+    def _write_summary(self) -> None:
+        if self.folder:
+            options = self._options | self.summary.get("options", {})
+            cell = self.cell.spec.model_dump(mode="json")
+            measured = {"makespan_s": round(self.live.last_motion, 3)}
+            self.folder.write_summary(measured | self.summary | {"options": options, "cell": cell})
