@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <unordered_map>
 
 #include "common/errors.hpp"
 
@@ -49,10 +50,14 @@ std::string quote_edge(std::string_view parent, std::string_view child) {
   return quote_frame(parent) + " -> " + quote_frame(child);
 }
 
-FrameId FrameTree::find(std::string_view name) const {
-  const auto found = ids_.find(name);
-  return found == ids_.end() ? kNoFrame : found->second;
+std::size_t FrameTree::slot_of(std::string_view name) const {
+  const std::size_t mask = slots_.size() - 1;
+  std::size_t slot = std::hash<std::string_view>{}(name)&mask;
+  while (slots_[slot] != kNoFrame && (*this)[slots_[slot]].name != name) slot = (slot + 1) & mask;
+  return slot;
 }
+
+FrameId FrameTree::find(std::string_view name) const { return slots_[slot_of(name)]; }
 
 FrameId FrameTree::require(std::string_view name) const {
   if (const FrameId id = find(name); id != kNoFrame) return id;
@@ -69,12 +74,17 @@ FrameId FrameTree::find_or_add(std::string_view name, std::size_t most) {
   if (size() >= most) {
     throw InputError("no room for frame " + quote_frame(name) + ": max_frames is " + std::to_string(most));
   }
+  if (4 * size() >= slots_.size()) {
+    slots_.assign(2 * slots_.size(), kNoFrame);
+    for (FrameId id = 0; static_cast<std::size_t>(id) < size(); ++id) slots_[slot_of((*this)[id].name)] = id;
+  }
   frames_.emplace_back().name = name;
-  return ids_[frames_.back().name] = static_cast<FrameId>(size() - 1);
+  return slots_[slot_of(name)] = static_cast<FrameId>(size() - 1);
 }
 
 void FrameTree::truncate(std::size_t count) {
-  for (; size() > count; frames_.pop_back()) ids_.erase(frames_.back().name);
+  // Going newest first leaves no hole in the probe sequence of a name that stays.
+  for (; size() > count; frames_.pop_back()) slots_[slot_of(frames_.back().name)] = kNoFrame;
 }
 
 std::vector<std::string> FrameTree::names() const {

@@ -10,6 +10,7 @@
 namespace duomind {
 namespace {
 
+constexpr std::size_t kEdgesAtOnce = 12;
 constexpr Stamp kLatest = std::numeric_limits<Stamp>::max();
 
 std::string seconds(Stamp nanoseconds) {
@@ -18,6 +19,14 @@ std::string seconds(Stamp nanoseconds) {
                                      std::chars_format::fixed);
   return std::string(text.data(), written.ptr) + " s";
 }
+
+/// An edge's pose lies `share` of the way between two samples, or is the first if there is no second.
+struct Bracket {
+  const Transform *from, *to;
+  double share;
+};
+
+Bracket hold(const EdgeSample& sample) { return {&sample.X_parent_child, nullptr, 0}; }
 
 /// Answers one query, under the cache's lock.
 class Lookup {
@@ -39,22 +48,28 @@ class Lookup {
  private:
   [[nodiscard]] Transform climb(FrameId id, FrameId ancestor) const {
     Transform X_reached_start;
+    std::array<Bracket, kEdgesAtOnce> brackets;
     while (id != ancestor) {
-      const Frame& frame = tree_[id];
-      X_reached_start = edge_of(frame) * X_reached_start;
-      id = frame.edge.parent_at(stamp_);
+      // Finding the samples of several edges before using any lets their cache misses overlap.
+      std::size_t count = 0;
+      for (; id != ancestor && count < kEdgesAtOnce; id = tree_[id].edge.parent_at(stamp_)) {
+        brackets[count++] = bracket(tree_[id]);
+      }
+      for (const auto& [from, to, share] : std::span(brackets).first(count)) {
+        X_reached_start = (to == nullptr ? *from : interpolate(*from, *to, share)) * X_reached_start;
+      }
     }
     return X_reached_start;
   }
 
-  [[nodiscard]] Transform edge_of(const Frame& frame) const {
+  [[nodiscard]] Bracket bracket(const Frame& frame) const {
     const EdgeHistory& edge = frame.edge;
-    if (frame.is_static) return edge[0].X_parent_child;
+    if (frame.is_static) return hold(edge[0]);
     if (stamp_ >= edge.newest_stamp()) {
       const Stamp age = reference_ - edge.newest_stamp();
       // A stamp from a clock that runs ahead would otherwise look fresh for as long as it leads.
       if (max_age_ ? std::abs(age) > *max_age_ : stamp_ != kLatest && age > 0) refuse_age(frame, age);
-      return edge[edge.size() - 1].X_parent_child;
+      return hold(edge[edge.size() - 1]);
     }
     if (stamp_ < edge.oldest_stamp()) refuse_past(frame);
 
@@ -65,9 +80,9 @@ class Lookup {
     // Poses in two different parents cannot be blended, so the earlier one holds.
     const bool blends = before.parent == after.parent;
     if (max_age_ && (blends ? std::min(since, after.stamp - stamp_) : since) > *max_age_) refuse_age(frame, since);
-    if (!blends) return before.X_parent_child;
-    return interpolate(before.X_parent_child, after.X_parent_child,
-                       static_cast<double>(since) / static_cast<double>(after.stamp - before.stamp));
+    if (!blends) return hold(before);
+    return {&before.X_parent_child, &after.X_parent_child,
+            static_cast<double>(since) / static_cast<double>(after.stamp - before.stamp)};
   }
 
   [[nodiscard]] std::string describe(const Frame& frame) const {

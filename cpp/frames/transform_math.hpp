@@ -31,17 +31,23 @@ inline Transform inverse(const Transform& X) {
   return {back * Translation{-X.translation.x, -X.translation.y, -X.translation.z}, back};
 }
 
-/// sin(share * angle) / sin(angle), for an angle of at most a quarter turn.
-inline double slerp_weight(double share, double cosine) {
+using Double2 = double __attribute__((vector_size(16)));
+
+/// sin(share * angle) / sin(angle) for two shares, and an angle of at most a quarter turn.
+inline Double2 slerp_weights(Double2 shares, double cosine) {
   const double excess = cosine - 1;
-  if (excess < -0.01) return std::sin(share * std::acos(cosine)) / std::sqrt(1 - cosine * cosine);
+  if (excess < -0.01) [[unlikely]] {
+    const Double2 angles = shares * std::acos(cosine);
+    return Double2{std::sin(angles[0]), std::sin(angles[1])} / std::sqrt(1 - cosine * cosine);
+  }
   // Neighbouring samples are close. There the series in (cosine - 1) is exact to rounding, and has no pole at zero.
-  double sum = 1;
+  Double2 sum{1, 1};
 #pragma GCC unroll 6
   for (int term = 6; term > 0; --term) {
-    sum = 1 + sum * ((share * share - term * term) * (excess * (1.0 / (term * (2 * term + 1)))));
+    const double scale = 1.0 / (term * (2 * term + 1));
+    sum = 1 + sum * (excess * (shares * shares * scale - term * term * scale));
   }
-  return share * sum;
+  return shares * sum;
 }
 
 /// Linear in position, and at a steady rate along the shorter arc in rotation.
@@ -49,8 +55,8 @@ inline Transform interpolate(const Transform& from, const Transform& to, double 
   const auto& [p, a] = from;
   const auto& [r, b] = to;
   const double cosine = dot(a, b);
-  const double u = slerp_weight(1 - share, std::abs(cosine));
-  const double v = std::copysign(slerp_weight(share, std::abs(cosine)), cosine);
+  const Double2 weights = slerp_weights(Double2{1 - share, share}, std::abs(cosine));
+  const double u = weights[0], v = std::copysign(weights[1], cosine);
   return {{p.x + share * (r.x - p.x), p.y + share * (r.y - p.y), p.z + share * (r.z - p.z)},
           {u * a.x + v * b.x, u * a.y + v * b.y, u * a.z + v * b.z, u * a.w + v * b.w}};
 }
