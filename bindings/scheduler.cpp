@@ -5,6 +5,24 @@
 #include "module.hpp"
 
 namespace duomind::bindings {
+namespace {
+
+/// The lists are made once, as callers index them in loops.
+struct ScheduleView {
+  py::list starts, order;
+  double makespan, lower_bound;
+  bool optimal;
+};
+
+ScheduleView schedule_without_gil(const std::vector<Step>& steps) {
+  const Schedule found = [&] {
+    const py::gil_scoped_release release;
+    return schedule(steps);
+  }();
+  return {py::cast(found.starts), py::cast(found.order), found.makespan, found.lower_bound, found.optimal};
+}
+
+}  // namespace
 
 void bind_scheduler(py::module_& module) {
   using namespace py::literals;
@@ -22,21 +40,19 @@ void bind_scheduler(py::module_& module) {
             .format(step.arm, step.duration, step.zones, step.after, step.follows);
       });
 
-  py::class_<Schedule>(module, "Schedule", "When each step starts.")
-      .def_readonly("starts", &Schedule::starts)
-      .def_readonly("order", &Schedule::order, "Step indices by start, each after all that it waits for.")
-      .def_readonly("makespan", &Schedule::makespan)
-      .def_readonly("lower_bound", &Schedule::lower_bound, "No schedule is shorter.")
-      .def_readonly("optimal", &Schedule::optimal, "Whether the makespan is proved the shortest.")
-      .def("__repr__", [](const Schedule& found) {
+  py::class_<ScheduleView>(module, "Schedule", "When each step starts.")
+      .def_readonly("starts", &ScheduleView::starts)
+      .def_readonly("order", &ScheduleView::order, "Step indices by start, each after all that it waits for.")
+      .def_readonly("makespan", &ScheduleView::makespan)
+      .def_readonly("lower_bound", &ScheduleView::lower_bound, "No schedule is shorter.")
+      .def_readonly("optimal", &ScheduleView::optimal, "Whether the makespan is proved the shortest.")
+      .def("__repr__", [](const ScheduleView& found) {
         return py::str("<Schedule of {} steps, makespan {:g}, lower bound {:g}>")
             .format(found.starts.size(), found.makespan, found.lower_bound);
       });
 
-  module.def(
-      "schedule", [](const std::vector<Step>& steps) { return schedule(steps); }, "steps"_a,
-      py::call_guard<py::gil_scoped_release>(),
-      "Orders steps over arms and zones to finish soonest. The same steps always give the same schedule.");
+  module.def("schedule", &schedule_without_gil, "steps"_a,
+             "Orders steps over arms and zones to finish soonest. The same steps always give the same schedule.");
 }
 
 }  // namespace duomind::bindings

@@ -121,6 +121,7 @@ def test_arms_and_zones_are_only_labels():
         ([dm.Step(0, 1, zones=[-1])], "step 0: zones"),
         ([dm.Step(0, 1)] * 10_001, "at most 10000 steps"),
         ([dm.Step(arm, 1) for arm in range(257)], "at most 256 arms"),
+        ([dm.Step(0, 1, zones=range(1025))], "at most 1024 zones"),
         ([dm.Step(0, 1, zones=range(1000))] * 201, "at most 200000 entries"),
     ],
 )

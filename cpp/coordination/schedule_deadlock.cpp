@@ -1,5 +1,5 @@
 // An arm that has picked something up can do nothing else until it puts it down, so a careless order can deadlock.
-// If a job is taken up only after every job that it waits for, none can. Jobs that wait for each other, such as the
+// If a job is sequenced only after every job that it waits for, none can. Jobs that wait for each other, such as the
 // two halves of a swap, form a knot, and for each knot a working order is found by search.
 #include <algorithm>
 #include <numeric>
@@ -7,7 +7,7 @@
 
 #include "common/errors.hpp"
 #include "common/random.hpp"
-#include "coordination/schedule_searches.hpp"
+#include "coordination/schedule_bundles.hpp"
 
 namespace duomind::scheduling {
 namespace {
@@ -29,7 +29,7 @@ void append_post_order(const Lists& graph, int root, std::vector<char>& seen, st
   }
 }
 
-/// Finds an order in which a knot's jobs can be taken up. Steps outside the knot count as done.
+/// Finds an order in which a knot's steps can be done. Steps outside the knot count as done.
 class KnotSearch {
  public:
   explicit KnotSearch(const Problem& problem)
@@ -39,31 +39,27 @@ class KnotSearch {
         seen_(problem.size),
         holding_(problem.arm_count, kNone) {}
 
-  void untie(std::span<int> jobs) {
-    std::ranges::sort(jobs);
-    std::vector<int> steps;
-    for (const int job : jobs) {
-      for (int step = job; step != kNone; step = problem_.next[step]) steps.push_back(step);
-    }
+  void untie(Sequence& steps) {
+    std::ranges::sort(steps);
     for (const int step : steps) left_[step] = 1;
     for (const int step : steps) {
       waits_[step] =
           static_cast<int>(std::ranges::count_if(problem_.before[step], [&](int other) { return left_[other]; }));
     }
     std::vector<int> ready;
-    std::ranges::copy_if(jobs, std::back_inserter(ready), [&](int job) { return waits_[job] == 0; });
+    std::ranges::copy_if(steps, std::back_inserter(ready),
+                         [&](int step) { return problem_.first[step] == step && waits_[step] == 0; });
     done_.clear();
     goal_ = steps.size();
 
     if (!search(std::move(ready))) {
-      std::ranges::sort(steps);
       throw InputError("steps " + list_steps(steps) +
                        (work_ > kWorkBudget
                             ? " are too tangled: no order without a deadlock was found within the budget"
                             : " deadlock in every order") +
                        ": an arm that is between a step and the one that follows it cannot do the step it waits for");
     }
-    std::ranges::copy_if(done_, jobs.begin(), [&](int step) { return problem_.first[step] == step; });
+    steps = done_;
   }
 
  private:
@@ -183,45 +179,35 @@ class KnotSearch {
 
 }  // namespace
 
-Edges deadlock_guards(const Problem& problem) {
+std::vector<Sequence> group_steps(const Problem& problem) {
   Edges waits;
   for (int step = 0; step < problem.size; ++step) {
     for (const int later : problem.after[step]) waits.emplace_back(problem.first[step], problem.first[later]);
   }
-  if (waits.empty()) return waits;
 
   // Kosaraju's method gives the knots, each after all that it waits for. Most are single jobs.
   const Lists later(problem.size, waits), earlier(problem.size, waits, true);
   std::vector<char> seen(problem.size);
-  std::vector<int> finished, knot;
+  std::vector<int> finished, jobs;
   std::vector<std::pair<int, std::size_t>> path;
-  for (int job = 0; job < problem.size; ++job) append_post_order(later, job, seen, finished, path);
+  for (int job = problem.size - 1; job >= 0; --job) {
+    if (problem.first[job] == job) append_post_order(later, job, seen, finished, path);
+  }
 
-  Edges guards;
+  std::vector<Sequence> groups;
   KnotSearch search(problem);
-  std::vector<int> knot_start(problem.size), knot_end(problem.size);
-  int previous_knot_end = kNone;
   std::ranges::fill(seen, 0);
   for (; !finished.empty(); finished.pop_back()) {
-    knot.clear();
-    append_post_order(earlier, finished.back(), seen, knot, path);
-    if (knot.size() > 1) {
-      search.untie(knot);
-      // Two knots that are both half begun could each hold an arm that the other needs.
-      for (const int job : knot) {
-        if (previous_knot_end != kNone) guards.emplace_back(previous_knot_end, job);
-        previous_knot_end = job;
-      }
+    jobs.clear();
+    append_post_order(earlier, finished.back(), seen, jobs, path);
+    if (jobs.empty()) continue;
+    Sequence& steps = groups.emplace_back();
+    for (const int job : jobs) {
+      for (int step = job; step != kNone; step = problem.next[step]) steps.push_back(step);
     }
-    for (const int job : knot) {
-      knot_start[job] = knot.front();
-      knot_end[job] = knot.back();
-    }
+    if (jobs.size() > 1) search.untie(steps);
   }
-  for (const auto& [from, to] : waits) {
-    if (knot_start[from] != knot_start[to]) guards.emplace_back(knot_end[from], knot_start[to]);
-  }
-  return guards;
+  return groups;
 }
 
 }  // namespace duomind::scheduling

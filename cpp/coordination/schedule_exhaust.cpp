@@ -48,14 +48,8 @@ class Enumeration {
            std::ranges::all_of(problem_.before[step], [&](int earlier) { return done_[earlier] != 0; });
   }
 
-  template <class Visit>
-  void for_each_resource(int step, Visit visit) const {
-    visit(problem_.arm[step]);
-    std::ranges::for_each(problem_.zones[step], visit);
-  }
-
   [[nodiscard]] double earliest_start(int step, double start) const {
-    for_each_resource(step, [&](int resource) { start = std::max(start, free_[resource]); });
+    problem_.for_each_resource(step, [&](int resource) { start = std::max(start, free_[resource]); });
     for (const int earlier : problem_.before[step]) start = std::max(start, end_[earlier]);
     return start;
   }
@@ -71,12 +65,13 @@ class Enumeration {
     done_[step] = 1;
     sequence_.push_back(step);
     std::size_t saved = saved_free_.size();
-    for_each_resource(step, [&](int resource) { saved_free_.push_back(std::exchange(free_[resource], end_[step])); });
+    problem_.for_each_resource(
+        step, [&](int resource) { saved_free_.push_back(std::exchange(free_[resource], end_[step])); });
 
     const bool finished = extend(start);
 
     const std::size_t kept = saved;
-    for_each_resource(step, [&](int resource) { free_[resource] = saved_free_[saved++]; });
+    problem_.for_each_resource(step, [&](int resource) { free_[resource] = saved_free_[saved++]; });
     saved_free_.resize(kept);
     sequence_.pop_back();
     done_[step] = 0;
@@ -97,7 +92,7 @@ class Enumeration {
       const double start = earliest_start(step, job_time_[arm]);
       job_time_[arm] = end_[step] = start + problem_.duration[step];
       least = std::max(least, end_[step] + problem_.tail[step]);
-      for_each_resource(step, [&](int resource) {
+      problem_.for_each_resource(step, [&](int resource) {
         Load& load = loads_[resource];
         load = {std::min(load.head, start), load.work + problem_.duration[step],
                 std::min(load.tail, problem_.tail[step])};

@@ -1,7 +1,6 @@
 // Local search. A move takes a job, or one step, out of the sequence and puts it back where the longest chain through
 // it is shortest. With the chains before and after every place at hand, all places are priced in one pass.
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "common/random.hpp"
@@ -10,8 +9,14 @@
 namespace duomind::scheduling {
 namespace {
 
-constexpr double kHeat = 0.1, kCriticalShare = 0.8, kChainWeight = 0.3, kSingleStepShare = 0.25;
-constexpr int kMovesBetweenSorts = 8, kPatience = 300;
+/// Noise in the price of a place, in mean durations, which shakes the search out of local optima.
+constexpr double kHeat = 0.3;
+/// A chain shorter than the makespan still counts this much, as slack makes room for later moves.
+constexpr double kSlackWeight = 0.3;
+/// The shares of moves that start from a step on a longest chain, and that take one step and not its whole job.
+constexpr double kCriticalShare = 0.6, kSingleStepShare = 0.25;
+constexpr int kMovesBetweenSorts = 4;
+constexpr int kMostMovesPerPatience = 5;
 
 class LocalSearch {
  public:
@@ -24,28 +29,21 @@ class LocalSearch {
         position_(problem.size),
         free_(problem.resource_count),
         needed_(problem.resource_count),
-        used_(problem.resource_count) {}
+        used_(problem.resource_count),
+        heat_(kHeat * problem.total_duration / problem.size) {}
 
-  Sequence run(double enough, int moves) {
+  Sequence run(double enough, int patience) {
     Sequence best = sequence_;
     double shortest = measure();
-    const double mean_duration = problem_.total_duration / problem_.size;
-    int stall = 0;
-    for (int move = 0; move < moves && shortest > enough; ++move) {
+    for (int move = 0, deadline = patience; move < deadline && shortest > enough; ++move) {
       if (move % kMovesBetweenSorts == 0) resort();
-      heat_ = kHeat * mean_duration;
       const int step = choose_step();
-      const bool whole = problem_.zones[step].empty() || problem_.first[step] == problem_.last[step] ||
-                         random_.uniform(0, 1) > kSingleStepShare;
-      if (!whole || !reinsert(problem_.first[step], problem_.last[step])) reinsert(step, step);
-      if (measure() < shortest) {
-        shortest = makespan_;
-        best = sequence_;
-        stall = 0;
-      } else if (++stall % kPatience == 0) {
-        sequence_ = best;
-        measure();
-      }
+      const bool alone = !problem_.zones[step].empty() && random_.uniform(0, 1) < kSingleStepShare;
+      if (alone || !reinsert(problem_.first[step], problem_.last[step])) reinsert(step, step);
+      if (measure() >= shortest * (1 - kRounding)) continue;
+      shortest = makespan_;
+      best = sequence_;
+      deadline = std::min(move + patience, kMostMovesPerPatience * patience);
     }
     return best;
   }
@@ -116,10 +114,8 @@ class LocalSearch {
         continue;
       }
       if (!whole_job && problem_.arm[step] == arm) {
-        if (passed == 0)
-          low = position_[step] + 1;
-        else
-          high = std::min(high, position_[step]);
+        if (passed == 0) low = position_[step] + 1;
+        if (passed > 0) high = std::min(high, position_[step]);
       }
       others_.push_back(step);
     }
@@ -130,7 +126,7 @@ class LocalSearch {
     if (low > high) return false;
 
     for (const int step : block_) end_[step] = rest_[step] = 0;
-    double without = sweep(others_.rbegin(), others_.rend(), problem_.after, rest_);
+    const double without = sweep(others_.rbegin(), others_.rend(), problem_.after, rest_);
     sweep(others_.begin(), others_.begin() + high, problem_.before, end_);
     const int place = best_place(low, high, whole_job, without);
     if (place == kNone) return false;
@@ -139,23 +135,19 @@ class LocalSearch {
     return true;
   }
 
+  /// `without` is the makespan with the block left out.
   int best_place(int low, int high, bool whole_job, double without) {
     const int arm = problem_.arm[block_.front()];
     std::ranges::fill(used_, 0);
-    used_[arm] = 1;
-    for (const int step : block_) {
-      for (const int zone : problem_.zones[step]) used_[zone] = 1;
-    }
+    for (const int step : block_) problem_.for_each_resource(step, [&](int resource) { used_[resource] = 1; });
     // Only passing a step that shares a resource changes the price.
     rivals_.clear();
     std::ranges::fill(needed_, 0);
     for (int index = static_cast<int>(others_.size()) - 1; index >= 0; --index) {
       const int step = others_[index];
-      const auto meet = [&](int resource) {
+      problem_.for_each_resource(step, [&](int resource) {
         if (used_[resource] != 0) rivals_.push_back({index, resource, std::exchange(needed_[resource], rest_[step])});
-      };
-      meet(problem_.arm[step]);
-      std::ranges::for_each(problem_.zones[step], meet);
+      });
     }
 
     std::ranges::fill(free_, 0);
@@ -172,7 +164,7 @@ class LocalSearch {
       if (!arm_busy) {
         const double chain = chain_through_block();
         const double price =
-            std::max(chain, without) * (1 - kChainWeight) + kChainWeight * chain + heat_ * random_.uniform(0, 1);
+            std::max(chain, without) * (1 - kSlackWeight) + kSlackWeight * chain + heat_ * random_.uniform(0, 1);
         if (price < least) {
           least = price;
           best = place;
@@ -202,20 +194,22 @@ class LocalSearch {
   };
 
   const Problem& problem_;
+  /// The block is what a move takes out of the sequence, and the others are what it leaves.
   Sequence sequence_, others_, block_;
   std::vector<double> end_, rest_, key_;
   std::vector<int> position_;
+  /// For each resource, at the place being priced: the longest chain that leads to its last use, and from its next.
   std::vector<double> free_, needed_;
   std::vector<char> used_;
   std::vector<Rival> rivals_;
-  double makespan_ = 0, heat_ = 0;
+  double heat_, makespan_ = 0;
   Random random_{1};
 };
 
 }  // namespace
 
-Sequence improve(const Problem& problem, Sequence sequence, double enough, int moves) {
-  return LocalSearch(problem, std::move(sequence)).run(enough, moves);
+Sequence improve(const Problem& problem, Sequence sequence, double enough, int patience) {
+  return LocalSearch(problem, std::move(sequence)).run(enough, patience);
 }
 
 }  // namespace duomind::scheduling

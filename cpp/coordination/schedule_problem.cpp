@@ -83,7 +83,7 @@ std::vector<int> topological_order(int size, const Edges& edges) {
   for (int hop = 0; hop < size; ++hop) start = blocker[start];
   std::vector<int> cycle{start};
   while (blocker[cycle.back()] != start) cycle.push_back(blocker[cycle.back()]);
-  std::ranges::rotate(cycle, std::ranges::min_element(cycle));
+  std::rotate(cycle.begin(), std::ranges::min_element(cycle), cycle.end());
   cycle.push_back(cycle.front());
   throw InputError("the steps wait for each other in a cycle: " + list_steps(cycle, " after "));
 }
@@ -131,6 +131,7 @@ void Problem::read_resources(std::span<const Step> steps) {
   sort_unique(arm_names);
   sort_unique(zone_names);
   check_count(arm_names.size(), kMaxScheduleArms, "arms");
+  check_count(zone_names.size(), kMaxScheduleZones, "zones");
   arm_count = static_cast<int>(arm_names.size());
   resource_count = arm_count + static_cast<int>(zone_names.size());
 

@@ -23,6 +23,7 @@ class Lists {
   std::span<const int> operator[](int source) const {
     return {targets_.data() + bounds_[source], targets_.data() + bounds_[source + 1]};
   }
+  [[nodiscard]] bool empty() const { return targets_.empty(); }
 
  private:
   std::vector<int> bounds_, targets_;
@@ -35,6 +36,12 @@ struct Problem {
 
   /// Adds the precedence that follows from an arm's doing one job at a time. The problem must be feasible.
   void add_implied_precedence();
+
+  template <class Visit>
+  void for_each_resource(int step, Visit visit) const {
+    visit(arm[step]);
+    for (const int zone : zones[step]) visit(zone);
+  }
 
   int size = 0, arm_count = 0, resource_count = 0;
   std::vector<double> duration;

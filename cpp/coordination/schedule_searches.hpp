@@ -1,22 +1,26 @@
 // The stages of the scheduler, in the order in which they run.
 #pragma once
 
-#include "coordination/schedule_problem.hpp"
+#include "coordination/schedule_bundles.hpp"
 
 namespace duomind::scheduling {
-
-/// Pairs of jobs, the first to be taken up by its arm before the second. Arms that keep to these cannot deadlock,
-/// whatever else they choose. Throws InputError if the steps cannot all be done.
-Edges deadlock_guards(const Problem& problem);
 
 /// A time that no schedule can beat.
 double lower_bound(const Problem& problem);
 
-/// A first sequence, from a rule of thumb applied in order of time.
-Sequence dispatch(const Problem& problem, const Edges& guards);
+struct BeamShape {
+  /// The work spent on each place in the sequence, in bundles priced. With none, one beginning is kept.
+  int effort;
+  /// How far below the latest finish a resource still matters, in mean durations for each root of the bundles left.
+  double spread;
+  /// How much longer than its sum the work left is expected to take.
+  double stretch;
+};
+/// Builds a sequence bundle by bundle.
+Sequence beam_search(const Problem& problem, const Bundles& bundles, const BeamShape& shape);
 
-/// Shortens a sequence by moving jobs and steps, until it takes `enough` or less, or `moves` are spent.
-Sequence improve(const Problem& problem, Sequence sequence, double enough, int moves);
+/// Shortens a sequence by moving jobs and steps, until it takes `enough` or less, or `patience` moves fail.
+Sequence improve(const Problem& problem, Sequence sequence, double enough, int patience);
 
 /// Tries every sequence that could be shorter than `best`, replacing it as it goes. False if `nodes` were too few.
 bool exhaust(const Problem& problem, Sequence& best, int nodes);

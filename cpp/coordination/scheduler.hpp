@@ -10,6 +10,7 @@ inline constexpr int kMaxScheduleSteps = 10'000;
 /// Entries of `after` and `zones`, over all steps.
 inline constexpr int kMaxScheduleLinks = 200'000;
 inline constexpr int kMaxScheduleArms = 256;
+inline constexpr int kMaxScheduleZones = 1024;
 
 /// Work for one arm. Arms and zones are any numbers that are not negative; steps are indices into the list of steps.
 struct Step {
@@ -24,9 +25,9 @@ struct Step {
 };
 
 struct Schedule {
-  std::vector<double> starts;
+  std::vector<double> starts = {};
   /// By start. Each step comes after all that it waits for.
-  std::vector<int> order;
+  std::vector<int> order = {};
   double makespan = 0;
   /// No schedule is shorter.
   double lower_bound = 0;
