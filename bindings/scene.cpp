@@ -12,7 +12,7 @@ namespace duomind::bindings {
 namespace {
 
 using Spheres = std::vector<std::array<double, 4>>;
-using Solids = std::vector<std::pair<std::string, Solid>>;
+using Solids = std::vector<std::tuple<std::string, Solid, double>>;
 
 std::vector<Sphere> to_spheres(const Spheres& rows) {
   std::vector<Sphere> spheres;
@@ -46,9 +46,21 @@ ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, co
   return shapes;
 }
 
+/// Each part is a mass, its centre, and its inertia about that as xx, xy, xz, yy, yz, zz.
+Drive make_drive(const std::vector<std::tuple<double, std::array<double, 3>, std::array<double, 6>>>& parts,
+                 float rotor, float torque) {
+  Drive drive{{}, rotor, torque};
+  for (const auto& [mass, centre, entries] : parts) {
+    const auto [xx, xy, xz, yy, yz, zz] = entries;
+    drive.link = drive.link + Inertia::at(mass, Eigen::Vector3d(centre.data()),
+                                          Eigen::Matrix3d{{xx, xy, xz}, {xy, yy, yz}, {xz, yz, zz}});
+  }
+  return drive;
+}
+
 std::vector<NamedSolid> named(const Solids& solids) {
   std::vector<NamedSolid> result;
-  for (const auto& [name, solid] : solids) result.push_back({name, solid});
+  for (const auto& [name, solid, mass] : solids) result.push_back({name, solid, mass});
   return result;
 }
 
@@ -113,14 +125,15 @@ void bind_scene(py::module_& module) {
            "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a);
   module.attr("GRIPPER_BODIES") =
       py::dict("hand"_a = kHand, "left_finger"_a = kLeftFinger, "right_finger"_a = kRightFinger);
+  py::class_<Drive>(module, "Drive").def(py::init(&make_drive), "parts"_a, py::kw_only(), "rotor"_a, "torque"_a);
   py::class_<ArmModel>(module, "ArmModel")
       .def(py::init([](std::string name, const Chain& robot, py::handle X_world_base, const ArmShapes& shapes,
-                       double speed, float at_rest, float per_speed) {
-             return ArmModel(std::move(name), robot, read_pose(X_world_base, "X_world_base"), shapes, speed,
-                             {at_rest, per_speed});
+                       std::vector<Drive> drives, double speed, float at_rest, float per_speed) {
+             return ArmModel(std::move(name), robot, read_pose(X_world_base, "X_world_base"), shapes, std::move(drives),
+                             speed, {at_rest, per_speed});
            }),
-           "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, py::kw_only(), "speed"_a, "tracking_at_rest"_a,
-           "tracking_per_speed"_a);
+           "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, "drives"_a, py::kw_only(), "speed"_a,
+           "tracking_at_rest"_a, "tracking_per_speed"_a);
 
   py::class_<Scene, std::shared_ptr<Scene>> scene(module, "Scene");
   scene

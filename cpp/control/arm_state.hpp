@@ -55,7 +55,8 @@ struct ArmState {
   Tick lag = 0, lag_seen_at = 0;     ///< The most that it has lately been behind.
 
   Stream stream;
-  bool on_path = false;  ///< It has begun its first open ticket.
+  double brake_share = 1;  ///< How much of the acceleration limit its motors can give to stop its streamed motion.
+  bool on_path = false;    ///< It has begun its first open ticket.
   PathProgress progress;
 
   Load load;

@@ -87,7 +87,7 @@ void Controller::steer(ArmState& arm, const Measured& measured) {
     arm.status.blocker.reset();
     return;
   }
-  Config wanted = arm.stream.wanted_step(position);
+  Config wanted = arm.stream.wanted_step(position, arm.brake_share);
   if (const std::optional<double> width = arm.stream.width()) {
     const double fingers = measured.config[kWidth];
     const bool closing = *width < std::max(fingers, position[kWidth]) - kReached;

@@ -55,7 +55,8 @@ Load Controller::grip_of(int arm, int object) const {
     if (other.index != arm && other.load.object == object)
       X_world_object = commanded_tool_pose(other) * other.load.X_tool_object;
   }
-  return scene_->arms[arm].grip(object, solid, commanded_tool_pose(arms_[arm]).inverse() * X_world_object);
+  return scene_->arms[arm].grip(object, solid, scene_->obstacles[object].mass,
+                                commanded_tool_pose(arms_[arm]).inverse() * X_world_object);
 }
 
 void Controller::set_load(ArmState& arm, const Load& load) {

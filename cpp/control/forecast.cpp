@@ -70,6 +70,7 @@ MovePlan Forecast::plan(MoveRequest request) const {
 
   Transfer& transfer = request.transfer;
   transfer.start = configs_[request.arm];
+  transfer.load = loads_[request.arm].inertia;
   std::deque<Ticket> passing;
   for (const Move& move : request.make_room_for) {
     transfer.make_room_for.push_back(passing.emplace_back(move, scene_->arms[move.arm]).remaining());
@@ -106,8 +107,8 @@ MovePlan Forecast::plan(MoveRequest request) const {
     move.points.insert(move.points.end(), kGripTicks, Config(move.points.back()));
     if (request.object >= 0) {
       const Solid& solid = obstacle(request.object);
-      move.load_after =
-          arm.grip(request.object, solid, tool_pose(arm.chain(), arrival.data()).inverse() * solid.pose());
+      move.load_after = arm.grip(request.object, solid, scene_->obstacles[request.object].mass,
+                                 tool_pose(arm.chain(), arrival.data()).inverse() * solid.pose());
     }
   }
   return {std::move(move), std::nullopt, {}};

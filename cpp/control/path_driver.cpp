@@ -10,23 +10,29 @@ constexpr int kSettledPoints = 2 * TrackingMonitor::kMaxLag + 4;
 /// Declared contact begins and ends this many points outside its corridor, since the curve trails its points.
 constexpr int kCorridorSlack = 2;
 
+constexpr double kRounding = 1e-9;
+
 using Ranges = std::array<RateRange, 2>;
 
 template <class LastStep>
-Ranges common_rates(std::span<const Rider> riders, double progress, const LastStep& last_step) {
+Ranges common_rates(std::span<const Rider> riders, double progress, double rate, const LastStep& last_step) {
   Ranges common{RateRange{0, 1}, RateRange{0, 1}};
   for (const Rider& rider : riders) {
+    const Effort& torque = rider.ticket->torque[std::lround(progress)];
+    const RateRange powered{rate - torque.room(rate * rate, -1) * kTickSeconds,
+                            rate + torque.room(rate * rate, 1) * kTickSeconds};
     const Ranges own = allowed_rates(rider.arm->limits, rider.ticket->move.points, progress, last_step(rider));
     for (int side = 0; side < 2; ++side) {
-      common[side] = {std::max(common[side].slowest, own[side].slowest),
-                      std::min(common[side].fastest, own[side].fastest)};
+      common[side] = {std::max({common[side].slowest, own[side].slowest, powered.slowest - kRounding}),
+                      std::min({common[side].fastest, own[side].fastest, powered.fastest + kRounding})};
     }
   }
   return common;
 }
 
 Ranges next_rates(std::span<const Rider> riders, Tick now) {
-  return common_rates(riders, riders[0].arm->progress.at(now + 1),
+  const PathProgress& progress = riders[0].arm->progress;
+  return common_rates(riders, progress.at(now + 1), progress.at(now + 1) - progress.at(now),
                       [&](const Rider& rider) { return rider.arm->course->step(now + 1); });
 }
 
@@ -60,7 +66,7 @@ bool PathDriver::brake_after(std::span<const Rider> riders, Tick now, double rat
     if (ahead_.size() + kSettledPoints >= Course::kCapacity) return false;
     const double before = std::exchange(progress, std::min(progress + rate, end));
     ahead_.push_back(progress);
-    const Ranges ranges = common_rates(riders, progress, [&](const Rider& rider) {
+    const Ranges ranges = common_rates(riders, progress, rate, [&](const Rider& rider) {
       return Config(point_along(rider.ticket->move.points, progress) - point_along(rider.ticket->move.points, before));
     });
     if (ranges[0].empty() && ranges[1].empty()) return false;

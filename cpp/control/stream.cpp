@@ -100,9 +100,9 @@ void Stream::play(Tick now, const Config& position, bool held_up) {
 
 Config Stream::chunk_at(double ticks) const { return point_along(chunk_, ticks / chunk_period_); }
 
-Config Stream::wanted_step(const Config& position) const {
+Config Stream::wanted_step(const Config& position, double brake_share) const {
   if (kind_ != Kind::kChunk) {
-    const Config step = limits_->straight(position, goal_ - position);
+    const Config step = limits_->straight(position, goal_ - position, brake_share);
     const double length = step.matrix().norm();
     return paced_ticks_ > 0 && length > pace_ ? Config(step * (pace_ / length)) : step;
   }
@@ -116,7 +116,7 @@ Config Stream::wanted_step(const Config& position) const {
   }
   Config step = Config::Zero();
   for (int joint = 0; joint < limits_->arm().joint_count(); ++joint) {
-    const double change = limits_->change()[joint];
+    const double change = brake_share * limits_->change()[joint];
     const double gap = due[joint] - position[joint];
     step[joint] = std::clamp(
         goal_[joint] - due[joint] + std::copysign(stoppable_step(std::abs(gap), kCatchUpShare * change), gap),

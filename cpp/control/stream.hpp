@@ -40,7 +40,7 @@ class Stream {
   /// Where it is heading, as of the last update.
   [[nodiscard]] const Config& goal() const { return goal_; }
   /// The step that it would like next, leaving the fingers and the arm's present motion aside.
-  [[nodiscard]] Config wanted_step(const Config& position) const;
+  [[nodiscard]] Config wanted_step(const Config& position, double brake_share) const;
   /// How far the tool is from a pose target [m, or rad x 0.1]; zero for the other kinds.
   [[nodiscard]] double residual(const Config& position) const;
   /// How many of the last chunk's actions have been played.

@@ -25,7 +25,7 @@ std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard,
 std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const TicketQueue& tickets, Tick now) {
   Course& proposal = *arm.proposal;
   proposal.branch_from(*arm.course, arm.tail, now);
-  for (; (step != 0).any(); step = arm.limits.toward(proposal.end(), step, Config::Zero())) {
+  for (; (step != 0).any(); step = arm.limits.toward(proposal.end(), step, Config::Zero(), arm.brake_share)) {
     if (!proposal.push(proposal.end() + step)) return Blocker{Blocker::Kind::kItself, arm.index, 0};
   }
   proposal.trace();
@@ -40,14 +40,21 @@ void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const Ticke
   arm.status.blocker.reset();
   const Config position = arm.course->point(now + 1);
   const Config last = arm.course->step(now + 1);
-  const Config step = arm.limits.toward(position, last, wanted);
+  Config step = arm.limits.toward(position, last, wanted);
   if (still(step) && still(arm.course->end() - position)) return;
+  const StepShares shares = step_shares(arm.limits.arm(), arm.load.inertia, position, last, step, arm.limits.change());
+  arm.brake_share = shares.brake;
+  if (shares.change < 1) {
+    Config weaker = last + (step - last) * shares.change;
+    weaker[kWidth] = step[kWidth];
+    step = arm.limits.toward(position, last, weaker);
+  }
   const auto attempt = [&](const Config& attempted) { return propose(arm, attempted, guard, tickets, now); };
   arm.status.blocker = attempt(step);
   if (!arm.status.blocker) return;
 
   // Less may still fit: a gentler step, then the joints without the fingers, then the fingers alone.
-  Config braking = arm.limits.toward(position, last, Config::Zero());
+  Config braking = arm.limits.toward(position, last, Config::Zero(), arm.brake_share);
   if (!attempt(arm.limits.toward(position, last, braking + (step - braking) / 3))) return;
   Config joints_only = step;
   joints_only[kWidth] = 0;

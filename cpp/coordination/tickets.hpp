@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "motion/effort.hpp"
 #include "motion/move.hpp"
 
 namespace duomind {
@@ -38,6 +39,7 @@ struct Ticket {
 
   Move move;
   Sweep sweep;                 ///< Sample k + 1 is the move's point k.
+  std::vector<Effort> torque;  ///< At each point.
   std::vector<Touch> touches;  ///< At either end.
   std::vector<Steps> in_zone;  ///< For each zone, from its first step inside to its last; empty if there is none.
   std::vector<Wait> waits;

@@ -24,9 +24,10 @@ Chain mount(const Chain& robot, const Pose& X_world_base, double speed) {
 }  // namespace
 
 ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
-                   double speed, Tracking tracking)
+                   std::vector<Drive> drives, double speed, Tracking tracking)
     : name_(std::move(name)),
       chain_(mount(robot, X_world_base, speed)),
+      drives_(std::move(drives)),
       X_world_base_(to_rigid<float>(X_world_base)),
       tracking_(tracking),
       opening_direction_{static_cast<float>(shapes.opening_direction.x()),
@@ -38,8 +39,8 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
   if (joint_count() > kMaxArmJoints) {
     throw InputError(name_ + " has too many joints for a cell; the limit is " + std::to_string(kMaxArmJoints));
   }
-  if (std::ssize(shapes.links) != joint_count() + 1)
-    throw InputError(name_ + " needs shapes for its base and each link");
+  if (std::ssize(shapes.links) != joint_count() + 1 || std::ssize(drives_) != joint_count())
+    throw InputError(name_ + " needs shapes for its base and each link, and a drive for each joint");
   for (int link = 0; link <= joint_count(); ++link) bodies_[link] = Body(shapes.links[link]);
   bodies_[kHand] = Body(shapes.hand);
   bodies_[kTool] = Body(shapes.tool);
@@ -103,8 +104,14 @@ void ArmModel::place(std::span<const Config> configs, ArmFrames<Float8>& frames)
   frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - stroke};
 }
 
-Load ArmModel::grip(int object, const Solid& solid, const Pose& X_tool_object) const {
-  return {object, X_tool_object, Body(cover(solid.moved_to(chain_.last_to_tool() * X_tool_object), kLoadSpheres))};
+Load ArmModel::grip(int object, const Solid& solid, double mass, const Pose& X_tool_object) const {
+  const Pose X_last_object = chain_.last_to_tool() * X_tool_object;
+  // That of a box, which no cylinder or sphere of the same extents exceeds.
+  const Eigen::Array3d squares = solid.half_extents().array().square();
+  const Eigen::Matrix3d own = (mass / 3 * (squares.sum() - squares)).matrix().asDiagonal();
+  return {object, X_tool_object, Body(cover(solid.moved_to(X_last_object), kLoadSpheres)),
+          Inertia::at(mass, X_last_object.translation(),
+                      X_last_object.linear() * own * X_last_object.linear().transpose())};
 }
 
 }  // namespace duomind

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "geometry/body.hpp"
-#include "kinematics/chain.hpp"
+#include "kinematics/dynamics.hpp"
 
 namespace duomind {
 
@@ -57,7 +57,8 @@ struct ArmShapes {
 struct Load {
   int object = -1;  ///< Its index among the obstacles, or -1 for none.
   Pose X_tool_object = Pose::Identity();
-  Body body;  ///< In the last joint's frame.
+  Body body;  ///< In the last joint's frame, as is the inertia.
+  Inertia inertia;
 };
 
 /// The poses of an arm's rigid frames in the world: base, links, then the two fingers.
@@ -68,13 +69,14 @@ using ArmFrames = std::array<Rigid<T>, kMaxArmJoints + 3>;
 class ArmModel {
  public:
   /// `speed` is the share of the speed and acceleration limits that the arm may use.
-  ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes, double speed,
-           Tracking tracking);
+  ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
+           std::vector<Drive> drives, double speed, Tracking tracking);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Its base frame is the world.
   [[nodiscard]] const Chain& chain() const { return chain_; }
   [[nodiscard]] int joint_count() const { return chain_.size(); }
+  [[nodiscard]] const std::vector<Drive>& drives() const { return drives_; }
   [[nodiscard]] const Tracking& tracking() const { return tracking_; }
   [[nodiscard]] double max_width() const { return max_width_; }
   [[nodiscard]] double width_speed() const { return width_speed_; }
@@ -96,13 +98,14 @@ class ArmModel {
   /// Forward kinematics of up to eight configurations at once; spare lanes repeat the last.
   void place(std::span<const Config> configs, ArmFrames<Float8>& frames) const;
 
-  [[nodiscard]] Load grip(int object, const Solid& solid, const Pose& X_tool_object) const;
+  [[nodiscard]] Load grip(int object, const Solid& solid, double mass, const Pose& X_tool_object) const;
 
  private:
   void set_levers(int index, const Body& body, Levers& levers) const;
 
   std::string name_;
   Chain chain_;
+  std::vector<Drive> drives_;
   Rigid<float> X_world_base_;
   Tracking tracking_;
   Vec3<float> opening_direction_;

@@ -18,6 +18,7 @@ inline std::uint64_t bit(int index) { return std::uint64_t{1} << index; }
 struct NamedSolid {
   std::string name;
   Solid solid;
+  double mass = 0;  ///< Of an object [kg].
 };
 
 /// What a cell file says of geometry. It never changes.

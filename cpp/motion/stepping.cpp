@@ -32,20 +32,20 @@ Config StepLimits::largest(const Config& position, const Config& heading) const 
   return speed * kTickSeconds;
 }
 
-Config StepLimits::toward(const Config& position, const Config& last, const Config& wanted) const {
-  const double excess = ((wanted - last).abs() / change_).maxCoeff();
+Config StepLimits::toward(const Config& position, const Config& last, const Config& wanted, double share) const {
+  const double excess = ((wanted - last).abs() / change_).maxCoeff() / share;
   Config step = excess <= 1 ? wanted : Config(last + (wanted - last) / excess);
   step[kWidth] = wanted[kWidth];
   const Config bound = largest(position, step);
   return step.min(bound).max(-bound);
 }
 
-Config StepLimits::straight(const Config& position, const Config& distance) const {
+Config StepLimits::straight(const Config& position, const Config& distance, double share) const {
   Config span = distance.abs().max(kTiny);
   span[kWidth] = kTiny;
-  const double share = std::min(stoppable_step(1, std::min(1.0, kBrakingShare * (change_ / span).minCoeff())),
-                                (largest(position, distance).max(kTiny) / span).minCoeff());
-  Config step = distance * share;
+  const double covered = std::min(stoppable_step(1, std::min(1.0, share * kBrakingShare * (change_ / span).minCoeff())),
+                                  (largest(position, distance).max(kTiny) / span).minCoeff());
+  Config step = distance * covered;
   step[kWidth] = distance[kWidth];
   return step;
 }

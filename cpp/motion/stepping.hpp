@@ -19,9 +19,10 @@ class StepLimits {
   /// The largest step from `position`, as magnitudes, in the direction that each entry of `heading` has.
   [[nodiscard]] Config largest(const Config& position, const Config& heading) const;
   /// The allowed step nearest to `wanted`, reached from `last` in a straight line where the speed envelope lets it.
-  [[nodiscard]] Config toward(const Config& position, const Config& last, const Config& wanted) const;
+  /// Here and below, `share` is how much of the acceleration limit may be used.
+  [[nodiscard]] Config toward(const Config& position, const Config& last, const Config& wanted, double share = 1) const;
   /// The step that covers `distance` soonest in a straight line, and can still stop at its end.
-  [[nodiscard]] Config straight(const Config& position, const Config& distance) const;
+  [[nodiscard]] Config straight(const Config& position, const Config& distance, double share) const;
   /// The nearest configuration that motion can reach.
   [[nodiscard]] Config clamp(const Config& config) const { return config.max(lower_).min(upper_); }
   [[nodiscard]] const Config& lower() const { return lower_; }

@@ -3,6 +3,7 @@
 #include <ruckig/ruckig.hpp>
 
 #include "common/errors.hpp"
+#include "motion/effort.hpp"
 
 namespace duomind {
 namespace {
@@ -29,33 +30,27 @@ Config position_at(std::span<const TimedLeg> legs, double time) {
 }
 
 /// The square of the fastest rate at each grid point. A steady rate is always within limits.
-std::vector<double> squared_rates(const StepLimits& limits, const std::vector<Config>& grid, double spacing) {
+std::vector<double> squared_rates(const StepLimits& limits, const Inertia& load, const std::vector<Config>& grid,
+                                  double spacing) {
   const int last = static_cast<int>(grid.size()) - 1;
-  const Config acceleration = accelerations(limits);
-  std::vector<Config> speeds(last + 1), bends(last + 1);
+  PathEffort effort = path_effort(limits.arm(), load, grid, spacing);
   std::vector<double> rates(last + 1);
   for (int index = 0; index <= last; ++index) {
-    const Config& before = grid[std::max(index - 1, 0)];
-    const Config& after = grid[std::min(index + 1, last)];
-    const Config velocity = (after - before) / (2 * spacing);
-    speeds[index] = velocity.abs().max(kTiny);
-    // Positive where the joint is speeding up.
-    bends[index] = (after - 2 * grid[index] + before) * (velocity < 0).select(-1, Config::Ones()) / (spacing * spacing);
+    effort.acceleration[index].steady /= kPlannedShare;
+    effort.acceleration[index].speeding /= kPlannedShare;
+    const Config velocity = (grid[std::min(index + 1, last)] - grid[std::max(index - 1, 0)]) / (2 * spacing);
     const Config fastest = (limits.largest(grid[index], velocity) * (kCheckedShare / kTickSeconds)).max(1e3 * kTiny);
-    rates[index] = std::min({kMaxRate * kMaxRate, (fastest / speeds[index]).square().minCoeff(),
-                             (acceleration / bends[index].abs().max(kTiny)).minCoeff()});
+    rates[index] = std::min({kMaxRate * kMaxRate, (fastest / velocity.abs().max(kTiny)).square().minCoeff(),
+                             effort.acceleration[index].fastest_squared(), effort.torque[index].fastest_squared()});
   }
-  const auto room = [&](int index, double rate, double sign) {
-    return 2 * spacing * ((acceleration - sign * bends[index] * rate).max(0.0) / speeds[index]).minCoeff();
+  const auto limit_change = [&](int index, int from, double sign) {
+    const auto room = [&](int at) {
+      return std::min(effort.acceleration[at].room(rates[from], sign), effort.torque[at].room(rates[from], sign));
+    };
+    rates[index] = std::min(rates[index], rates[from] + 2 * spacing * std::min(room(index), room(from)));
   };
-  for (int index = last - 1; index >= 0; --index) {
-    const double next = rates[index + 1];
-    rates[index] = std::min(rates[index], next + std::min(room(index, next, -1), room(index + 1, next, -1)));
-  }
-  for (int index = 1; index <= last; ++index) {
-    const double previous = rates[index - 1];
-    rates[index] = std::min(rates[index], previous + std::min(room(index, previous, 1), room(index - 1, previous, 1)));
-  }
+  for (int index = last - 1; index >= 0; --index) limit_change(index, index + 1, -1);
+  for (int index = 1; index <= last; ++index) limit_change(index, index - 1, 1);
   return rates;
 }
 
@@ -137,13 +132,13 @@ double Leg::time_at(double share) const {
   return late;
 }
 
-TimedPath time_legs(const StepLimits& limits, std::span<const TimedLeg> legs) {
+TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs) {
   const double duration = legs.back().start + legs.back().leg->duration();
   const int intervals = std::max(8, static_cast<int>(std::ceil(duration / kGridSeconds)));
   const double spacing = duration / intervals;
   std::vector<Config> grid;
   for (int index = 0; index <= intervals; ++index) grid.push_back(position_at(legs, index * spacing));
-  std::vector<double> rates = squared_rates(limits, grid, spacing);
+  std::vector<double> rates = squared_rates(limits, load, grid, spacing);
   for (double& rate : rates) rate = std::sqrt(rate);
   std::vector<double> times{0};
   for (int index = 0; index < intervals; ++index)

@@ -39,8 +39,8 @@ struct TimedPath {
   std::vector<double> leg_times;  ///< For each point, its time on the legs' own clock.
 };
 
-/// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint, or a
-/// joint nears its end, and faster where they leave room.
-TimedPath time_legs(const StepLimits& limits, std::span<const TimedLeg> legs);
+/// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
+/// motor, or a joint nears its end, and faster where they leave room.
+TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs);
 
 }  // namespace duomind

@@ -20,6 +20,7 @@ struct Corridor {
 /// A wish to take the tool somewhere: out through one corridor, across, and in through another.
 struct Transfer {
   Config start = Config::Zero();
+  Inertia load;
   Corridor departure, approach;
   /// Any one of these will do.
   std::vector<Pose> X_world_tool;

@@ -31,6 +31,11 @@ class ArmShapes:
         self_pairs: Sequence[tuple[int, int]],
     ) -> None: ...
 
+class Drive:
+    def __init__(
+        self, parts: Sequence[tuple[float, Sequence[float], Sequence[float]]], *, rotor: float, torque: float
+    ) -> None: ...
+
 class ArmModel:
     def __init__(
         self,
@@ -38,6 +43,7 @@ class ArmModel:
         robot: Robot,
         X_world_base: ArrayLike,
         shapes: ArmShapes,
+        drives: Sequence[Drive],
         *,
         speed: float,
         tracking_at_rest: float,
@@ -48,8 +54,8 @@ class Scene:
     def __init__(
         self,
         arms: Sequence[ArmModel],
-        obstacles: Sequence[tuple[str, Solid]],
-        zones: Sequence[tuple[str, Solid]],
+        obstacles: Sequence[tuple[str, Solid, float]],
+        zones: Sequence[tuple[str, Solid, float]],
         *,
         arm_margin: float,
         obstacle_margin: float,

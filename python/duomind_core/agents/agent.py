@@ -25,5 +25,5 @@ class Agent:
     def step(self) -> bool:
         """Whether it gave its arm an instruction."""
         observation = self._port.observe()
-        instruction = observation and self._orchestrator.decide(observation)
+        instruction = self._orchestrator.decide(observation) if observation else None
         return instruction is not None and self._port.submit(instruction) is None

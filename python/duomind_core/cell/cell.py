@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
+from duomind_core.cell.drives import fr3_drives
 from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.robot import Robot
@@ -49,6 +50,7 @@ class Cell(_core.Scene):
                 self.robots[name],
                 self.bases[name],
                 fr3_shapes(arm.tool.shapes if arm.tool else ()),
+                fr3_drives(arm.tool),
                 speed=spec.speed,
                 tracking_at_rest=spec.tracking.at_rest,
                 tracking_per_speed=spec.tracking.per_speed,
@@ -107,5 +109,8 @@ class Cell(_core.Scene):
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"
 
 
-def _core_solids(solids: Mapping[str, Solid]) -> list[tuple[str, _core.Solid]]:
-    return [(name, _core.Solid(solid.kind, solid.half_extents, solid.pose)) for name, solid in solids.items()]
+def _core_solids(solids: Mapping[str, Solid]) -> list[tuple[str, _core.Solid, float]]:
+    return [
+        (name, _core.Solid(solid.kind, solid.half_extents, solid.pose), getattr(solid, "mass", 0.0))
+        for name, solid in solids.items()
+    ]

@@ -51,3 +51,17 @@ JOINTS = tuple(
     Joint(f"fr3_joint{number}", origin, lower, upper, speed, MAX_ACCELERATION, MAX_JERK, envelope=envelope)
     for number, (origin, lower, upper, speed, envelope) in enumerate(_FIGURES, start=1)
 )
+
+# Each link's mass, its centre, and its inertia about that (xx, xy, xz, yy, yz, zz). The last includes the hand.
+INERTIAS = (
+    (2.927, (0.0, -0.0181, -0.0386), (0.0239, 0.0, -0.0001, 0.0225, -0.0020, 0.0064)),
+    (2.936, (0.0032, -0.0743, 0.0088), (0.0419, 0.0002, 0.0041, 0.0252, -0.0042, 0.0617)),
+    (2.245, (0.0407, -0.0048, -0.0290), (0.0241, 0.0024, -0.0029, 0.0197, -0.0021, 0.0190)),
+    (2.616, (-0.0459, 0.0630, -0.0085), (0.0345, 0.0132, 0.0102, 0.0289, -0.0010, 0.0413)),
+    (2.327, (-0.0016, 0.0293, -0.0973), (0.0516, -0.0057, -0.0036, 0.0479, 0.0107, 0.0164)),
+    (1.817, (0.0597, -0.0410, -0.0102), (0.0054, 0.0062, 0.0014, 0.0141, -0.0013, 0.0161)),
+    (1.340, (0.0062, 0.0082, 0.0630), (0.0089, -0.0008, -0.0001, 0.0089, 0.0001, 0.0018)),
+)
+# Identified for the simulator's model, since the vendor publishes neither: in kg m², and Nm at full speed.
+ROTOR_INERTIA = (0.195, 0.195, 0.195, 0.195, 0.074, 0.074, 0.074)
+FRICTION = (1.7, 1.7, 1.7, 1.7, 1.9, 1.3, 1.4)
