@@ -71,6 +71,8 @@ class KnotSearch {
 
     const std::size_t branch = done_.size();
     if (dead_ends_.insert(state_).second) {
+      // The job that can be put down soonest blocks its arm least.
+      std::ranges::sort(ready, {}, [&](int job) { return problem_.depth[problem_.last[job]]; });
       const auto choices = std::ranges::count_if(ready, [&](int job) { return is_free(job); });
       for (const int job : ready) {
         if (!is_free(job) || work_ > kWorkBudget) continue;

@@ -114,7 +114,9 @@ Problem::Problem(std::span<const Step> steps) {
     for (const int other : steps[step].after) waits.emplace_back(other, step);
     if (steps[step].follows) waits.emplace_back(*steps[step].follows, step);
   }
-  topological_order(size, waits);
+  const std::vector<int> order = topological_order(size, waits);
+  depth.resize(size);
+  for (int place = 0; place < size; ++place) depth[order[place]] = place;
   read_resources(steps);
   read_jobs(steps);
   std::ranges::copy_if(waits, std::back_inserter(precedence_),

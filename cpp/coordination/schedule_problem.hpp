@@ -53,6 +53,8 @@ struct Problem {
   Lists before, after;
   /// The longest chain of steps that must end before this one starts, and that cannot start until it ends.
   std::vector<double> head, tail;
+  /// The step's place in a breadth-first order that keeps precedence.
+  std::vector<int> depth;
   double total_duration = 0;
 
  private:

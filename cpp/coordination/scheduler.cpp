@@ -17,7 +17,7 @@ constexpr int kEnumerationNodes = 20'000;
 /// A larger problem is left once it is this close to the bound. Durations are seldom known so well.
 constexpr double kGoodEnough = 0.0099;
 /// A beam's nodes grow with the problem, so past this size it narrows to keep the whole cost in proportion.
-constexpr int kMostStepsAtFullWidth = 400;
+constexpr int kMostStepsAtFullWidth = 1'000;
 
 /// A beam search, then local search from the best sequence so far.
 struct Round {
