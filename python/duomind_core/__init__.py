@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from duomind_core.team.run import run
     from duomind_core.team.workcell import Workcell
 
+__version__ = "0.1.0"
+
 # Loaded on first use, so that `duomind --help` and kinematics do not wait for pydantic or MuJoCo.
 _HOMES = {
     "Cell": "cell.cell",

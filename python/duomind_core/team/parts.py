@@ -1,18 +1,23 @@
 """Finds the part that a name or `module:factory` stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import signature
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
+from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 
 BACKENDS = {"mujoco": "duomind_core.backends.mujoco:MujocoBackend"}
+ORCHESTRATORS = {"rules": f"{__name__}:_follow_schedule"}
 
 # Called with the cell's `spec` and `seed=`.
 BackendFactory = Callable[..., Backend]
+# Called with an arm's name.
+OrchestratorFactory = Callable[[str], Orchestrator]
 
 
 def load_factory(kind: str, name: str, built_in: dict[str, str]) -> Callable[..., Any]:
@@ -20,12 +25,48 @@ def load_factory(kind: str, name: str, built_in: dict[str, str]) -> Callable[...
         raise InputError(f"{unknown(kind, name, built_in)}, or give module:factory")
     try:
         factory: Callable[..., Any] = resolve_name(built_in.get(name, name))
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot load the {kind} {name!r}: {error}") from None
     return factory
 
 
 def make_backend(backend: str | Backend | BackendFactory, cell: Cell, seed: int) -> Backend:
-    if isinstance(backend, str):
-        backend = load_factory("back end", backend, BACKENDS)
-    return backend(cell.spec, seed=seed) if callable(backend) else backend
+    made = backend
+    if isinstance(backend, str) or callable(backend):
+        made = _make("back end", backend, BACKENDS, cell.spec, seed=seed)
+    return cast(Backend, _offering(made, "back end", ["measure", "advance", "close"]))
+
+
+def make_orchestrator(orchestrator: str | OrchestratorFactory, arm: str) -> Orchestrator:
+    made = _make("orchestrator", orchestrator, ORCHESTRATORS, arm)
+    return cast(Orchestrator, _offering(made, "orchestrator", ["decide"]))
+
+
+def part_name(part: Any) -> str:
+    """As the command line would name it."""
+    if isinstance(part, str):
+        return part
+    named = part if hasattr(part, "__qualname__") else type(part)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _make(kind: str, part: str | Callable[..., Any], built_in: dict[str, str], *given: Any, **named: Any) -> Any:
+    factory = load_factory(kind, part, built_in) if isinstance(part, str) else part
+    try:
+        signature(factory).bind(*given, **named)
+    except TypeError as error:
+        raise InputError(f"{part_name(part)} cannot make the {kind}: {error}") from None
+    except ValueError:
+        pass  # A compiled factory may have no signature to check.
+    return factory(*given, **named)
+
+
+def _offering(part: object, kind: str, methods: Iterable[str]) -> object:
+    for method in methods:
+        if not callable(getattr(part, method, None)):
+            raise InputError(f"the {kind}, of type {type(part).__name__}, has no method `{method}`")
+    return part
+
+
+def _follow_schedule(arm: str) -> Orchestrator:
+    return RuleOrchestrator()

@@ -1,22 +1,18 @@
 """One whole run of a cell's goal."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from os import PathLike
 from pathlib import Path
 from time import perf_counter
 
-from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, DuoMindError
 from duomind_core.planning.blueprint import ScheduleKind
 from duomind_core.planning.check import check_cell
 from duomind_core.runtime.live import Listener
-from duomind_core.runtime.recording import RunFolder
 from duomind_core.team.mission import Mission
-from duomind_core.team.parts import BackendFactory
-from duomind_core.team.workcell import CellSource, Workcell
+from duomind_core.team.parts import BackendFactory, OrchestratorFactory, make_orchestrator, part_name
+from duomind_core.team.workcell import CellSource, Destination, Workcell
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +24,7 @@ class RunResult:
     turns: int  # that the first blueprint takes when each pick and place is one turn
     turns_lower_bound: int
     plans: int
-    contacts: (
-        list[tuple[str, str]] | None
-    )  # that an arm made with an arm or a fixture; None where nothing observed them
+    contacts: list[tuple[str, str]] | None  # of an arm with an arm or a fixture; None where nothing observed them
     wall_s: float
     folder: Path | None
 
@@ -39,10 +33,10 @@ def run(
     cell: CellSource,
     *,
     seed: int = 0,
-    out: str | PathLike[str] | RunFolder | None = None,
+    out: Destination = None,
     schedule: ScheduleKind = "async",
     backend: str | Backend | BackendFactory = "mujoco",
-    orchestrator: Callable[[str], Orchestrator] = lambda arm: RuleOrchestrator(),
+    orchestrator: str | OrchestratorFactory = "rules",
     on_event: Listener | None = None,
 ) -> RunResult:
     """Works until the goal holds or cannot be reached. With `out`, the run is recorded in that new folder.
@@ -52,19 +46,17 @@ def run(
     started = perf_counter()
     cell = Cell.load(cell)
     blueprint = check_cell(cell, schedule=schedule)
-    with Workcell(cell, backend=backend, seed=seed, out=out) as team:
-        team.summary |= {"success": False, "failure": "interrupted", "options": {"schedule": schedule}}
+    orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
+    options = {"schedule": schedule, "orchestrator": part_name(orchestrator)}
+    unfinished = {"success": False, "failure": "interrupted", "options": options}
+    with Workcell(cell, backend=backend, seed=seed, out=out, summary=unfinished) as team:
         if on_event:
             team.live.listeners.append(on_event)
-        mission = Mission(team, orchestrator, schedule)
-        failure = None
-        try:
-            mission.run()
-        except DuoMindError as error:
-            failure = f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
+        mission = Mission(team, orchestrators.__getitem__, schedule)
+        failure = _attempt(mission, team)
         contacts = getattr(team.backend, "contacts", None)
         result = RunResult(
-            success=failure is None if cell.spec.goal else None,
+            success=None if failure is None and not cell.spec.goal else failure is None,
             makespan_s=round(team.live.last_motion, 3),
             failure=failure,
             steps=len(blueprint.steps),
@@ -77,3 +69,18 @@ def run(
         )
         team.summary |= {key: value for key, value in asdict(result).items() if key != "folder"}
     return result
+
+
+def _attempt(mission: Mission, team: Workcell) -> str | None:
+    """Why the mission failed, if it did."""
+    try:
+        mission.run()
+    except DuoMindError as error:
+        return f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
+    except BaseException as error:
+        if isinstance(error, Exception):
+            team.summary["failure"] = f"{type(error).__name__}: {error}"
+        if team.folder:
+            error.add_note(f"the record so far is in {team.folder.path}")
+        raise
+    return None

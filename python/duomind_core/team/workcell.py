@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from numbers import Integral
 from os import PathLike
 from threading import RLock
 from typing import Any, Self
@@ -17,9 +18,12 @@ from duomind_core.runtime.live import TICK, LiveCell
 from duomind_core.runtime.recording import Recorder, RunFolder
 from duomind_core.runtime.state import WorkspaceState
 from duomind_core.team.arm import Action, Arm
-from duomind_core.team.parts import BackendFactory, make_backend
+from duomind_core.team.parts import BackendFactory, make_backend, part_name
+from duomind_core.team.signals import signals_held
 
 CellSource = Cell | str | PathLike[str] | Mapping[str, Any]
+# A new or empty folder, or True for a new one under `runs/`.
+Destination = str | PathLike[str] | RunFolder | bool | None
 
 _STOPPING_SECONDS = 3.0
 
@@ -33,23 +37,28 @@ class Workcell:
         *,
         backend: str | Backend | BackendFactory = "mujoco",
         seed: int = 0,
-        out: str | PathLike[str] | RunFolder | None = None,
+        out: Destination = None,
+        summary: Mapping[str, Any] | None = None,
     ) -> None:
-        """With `out`, everything is recorded in that new folder."""
+        """With `out`, everything is recorded in that new folder, and `summary` goes into its summary.json."""
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+            raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
         self.cell = Cell.load(cell)
         check_start(self.cell)
         self.lock = RLock()
-        self.summary: dict[str, Any] = {"success": None}  # written to the folder on closing
+        self.summary: dict[str, Any] = {"success": None, **(summary or {})}  # written again on closing
+        self._options = {"backend": part_name(backend), "seed": int(seed)}
         self._closed = False
         with ExitStack() as stack:
             self.backend = make_backend(backend, self.cell, seed)
             stack.callback(self.backend.close)
-            self.folder = out if out is None or isinstance(out, RunFolder) else RunFolder.create(out)
-            recorder = stack.enter_context(Recorder(self.folder, self.cell.arms)) if self.folder else None
+            with signals_held():
+                self.folder = _claim(out)
+                recorder = stack.enter_context(Recorder(self.folder, self.cell.arms)) if self.folder else None
+                self._write_summary(makespan=0.0)  # for a process that is killed before it can close
             self.live = LiveCell(self.cell, self.backend, recorder=recorder)
             self._cleanup = stack.pop_all()
         self.dispatcher = Dispatcher(self.live)
-        self._options = {"backend": backend if isinstance(backend, str) else repr(backend), "seed": int(seed)}
         self._arms = {name: Arm(self, name) for name in self.cell.arms}
 
     def __getitem__(self, name: str) -> Arm:
@@ -69,7 +78,7 @@ class Workcell:
         return self.live.time
 
     def submit(self, arm: str, instruction: Instruction, *, after: Iterable[Job] = ()) -> Job:
-        with self.lock:
+        with self.lock, signals_held():
             self._require_open()
             job = self.dispatcher.submit(arm, instruction, after=list(after))
             self.live.event("decisions", arm=arm, instruction=str(instruction), object=job.object)
@@ -77,7 +86,7 @@ class Workcell:
 
     def tick(self) -> None:
         """Runs the cell for 20 ms."""
-        with self.lock:
+        with self.lock, signals_held():
             self._require_open()
             self.dispatcher.update()
             self.live.tick()
@@ -131,7 +140,7 @@ class Workcell:
 
     def close(self) -> None:
         """Brings the arms to rest, and finishes the record. Actions that nobody waited for are cancelled."""
-        with self.lock:
+        with self.lock, signals_held():
             if self._closed:
                 return
             try:
@@ -139,7 +148,7 @@ class Workcell:
             finally:
                 self._closed = True
                 with self._cleanup:
-                    self._write_summary()
+                    self._write_summary(makespan=self.live.last_motion)
 
     def __enter__(self) -> Self:
         return self
@@ -160,9 +169,15 @@ class Workcell:
         except DuoMindError:
             return  # The back end has failed, but it already holds a trajectory that ends at rest.
 
-    def _write_summary(self) -> None:
+    def _write_summary(self, *, makespan: float) -> None:
         if self.folder:
             options = self._options | self.summary.get("options", {})
             cell = self.cell.spec.model_dump(mode="json")
-            measured = {"makespan_s": round(self.live.last_motion, 3)}
+            measured = {"makespan_s": round(makespan, 3)}
             self.folder.write_summary(measured | self.summary | {"options": options, "cell": cell})
+
+
+def _claim(out: Destination) -> RunFolder | None:
+    if isinstance(out, bool):
+        return RunFolder.create() if out else None
+    return out if out is None or isinstance(out, RunFolder) else RunFolder.create(out)

@@ -1,0 +1,5 @@
+"""`python -m duomind_core` is the `duomind` command."""
+
+from duomind_core.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,41 @@
+"""Check a cell and show its plan, without moving anything."""
+
+import argparse
+
+from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.terminal import columns, count, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cell_argument(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from duomind_core.cell.cell import Cell
+    from duomind_core.planning.check import check_cell
+    from duomind_core.planning.instructions import Place
+
+    with cell_source(arguments.cell) as (source, _):
+        cell = Cell.load(source)
+        blueprint = check_cell(cell)
+
+    moves: dict[str, list[str]] = {arm: [] for arm in cell.arms}
+    for step in blueprint.steps:
+        if isinstance(step.instruction, Place):
+            moves[step.arm].append(f"{step.object} to {_point(step.instruction.xy)}")
+    rows = [("arm", "base", "moves")]
+    for arm, spec in cell.spec.arms.items():
+        first, *rest = moves[arm] or ["nothing"]
+        rows += [(arm, _point(spec.xyz), first), *(("", "", move) for move in rest)]
+
+    sizes = {"arm": cell.arms, "object": cell.objects, "fixture": cell.spec.fixtures, "zone": cell.zones}
+    say(f"{cell.name}: {', '.join(count(len(names), noun) for noun, names in sizes.items())}", "", *columns(rows), "")
+    if blueprint.steps:
+        say(f"{count(len(blueprint.steps), 'step')} in {blueprint.turns} turns (lower bound {blueprint.lower_bound})")
+    else:
+        say("The goal already holds." if cell.spec.goal else "The cell has no goal.")
+    return 0
+
+
+def _point(coordinates: tuple[float, ...]) -> str:
+    return f"({', '.join(f'{value:z.3f}' for value in coordinates)})"

@@ -1,0 +1,56 @@
+"""Shows a run as it goes: a line for each thing that happens and, on a terminal, a bar below them."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any, Self
+
+from duomind_core.cli.terminal import count, say, write
+
+_BAR_WIDTH = 20
+_ERASE_LINE = "\r\x1b[K"
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._has_bar = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._done = self._steps = 0
+
+    def show(self, topic: str, time: float, event: Mapping[str, Any]) -> None:
+        match topic, event.get("outcome"):
+            case "plans", "made":
+                self._done, self._steps = 0, len(event["steps"])
+                line = f"planned {count(self._steps, 'step')}"
+            case "plans", _:
+                line = f"plan abandoned: {event['reason']}"
+            case "jobs", "done":
+                self._done = min(self._done + 1, self._steps)
+                line = _job(event)
+            case "jobs", outcome if "reason" in event:
+                line = f"{_job(event)} [{outcome}: {event['reason']}]"
+            case "decisions", _ if "refused" in event:
+                line = f"{_job(event)} [refused: {event['refused']}]"
+            case "faults", _:
+                line = f"fault: {event['message']}"
+            case _:
+                return
+        self._erase_bar()
+        say(f"{time:6.2f} s  {line}")
+        if self._has_bar and self._steps:
+            filled = "#" * (_BAR_WIDTH * self._done // self._steps)
+            write(sys.stdout, f"[{filled:.<{_BAR_WIDTH}}] {self._done} of {self._steps}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._erase_bar()
+
+    def _erase_bar(self) -> None:
+        if self._has_bar and self._steps:
+            write(sys.stdout, _ERASE_LINE)
+
+
+def _job(event: Mapping[str, Any]) -> str:
+    instruction = event["instruction"].replace("place it ", f"place {event.get('object') or 'it'} ", 1)
+    return f"{event['arm']}: {instruction}"

@@ -1,0 +1,56 @@
+"""Work until a cell's goal holds, and record the run."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from duomind_core.cli.progress import Progress
+from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.terminal import columns, complain, count, say
+
+if TYPE_CHECKING:
+    from duomind_core.team.run import RunResult
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cell_argument(parser)
+    option = parser.add_argument
+    option("--seed", type=int, metavar="N", help="scatters the objects in simulation (default: 0)")
+    option("--out", metavar="DIR", help="a new or empty folder for the record (default: runs/<date>_<time>)")
+    option("--schedule", choices=["async", "turns", "waves"], help="how arms wait for each other (default: async)")
+    option("--backend", default="mujoco", metavar="NAME", help="mujoco (the default), or module:factory")
+    option("--orchestrator", default="rules", metavar="NAME", help="rules (the default), or module:factory")
+    option("--quiet", action="store_true", help="print only the closing summary")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from duomind_core.team.run import run
+
+    with cell_source(arguments.cell) as (source, earlier), Progress() as progress:
+        # A file never chooses which code is imported, or whether real arms move.
+        for part in ("backend", "orchestrator"):
+            if earlier.get(part) not in (None, chosen := getattr(arguments, part)):
+                complain(f"note: that run had --{part} {earlier[part]}; this one has {chosen}")
+        result = run(
+            source,
+            seed=earlier.get("seed", 0) if arguments.seed is None else arguments.seed,
+            out=True if arguments.out is None else arguments.out,
+            schedule=arguments.schedule or earlier.get("schedule", "async"),
+            backend=arguments.backend,
+            orchestrator=arguments.orchestrator,
+            on_event=None if arguments.quiet else progress.show,
+        )
+    say(*([] if arguments.quiet else [""]), *columns(_summary(result)))
+    if result.failure:
+        complain(f"failed: {result.failure}")
+    return 1 if result.failure else 0
+
+
+def _summary(result: "RunResult") -> list[tuple[str, str]]:
+    contacts = ", ".join(" with ".join(pair) for pair in result.contacts or ()) or "none"
+    return [
+        ("outcome", "failed" if result.failure else "success" if result.success else "the cell has no goal"),
+        ("makespan", f"{result.makespan_s:.2f} s ({result.wall_s:.1f} s of wall time)"),
+        ("turns", f"{result.turns} (lower bound {result.turns_lower_bound}), {count(result.steps, 'step')}"),
+        ("contacts", "not observed" if result.contacts is None else contacts),
+        ("folder", str(result.folder)),
+    ]

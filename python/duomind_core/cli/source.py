@@ -1,0 +1,48 @@
+"""The CELL argument: a built-in name, a cell file, or the summary of an earlier run."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from duomind_core.errors import CellError, InputError
+
+MAX_SUMMARY_BYTES = 8 * 1024 * 1024
+
+
+def add_cell_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cell", metavar="CELL", help="a built-in cell such as tower, a file, or a run's summary.json")
+
+
+@contextmanager
+def cell_source(argument: str) -> Iterator[tuple[str | dict[str, Any], dict[str, Any]]]:
+    """What `Cell.load` takes, and the options of the run that it comes from. Errors in it gain the file's name."""
+    summary = _read_summary(Path(argument)) if argument.endswith(".json") else None
+    try:
+        yield (summary["cell"], summary["options"]) if summary else (argument, {})
+    except CellError as error:
+        if error.key or argument not in error.cause:
+            raise InputError(f"{argument}: {error}") from None
+        raise
+
+
+def _read_summary(path: Path) -> dict[str, Any] | None:
+    """None for any other file, which is then read, or refused, as a cell file."""
+    from duomind_core.runtime.recording import SUMMARY_VERSION
+
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_SUMMARY_BYTES:
+            return None
+        summary = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(summary, dict) or "cell" not in summary:
+        return None
+    if (version := summary.get("version")) != SUMMARY_VERSION:
+        raise InputError(f"{path}: version: this release reads summaries of version {SUMMARY_VERSION}, got {version!r}")
+    for key in ("cell", "options"):
+        if not isinstance(summary.get(key), dict):
+            raise InputError(f"{path}: {key}: a run's summary holds a mapping here")
+    return summary
