@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(duomind LANGUAGES CXX)
 
+string(COMPARE NOTEQUAL "${SKBUILD}" "" built_by_pip)
+option(DUOMIND_PYTHON "Build the Python extension" ${built_by_pip})
 option(DUOMIND_TESTS "Build the C++ tests (needs doctest)" OFF)
-set(DUOMIND_VARIANTS "" CACHE STRING "Extension builds, of baseline and avx2; empty for all that suit the target")
+set(DUOMIND_VARIANTS "" CACHE STRING "A list of baseline and avx2, or native for the one that this processor needs")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -13,10 +15,14 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Precompiled headers speed up a first build, but a compiler cache cannot reuse what is built with them.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
 
 include(cpp/dependencies.cmake)
 add_subdirectory(cpp)
-if(SKBUILD)
+if(DUOMIND_PYTHON)
   add_subdirectory(bindings)
 endif()
 if(DUOMIND_TESTS)

@@ -1,5 +1,5 @@
 # Eigen and Ruckig come from the system, or from their wheels when a Python environment has them.
-if(SKBUILD)
+if(DUOMIND_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 endif()
 if(Python_EXECUTABLE)

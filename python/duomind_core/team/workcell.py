@@ -43,23 +43,23 @@ class Workcell:
         """With `out`, everything is recorded in that new folder, and `summary` goes into its summary.json."""
         if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
-        self.cell = Cell.load(cell)
+        self.cell: Cell = Cell.load(cell)
         check_start(self.cell)
-        self.lock = RLock()
+        self.lock: RLock = RLock()
         self.summary: dict[str, Any] = {"success": None, **(summary or {})}  # written again on closing
-        self._options = {"backend": part_name(backend), "seed": int(seed)}
-        self._closed = False
+        self._options: dict[str, Any] = {"backend": part_name(backend), "seed": int(seed)}
+        self._closed: bool = False
         with ExitStack() as stack:
-            self.backend = make_backend(backend, self.cell, seed)
+            self.backend: Backend = make_backend(backend, self.cell, seed)
             stack.callback(self.backend.close)
             with signals_held():
-                self.folder = _claim(out)
+                self.folder: RunFolder | None = _claim(out)
                 recorder = stack.enter_context(Recorder(self.folder, self.cell.arms)) if self.folder else None
                 self._write_summary(makespan=0.0)  # for a process that is killed before it can close
-            self.live = LiveCell(self.cell, self.backend, recorder=recorder)
-            self._cleanup = stack.pop_all()
-        self.dispatcher = Dispatcher(self.live)
-        self._arms = {name: Arm(self, name) for name in self.cell.arms}
+            self.live: LiveCell = LiveCell(self.cell, self.backend, recorder=recorder)
+            self._cleanup: ExitStack = stack.pop_all()
+        self.dispatcher: Dispatcher = Dispatcher(self.live)
+        self._arms: dict[str, Arm] = {name: Arm(self, name) for name in self.cell.arms}
 
     def __getitem__(self, name: str) -> Arm:
         self.cell.index(name)

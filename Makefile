@@ -1,0 +1,122 @@
+# Each target sets up what it needs in .venv, and rebuilds what has changed. docs/contributing.md describes them.
+PYTHON ?= python3
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+CELL ?= tower
+FUZZ_SECONDS ?= 60
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Installs the Python half alone. The extension is built below, where Ninja sees what has changed.
+DEVELOP := $(PIP) --no-build-isolation --config-settings wheel.cmake=false --config-settings editable.mode=inplace -e
+CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DDUOMIND_VARIANTS=native \
+	-DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja" -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+COMPILE := $(BIN)/ninja -j $(JOBS) -C
+EXTENSION := -DDUOMIND_PYTHON=ON -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+SANITIZED := -DDUOMIND_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None
+CHECKED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+
+CPP_FILES := $(sort $(shell find cpp bindings benches -name '*.[ch]pp'))
+TIDY_FILES ?= $(filter-out cpp/tests/% benches/% %.hpp,$(CPP_FILES))
+
+.PHONY: run build test test-cpp lint format sanitize fuzz bench wheel-check clean
+.PHONY: lint-ruff lint-mypy lint-format lint-tidy
+.DELETE_ON_ERROR:
+# Two pips must not write to one environment at once. Only the linters run side by side.
+ifndef SIDE_BY_SIDE
+.NOTPARALLEL:
+endif
+
+run: build
+	$(BIN)/duomind run "$(CELL)" $(ARGS)
+
+build: build/release/build.ninja
+	@$(COMPILE) build/release extension
+	@$(BIN)/cmake --install build/release --prefix python >/dev/null
+
+test: build .venv/with-test
+	$(BIN)/python -m pytest -n $(JOBS) $(ARGS)
+
+# Links the same core as the extension. Without doctest, the build folder is left as it was.
+test-cpp: build/release/build.ninja
+	@$(BIN)/cmake build/release -DDUOMIND_TESTS=ON >/dev/null \
+		|| { $(BIN)/cmake build/release -DDUOMIND_TESTS=OFF >/dev/null; exit 1; }
+	@$(COMPILE) build/release duomind_tests
+	build/release/cpp/tests/duomind_tests $(ARGS)
+
+lint: .venv/with-lint build/lint/build.ninja
+	@$(MAKE) --no-print-directory --keep-going -j $(JOBS) SIDE_BY_SIDE=1 lint-ruff lint-format lint-mypy lint-tidy
+
+lint-ruff: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+lint-mypy: .venv/with-lint
+	$(BIN)/mypy
+
+lint-format: .venv/with-lint
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+
+lint-tidy: $(TIDY_FILES:%=build/lint/%.passed)
+
+build/lint/%.passed: % $(filter %.hpp,$(CPP_FILES)) .clang-tidy .venv/with-lint | build/lint/build.ninja
+	$(BIN)/clang-tidy --quiet -p build/lint $<
+	@mkdir -p $(@D) && touch $@
+
+format: .venv/with-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CPP_FILES)
+
+sanitize: .venv/with-core
+	$(CONFIGURE) -B build/asan $(SANITIZED) -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=address,undefined"
+	$(COMPILE) build/asan duomind_tests
+	build/asan/cpp/tests/duomind_tests
+	$(CONFIGURE) -B build/tsan $(SANITIZED) -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=thread"
+	$(COMPILE) build/tsan duomind_tests
+	build/tsan/cpp/tests/duomind_tests --test-suite=threads
+
+fuzz: build/fuzz/tf_message
+	$< build/fuzz/corpus -artifact_prefix=build/fuzz/ -max_total_time=$(FUZZ_SECONDS) -max_len=600 $(ARGS)
+
+build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/frames/* cpp/common/*.hpp cpp/tests/*.hpp)
+	@mkdir -p build/fuzz/corpus
+	clang++ -std=c++20 $(CHECKED) -fsanitize=fuzzer,address,undefined -Icpp $(filter %.cpp,$^) -o $@
+
+bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
+	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)
+
+wheel-check:
+	$(PYTHON) scripts/check_wheel.py $(ARGS)
+
+clean:
+	rm -rf build python/duomind_core/_core/*.so
+
+build/release/build.ninja: .venv/with-core
+	$(CONFIGURE) -B $(@D) $(EXTENSION)
+	@touch $@
+
+# Clang cannot read GCC's precompiled headers. Sources added since are checked with their neighbours' flags.
+build/lint/build.ninja: .venv/with-core
+	$(CONFIGURE) -B $(@D) $(EXTENSION) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+	@touch $@
+
+.venv/with-core: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	@echo "Installing the dependencies in .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["build-system"]["requires"], sep="\n")' \
+		> .venv/build-requirements.txt
+	@$(PIP) cmake ninja -r .venv/build-requirements.txt
+	@$(DEVELOP) .
+	@touch $@
+
+.venv/with-test .venv/with-lint .venv/with-bench: .venv/with-%: .venv/with-core
+	@echo "Installing the $* tools in .venv"
+	@$(DEVELOP) ".[$*]"
+	@touch $@
+
+# placo needs an older Pinocchio than ours.
+.venv-placo/with-placo:
+	$(PYTHON) -m venv .venv-placo
+	.venv-placo/bin/pip install --quiet placo==0.10.2
+	@touch $@
