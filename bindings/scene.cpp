@@ -83,20 +83,14 @@ py::object arm_clearance(const Scene& scene, py::handle Q_argument) {
   return distances.object;
 }
 
-/// One arm alone among the first `obstacle_count` obstacles.
-Surroundings among_first(const Scene& scene, int obstacle_count) {
+std::optional<int> reaches(const Scene& scene, py::handle arm, py::handle poses, double width, double lift,
+                           std::vector<Solid> obstacles) {
   Surroundings surroundings(scene);
-  surroundings.obstacles.erase(
-      surroundings.obstacles.begin() + std::min<py::ssize_t>(obstacle_count, std::ssize(scene.obstacles)),
-      surroundings.obstacles.end());
-  return surroundings;
-}
-
-bool reaches(const Scene& scene, py::handle arm, py::handle poses, double width, double lift, int obstacle_count) {
-  Surroundings surroundings = among_first(scene, obstacle_count);
+  surroundings.obstacles = std::move(obstacles);
+  surroundings.held.resize(surroundings.obstacles.size());
   surroundings.pad = kPlanningPad;
   FreeSpace space(surroundings, arm_index(scene, arm), {}, 0);
-  return can_reach(space, read_poses(poses, "poses"), width, lift);
+  return first_reachable(space, read_poses(poses, "poses"), width, lift);
 }
 
 py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_argument, py::handle goal_argument) {
@@ -145,7 +139,7 @@ void bind_scene(py::module_& module) {
              return Scene{std::move(arms), named(obstacles), named(zones), arm_margin, obstacle_margin};
            }),
            "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a, "obstacle_margin"_a)
-      .def("_reaches", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacle_count"_a);
+      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a);
   def_fast<arm_clearance>(
       scene, "clearance", {"Q"},
       "The least distance between different arms [m], for joint positions (arms, joints) or a batch.");

@@ -119,21 +119,27 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
   return distinct;
 }
 
-bool can_reach(FreeSpace& space, std::span<const Pose> X_world_tool, double width, double lift) {
+std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width, double lift) {
   constexpr int kSeeds = 6;
-  Random random(0);
-  for (const Pose& target : X_world_tool) {
+  for (int index = 0; index < std::ssize(X_world_tool); ++index) {
+    const Pose& target = X_world_tool[index];
+    Random random(0);
     for (int attempt = 0; attempt < kSeeds; ++attempt) {
       Config start = near_posture(space.limits(), Config::Zero(), attempt == 0 ? 0 : kSeedSpread, random);
       start[kWidth] = width;
       Config config = start;
       if (!solve_ik(space.arm().chain(), target, start.data(), config.data())) break;
-      if (space.blocker_at(config)) continue;
+      if ((space.limits().clamp(config) != config).any()) continue;
+      if (const auto blocker = space.blocker_at(config)) {
+        // The hand is in the same place in every posture.
+        if (blocker->kind == Blocker::Kind::kObstacle && blocker->body >= kHand) break;
+        continue;
+      }
       const auto line = straight_line(space.arm(), config, Eigen::Translation3d(0, 0, lift) * target, width);
-      if (!line.empty() && !space.blocker_at(line.back())) return true;
+      if (!line.empty() && !space.blocker_at(line.back()) && !space.blocker_along(line)) return index;
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width) {

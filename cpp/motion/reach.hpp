@@ -14,8 +14,8 @@ double move_seconds(const ArmModel& arm, const Config& from, const Config& to);
 std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_world_tool, const Config& from,
                           std::uint64_t seed);
 
-/// Whether the arm can stand freely with its tool at one of the poses, and lift it straight up by `lift` [m].
-bool can_reach(FreeSpace& space, std::span<const Pose> X_world_tool, double width, double lift);
+/// The first of the poses at which the arm can stand freely, and from which it can lift its tool by `lift` [m].
+std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width, double lift);
 
 /// Evenly spaced configurations that carry the tool along a straight line, turning it steadily, while the fingers move
 /// to `width`. Empty if the line leaves the arm's reach or crosses a singularity.

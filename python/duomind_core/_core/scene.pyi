@@ -66,4 +66,6 @@ class Scene:
     def find_path(self, arm: str, start: ArrayLike, goal: ArrayLike) -> Array | None:
         """The corners (N, joints) of a short path round the fixtures and objects, or None."""
 
-    def _reaches(self, arm: str, poses: ArrayLike, *, width: float, lift: float, obstacle_count: int) -> bool: ...
+    def _first_reachable(
+        self, arm: str, poses: ArrayLike, *, width: float, lift: float, obstacles: Sequence[Solid]
+    ) -> int | None: ...

@@ -26,6 +26,8 @@ GRIP_FORCE = 35.0  # each finger
 
 # With MuJoCo's stock softness, a held block creeps out of the fingers in a fast swing.
 _SOLREF, _SOLIMP = f"{CONTACT_TIME} 1", "0.99 0.999 0.001"
+# Sliding, then twisting and rolling [m], as on a rubber mat. Without the last, a toppled cylinder would roll for ever.
+_ROLLING_FRICTION = "1 0.002 0.002"
 _UNIT_VOLUME = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 / 3 * np.pi}
 
 
@@ -135,8 +137,8 @@ def _document(spec: CellSpec, styling: str | None) -> Element:
         SubElement(body, "freejoint")
         geom = _add_geom(body, item, {"mass": str(item.mass), "rgba": _numbers((*item.rgb, 1))})
         geom.attrib["conaffinity"] = "3"
-        if item.kind == "sphere" or (item.kind == "cylinder" and abs(item.pose[2, 2]) < 0.99):
-            geom.attrib |= {"condim": "6", "friction": "1 0.002 0.0005"}  # or it would roll for ever
+        if item.kind != "box":
+            geom.attrib |= {"condim": "6", "friction": _ROLLING_FRICTION}
     # Counts the contacts that must never happen, so that a step without any costs Python one read.
     SubElement(SubElement(root, "sensor"), "contact", subtree1="arms", subtree2="structure", data="found")
     if styling is not None:

@@ -83,11 +83,6 @@ class Cell(_core.Scene):
         self.index(arm)
         return self.bases[arm] @ self.robots[arm].fk(q)
 
-    def reaches(self, arm: str, X_world_tcp: Array, *, width: float, lift: float) -> bool:
-        """Whether the fingertips can get to one of the poses and rise from it by `lift` [m], among the fixtures."""
-        poses = X_world_tcp @ self.tools[arm]
-        return self._reaches(arm, poses, width=width, lift=lift, obstacle_count=len(self.spec.fixtures))
-
     def _check_bases(self) -> None:
         for name, base in self.bases.items():
             if np.abs(base[:3, 3]).max() > MAX_DISTANCE:

@@ -1,18 +1,55 @@
 """Where a cell's fixtures and objects are, and what rests on what."""
 
-from collections.abc import Collection
-from typing import Self
+from collections.abc import Callable, Collection
+from functools import wraps
+from typing import Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 
 # Two faces this near count as touching [m].
 CONTACT = 0.004
+# An axis is upright if its vertical part is larger than this.
+UPRIGHT = 0.99
 # A fixture that starts this far above the highest base is a ceiling, not a surface [m].
 _OVERHEAD = 0.85
+
+_Result = TypeVar("_Result")
+Rows = slice | NDArray[np.intp]
+_ALL = slice(None)
+
+
+def once_per_cell(compute: Callable[[Cell], _Result]) -> Callable[[Cell], _Result]:
+    """Keeps the result for as long as the cell lives."""
+    results: WeakKeyDictionary[Cell, _Result] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def cached(cell: Cell) -> _Result:
+        if cell not in results:
+            results[cell] = compute(cell)
+        return results[cell]
+
+    return cached
+
+
+@once_per_cell
+class _Shapes:
+    """What all layouts of a cell share."""
+
+    def __init__(self, cell: Cell) -> None:
+        solids = cell.solids.values()
+        self.names = tuple(cell.solids)
+        self.index = {name: index for index, name in enumerate(self.names)}
+        self.is_object = np.arange(len(solids)) >= len(cell.spec.fixtures)
+        self.half = np.array([solid.half_extents for solid in solids]).reshape(-1, 3)
+        self.cylinder = np.array([solid.kind == "cylinder" for solid in solids], dtype=bool)
+        self.sphere = np.array([solid.kind == "sphere" for solid in solids], dtype=bool)
+        self.poses = np.array([solid.pose for solid in solids]).reshape(-1, 4, 4)
+        self.ceiling = max(base[2, 3] for base in cell.bases.values()) + _OVERHEAD
 
 
 class Layout:
@@ -20,33 +57,53 @@ class Layout:
 
     def __init__(self, cell: Cell, poses: Array) -> None:
         self.cell = cell
-        self.names = tuple(cell.solids)
-        self.index = {name: index for index, name in enumerate(self.names)}
         self.poses = poses
-        self.is_object = np.arange(len(self.names)) >= len(cell.spec.fixtures)
-        solids = cell.solids.values()
-        self._half = np.array([solid.half_extents for solid in solids]).reshape(-1, 3)
-        self._cylinder = np.array([solid.kind == "cylinder" for solid in solids], dtype=bool)
-        self._sphere = np.array([solid.kind == "sphere" for solid in solids], dtype=bool)
-        self._measure()
+        self._shapes = shapes = _Shapes(cell)
+        self.names, self.index, self.is_object = shapes.names, shapes.index, shapes.is_object
+        # A radius is that of the smallest upright cylinder around a solid.
+        self.tops, self.bottoms, self.radii = np.empty((3, len(poses)))
+        self.flat = np.empty(len(poses), dtype=bool)  # whether its top is a level face
+        self._outlines = np.empty((len(poses), 3))
+        self._measure(_ALL)
 
     @classmethod
     def of_file(cls, cell: Cell) -> Self:
-        return cls(cell, np.array([solid.pose for solid in cell.solids.values()]).reshape(-1, 4, 4))
+        return cls(cell, _Shapes(cell).poses.copy())
 
-    def _measure(self) -> None:
-        up, half = np.abs(self.poses[:, 2, :3]), self._half
+    @classmethod
+    def of_objects(cls, cell: Cell, object_poses: Array) -> Self:
+        return cls(cell, np.concatenate((_Shapes(cell).poses[: len(cell.spec.fixtures)], object_poses)))
+
+    def copy(self) -> Self:
+        return type(self)(self.cell, self.poses.copy())
+
+    def _measure(self, rows: Rows) -> None:
+        up, centre = np.abs(self.poses[rows, 2, :3]), self.poses[rows, 2, 3]
+        half, cylinder, sphere = self._shapes.half[rows], self._shapes.cylinder[rows], self._shapes.sphere[rows]
         round_height = half[:, 0] * np.hypot(up[:, 0], up[:, 1]) + half[:, 2] * up[:, 2]
-        half_height = np.where(self._sphere, half[:, 0], np.where(self._cylinder, round_height, (up * half).sum(1)))
-        self.tops = self.poses[:, 2, 3] + half_height
-        self.bottoms = self.poses[:, 2, 3] - half_height
+        half_height = np.where(sphere, half[:, 0], np.where(cylinder, round_height, (up * half).sum(1)))
+        self.tops[rows], self.bottoms[rows] = centre + half_height, centre - half_height
+        upright = up > UPRIGHT
+        upright[cylinder, :2] = False
+        self.flat[rows] = upright.any(1) & ~sphere
         across = np.sqrt((half**2 * (1 - np.minimum(up, 1) ** 2)).sum(1))
-        # Of the smallest upright cylinder around each.
-        self.radii = np.where(self._sphere | (self._cylinder & (up[:, 2] > 0.99)), half[:, 0], across)
+        self.radii[rows] = np.where(sphere | (cylinder & upright[:, 2]), half[:, 0], across)
+        self._outlines[rows] = np.where(upright, np.inf, half)
 
     def move(self, name: str, X_world: Array) -> None:
-        self.poses[self.index[name]] = X_world
-        self._measure()
+        index = self.index[name]
+        self.poses[index] = X_world
+        self._measure(slice(index, index + 1))
+
+    def settled(self) -> Self:
+        """With each object that hovers let down onto what lies under it."""
+        layout = self.copy()
+        for name in self.select(self.is_object):
+            if support := layout.support(name):
+                lowered = layout.pose(name).copy()
+                lowered[2, 3] -= max(layout.bottom(name) - layout.top(support), 0.0)
+                layout.move(name, lowered)
+        return layout
 
     def pose(self, name: str) -> Array:
         pose: Array = self.poses[self.index[name]]
@@ -61,31 +118,48 @@ class Layout:
     def bottom(self, name: str) -> float:
         return float(self.bottoms[self.index[name]])
 
+    def height(self, name: str) -> float:
+        return self.top(name) - self.bottom(name)
+
     def radius(self, name: str) -> float:
         return float(self.radii[self.index[name]])
 
-    def distances(self, xy: ArrayLike) -> Array:
+    def inner_radius(self, name: str) -> float:
+        """Of the largest circle inside its outline."""
+        index = self.index[name]
+        return float(min(self._outlines[index].min(), self.radii[index]))
+
+    def is_flat(self, name: str) -> bool:
+        return bool(self.flat[self.index[name]])
+
+    def distances(self, xy: ArrayLike, rows: Rows = _ALL) -> Array:
         """From a point, or rows of points, to each solid's outline as seen from above; negative inside it."""
-        offsets = np.asarray(xy)[..., None, :] - self.poses[:, :2, 3]
-        local = np.abs(np.einsum("...ni,nij->...nj", offsets, self.poses[:, :2, :3]))
-        excess = local - self._half
-        radial = np.hypot(local[..., 0], local[..., 1]) - self._half[:, 0]
-        standing = self._cylinder & (np.abs(self.poses[:, 2, 2]) > 0.99)
-        excess[..., 0] = np.where(standing, radial, excess[..., 0])
-        excess[..., 1] = np.where(standing, -np.inf, excess[..., 1])
-        excess = np.where(np.abs(self.poses[:, 2, :3]) > 0.99, -np.inf, excess)
-        outline = np.linalg.norm(np.maximum(excess, 0), axis=-1) + np.minimum(excess.max(-1), 0)
-        return np.where(self._sphere, np.linalg.norm(offsets, axis=-1) - self._half[:, 0], outline)
+        poses, radius, cylinder = self.poses[rows], self._shapes.half[rows, 0], self._shapes.cylinder[rows]
+        offsets = np.asarray(xy)[..., None, :] - poses[:, :2, 3]
+        dx, dy = offsets[..., 0], offsets[..., 1]
+        local = [np.abs(dx * poses[:, 0, axis] + dy * poses[:, 1, axis]) for axis in range(3)]
+        x, y, z = (along - half for along, half in zip(local, self._outlines[rows].T, strict=True))
+        x, y = np.where(cylinder, np.hypot(local[0], local[1]) - radius, x), np.where(cylinder, -np.inf, y)
+        outside = np.sqrt(np.maximum(x, 0) ** 2 + np.maximum(y, 0) ** 2 + np.maximum(z, 0) ** 2)
+        outline = outside + np.minimum(np.maximum(np.maximum(x, y), z), 0)
+        found: Array = np.where(self._shapes.sphere[rows], np.hypot(dx, dy) - radius, outline)
+        return found
+
+    def distances_to(self, name: str, xy: ArrayLike) -> Array:
+        """As `distances`, to one solid."""
+        index = self.index[name]
+        return self.distances(xy, slice(index, index + 1))[..., 0]
 
     def select(self, chosen: ArrayLike, *, without: Collection[str] = ()) -> list[str]:
         """The names at which `chosen` is true, lowest top first."""
-        indices = sorted(np.flatnonzero(chosen), key=lambda index: self.tops[index])
-        return [self.names[index] for index in indices if self.names[index] not in without]
+        indices = np.flatnonzero(chosen)
+        names = (self.names[index] for index in indices[self.tops[indices].argsort(kind="stable")].tolist())
+        return [name for name in names if name not in without]
 
     def column(self, xy: ArrayLike, *, without: Collection[str] = ()) -> list[str]:
         """All that lies at this point of the plane, lowest first."""
-        ceiling = max(base[2, 3] for base in self.cell.bases.values()) + _OVERHEAD
-        return self.select((self.distances(xy) <= 0) & (self.is_object | (self.bottoms < ceiling)), without=without)
+        low = self.is_object | (self.bottoms < self._shapes.ceiling)
+        return self.select((self.distances(xy) <= 0) & low, without=without)
 
     def support(self, name: str) -> str | None:
         """What lies next under the object's centre, touching it or not."""
@@ -93,12 +167,14 @@ class Layout:
         return next(reversed(self.select(below, without=[name])), None)
 
     def rests_on(self, name: str, support: str) -> bool:
-        return self.support(name) == support and self.bottom(name) - self.top(support) <= CONTACT
+        return abs(self.bottom(name) - self.top(support)) <= CONTACT and self.support(name) == support
 
     def lying_on(self, name: str) -> list[str]:
         """The objects anywhere above this one that would be disturbed if it were lifted, lowest first."""
-        higher = self.is_object & (self.bottoms > self.pose(name)[2, 3])
-        inner = np.minimum(self.radius(name), self._half[self.index[name]].min())
-        over = self.distances(self.xy(name)) < inner - CONTACT
-        over |= self.distances(self.poses[:, :2, 3])[:, self.index[name]] < 0
-        return self.select(higher & over, without=[name])
+        level = self.pose(name)[2, 3]
+        leaning = ~self.flat & (self.poses[:, 2, 3] > level + CONTACT / 2)
+        rows = np.flatnonzero(self.is_object & ((self.bottoms > level) | leaning))
+        over = np.zeros(len(self.names), dtype=bool)
+        over[rows] = self.distances(self.xy(name), rows) < self.inner_radius(name) - CONTACT
+        over[rows] |= self.distances_to(name, self.poses[rows, :2, 3]) < 0
+        return self.select(over, without=[name])

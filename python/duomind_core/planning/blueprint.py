@@ -8,16 +8,18 @@ import numpy as np
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
-from duomind_core.planning.transfers import Transfer, TransferPlanner
+from duomind_core.planning.routes import Transfer
+from duomind_core.planning.transfers import plan_transfers
 
 ScheduleKind = Literal["async", "turns", "waves"]
 
-# Work at two places this near, outline to outline, keeps the order in which it was planned [m].
-_NEARBY = 0.05
+# Work at two places this near, outline to outline, keeps the order in which it was planned [m]: room for a finger,
+# or for the hand where one object stands taller than the other.
+_NEARBY, _HAND_NEARBY = 0.05, 0.13
 # Rough seconds, which only rank one order against another.
 _HANDLING, _SWING_PER_METRE = 1.0, 0.6
 
@@ -48,9 +50,9 @@ def make_blueprint(
     """Plans the cell's goals from this state. Raises CellError, naming the cause, if they cannot be reached."""
     if schedule not in get_args(ScheduleKind):
         raise InputError(unknown("schedule", str(schedule), get_args(ScheduleKind)))
-    transfers = TransferPlanner(layout, held or {}).plan()
+    transfers = plan_transfers(layout, held or {})
     steps, sites = _steps(transfers)
-    zones = [_zones_at(layout, site) for site in sites]
+    zones = _zones_at(layout, sites)
     in_turns = _schedule(layout, steps, zones, [1.0] * len(steps))
     if schedule == "async":
         order = _schedule(layout, steps, zones, _durations(steps, sites)).order
@@ -65,19 +67,21 @@ def _steps(transfers: Sequence[Transfer]) -> tuple[list[Step], list[Array]]:
     """A pick and a place for each transfer, and the point at which each happens."""
     steps: list[Step] = []
     sites: list[Array] = []
-    outlines = np.empty((2 * len(transfers), 3))  # x, y, radius
+    outlines = np.empty((2 * len(transfers), 4))  # x, y, radius, top
     layers: list[tuple[int, int] | None] = []
     unloading: dict[str, int] = {}
 
     def add(transfer: Transfer, instruction: Instruction, site: Array, layer: tuple[int, int] | None) -> None:
         earlier = outlines[: len(steps)]
-        near = np.linalg.norm(earlier[:, :2] - site[:2], axis=1) < earlier[:, 2] + transfer.radius + _NEARBY
+        top = site[2] + transfer.height * (0.5 if isinstance(instruction, Pick) else 1.0)
+        room = np.where((np.abs(earlier[:, 3] - top) < CONTACT) & (layer is None), _NEARBY, _HAND_NEARBY)
+        near = np.linalg.norm(earlier[:, :2] - site[:2], axis=1) < earlier[:, 2] + transfer.radius + room
         after = {int(index) for index in np.flatnonzero(near) if layer is None or layers[index] != layer}
         if isinstance(instruction, Place) and transfer.source is not None:
             after.add(len(steps) - 1)
         elif transfer.arm in unloading:
             after.add(unloading[transfer.arm])
-        outlines[len(steps)] = (*site[:2], transfer.radius)
+        outlines[len(steps)] = (*site[:2], transfer.radius, top)
         steps.append(Step(transfer.arm, instruction, transfer.object, tuple(sorted(after))))
         sites.append(site)
         layers.append(layer)
@@ -85,19 +89,21 @@ def _steps(transfers: Sequence[Transfer]) -> tuple[list[Step], list[Array]]:
     for transfer in transfers:
         if transfer.source is not None:
             add(transfer, Pick(transfer.object), transfer.source, None)
-        add(transfer, Place((float(transfer.target[0]), float(transfer.target[1]))), transfer.target, transfer.layer)
+        x, y, _ = transfer.target.tolist()
+        add(transfer, Place((x, y), transfer.yaw_deg), transfer.target, transfer.layer)
         if transfer.source is None:
             unloading[transfer.arm] = len(steps) - 1
     return steps, sites
 
 
-def _zones_at(layout: Layout, site: Array) -> list[object]:
-    """What a hand at this point has to itself: the named zones around it, and the point."""
-    zones: list[object] = [(round(float(site[0]), 3), round(float(site[1]), 3))]
+def _zones_at(layout: Layout, sites: Sequence[Array]) -> list[list[object]]:
+    """What a hand at each point has to itself: the named zones around it, and the point."""
+    points = np.reshape(sites, (-1, 3)) + np.array([0, 0, _NEARBY])
+    zones: list[list[object]] = [[(x, y)] for x, y, _ in points.round(3).tolist()]
     for name, zone in layout.cell.spec.zones.items():
-        local = np.linalg.solve(zone.pose, [*site[:2], site[2] + _NEARBY, 1])[:3]
-        if (np.abs(local) < np.array(zone.half_extents) + _NEARBY).all():
-            zones.append(name)
+        local = (points - zone.xyz) @ zone.pose[:3, :3]
+        for index in np.flatnonzero((np.abs(local) < np.array(zone.half_extents) + _NEARBY).all(1)):
+            zones[index].append(name)
     return zones
 
 

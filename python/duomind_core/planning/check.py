@@ -1,11 +1,15 @@
 """Finds what makes a cell impossible, before anything moves."""
 
-import numpy as np
+from collections.abc import Collection
+from math import dist
 
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.cell.schema import Stack
 from duomind_core.errors import CellError
 from duomind_core.planning.blueprint import Blueprint, ScheduleKind, make_blueprint
+from duomind_core.planning.goals import is_round, stack_base
+from duomind_core.planning.grasps import PAYLOAD
 from duomind_core.runtime.controller import Controller
 
 
@@ -14,6 +18,9 @@ def check_start(cell: Cell) -> None:
     forecast = Controller(cell).forecast()
     spec = cell.spec
     for arm in cell.arms:
+        if (tool := spec.arms[arm].tool) and tool.mass > PAYLOAD:
+            cause = f"too heavy: of the arm's 3 kg payload the hand leaves {PAYLOAD:.2f} kg"
+            raise CellError(f"arms.{arm}.tool.mass", cause)
         # Arms may start inside each other's margin, since they can always back away.
         crowding = forecast.crowding(arm, slack=-min(spec.margins.fixtures, spec.margins.arms) - spec.tracking.at_rest)
         if crowding is None:
@@ -29,7 +36,7 @@ def check_start(cell: Cell) -> None:
         depth = min(cell.solids[name].half_extents)
         inside = layout.distances(layout.xy(name)) < depth - CONTACT
         inside &= (layout.tops > layout.bottom(name) + CONTACT) & (layout.bottoms < layout.top(name) - CONTACT)
-        inside &= np.abs(layout.poses[:, 2, :3]).max(1) > 0.99  # A tilted solid does not fill its outline.
+        inside &= layout.flat  # A tilted solid does not fill its outline.
         if others := layout.select(inside, without=[name]):
             raise CellError(f"objects.{name}.xyz", f"it overlaps {others[0]}; `xyz` is a shape's centre")
 
@@ -37,4 +44,42 @@ def check_start(cell: Cell) -> None:
 def check_cell(cell: Cell, *, schedule: ScheduleKind = "async") -> Blueprint:
     """The blueprint for the cell as its file has it. Raises CellError, naming the key and the cause."""
     check_start(cell)
-    return make_blueprint(Layout.of_file(cell), schedule=schedule)
+    layout = Layout.of_file(cell).settled()
+    _check_goals(layout)
+    return make_blueprint(layout, schedule=schedule)
+
+
+def _check_goals(layout: Layout) -> None:
+    """Finds goals that could not hold, whoever worked on them."""
+    goals = layout.cell.spec.goal
+    supports = {goal.put.onto: index for index, goal in enumerate(goals) if goal.put}
+    for onto, index in supports.items():
+        solid = layout.cell.solids[onto]
+        if is_round(solid) or not (layout.is_flat(onto) or onto in layout.cell.spec.objects):
+            raise CellError(f"goal.{index}.put.onto", f"nothing can rest on {onto}: it has no level top")
+    sites: dict[str, tuple[tuple[float, float], float]] = {}
+    for index, goal in enumerate(goals):
+        if goal.stack:
+            key, radius = f"goal.{index}.stack", max(map(layout.inner_radius, goal.objects))
+            _check_stack(layout, goal.stack, supports, key)
+            for other, (xy, other_radius) in sites.items():
+                if dist(xy, goal.stack.xy) < radius + other_radius:
+                    raise CellError(f"{key}.xy", f"no room: it would overlap {other}")
+            sites[key] = goal.stack.xy, radius
+
+
+def _check_stack(layout: Layout, stack: Stack, supports: Collection[str], key: str) -> None:
+    base = stack_base(layout, stack)
+    if base is None:
+        raise CellError(f"{key}.xy", "no fixture lies under this point")
+    if not layout.is_flat(base):
+        raise CellError(f"{key}.xy", f"nothing can rest on {base}: it has no level top")
+    walls = ~layout.is_object & (layout.tops > layout.top(base) + CONTACT)
+    walls &= layout.bottoms < layout.top(base) + sum(map(layout.height, stack.objects))
+    if others := layout.select(walls & (layout.distances(stack.xy) < min(map(layout.inner_radius, stack.objects)))):
+        raise CellError(f"{key}.xy", f"no room: the stack would overlap {others[0]}")
+    topmost = [name for name in stack.objects if name in supports or is_round(layout.cell.solids[name])]
+    allowed = stack.objects[-1:] if stack.ordered else topmost[-1:]
+    if name := next((name for name in topmost if name not in allowed), None):
+        why = "another goal puts something onto it" if name in supports else "it is round"
+        raise CellError(f"{key}.objects.{stack.objects.index(name)}", f"nothing can be stacked on {name}: {why}")

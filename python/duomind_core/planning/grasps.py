@@ -1,7 +1,8 @@
 """How the fingers can take an object, and how it can be set down."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import cos, pi, sin
+from math import atan2, cos, degrees, pi, sin
 
 import numpy as np
 
@@ -13,13 +14,18 @@ from duomind_core.cell.schema import Solid
 
 FINGERTIP = 0.0125  # how far the fingers' shapes reach past the point between them [m]
 MAX_GRASP_WIDTH = fr3.MAX_WIDTH - 0.006
-LIFT = 0.04  # an arm that reaches a place must also be able to rise this far from it [m]
+# The arm's rated 3 kg, less the hand [kg].
+PAYLOAD = 3.0 - 0.73
 _MAX_DEPTH = 0.025  # below an object's top; any deeper and the palm would touch it
+_PALM = 0.033  # no corner of the object may come further than this from the fingertips toward the palm
 _MIN_OVERLAP = 0.004
-_YAWS = np.arange(12) * (pi / 6)
+_MAX_OFF_CENTRE = 0.025
+_YAWS: Array = np.arange(12) * (pi / 6)
 _DOWN = np.diag([1.0, -1.0, -1.0])
 # Taken at this slant and set down at the opposite one, a lying cylinder stands up.
 _SLANT = pi / 4
+# A slanted fingertip needs this much more height [m].
+_SLANT_RISE = 0.006
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,8 @@ class Grasps:
 
     X_world_tcp: Array
     width: float
+    up: Array  # the direction from which the fingers slide onto it
+    rank: int  # 0 for the usual way; a higher one is for when the lower have no room
 
 
 def about_z(angles: Array) -> Array:
@@ -51,56 +59,119 @@ def fingertip_clearance(cell: Cell) -> float:
 
 
 def why_ungraspable(layout: Layout, name: str) -> str | None:
-    height = layout.top(name) - layout.bottom(name)
+    height = layout.height(name)
     least_height = fingertip_clearance(layout.cell) - FINGERTIP + 0.003 + _MIN_OVERLAP
     if height < least_height:
         return f"it is {height * 1e3:.0f} mm tall, and the fingers need {least_height * 1e3:.0f} mm"
-    if not grasps(layout, name):
+    if not _closings(layout.cell.solids[name], layout.pose(name)[:3, :3])[1]:
         return f"it is too wide every way: the fingers take at most {MAX_GRASP_WIDTH * 1e3:.0f} mm"
+    return None
+
+
+def why_too_heavy(cell: Cell, arm: str, name: str) -> str | None:
+    mass, tool = cell.spec.objects[name].mass, cell.spec.arms[arm].tool
+    limit = PAYLOAD - (tool.mass if tool else 0.0)
+    if mass > limit:
+        carried = "the hand and its tool" if tool and tool.mass else "the hand"
+        return f"too heavy: it weighs {mass:g} kg, and of the arm's 3 kg payload {carried} leave {limit:.2f} kg"
     return None
 
 
 def is_toppled(layout: Layout, name: str) -> bool:
     """Whether it is a cylinder that stands in the cell file and lies on its side now."""
     solid = layout.cell.solids[name]
-    return solid.kind == "cylinder" and abs(solid.pose[2, 2]) > 0.7 and abs(layout.pose(name)[2, 2]) < 0.7
+    return solid.kind == "cylinder" and bool(abs(layout.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
 
 
-def grasps(layout: Layout, name: str) -> list[Grasps]:
-    """Grasps from above, narrowest first."""
+def grasps(layout: Layout, name: str) -> Iterator[Grasps]:
+    """By rank, and narrowest first: from above, then slanted. A toppled cylinder is first offered a slant."""
     solid, X_world_object = layout.cell.solids[name], layout.pose(name)
-    half = np.array(solid.half_extents)
-    upright = _level_axes(solid, X_world_object[:3, :3])
+    upright, closings = _closings(solid, X_world_object[:3, :3])
+    toppled, centre = is_toppled(layout, name), X_world_object[:3, 3]
+    rise = half_extent(solid, X_world_object, upright[:, 2])
+    clearance = fingertip_clearance(layout.cell)
+
+    def slanted(yaws: Array, width: float, slant: float, rank: int) -> Iterator[Grasps]:
+        lowest = layout.bottom(name) + clearance + _SLANT_RISE * bool(slant)
+        depth = min(rise, _MAX_DEPTH, centre[2] + rise - lowest)
+        # The hand leans toward its own +x, and so takes a long object nearer to that end.
+        length = half_extent(solid, X_world_object, upright @ about_z(yaws[:1])[0, :, 0])
+        shift = max(0.0, length - (_PALM - depth * cos(slant)) / sin(slant)) if slant else 0.0
+        if toppled and rank == 0:
+            shift = max(shift, clearance + _SLANT_RISE - length)
+        if slant and (depth < 0 or shift > min(_MAX_OFF_CENTRE, length)):
+            return
+        frames = upright @ about_z(yaws)
+        found = poses(
+            frames @ _about_y(slant) @ _DOWN, centre + upright[:, 2] * (rise - depth) + frames[..., 0] * shift
+        )
+        if slant:
+            found = np.concatenate((found, found @ np.diag([-1.0, -1.0, 1.0, 1.0])))
+        yield Grasps(found, width, upright[:, 2], rank)
+
+    if toppled:
+        for yaws, width in closings:
+            if yaws[0] == 0:
+                yield from slanted(yaws, width, _SLANT, 0)
+    for rank, slant in enumerate((0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT), start=toppled):
+        for yaws, width in closings:
+            yield from slanted(yaws, width, slant, rank)
+
+
+def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[tuple[Array, float]]]:
+    """The object's upright frame, and for each width that fits the fingers, the hand's headings in that frame."""
+    upright, half = _level_axes(solid, R_world_object), solid.half_extents
+    along, across = np.array([0, pi]), np.array([pi / 2, -pi / 2])
     if solid.kind == "box":
-        widths = 2 * np.abs(upright.T @ X_world_object[:3, :3]) @ half
-        options = [(widths[1], about_z(np.array([0, pi]))), (widths[0], about_z(np.array([pi / 2, -pi / 2])))]
-        if abs(widths[0] - widths[1]) < 1e-6:
-            options = [(widths[0], np.concatenate([turns for _, turns in options]))]
-    elif solid.kind == "cylinder" and abs(X_world_object[2, 2]) < 0.7:
-        turns = about_z(np.array([0, pi]))
-        if is_toppled(layout, name):
-            turns = np.concatenate([_about_y(slant) @ turns for slant in (_SLANT, -_SLANT)])
-        options = [(2 * half[0], turns)]
+        x, y, _ = (2 * np.abs(upright.T @ R_world_object) @ half).tolist()
+        options = sorted([(along, y), (across, x)], key=lambda option: option[1])
+    elif solid.kind == "cylinder" and abs(R_world_object[2, 2]) < 0.7:
+        options = [(along, 2 * half[0]), (across, 2 * half[2])]
     else:
-        options = [(2 * half[0], about_z(_YAWS))]
-
-    centre = X_world_object[:3, 3]
-    lowest = layout.bottom(name) + fingertip_clearance(layout.cell) + (0.005 if is_toppled(layout, name) else 0)
-    position = centre + upright[:, 2] * (max(centre[2], layout.top(name) - _MAX_DEPTH, lowest) - centre[2])
-    fitting = sorted((option for option in options if option[0] <= MAX_GRASP_WIDTH), key=lambda option: option[0])
-    return [Grasps(poses(upright @ turns @ _DOWN, position), float(width)) for width, turns in fitting]
+        options = [(_YAWS, 2 * half[0])]
+    if solid.kind == "box" and abs(x - y) < 1e-6:
+        options = [(np.concatenate((along, across)), x)]
+    return upright, [option for option in options if option[1] <= MAX_GRASP_WIDTH]
 
 
-def resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array = _YAWS) -> Array:
+def half_extent(solid: Solid, X_world_object: Array, direction: Array) -> float:
+    """How far the solid reaches from its centre in a direction of the world."""
+    local = np.abs(direction @ X_world_object[:3, :3])
+    x, _, z = solid.half_extents
+    if solid.kind == "box":
+        return float(local @ solid.half_extents)
+    return float(x * np.hypot(*local[:2]) + z * local[2]) if solid.kind == "cylinder" else x
+
+
+def set_down_poses(
+    layout: Layout, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
+) -> Array:
+    """Poses of an object, held by a hand that points this way, when it rests on the surface point at each heading."""
+    rotation = layout.pose(name)[:3, :3]
+    if is_toppled(layout, name) and ends_upright(layout, name, R_world_tcp):
+        rotation = _stood_up(rotation, R_world_tcp)
+    return _resting_poses(layout.cell.solids[name], rotation, xyz_surface, _YAWS if yaws is None else yaws)
+
+
+def heading_deg(layout: Layout, name: str) -> float:
+    """The yaw for which `set_down_poses` gives the object's present heading."""
+    x, y, _ = _level_axes(layout.cell.solids[name], layout.pose(name)[:3, :3])[:, 0]
+    return round(degrees(atan2(y, x)), 6)
+
+
+def ends_upright(layout: Layout, name: str, R_world_tcp: Array) -> bool:
+    """False for a toppled cylinder that this hand can only lay down again."""
+    return not is_toppled(layout, name) or bool(abs(layout.pose(name)[:3, 2] @ R_world_tcp[:, 2]) > 0.6)
+
+
+def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:
     """The object set level on a surface point, on the face that is now lowest, at each heading."""
     R_level_object = _level_axes(solid, R_world_object).T @ R_world_object
-    half_height = solid.half_extents[0] if solid.kind == "sphere" else np.abs(R_level_object[2]) @ solid.half_extents
-    if solid.kind == "cylinder" and abs(R_level_object[2, 2]) < 0.7:
-        half_height = solid.half_extents[0]
+    half_height = half_extent(solid, R_level_object, np.array([0.0, 0.0, 1.0]))
     return poses(about_z(yaws) @ R_level_object, xyz_surface + np.array([0, 0, half_height]))
 
 
-def stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
+def _stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
     """A lying cylinder turned onto the end that leaves the hand above it."""
     axis = R_world_object[:, 2] * -np.sign(R_world_object[:, 2] @ R_world_tool[:, 2] or 1.0)
     return _frame(np.cross(axis, [0.0, 0.0, 1.0]), axis).T @ R_world_object
@@ -119,7 +190,7 @@ def _level_axes(solid: Solid, R_world_object: Array) -> Array:
 
 def _frame(x: Array, z: Array) -> Array:
     x, z = x / np.linalg.norm(x), z / np.linalg.norm(z)
-    return np.column_stack((x, np.cross(z, x), z))
+    return np.array((x, z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]], z)).T
 
 
 def _about_y(angle: float) -> Array:

@@ -1,53 +1,159 @@
-"""Which arm can take an object where it is, and set it down somewhere else."""
+"""Which arm can take an object where it is, and set it down somewhere else, and what is in its way."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.layout import Layout
-from duomind_core.planning.grasps import LIFT, grasps, is_toppled, resting_poses, stood_up
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.layout import Layout, once_per_cell
+from duomind_core.cell.shapes import spheres
+from duomind_core.planning.grasps import grasps, set_down_poses
 
-FINGER_ROOM = 0.01  # between each open finger and the object [m]
-# Nothing further than this from a shoulder is worth asking the solver about [m].
-_SHOULDER_REACH = 1.0
+# An arm that reaches a place must also be able to rise this far from it [m].
+_LIFT = 0.05
+_FINGER_GAP = 0.004
+_ORIGINS = [joint.X_parent_joint[:, 3] for joint in fr3.JOINTS]
+# From the shoulder to the wrist when outstretched, from there across to the hand's axis, and along that to the tips.
+_ARM_LENGTH = np.linalg.norm((_ORIGINS[2] + _ORIGINS[3])[:3]) + np.linalg.norm(_ORIGINS[4][:3])
+_WRIST_OFFSET = _ORIGINS[6][0]
+_HAND_LENGTH = (fr3.X_LINK7_HAND @ fr3.X_HAND_TCP)[2, 3]
+# Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
+_FINGER_SPACE, _HAND_SPACE, _ARM_SPACE = (-0.025, 0.09), (0.015, 0.22), (0.07, 1.1)
+# The part of another arm that cannot get out of the way: its base, and a post up to its shoulder.
+_POST_RADIUS, _POST_HEIGHT = 0.09, 0.39
 
 
-def open_width(object_width: float) -> float:
-    return min(object_width + 2 * FINGER_ROOM, fr3.MAX_WIDTH)
+@dataclass(frozen=True, slots=True)
+class Grasp:
+    X_object_tcp: Array
+    width: float
+    rank: int
+
+    def pointing(self, layout: Layout, name: str) -> Array:
+        """The hand's rotation in the world."""
+        return layout.pose(name)[:3, :3] @ self.X_object_tcp[:3, :3]
+
+
+def find_grasp(layout: Layout, arm: str, name: str, *, ignoring: Collection[str] = ()) -> Grasp | None:
+    """The best grasp for which the arm has reach and room, were the named solids and arms not there."""
+    X_world_object = layout.pose(name)
+    if not _is_near(layout.cell, arm, X_world_object[:3, 3]):
+        return None
+    obstacles = _obstacles(layout, arm, name, X_world_object[:3, 3], ignoring)
+    for option in grasps(layout, name):
+        if (index := _first_reachable(layout.cell, arm, option.X_world_tcp, option.width, obstacles)) is not None:
+            return Grasp(np.linalg.solve(X_world_object, option.X_world_tcp[index]), option.width, option.rank)
+    return None
+
+
+def usual_grasp(layout: Layout, name: str) -> Grasp:
+    """The best grasp of an object that fits the fingers, wherever the arms are."""
+    option = next(grasps(layout, name))
+    return Grasp(np.linalg.solve(layout.pose(name), option.X_world_tcp[0]), option.width, option.rank)
+
+
+def find_placement(
+    layout: Layout, arm: str, name: str, grasp: Grasp, xyz_surface: Array, *, ignoring: Collection[str] = ()
+) -> Array | None:
+    """A pose in which the arm can set the object down on the surface point."""
+    if not _is_near(layout.cell, arm, xyz_surface):
+        return None
+    targets = set_down_poses(layout, name, grasp.pointing(layout, name), xyz_surface)
+    obstacles = _obstacles(layout, arm, name, targets[0, :3, 3], ignoring)
+    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width, obstacles)
+    return None if index is None else targets[index]
 
 
 def can_pick(layout: Layout, arm: str, name: str) -> bool:
-    return _is_near(layout, arm, layout.pose(name)[:3, 3]) and any(
-        layout.cell.reaches(arm, option.X_world_tcp, width=open_width(option.width), lift=LIFT)
-        for option in grasps(layout, name)
-    )
-
-
-def set_down_poses(
-    layout: Layout, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
-) -> Array:
-    """Poses of an object, held by a hand that points this way, when it rests on the surface point."""
-    rotation = layout.pose(name)[:3, :3]
-    if is_toppled(layout, name):
-        rotation = stood_up(rotation, R_world_tcp)
-    solid = layout.cell.solids[name]
-    return (
-        resting_poses(solid, rotation, xyz_surface)
-        if yaws is None
-        else resting_poses(solid, rotation, xyz_surface, yaws)
-    )
+    """Once other objects are out of the way."""
+    return find_grasp(layout, arm, name, ignoring=layout.cell.spec.objects) is not None
 
 
 def can_place(layout: Layout, arm: str, name: str, xyz_surface: Array) -> bool:
-    if not _is_near(layout, arm, xyz_surface):
-        return False
-    option = grasps(layout, name)[0]
-    X_world_tcp = option.X_world_tcp[0]
-    X_object_tcp = np.linalg.inv(layout.pose(name)) @ X_world_tcp
-    targets = set_down_poses(layout, name, X_world_tcp[:3, :3], xyz_surface) @ X_object_tcp
-    return layout.cell.reaches(arm, targets, width=open_width(option.width), lift=LIFT)
+    """Once other objects are out of the way."""
+    grasp = usual_grasp(layout, name)
+    return find_placement(layout, arm, name, grasp, xyz_surface, ignoring=layout.cell.spec.objects) is not None
 
 
-def _is_near(layout: Layout, arm: str, xyz: Array) -> bool:
-    shoulder = layout.cell.bases[arm] @ layout.cell.robots[arm].joints[0].X_parent_joint
-    return bool(np.linalg.norm(shoulder[:3, 3] - xyz) < _SHOULDER_REACH)
+def in_the_way(attempt: Callable[..., object], suspects: Sequence[str]) -> list[str] | None:
+    """Suspects that must go for the attempt to succeed, sparing the earlier ones. None if all of them is not enough.
+
+    The attempt is called with `ignoring=`, and returns None if it fails.
+    """
+    gone = set(suspects)
+    if attempt(ignoring=gone) is None:
+        return None
+    for suspect in suspects:
+        if attempt(ignoring=gone - {suspect}) is not None:
+            gone.remove(suspect)
+    return [suspect for suspect in suspects if suspect in gone]
+
+
+def neighbours(layout: Layout, xyz: Array) -> list[str]:
+    """The fixtures and objects that an arm might meet with its fingertips at this point, lowest first."""
+    rises, distances = layout.tops - xyz[2], layout.distances(xyz[:2])
+    near = ~layout.is_object & (distances < _ARM_SPACE[1])
+    for rise, distance in (_FINGER_SPACE, _HAND_SPACE, _ARM_SPACE):
+        near |= (rises > rise) & (distances < distance)
+    return layout.select(near)
+
+
+def _first_reachable(
+    cell: Cell, arm: str, X_world_tcp: Array, width: float, obstacles: list[_core.Solid]
+) -> int | None:
+    if not _may_reach(cell, arm, X_world_tcp):
+        return None
+    opening = min(width + 2 * _FINGER_GAP, fr3.MAX_WIDTH)
+    return cell._first_reachable(arm, X_world_tcp @ cell.tools[arm], width=opening, lift=_LIFT, obstacles=obstacles)
+
+
+def _may_reach(cell: Cell, arm: str, X_world_tcp: Array) -> bool:
+    """False if the outstretched arm falls short of every pose. The solver takes long to find that out."""
+    axes = X_world_tcp[:, :3, 2]
+    offsets = X_world_tcp[:, :3, 3] - _HAND_LENGTH * axes - _shoulder(cell, arm)
+    offsets = np.stack((offsets, offsets + np.array([0, 0, _LIFT])))
+    along = (offsets * axes).sum(-1)
+    across = np.sqrt(np.maximum((offsets**2).sum(-1) - along**2, 0))
+    return bool((np.hypot(along, across - _WRIST_OFFSET).max(0) < _ARM_LENGTH).any())
+
+
+def _obstacles(layout: Layout, arm: str, name: str, xyz: Array, ignoring: Collection[str]) -> list[_core.Solid]:
+    cell = layout.cell
+    found = [
+        _core.Solid(cell.solids[other].kind, cell.solids[other].half_extents, layout.pose(other))
+        for other in neighbours(layout, xyz)
+        if other != name and other not in ignoring
+    ]
+    return found + [
+        solid for other, solids in _bases(cell).items() if other != arm and other not in ignoring for solid in solids
+    ]
+
+
+@once_per_cell
+def _bases(cell: Cell) -> dict[str, list[_core.Solid]]:
+    """Grown so that a fixture's margin from them is an arm's margin."""
+    growth = max(cell.spec.margins.arms + cell.spec.tracking.at_rest - cell.spec.margins.fixtures, 0.0)
+    foot = spheres("link0", np.eye(4))
+    low, high = (foot[:, :3] - foot[:, 3:]).min(0), (foot[:, :3] + foot[:, 3:]).max(0)
+    X_base_foot, X_base_post = np.eye(4), np.eye(4)
+    X_base_foot[:3, 3], X_base_post[2, 3] = (low + high) / 2, _POST_HEIGHT / 2
+    post = np.array([_POST_RADIUS, _POST_RADIUS, _POST_HEIGHT / 2]) + growth
+    return {
+        arm: [
+            _core.Solid("box", ((high - low) / 2 + growth).tolist(), base @ X_base_foot),
+            _core.Solid("cylinder", post.tolist(), base @ X_base_post),
+        ]
+        for arm, base in cell.bases.items()
+    }
+
+
+def _is_near(cell: Cell, arm: str, xyz: Array) -> bool:
+    return bool(np.linalg.norm(_shoulder(cell, arm) - xyz) < _ARM_LENGTH + np.hypot(_HAND_LENGTH, _WRIST_OFFSET))
+
+
+def _shoulder(cell: Cell, arm: str) -> Array:
+    return cell.bases[arm][:3] @ _ORIGINS[0]

@@ -1,6 +1,7 @@
 """Free places to set an object down."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,85 +9,162 @@ from duomind_core.arrays import Array
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.planning.instructions import Relation
 
-# Between outlines [m]: room for an open finger, less where space is short, and room for the hand beside tall things.
-_GAPS = (0.055, 0.022)
-_HAND_GAP = 0.11
-_BASE_GAP = 0.28
-_HAND_HEIGHT = 0.25
+
+class _Room(NamedTuple):
+    """What an object's outline keeps from other things [m]."""
+
+    gap: float  # from other outlines
+    edge: float  # from the edge of the surface
+    base: float  # from the axis of an arm
+    column: float  # from where a stack will stand
+
+
+_ROOMY = _Room(gap=0.055, edge=0.014, base=0.28, column=0.14)
+_TIGHT = _Room(gap=0.022, edge=0.0, base=0.17, column=0.04)
+_HEADROOM = 0.3
 _SPACING = 0.02
 _MAX_GRID = 100
 # Where an arm works best, as a distance from its base [m].
 _EASY_REACH = 0.5
-_MAX_REACH = 0.9
+MAX_REACH = 0.8  # with the hand pointing down
 _MAX_TRIED = 40
+# As bad as this much awkwardness in reach [m].
+_RESERVED_CHARGE = 1.0
 
 
-def free_spots(
-    layout: Layout,
-    name: str,
-    *,
-    surfaces: Iterable[str],
-    arms: Sequence[str],
-    near: Array | None = None,
-    columns: Sequence[Sequence[float]] = (),
-    packed: bool = False,
-) -> Iterator[Array]:
-    """Points on the surfaces with room for the object and a hand, likeliest to suit all the arms first.
+class Spots:
+    """Follows a layout as its objects move. With `tight`, it never leaves more room than the fingers need."""
 
-    `columns` are points of the plane where something tall will stand. With `packed`, being close to `near` counts
-    for more than being easy to reach. Whether the arms do reach a point is left to the caller.
-    """
-    bases = np.array([base[:2, 3] for base in layout.cell.bases.values()])
-    users = bases[[layout.cell.index(arm) for arm in arms]]
-    grids = {surface: _grid(layout, surface, users[0]) for surface in surfaces}
-    for gap in _GAPS:
-        points = np.concatenate([np.empty((0, 3))] + [_roomy(layout, name, *entry, gap) for entry in grids.items()])
-        xy = points[:, None, :2]
-        reaches = np.linalg.norm(xy - users, axis=-1)
-        usable = (reaches.max(1) < _MAX_REACH) & (np.linalg.norm(xy - bases, axis=-1).min(1) > _BASE_GAP)
-        if len(columns):
-            usable &= np.linalg.norm(xy - np.array(columns), axis=-1).min(1) > _HAND_GAP + 2 * layout.radius(name)
-        awkwardness = np.abs(reaches - _EASY_REACH).max(1)
-        if near is not None:
-            awkwardness += (10 if packed else 0.3) * np.linalg.norm(points[:, :2] - near, axis=-1)
-        points = points[usable][np.argsort(awkwardness[usable], kind="stable")]
-        for _ in range(_MAX_TRIED):
-            if not len(points):
-                break
-            yield points[0]
-            # Its neighbours would fail for the same reason.
-            points = points[np.linalg.norm(points - points[0], axis=1) > 2 * _SPACING]
+    def __init__(
+        self, layout: Layout, *, columns: Mapping[tuple[float, float], float], reserved: Collection[str], tight: bool
+    ) -> None:
+        """`columns` has the radius of each stack that will stand; `reserved` are surfaces that goals need."""
+        self._layout, self._columns, self._reserved = layout, columns, reserved
+        self._rooms = (_TIGHT,) if tight else (_ROOMY, _TIGHT)
+        self._first_poses = layout.poses.copy()
+        self._grids: dict[tuple[str, str], _Grid] = {}
+
+    def free(
+        self, name: str, surfaces: Iterable[str], arms: Sequence[str], near: Array | None, *, packed: bool = False
+    ) -> Iterator[Array]:
+        """Points on the surfaces with room for the object, likeliest to suit all the arms first.
+
+        With `packed`, being close to `near` counts for more than being easy to reach. Whether the arms do reach a
+        point is left to the caller.
+        """
+        layout = self._layout
+        grids = [grid for surface in surfaces if (grid := self._grid(surface, arms[0])) is not None]
+        for room in self._rooms if grids else ():
+            found = [grid.points[grid.fits(layout.radius(name), layout.inner_radius(name), room)] for grid in grids]
+            points = np.concatenate(found)
+            charges = [_RESERVED_CHARGE * (grid.surface in self._reserved) for grid in grids]
+            reaches = np.array([_lengths(points, layout.cell.bases[arm][:2, 3]) for arm in arms])
+            awkwardness = np.abs(reaches - _EASY_REACH).max(0) + np.repeat(charges, [len(part) for part in found])
+            if near is not None:
+                awkwardness += (10 if packed else 0.3) * _lengths(points, near)
+            awkwardness[reaches.max(0) > MAX_REACH] = np.inf
+            for _ in range(_MAX_TRIED):
+                if not np.isfinite(awkwardness).any():
+                    break
+                yield (best := points[awkwardness.argmin()])
+                # Its neighbours would fail for the same reason.
+                awkwardness[_lengths(points, best) < 1.5 * _SPACING] = np.inf
+
+    def _grid(self, surface: str, arm: str) -> "_Grid | None":
+        layout = self._layout
+        base = layout.cell.bases[arm][:2, 3]
+        if not layout.is_flat(surface) or np.linalg.norm(layout.xy(surface) - base) > MAX_REACH + layout.radius(
+            surface
+        ):
+            return None
+        grid = self._grids.get((surface, arm))
+        if grid is None or grid.is_stale():
+            columns = {} if surface in layout.cell.spec.objects else self._columns
+            grid = self._grids[surface, arm] = _Grid(layout, surface, base, columns, self._first_poses)
+        grid.update()
+        return grid
 
 
-def _grid(layout: Layout, surface: str, base_xy: Array) -> Array:
-    """Points of the plane over the surface, its centre among them, that an arm at `base_xy` might reach."""
-    centre, radius = layout.xy(surface), layout.radius(surface)
-    low, high = np.maximum(centre - radius, base_xy - _MAX_REACH), np.minimum(centre + radius, base_xy + _MAX_REACH)
-    spacing = max(_SPACING / 2 if radius < 0.2 else _SPACING, float((high - low).max()) / _MAX_GRID)
-    first, last = np.ceil((low - centre) / spacing), np.floor((high - centre) / spacing)
-    steps = np.meshgrid(np.arange(first[0], last[0] + 1), np.arange(first[1], last[1] + 1))
-    grid: Array = centre + spacing * np.stack(steps, axis=-1).reshape(-1, 2)
-    return grid
+class _Grid:
+    """Points of a surface that an arm might reach, its centre among them, and the room around each."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        surface: str,
+        base: Array,
+        columns: Mapping[tuple[float, float], float],
+        first_poses: Array,
+    ) -> None:
+        self.surface = surface
+        self._layout, self._first_poses = layout, first_poses
+        centre, radius = layout.xy(surface), layout.radius(surface)
+        low, high = np.maximum(centre - radius, base - MAX_REACH), np.minimum(centre + radius, base + MAX_REACH)
+        spacing = min(_SPACING, max(_SPACING / 4, float((high - low).max()) / _MAX_GRID))
+        first, last = np.ceil((low - centre) / spacing), np.floor((high - centre) / spacing)
+        steps = np.meshgrid(np.arange(first[0], last[0] + 1), np.arange(first[1], last[1] + 1))
+        xy = centre + spacing * np.stack(steps, axis=-1).reshape(-1, 2)
+        inside = -layout.distances_to(surface, xy)
+        usable = (inside > 0) & (_lengths(xy, base) < MAX_REACH)
+        xy, self._inside = xy[usable], inside[usable]
+        self.points = np.column_stack((xy, np.full(len(xy), layout.top(surface))))
+        self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in layout.cell.bases.values()], axis=0)
+        self._from_columns = np.full(len(xy), np.inf)
+        for axis, size in columns.items():
+            self._from_columns = np.minimum(self._from_columns, _lengths(xy, np.array(axis)) - size)
+        # No object needs more room than this, so what stands further off does not matter.
+        self._horizon = (
+            max(np.linalg.norm(solid.half_extents) for solid in layout.cell.spec.objects.values()) + _ROOMY.gap
+        )
+        self._seen = layout.poses.copy()
+        self._clearances = self._measure(np.arange(len(xy)))
+
+    def is_stale(self) -> bool:
+        return bool((self._seen[self._layout.index[self.surface]] != self._layout.pose(self.surface)).any())
+
+    def update(self) -> None:
+        poses = self._layout.poses
+        for index in np.flatnonzero((poses != self._seen).any(axis=(1, 2))):
+            for xy in (self._seen[index, :2, 3], poses[index, :2, 3]):
+                near = np.flatnonzero(_lengths(self.points, xy) < 2 * self._horizon)
+                self._clearances[near] = self._measure(near)
+        self._seen = poses.copy()
+
+    def fits(self, radius: float, inner_radius: float, room: _Room) -> np.ndarray:
+        layout, needed = self._layout, radius + room.edge
+        if room is _TIGHT:
+            # On a surface smaller than itself an object goes in the middle, but never on a mere ridge.
+            least = 0.0 if self.surface in layout.cell.spec.objects else inner_radius / 2
+            needed = max(min(needed, layout.inner_radius(self.surface) - 1e-6), least)
+        fitting: np.ndarray = (self._inside >= needed) & (self._clearances >= radius + room.gap)
+        fitting &= (self._from_bases > radius + room.base) & (self._from_columns > radius + room.column)
+        return fitting
+
+    def _measure(self, chosen: np.ndarray) -> Array:
+        layout, xy, level = self._layout, self.points[chosen, :2], self._layout.top(self.surface)
+        clearances = np.full(len(xy), np.inf)
+        if not len(xy):
+            return clearances
+        low, high = xy.min(0), xy.max(0)
+        near = layout.distances((low + high) / 2) < (high - low).max() + self._horizon
+        for index in np.flatnonzero(near & (layout.tops > level + CONTACT / 4) & (layout.bottoms < level + _HEADROOM)):
+            around = _lengths(xy, layout.poses[index, :2, 3]) - layout.radii[index]
+            # An object that the plan has moved may end up at any heading.
+            if (layout.poses[index] == self._first_poses[index]).all():
+                close = around < self._horizon
+                around[close] = layout.distances_to(layout.names[index], xy[close])
+            np.minimum(clearances, around, out=clearances)
+        return clearances
 
 
-def _roomy(layout: Layout, name: str, surface: str, grid: Array, gap: float) -> Array:
-    level, radius = layout.top(surface), layout.radius(name)
-    height = layout.top(name) - layout.bottom(name)
-    distances = layout.distances(grid)
-    inside = -distances[:, layout.index[surface]]
-    # On a surface smaller than itself, an object goes in the middle.
-    middle = -layout.distances(layout.xy(surface))[layout.index[surface]]
-    supported = inside >= min(radius + (gap / 4 if gap == _GAPS[0] else 0), middle - 1e-6)
-    standing = (layout.tops > level + CONTACT) & (layout.bottoms < level + height + _HAND_HEIGHT)
-    standing[layout.index[name]] = False
-    needed = np.where(layout.tops > level + height + 0.005, max(_HAND_GAP + gap / 2, radius + gap), radius + gap)
-    chosen = grid[supported & (distances[:, standing] >= needed[standing]).all(1)]
-    return np.column_stack((chosen, np.full(len(chosen), level)))
+def _lengths(points: Array, xy: Array) -> Array:
+    lengths: Array = np.sqrt((points[:, 0] - xy[0]) ** 2 + (points[:, 1] - xy[1]) ** 2)
+    return lengths
 
 
 def beside(layout: Layout, name: str, anchor: str, relation: Relation) -> tuple[float, float]:
     """The point of the plane at which an object stands in that relation to the anchor."""
     heading = {"on_top_of": (0, 0), "front_of": (1, 0), "back_of": (-1, 0), "left_of": (0, 1), "right_of": (0, -1)}
-    offset = np.array(heading[relation]) * (layout.radius(anchor) + layout.radius(name) + _GAPS[-1])
+    offset = np.array(heading[relation]) * (layout.radius(anchor) + layout.radius(name) + _TIGHT.gap)
     x, y = (layout.xy(anchor) + offset).tolist()
     return x, y

@@ -1,214 +1,218 @@
 """From goals to transfers: which arm carries which object where, in one order that works."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.cell.schema import Put, Stack
-from duomind_core.errors import CellError
-from duomind_core.planning.goals import in_place, stack_base, stacked
-from duomind_core.planning.grasps import grasps, why_ungraspable
-from duomind_core.planning.reach import can_pick, can_place, set_down_poses
-from duomind_core.planning.spots import free_spots
+from duomind_core.planning import causes
+from duomind_core.planning.goals import in_place, stack_base, stacked, stacking_order
+from duomind_core.planning.grasps import heading_deg
+from duomind_core.planning.reach import Grasp, find_grasp, find_placement, in_the_way, neighbours
+from duomind_core.planning.routes import Hop, Router, Transfer
+from duomind_core.planning.spots import Spots
 
-# In a stack of any order, an object this many times wider than another still goes under it.
-_WIDER = 1.25
-_FINGER_GAP = 0.03
-
-
-@dataclass(frozen=True, slots=True)
-class Transfer:
-    arm: str
-    object: str
-    source: Array | None  # the object's centre, or None if the arm holds it already
-    target: Array  # the surface point under it
-    radius: float
-    layer: tuple[int, int] | None = None  # transfers onto the same layer of a stack may come in any order
+# Between outlines [m]: what a load needs on its way down, and within what a stack may shut a hand out.
+_LOAD_GAP, _SHADOW = 0.022, 0.25
+_MAX_MOVES_EACH = 12
 
 
-# For an arm, a surface point at which it can set the object down, if there is one.
-Destination = Callable[[str], Array | None]
+def plan_transfers(layout: Layout, held: Mapping[str, str | None]) -> list[Transfer]:
+    """Raises CellError, naming the cause, if the goals cannot be reached from this state."""
+    try:
+        return _Rehearsal(layout, held, tight=False).play()
+    except causes.NoRoomError:
+        return _Rehearsal(layout, held, tight=True).play()
 
 
-class TransferPlanner:
-    """Plays the job through, one transfer at a time, on a copy of the layout. Raises CellError if it is impossible."""
+class _Rehearsal:
+    """Plays the job through, one transfer at a time, on a copy of the layout."""
 
-    def __init__(self, layout: Layout, held: Mapping[str, str | None]) -> None:
-        self._layout = Layout(layout.cell, layout.poses.copy())
-        self._cell = layout.cell
-        self._goals = layout.cell.spec.goal
+    def __init__(self, layout: Layout, held: Mapping[str, str | None], *, tight: bool) -> None:
+        self._layout, self._cell = layout.copy(), layout.cell
+        self._goals, self._tight = layout.cell.spec.goal, tight
+        self._goal_of = {name: index for index, goal in enumerate(self._goals) for name in goal.objects}
+        self._stacks = {index: goal.stack for index, goal in enumerate(self._goals) if goal.stack}
+        self._puts = {index: goal.put for index, goal in enumerate(self._goals) if goal.put}
+        self._supports = {put.onto for put in self._puts.values()}
         self._held = {name: arm for arm, name in held.items() if name is not None}
-        self._columns = [goal.stack.xy for goal in self._goals if goal.stack]
+        columns = {stack.xy: max(map(layout.radius, stack.objects)) for stack in self._stacks.values()}
+        self._spots = Spots(self._layout, columns=columns, reserved=self._supports, tight=tight)
+        self._router = Router(self._layout, self._spots, self._held)
         self._transfers: list[Transfer] = []
-        self._work: Counter[str] = Counter()
+        self._moves = dict.fromkeys(self._cell.objects, 0)
+        self._waiting: set[str] = set()  # objects for whose sake others are being moved
 
-    def plan(self) -> list[Transfer]:
+    def play(self) -> list[Transfer]:
         for name in list(self._held):
             self._set_aside(name)
+        puts = sorted(self._puts, key=self._depth)
         # A later goal may have to move what an earlier one put in place, so go round until nothing changes.
-        for _ in range(len(self._goals) + 1):
+        count = -1
+        while count != len(self._transfers):
             count = len(self._transfers)
-            for index in self._goal_order():
-                goal = self._goals[index]
-                if goal.stack:
-                    self._stack(index, goal.stack)
-                elif goal.put:
-                    self._put(index, goal.put, in_place(self._layout, goal))
-            if len(self._transfers) == count:
-                return self._transfers
-        raise CellError("goal", "the goals undo each other, so they cannot all hold at once")
+            for index in (index for index in puts if not self._depth(index)):
+                self._put(index, self._puts[index])
+            # Lowest first, so that a stack never towers over a neighbour that is still to be built.
+            rising = dict.fromkeys(self._stacks, -np.inf)
+            while rising:
+                index = min(rising, key=rising.__getitem__)
+                if (top := self._raise(index, self._stacks[index])) is None:
+                    del rising[index]
+                else:
+                    rising[index] = top
+            for index in filter(self._depth, puts):
+                self._put(index, self._puts[index])
+        return self._transfers
 
-    def _goal_order(self) -> list[int]:
-        """Supports first."""
-        goal_of = {name: index for index, goal in enumerate(self._goals) for name in goal.objects}
+    def _depth(self, index: int) -> int:
+        """How many objects lie under those of a `put`, not counting the lower ones of a stack."""
+        depth = 0
+        while index in self._puts and self._puts[index].onto in self._cell.spec.objects:
+            depth, index = depth + 1, self._goal_of.get(self._puts[index].onto, -1)
+        return depth
 
-        def depth(index: int) -> int:
-            put = self._goals[index].put
-            return 1 + depth(goal_of[put.onto]) if put and put.onto in goal_of else 0
-
-        return sorted(range(len(self._goals)), key=depth)
-
-    def _stack(self, index: int, stack: Stack) -> None:
-        layout, key = self._layout, f"goal.{index}.stack"
-        base = stack_base(layout, stack)
-        if base is None:
-            raise CellError(f"{key}.xy", "no fixture lies under this point")
+    def _raise(self, index: int, stack: Stack) -> float | None:
+        """Adds one object to the stack, or clears the way for one. Returns its height, or None if it is complete."""
+        layout, key, count = self._layout, f"goal.{index}.stack", len(self._transfers)
         done = stacked(layout, stack)
-        todo = [name for name in stack.objects if name not in done]
+        todo = stacking_order(layout, stack, done, self._supports)
         if not todo:
-            return
-        room = max(map(layout.radius, todo)) + _FINGER_GAP
-        nearby = layout.is_object & (layout.distances(stack.xy) < room) & (layout.tops > layout.top(base) + CONTACT)
-        for name in reversed(layout.select(nearby, without=done)):
-            self._set_aside(name)
+            return None
+        base = stack_base(layout, stack)
+        assert base is not None, "check_cell refuses such a stack"
+        floor = layout.top(base)
+        point = np.array([*stack.xy, layout.top(done[-1]) if done else floor])
+        layer, name = todo[0]
+        site = layout.distances(stack.xy) < max(layout.radius(name) for _, name in todo) + _LOAD_GAP
+        site &= layout.is_object & (layout.tops > point[2] + CONTACT)
+        neighbouring = (
+            {other for goal in self._stacks.values() for other in stacked(layout, goal)} if site.any() else ()
+        )
+        if done and (not layout.is_flat(done[-1]) or done[-1] in self._supports):
+            self._set_aside(done[-1])
+            return float(point[2])
+        if squatters := layout.select(site, without=neighbouring):
+            self._set_aside(squatters[-1])
+            return float(point[2])
+        takers = self._free(name)
+        if len(self._transfers) > count:
+            return float(point[2])
 
-        lowest = layout.top(done[-1] if done else base)
-        highest = lowest + sum(sorted(layout.top(name) - layout.bottom(name) for name in todo)[1:])
-        layer = 0
-        for group in [[name] for name in todo] if stack.ordered else self._by_width(todo):
-            for name in group:
-                point = np.array([*stack.xy, layout.top(done[-1] if done else base)])
-                self._uncover(name)
-                arm = self._bring(name, self._point(name, point), key=f"{key}.xy", layer=(index, layer))
-                # If its arm could not reach every height, the object keeps its own layer.
-                if not all(can_place(layout, arm, name, np.array([*stack.xy, z])) for z in (lowest, highest)):
-                    last = self._transfers.pop()
-                    self._transfers.append(Transfer(arm, name, last.source, last.target, last.radius))
-                    layer += 1
-                done.append(name)
-            layer += 1
+        route = partial(self._router.route, name, takers, lambda arm: [point], upright=True)
+        if (hops := route()) is None:
+            suspects = [other for other in self._movable_near(point) if other not in (*done, name)]
+            if not (blockers := in_the_way(route, suspects)):
+                raise causes.cannot_stack(layout, name, point, floor, self._router.holders, key)
+            self._set_aside(blockers[-1])
+        elif shut_in := self._shut_in_by(name, hops[-1].X_world_object, done):
+            self._set_aside(shut_in)
+        else:
+            highest = point[2] + sum(sorted(layout.height(other) for _, other in todo)[1:])
+            self._carry(name, hops)
+            # An object may change places within its layer only if its arm reaches every height that it may get.
+            place = partial(find_placement, layout, hops[-1].arm, name, hops[-1].grasp, ignoring=self._moves)
+            if all(place(np.array([*stack.xy, z])) is not None for z in {floor, highest} - {point[2]}):
+                self._transfers[-1] = replace(self._transfers[-1], layer=(index, layer))
+        return float(point[2])
 
-    def _by_width(self, names: Sequence[str]) -> list[list[str]]:
-        """Groups of like width, widest first, each with the objects that lie highest first."""
-        width = {name: min(self._cell.solids[name].half_extents[:2]) for name in names}
-        groups: list[list[str]] = []
-        for name in sorted(names, key=lambda name: (self._cell.solids[name].kind == "sphere", -width[name])):
-            if not groups or width[groups[-1][0]] > _WIDER * width[name] or self._cell.solids[name].kind == "sphere":
-                groups.append([])
-            groups[-1].append(name)
-        return [sorted(group, key=lambda name: len(self._layout.lying_on(name))) for group in groups]
+    def _shut_in_by(self, name: str, X_world_object: Array, below: Sequence[str]) -> str | None:
+        """An object that is still needed, and that no hand could take once this one stands there."""
+        layout, X_world_before = self._layout, self._layout.pose(name).copy()
+        near = layout.select(layout.distances(X_world_object[:2, 3]) < _SHADOW, without=[name, *below])
+        needed = [other for other in near if other in self._goal_of and not self._is_in_place(other)]
+        layout.move(name, X_world_object)
+        stuck = [other for other in needed if not self._router.takers(other)]
+        layout.move(name, X_world_before)
+        return next((other for other in stuck if self._router.takers(other)), None)
 
-    def _put(self, index: int, put: Put, done: Sequence[str]) -> None:
-        layout = self._layout
-        todo = [name for name in put.objects if name not in done]
-        if todo and put.onto in self._cell.spec.objects:
-            for name in reversed(layout.lying_on(put.onto)):
-                if name not in done and name not in self._finished():
-                    self._set_aside(name)
-        for name in sorted(todo, key=lambda name: len(layout.lying_on(name))):
-            self._uncover(name)
-            # Starting from one side leaves the most room for the rest.
-            side = layout.xy(put.onto) - layout.radius(put.onto) if len(put.objects) > 1 else layout.xy(put.onto)
-            spot = self._spot(name, [put.onto], near=side, packed=layout.radius(put.onto) < 0.3)
-            self._bring(name, spot, key=f"goal.{index}.put.onto")
+    def _put(self, index: int, put: Put) -> None:
+        layout, onto = self._layout, put.onto
+        done = set(in_place(layout, self._goals[index]))
+        company = sum(len(other.objects) for other in self._puts.values() if other.onto == onto)
+        packed = self._tight or layout.radius(onto) < 0.3
 
-    def _finished(self) -> set[str]:
-        return {name for goal in self._goals for name in in_place(self._layout, goal)}
+        def destination(name: str, arm: str) -> Iterator[Array]:
+            # Starting from one corner leaves the most room for the rest.
+            corner = layout.pose(onto)[:2, :3] @ self._cell.solids[onto].half_extents if company > 1 else 0.0
+            near = layout.xy(onto) + corner if packed else layout.xy(name).copy()
+            return self._spots.free(name, [onto], [arm], near, packed=packed)
 
-    def _uncover(self, name: str) -> None:
-        for above in reversed(self._layout.lying_on(name)):
-            self._set_aside(above)
+        for name in sorted(set(put.objects) - done, key=lambda name: (-round(layout.top(name), 2), layout.index[name])):
+            while not (hops := self._router.route(name, self._free(name), partial(destination, name), upright=True)):
+                error = causes.cannot_put(layout, name, onto, self._router.holders, f"goal.{index}.put.onto")
+                on_it = (layout.distances_to(onto, layout.poses[:, :2, 3]) < layout.radii) & layout.is_object
+                on_it &= layout.bottoms > layout.top(onto) - CONTACT
+                strangers = [other for other in layout.select(on_it) if not self._is_in_place(other)]
+                if not strangers or not isinstance(error, causes.NoRoomError):
+                    raise error
+                self._set_aside(strangers[-1], off=onto)
+            self._carry(name, hops)
 
-    def _set_aside(self, name: str) -> None:
-        if name not in self._held:
-            self._uncover(name)
-        spot = self._spot(name, self._cell.spec.fixtures, near=self._layout.xy(name).copy())
-        self._bring(name, spot, key=f"objects.{name}", purpose="a free place to set it aside")
+    def _is_in_place(self, name: str) -> bool:
+        if (index := self._goal_of.get(name)) is None:
+            return False
+        if index in self._puts:
+            return self._layout.rests_on(name, self._puts[index].onto)
+        return name in stacked(self._layout, self._stacks[index])
 
-    def _point(self, name: str, point: Array) -> Destination:
-        return lambda arm: point if can_place(self._layout, arm, name, point) else None
-
-    def _spot(self, name: str, surfaces: Iterable[str], *, near: Array, packed: bool = False) -> Destination:
-        return lambda arm: self._shared_spot(name, surfaces, [arm], near, packed=packed)
-
-    def _shared_spot(
-        self, name: str, surfaces: Iterable[str], arms: Sequence[str], near: Array | None, *, packed: bool = False
-    ) -> Array | None:
-        surfaces = list(surfaces)
-        columns = [] if surfaces and surfaces[0] in self._cell.spec.objects else self._columns
-        spots = free_spots(self._layout, name, surfaces=surfaces, arms=arms, near=near, columns=columns, packed=packed)
-        return next((spot for spot in spots if all(can_place(self._layout, arm, name, spot) for arm in arms)), None)
-
-    def _bring(
-        self,
-        name: str,
-        destination: Destination,
-        *,
-        key: str,
-        layer: tuple[int, int] | None = None,
-        purpose: str = "a free place there for {name}",
-    ) -> str:
-        """Adds the transfers of the shortest relay, and returns the arm that makes the last."""
-        fixtures = self._cell.spec.fixtures
-        routes = deque([arm] for arm in self._takers(name))
-        seen = {route[0] for route in routes}
-        while routes:
-            route = routes.popleft()
-            if (target := destination(route[-1])) is not None:
-                for giver, taker in pairwise(route):
-                    spot = self._shared_spot(name, fixtures, [giver, taker], None)
-                    assert spot is not None
-                    self._add(giver, name, spot)
-                self._add(route[-1], name, target, layer)
-                return route[-1]
-            for arm in self._by_work(set(self._cell.arms) - seen, self._layout.xy(name)):
-                if self._shared_spot(name, fixtures, [route[-1], arm], None) is not None:
-                    seen.add(arm)
-                    routes.append([*route, arm])
-        arms = ", ".join(sorted(seen))
-        raise CellError(key, f"no arm that can get {name} ({arms}) can reach {purpose.format(name=name)}")
-
-    def _takers(self, name: str) -> list[str]:
+    def _free(self, name: str) -> list[tuple[str, Grasp]]:
+        """Moves what lies on the object or hems it in. Returns the arms that can then take it."""
         layout = self._layout
         if name in self._held:
-            return [self._held[name]]
-        if reason := why_ungraspable(layout, name):
-            raise CellError(f"objects.{name}", f"cannot be grasped: {reason}")
-        if layout.support(name) is None and not layout.select(layout.tops < layout.pose(name)[2, 3]):
-            raise CellError(f"objects.{name}.xyz", "no fixture lies under it")
-        arms = [arm for arm in self._by_work(self._cell.arms, layout.xy(name)) if can_pick(layout, arm, name)]
-        if not arms:
-            nearest = min(self._cell.arms, key=lambda arm: self._distance(arm, layout.xy(name)))
-            distance = self._distance(nearest, layout.xy(name))
-            cause = f"unreachable: no arm can grasp it from above; the nearest, {nearest}, is {distance:.2f} m away"
-            raise CellError(f"objects.{name}.xyz", cause)
-        return arms
+            return self._router.takers(name)
+        causes.check_movable(layout, name)
+        self._waiting.add(name)
+        while True:
+            if above := layout.lying_on(name):
+                self._set_aside(above[-1])
+            elif takers := self._router.takers(name):
+                self._waiting.remove(name)
+                return takers
+            else:
+                self._set_aside(self._hemming_in(name))
 
-    def _distance(self, arm: str, xy: Array) -> float:
-        return float(np.linalg.norm(self._cell.bases[arm][:2, 3] - xy))
-
-    def _by_work(self, arms: Iterable[str], xy: Array) -> list[str]:
-        return sorted(arms, key=lambda arm: (self._work[arm] + 4 * abs(self._distance(arm, xy) - 0.5), arm))
-
-    def _add(self, arm: str, name: str, target: Array, layer: tuple[int, int] | None = None) -> None:
+    def _hemming_in(self, name: str) -> str:
         layout = self._layout
-        source = None if self._held.pop(name, None) else layout.pose(name)[:3, 3].copy()
-        R_world_tcp = grasps(layout, name)[0].X_world_tcp[0, :3, :3]
-        layout.move(name, set_down_poses(layout, name, R_world_tcp, target)[0])
-        self._transfers.append(Transfer(arm, name, source, target, layout.radius(name), layer))
-        self._work[arm] += 1
+        suspects = self._movable_near(layout.pose(name)[:3, 3])
+        for arm in self._router.arms_for(name):
+            if blockers := in_the_way(partial(find_grasp, layout, arm, name), suspects):
+                return blockers[-1]
+        raise causes.cannot_take(layout, name)
+
+    def _movable_near(self, xyz: Array) -> list[str]:
+        """Those that are best left alone first: the ones in place, then the ones that are hard to take."""
+        names = [name for name in neighbours(self._layout, xyz) if name in self._moves and name not in self._waiting]
+        return sorted(names, key=lambda name: (not self._is_in_place(name), bool(self._router.takers(name))))
+
+    def _set_aside(self, name: str, *, off: str | None = None) -> None:
+        if name in self._waiting:
+            raise causes.cannot_take(self._layout, name)
+        takers, near = self._free(name), self._layout.xy(name).copy()
+        surfaces = [surface for surface in self._cell.spec.fixtures if surface != off]
+        hops = self._router.route(
+            name, takers, lambda arm: self._spots.free(name, surfaces, [arm], near), upright=False
+        )
+        if hops is None:
+            cause = "it is in the way, and there is no room within reach to set it aside"
+            raise causes.NoRoomError(f"objects.{name}", cause)
+        self._carry(name, hops)
+
+    def _carry(self, name: str, hops: Sequence[Hop]) -> None:
+        layout = self._layout
+        self._moves[name] += 1
+        if self._moves[name] > _MAX_MOVES_EACH:
+            key = f"goal.{self._goal_of[name]}" if name in self._goal_of else f"objects.{name}"
+            raise causes.NoRoomError(key, f"no room: {name} is in the way of other goals wherever it may stand")
+        for hop in hops:
+            source = None if self._held.pop(name, None) else layout.pose(name)[:3, 3].copy()
+            layout.move(name, hop.X_world_object)
+            # Spots on an object are where the plan has them only if it is set down at the plan's heading.
+            yaw_deg = heading_deg(layout, name) if name in self._supports else None
+            size = layout.radius(name), layout.height(name)
+            self._transfers.append(Transfer(hop.arm, name, source, hop.target, *size, yaw_deg=yaw_deg))
+            self._router.work[hop.arm] += 1

@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core.cell.layout import Layout
 from duomind_core.cell.values import unknown
 from duomind_core.errors import StepRefusedError
-from duomind_core.planning.grasps import why_ungraspable
+from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
 from duomind_core.planning.instructions import Grasp, Instruction, MoveTo, Pick, Place, PlaceRelative, Relation
 from duomind_core.planning.reach import can_pick, can_place
 from duomind_core.planning.spots import beside
@@ -69,7 +69,7 @@ def _pick_objection(layout: Layout, intentions: Intentions, arm: str, name: str)
         return None
     if above := [other for other in layout.lying_on(name) if other not in intentions.moving]:
         return f"out of order: {above[-1]} lies on it"
-    if reason := why_ungraspable(layout, name):
+    if reason := why_ungraspable(layout, name) or why_too_heavy(layout.cell, arm, name):
         return reason
     return None if can_pick(layout, arm, name) else "it is unreachable"
 

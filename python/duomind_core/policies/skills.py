@@ -1,6 +1,7 @@
 """The built-in skills: each turns an instruction into requests for the motion planner."""
 
 from dataclasses import replace
+from itertools import takewhile
 from math import prod, radians
 
 import numpy as np
@@ -12,15 +13,17 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.errors import MotionError
 from duomind_core.planning import instructions as told
-from duomind_core.planning.grasps import FINGERTIP, grasps, why_ungraspable
-from duomind_core.planning.reach import FINGER_ROOM, open_width, set_down_poses
+from duomind_core.planning.grasps import FINGERTIP, ends_upright, grasps, half_extent, set_down_poses, why_ungraspable
+from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.spots import beside
 from duomind_core.policies.request import Corridor, MoveRequest, Touches
 
 # Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
 _GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
+_FINGER_ROOM = 0.01  # and on the way down, where there is room
 _DROP = 0.0005  # an object is let go this far above its support [m]
 _LIFT = 0.08
+_MAX_RISE = 0.12  # a load is lifted over lower neighbours, and moves away from taller ones [m]
 _REFUGES = 150
 
 
@@ -84,6 +87,10 @@ class Skills:
         if reason := why_ungraspable(self._layout, name):
             raise MotionError(reason)
         departure = self._departure()
+        # The same choice as the blueprint's, which has checked that the object can be set down from it.
+        grasp = find_grasp(self._layout, self._arm, name, ignoring=self._carried)
+        rank = grasp.rank if grasp else next(grasps(self._layout, name)).rank
+        options = takewhile(lambda option: option.rank <= rank, grasps(self._layout, name))
         return [
             MoveRequest(
                 poses=option.X_world_tcp @ self._X_tcp_tool,
@@ -92,6 +99,7 @@ class Skills:
                     self._rise_to_clear(name, option.X_world_tcp[0]),
                     {name: "gripper"},
                     min(option.width + 2 * room, fr3.MAX_WIDTH),
+                    tuple(option.up.tolist()),
                 ),
                 width=option.width + 2 * _GAP_ON_ARRIVAL,
                 final_width=option.width,
@@ -99,8 +107,9 @@ class Skills:
                 object=name,
                 relies_on={name: self._layout.pose(name)},
             )
-            for room in (FINGER_ROOM, _GAP_ON_ARRIVAL)
-            for option in grasps(self._layout, name)
+            for option in options
+            if option.rank == rank
+            for room in (_FINGER_ROOM, _GAP_ON_ARRIVAL)
         ]
 
     def _place(self, xy: tuple[float, float], yaw_deg: float | None) -> MoveRequest:
@@ -108,6 +117,8 @@ class Skills:
         column = layout.column(xy, without=self._carried)
         if not column:
             raise MotionError("there is no surface at that point")
+        if column[-1] in self._cell.objects and not ends_upright(layout, name, self._X_world_tcp[:3, :3]):
+            raise MotionError(f"as it is held, {name} would lie on its side on {column[-1]}")
         surface = np.array([*xy, layout.top(column[-1]) + _DROP])
         yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
         targets = set_down_poses(layout, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
@@ -137,15 +148,8 @@ class Skills:
         name = self._between_fingers()
         if name is None:
             return MoveRequest(final_width=0.0, grip="grasp")
-        solid = self._cell.solids[name]
-        across = np.abs(self._X_world_tcp[:3, 1] @ self._layout.pose(name)[:3, :3])
-        x, _, z = solid.half_extents
-        half_widths = {
-            "box": across @ solid.half_extents,
-            "cylinder": x * np.hypot(*across[:2]) + z * across[2],
-            "sphere": x,
-        }
-        width = min(2 * float(half_widths[solid.kind]), self._width)
+        across = 2 * half_extent(self._cell.solids[name], self._layout.pose(name), self._X_world_tcp[:3, 1])
+        width = min(across, self._width)
         return MoveRequest(final_width=width, grip="grasp", object=name, approach=Corridor(0, {name: "gripper"}))
 
     def _withdraw(self) -> list[MoveRequest]:
@@ -187,18 +191,21 @@ class Skills:
             if inside is None:
                 return None
             rise = self._rise_to_clear(inside, self._X_world_tcp)
-            return Corridor(rise, {inside: "gripper"}, min(self._width + 0.004, open_width(self._width)))
+            return Corridor(rise, {inside: "gripper"}, min(self._width + 0.004, fr3.MAX_WIDTH))
         berth = self._load_berth(name)
         near = layout.distances(layout.xy(name)) < layout.radius(name) + berth
         near &= (layout.tops > layout.bottom(name) - berth) & (layout.bottoms < layout.top(name) - CONTACT)
         touched = layout.select(near, without=self._carried)
         if not touched:
             return None
-        return Corridor(layout.top(touched[-1]) + berth - layout.bottom(name), dict.fromkeys(touched, "load"))
+        rises = [layout.top(other) + berth - layout.bottom(name) for other in touched]
+        return Corridor(
+            max((rise for rise in rises if rise < _MAX_RISE), default=berth), dict.fromkeys(touched, "load")
+        )
 
     def _landing(self, name: str, X_world_object: Array) -> Corridor | None:
         """Straight down onto whatever will be just under the load."""
-        layout = Layout(self._cell, self._layout.poses.copy())
+        layout = self._layout.copy()
         layout.move(name, X_world_object)
         berth, bottom = self._load_berth(name), layout.bottom(name)
         under = layout.distances(layout.xy(name)) < layout.radius(name) + berth

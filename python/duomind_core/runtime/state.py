@@ -1,6 +1,7 @@
 """The cell as /tf shows it."""
 
 from functools import cached_property
+from math import hypot
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.layout import Layout, once_per_cell
 
 MAX_AGE = 0.1  # s
 _FINGER_LENGTH = fr3.X_HAND_TCP[2, 3] - fr3.X_HAND_FINGERS[2, 3]
@@ -50,19 +51,18 @@ class WorkspaceState:
         }
 
     def layout(self) -> Layout:
-        layout = Layout.of_file(self.cell)
-        return Layout(self.cell, np.concatenate((layout.poses[~layout.is_object], self.object_poses)))
+        return Layout.of_objects(self.cell, self.object_poses)
 
     def _pinched(self, X_world_left: Array, X_world_right: Array) -> str | None:
         # Nine points on each pad, since a round or shallowly held object touches it at one place only.
         x, z = np.mgrid[-1:2, -1:2].reshape(2, -1) * _PAD_REACH
         pad = np.stack((x, 0 * x, z + _FINGER_LENGTH, 1 + 0 * x))
         pads = np.stack((X_world_left @ pad, X_world_right @ pad))
-        for name, X_world_object in self.objects.items():
+        near = np.linalg.norm(self.object_poses[:, :3, 3] - pads[0, :3, 4], axis=1) < _radii(self.cell) + 2 * _PAD_REACH
+        for index in np.flatnonzero(near):
+            name, X_world_object = self.cell.objects[index], self.object_poses[index]
             solid = self.cell.solids[name]
             half = np.array(solid.half_extents)
-            if np.linalg.norm(X_world_object[:3, 3] - pads[0, :3, 4]) > np.linalg.norm(half) + 2 * _PAD_REACH:
-                continue
             points = np.abs(np.linalg.inv(X_world_object) @ pads)[:, :3].transpose(0, 2, 1)
             if solid.kind != "box":
                 round_axes = 2 if solid.kind == "cylinder" else 3
@@ -71,3 +71,9 @@ class WorkspaceState:
             if ((points - half).max(-1).min(-1) < _PAD_GAP).all():
                 return name
         return None
+
+
+@once_per_cell
+def _radii(cell: Cell) -> Array:
+    """Of a sphere around each object."""
+    return np.array([hypot(*solid.half_extents) for solid in cell.spec.objects.values()])

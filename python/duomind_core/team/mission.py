@@ -1,6 +1,7 @@
 """Works toward a cell's goals: makes the blueprint, lets the agents take its steps, and plans again after a mishap."""
 
 from collections.abc import Callable
+from math import inf
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from duomind_core.planning.progress import Progress
 from duomind_core.policies.jobs import Job
 from duomind_core.team.workcell import Workcell
 
-MAX_PLANS = 8
+MAX_FRUITLESS_PLANS = 8  # in a row, none of which is shorter than the shortest so far
 # One instruction runs, the next is booked, and the third is ready to be.
 _MAX_PENDING = 3
 _JUDGING_DELAY = 1.0
@@ -39,8 +40,11 @@ class Mission:
         """Returns once the goals hold. Raises a DuoMindError that says why they do not."""
         if _hovering(self._team.state.layout()):
             self._settle()
-        while len(self.blueprints) < MAX_PLANS:
+        shortest, fruitless = inf, 0
+        while fruitless < MAX_FRUITLESS_PLANS:
             self._plan()
+            fruitless = 1 if len(self._progress.steps) < shortest else fruitless + 1
+            shortest = min(shortest, len(self._progress.steps))
             self._work()
             if self._mishap is None:
                 self._mishap = self._verdict()
@@ -50,7 +54,7 @@ class Mission:
             for arm in self._team:
                 arm.cancel()
             self._settle()
-        raise MotionError(f"gave up after {MAX_PLANS} plans: {self._mishap}")
+        raise MotionError(f"gave up after {MAX_FRUITLESS_PLANS} plans that got no further: {self._mishap}")
 
     def observe(self, arm: str) -> Observation | None:
         progress, team = self._progress, self._team
@@ -162,7 +166,4 @@ class _Port:
 
 
 def _hovering(layout: Layout) -> bool:
-    supports = {name: layout.support(name) for name in layout.cell.objects}
-    return any(
-        support is None or layout.bottom(name) - layout.top(support) > 1e-3 for name, support in supports.items()
-    )
+    return bool(np.abs(layout.settled().poses - layout.poses).max(initial=0) > 1e-3)

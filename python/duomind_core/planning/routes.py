@@ -1,0 +1,118 @@
+"""The arms through whose hands an object goes to get somewhere, and the spots at which they pass it on."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.cell.layout import Layout
+from duomind_core.planning.grasps import ends_upright, why_too_heavy
+from duomind_core.planning.reach import Grasp, find_grasp, find_placement, usual_grasp
+from duomind_core.planning.spots import MAX_REACH, Spots
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    arm: str
+    object: str
+    source: Array | None  # the object's centre, or None if the arm holds it already
+    target: Array  # the surface point under it
+    radius: float
+    height: float
+    layer: tuple[int, int] | None = None  # transfers onto the same layer of a stack may come in any order
+    yaw_deg: float | None = None  # None if any heading will do
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    arm: str
+    grasp: Grasp
+    target: Array  # the surface point
+    X_world_object: Array
+
+
+# For an arm, the surface points at which the object may end up, best first.
+Destination = Callable[[str], Iterable[Array]]
+
+
+class Router:
+    def __init__(self, layout: Layout, spots: Spots, held: dict[str, str]) -> None:
+        """`held` has the arm that holds each object in the air. It is read afresh on each call, like the layout."""
+        self.work: Counter[str] = Counter()
+        self.holders: set[str] = set()  # the arms that the last search could get its object to
+        self._layout, self._cell, self._spots, self._held = layout, layout.cell, spots, held
+
+    def arms_for(self, name: str) -> list[str]:
+        """Those strong enough for it: the nearer to an easy reach, and the less busy, the earlier."""
+        arms = (arm for arm in self._cell.arms if not why_too_heavy(self._cell, arm, name))
+        return sorted(
+            arms, key=lambda arm: (self.work[arm] + 4 * abs(self.distance(arm, self._layout.xy(name)) - 0.5), arm)
+        )
+
+    def distance(self, arm: str, xy: Array) -> float:
+        return float(np.linalg.norm(self._cell.bases[arm][:2, 3] - xy))
+
+    def takers(self, name: str) -> list[tuple[str, Grasp]]:
+        """The arms that can take the object as things lie, and how; the plainest grasps first."""
+        if name in self._held:
+            return [(self._held[name], usual_grasp(self._layout, name))]
+        found = ((arm, find_grasp(self._layout, arm, name, ignoring=self._held)) for arm in self.arms_for(name))
+        return sorted(((arm, grasp) for arm, grasp in found if grasp), key=lambda taker: taker[1].rank)
+
+    def route(
+        self,
+        name: str,
+        takers: Iterable[tuple[str, Grasp]],
+        destination: Destination,
+        *,
+        upright: bool,
+        ignoring: Collection[str] = (),
+    ) -> list[Hop] | None:
+        """The fewest hops, the last of which may ignore some objects. The layout is left as it was.
+
+        An arm that could only take the object awkwardly may pass it to itself, to take it afresh.
+        """
+        layout, X_world_start = self._layout, self._layout.pose(name).copy()
+        queue: deque[tuple[list[Hop], str, Grasp]] = deque(([], arm, grasp) for arm, grasp in takers)
+        self.holders = {arm for _, arm, _ in queue}
+        served = {arm for _, arm, grasp in queue if grasp.rank == 0}
+        try:
+            while queue:
+                for hops, arm, grasp in queue:
+                    layout.move(name, hops[-1].X_world_object if hops else X_world_start)
+                    if not upright or ends_upright(layout, name, grasp.pointing(layout, name)):
+                        last = self._hops(name, arm, grasp, destination(arm), {*ignoring, *self._held})
+                        if hop := next(last, None):
+                            return [*hops, hop]
+                for hops, arm, grasp in [queue.popleft() for _ in range(len(queue))]:
+                    layout.move(name, hops[-1].X_world_object if hops else X_world_start)
+                    for taker in self.arms_for(name):
+                        if taker not in served and (passed := self._pass(name, arm, grasp, taker)):
+                            served.add(taker)
+                            self.holders.add(taker)
+                            queue.append(([*hops, passed[0]], taker, passed[1]))
+            return None
+        finally:
+            layout.move(name, X_world_start)
+
+    def _hops(
+        self, name: str, arm: str, grasp: Grasp, points: Iterable[Array], ignoring: Collection[str]
+    ) -> Iterator[Hop]:
+        for point in points:
+            if (pose := find_placement(self._layout, arm, name, grasp, point, ignoring=ignoring)) is not None:
+                yield Hop(arm, grasp, point, pose)
+
+    def _pass(self, name: str, giver: str, grasp: Grasp, taker: str) -> tuple[Hop, Grasp] | None:
+        layout, X_world_before = self._layout, self._layout.pose(name).copy()
+        if self.distance(giver, self._cell.bases[taker][:2, 3]) > 2 * MAX_REACH:
+            return None
+        spots = self._spots.free(name, self._cell.spec.fixtures, [giver, taker], None)
+        for hop in self._hops(name, giver, grasp, spots, self._held):
+            layout.move(name, hop.X_world_object)
+            taken = find_grasp(layout, taker, name, ignoring=self._held)
+            layout.move(name, X_world_before)
+            if taken and taken.rank == 0:
+                return hop, taken
+        return None
