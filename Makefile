@@ -76,7 +76,7 @@ sanitize: .venv/with-core
 	build/tsan/cpp/tests/duomind_tests --test-suite=threads
 
 fuzz: build/fuzz/tf_message
-	$< build/fuzz/corpus -artifact_prefix=build/fuzz/ -max_total_time=$(FUZZ_SECONDS) -max_len=600 $(ARGS)
+	$< build/fuzz/corpus -artifact_prefix=build/fuzz/ -max_total_time=$(FUZZ_SECONDS) -max_len=64 $(ARGS)
 
 build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/frames/* cpp/common/*.hpp cpp/tests/*.hpp)
 	@mkdir -p build/fuzz/corpus

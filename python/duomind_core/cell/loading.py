@@ -1,7 +1,7 @@
 """From a built-in name, a file or a mapping to a checked `CellSpec`."""
 
 from collections.abc import Mapping
-from os import PathLike
+from os import PathLike, fsencode
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ def builtin_cells() -> list[str]:
 def load_spec(name_or_path: str | PathLike[str]) -> CellSpec:
     """Reads a built-in cell or a file, with the files that it extends. Any mistake raises `CellError`."""
     path = _locate(name_or_path, Path(), key="")
-    return _validate({"name": path.stem} | _resolve(read_document(path), path.parent, [path.resolve()]))
+    name = fsencode(path.stem).decode(errors="replace")  # a file's name need not be valid text
+    return _validate({"name": name} | _resolve(read_document(path), path.parent, [path.resolve()]))
 
 
 def parse_spec(mapping: Mapping[str, Any]) -> CellSpec:

@@ -1,0 +1,54 @@
+"""What the package declares, and what its README promises, against what it does."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+DEVELOPMENT_EXTRAS = ("test", "bench", "lint")
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def normalized(requirement):
+    return re.sub(r"[-_.]+", "-", re.match(r"[\w.-]+", requirement)[0]).lower()
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.split(".")[0]
+
+
+def test_every_import_is_a_declared_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [names for extra, names in project["optional-dependencies"].items() if extra not in DEVELOPMENT_EXTRAS]
+    declared = {normalized(name) for names in [project["dependencies"], *extras] for name in names}
+    imported = {name for path in ROOT.glob("python/**/*.py") for name in imported_packages(path)}
+    # Pinocchio's wheel puts it on the path from a folder of another name.
+    providers = packages_distributions() | {"pinocchio": ["pin"]}
+    foreign = imported - sys.stdlib_module_names - {"duomind_core"}
+    assert "numpy" in foreign
+    assert [name for name in foreign if declared.isdisjoint(map(normalized, providers.get(name, [name])))] == []
+
+
+def test_the_readme_example_runs_outside_the_checkout(tmp_path):
+    (example,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    printed = subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True)
+    assert printed.split()[0] == "True"
+
+
+def test_links_in_the_docs_lead_to_files():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8"))
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
