@@ -42,6 +42,7 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   transfer.straight = source.attr("straight").cast<bool>();
   if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
+  request.drop = source.attr("drop").cast<double>();
   request.final_width = width("final_width");
   const auto grip = source.attr("grip").cast<std::string>();
   request.grip = grip == "grasp"     ? MoveRequest::Grip::kGrasp

@@ -64,6 +64,7 @@ struct ArmState {
   bool squeezing = false;
 
   TrackingMonitor monitor;
+  std::optional<Blocker> obstruction;  ///< What held up its last proposal.
   Status status;
   std::optional<Fault> fault;
   TrackingMonitor lead_up;  ///< The monitor as it was at the fault.

@@ -12,6 +12,9 @@ constexpr double kGripLag = 0.008;
 /// A pose target further off than this [m], with the arm all but still, is out of reach.
 constexpr double kReached = 1e-3, kCreep = 1e-4;
 
+/// An arm that has stood blocked for this long is stuck.
+constexpr Tick kStuckTicks = 500;
+
 bool at_start(const ArmState& arm, const Ticket& ticket, Tick now) {
   const Config& start = ticket.move.points.front();
   return (arm.course->point(now + 1) == start).all() && (arm.course->end() == start).all();
@@ -33,7 +36,9 @@ void Controller::tick(Stamp stamp, std::span<const Measured> measured) noexcept 
   for (ArmState& arm : arms_) {
     settle_tickets(arm);
     guard_.publish(arm, now_);
+    arm.stream.update(now_, arm.course->point(now_ + 1), arm.status.blocker.has_value());
   }
+  right_of_way_.update(now_);
   for (ArmState& arm : arms_) drive(arm, measured[arm.index]);
   for (ArmState& arm : arms_) report(arm);
 }
@@ -52,8 +57,10 @@ void Controller::settle_tickets(ArmState& arm) {
 }
 
 void Controller::drive(ArmState& arm, const Measured& measured) {
-  if (arm.fault) return;
-  if (Ticket* ticket = tickets_.first_open(arm.index)) {
+  if (arm.fault) {
+    arm.obstruction.reset();
+    arm.stream.drop();
+  } else if (Ticket* ticket = tickets_.first_open(arm.index)) {
     follow(arm, *ticket);
   } else {
     steer(arm, measured);
@@ -66,8 +73,8 @@ void Controller::follow(ArmState& arm, Ticket& ticket) {
   const auto riders = std::span(both).first(&partner == &ticket ? 1 : 2);
   if (!arm.on_path) {
     arm.status.in_turn = tickets_.first_open(partner.move.arm) != &partner;
-    arm.status.blocker.reset();
-    if (arm.status.in_turn) arm.status.blocker = {Blocker::Kind::kArm, partner.move.arm, kHand};
+    arm.obstruction.reset();
+    if (arm.status.in_turn) arm.obstruction = {Blocker::Kind::kArm, partner.move.arm, kHand};
     const auto ready = [&](const Rider& rider) { return at_start(*rider.arm, *rider.ticket, now_); };
     if (arm.status.in_turn || !std::ranges::all_of(riders, ready)) return;
   }
@@ -80,14 +87,17 @@ void Controller::follow(ArmState& arm, Ticket& ticket) {
 
 void Controller::steer(ArmState& arm, const Measured& measured) {
   const Config position = arm.course->point(now_ + 1);
-  arm.stream.update(now_, position, arm.status.blocker.has_value());
+
   arm.status.in_turn = false;
   // An arm that is braking on a path, or has been dropped, finishes that first.
   if (!arm.stream.has_target() && !arm.stream.width()) {
-    arm.status.blocker.reset();
+    arm.obstruction.reset();
     return;
   }
-  Config wanted = arm.stream.wanted_step(position, arm.brake_share);
+  const Config* heading = right_of_way_.heading(arm.index);
+  Config wanted = heading != nullptr ? arm.limits.straight(position, *heading - position, arm.brake_share)
+                                     : arm.stream.wanted_step(position, arm.brake_share);
+  wanted[kWidth] = 0;
   if (const std::optional<double> width = arm.stream.width()) {
     const double fingers = measured.config[kWidth];
     const bool closing = *width < std::max(fingers, position[kWidth]) - kReached;
@@ -103,12 +113,19 @@ void Controller::report(ArmState& arm) const {
   Status& status = arm.status;
   const Config& position = arm.course->point(now_ + 1);
   const bool creeping = (arm.course->end() - arm.course->point(now_)).abs().maxCoeff() < kCreep;
-  status.blocked_ticks = status.blocker && creeping && !status.in_turn ? status.blocked_ticks + 1 : 0;
+  const std::optional<int> favoured = right_of_way_.yields_to(arm.index);
+  const std::optional<int> other = favoured ? favoured : right_of_way_.waits_for(arm.index);
+  status.blocker = other ? Blocker{Blocker::Kind::kArm, *other, kHand} : arm.obstruction;
+  status.blocked_ticks = arm.obstruction && creeping && !status.in_turn ? status.blocked_ticks + 1 : 0;
   status.residual = creeping ? arm.stream.residual(position) : 0;
   if (arm.fault) {
     status = {.state = Status::State::kFault, .blocker = {}};
+  } else if (favoured) {
+    status.state = Status::State::kYielding;
   } else if (status.blocker) {
-    status.state = Status::State::kWaiting;
+    const bool hopeless =
+        status.blocked_ticks > kStuckTicks || (creeping && !other && right_of_way_.gave_up(arm.index));
+    status.state = hopeless ? Status::State::kStuck : Status::State::kWaiting;
   } else if (status.residual > kReached) {
     status.state = Status::State::kStuck;
   } else {

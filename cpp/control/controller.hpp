@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "control/path_driver.hpp"
+#include "control/right_of_way.hpp"
 
 namespace duomind {
 
@@ -88,6 +89,7 @@ class Controller {
   Guard guard_;
   TicketQueue tickets_;
   PathDriver path_driver_;
+  RightOfWay right_of_way_;
   bool started_ = false;
   Stamp origin_ = 0;  ///< That of tick zero.
   Tick now_ = -1;

@@ -9,14 +9,17 @@ namespace {
 /// A slowed arm cuts its path's corners less than at full speed, so tickets keep this much further apart [m].
 constexpr float kTicketPad = 0.002F;
 
+std::deque<ArmState> make_arms(const Scene& scene) {
+  std::deque<ArmState> arms;
+  for (const ArmModel& model : scene.arms) arms.emplace_back(model, static_cast<int>(arms.size()));
+  return arms;
+}
+
 }  // namespace
 
 Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Config> configs)
-    : scene_(std::move(scene)), guard_(*scene_) {
-  for (const ArmModel& model : scene_->arms) {
-    ArmState& arm = arms_.emplace_back(model, static_cast<int>(arms_.size()));
-    adopt(arm, configs[arm.index]);
-  }
+    : scene_(std::move(scene)), arms_(make_arms(*scene_)), guard_(*scene_), right_of_way_(arms_, guard_, configs) {
+  for (ArmState& arm : arms_) adopt(arm, configs[arm.index]);
 }
 
 Trajectory Controller::trajectory(int arm) const {

@@ -48,6 +48,7 @@ void Controller::adopt(ArmState& arm, const Config& config) {
   arm.course->rest_at(held, now_);
   arm.tail = now_;
   arm.monitor.reset(held);
+
   guard_.publish(arm, now_);
   guard_.occupy(arm, now_);
 }

@@ -26,13 +26,13 @@ void move_fingers(Move& move, const ArmModel& arm, double width) {
 
 Forecast::Forecast(const Controller& controller)
     : scene_(controller.scene()), surroundings_(controller.guard().surroundings()) {
-  const auto carry_to = [&](int arm, const Config& config, const Load& load) {
+  const auto carry_to = [&](int arm, const Config& config, const Load& load, double drop = 0) {
     if (load.object < 0) return;
     Solid& solid = surroundings_.obstacles[load.object];
-    solid = solid.moved_to(carried_pose(scene_->arms[arm], config, load));
+    solid = solid.moved_to(Eigen::Translation3d(0, 0, -drop) * carried_pose(scene_->arms[arm], config, load));
   };
   for (const auto& ticket : controller.tickets().all()) {
-    if (ticket->open()) carry_to(ticket->move.arm, ticket->move.points.back(), ticket->move.load);
+    if (ticket->open()) carry_to(ticket->move.arm, ticket->move.points.back(), ticket->move.load, ticket->move.drop);
   }
   for (int arm = 0; arm < std::ssize(scene_->arms); ++arm) {
     configs_.push_back(controller.destination(arm));
@@ -96,6 +96,7 @@ MovePlan Forecast::plan(MoveRequest request) const {
     move.grip_changes_at = static_cast<int>(move.points.size());
     move.squeezes = request.grip == MoveRequest::Grip::kGrasp;
     move.load_after = {};
+    move.drop = request.drop;
   }
   if (request.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
     move_fingers(move, arm, request.final_width.value_or(arrival[kWidth]));

@@ -13,6 +13,7 @@ struct MoveRequest {
   Transfer transfer;  ///< Its start is filled in. Without a goal, only the fingers move.
   Grip grip = Grip::kKeep;
   std::optional<double> final_width;
+  double drop = 0;            ///< How far a released load will fall [m].
   int object = -1;            ///< What a grasp takes.
   bool through_arms = false;  ///< Plans as if the other arms were not there.
   std::vector<Move> make_room_for;

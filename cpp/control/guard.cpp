@@ -2,11 +2,10 @@
 
 namespace duomind {
 
-std::optional<Blocker> Guard::objection(const ArmState& arm, Tick now, ZoneMask reserved) const {
-  const Neighbour mover = proposed(arm, now);
-  const ZoneMask barred = locks_.held_by_others(arm.index) | (reserved & ~locks_.held(arm.index));
+std::optional<Blocker> Guard::objection(int arm, const Neighbour& mover, ZoneMask reserved) const {
+  const ZoneMask barred = locks_.held_by_others(arm) | (reserved & ~locks_.held(arm));
   if (const auto found = surroundings_.zone_blocker(mover.claim, barred)) return found;
-  return surroundings_.blocker(arm.index, mover);
+  return surroundings_.blocker(arm, mover);
 }
 
 void Guard::commit(ArmState& arm, Tick now) {

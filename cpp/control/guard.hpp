@@ -10,8 +10,8 @@ class Guard {
  public:
   explicit Guard(const Scene& scene) : surroundings_(scene) {}
 
-  /// What stops the arm's traced proposal from becoming its course. `reserved` are zones that it may not take.
-  [[nodiscard]] std::optional<Blocker> objection(const ArmState& arm, Tick now, ZoneMask reserved = 0) const;
+  /// What stops the arm from making that motion. `reserved` are zones that it may not take.
+  [[nodiscard]] std::optional<Blocker> objection(int arm, const Neighbour& mover, ZoneMask reserved = 0) const;
   /// Makes a proposal that met no objection the arm's course.
   void commit(ArmState& arm, Tick now);
   /// Publishes the arm's claim after a change of course, tail, load or declared contact, and frees zones it has left.
@@ -34,5 +34,8 @@ class Guard {
 inline Neighbour proposed(const ArmState& arm, Tick now) {
   return {arm.proposal->from(now, now), arm.load.object, arm.touches};
 }
+
+/// The arm where its course ends.
+inline Neighbour resting(const ArmState& arm) { return {arm.course->at_rest(), arm.load.object, arm.touches}; }
 
 }  // namespace duomind

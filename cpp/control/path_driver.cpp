@@ -102,7 +102,7 @@ std::optional<Blocker> PathDriver::propose(std::span<const Rider> riders, Guard&
     arm.proposal->trace();
   }
   for (const Rider& rider : riders) {
-    if (const auto found = guard.objection(*rider.arm, now)) return found;
+    if (const auto found = guard.objection(rider.arm->index, proposed(*rider.arm, now))) return found;
   }
   if (riders.size() == 2) {
     const ArmState& second = *riders[1].arm;
@@ -140,7 +140,7 @@ void PathDriver::drive(std::span<const Rider> riders, Guard& guard, Tick now) {
   for (const Rider& rider : riders) {
     Status& status = rider.arm->status;
     status.in_turn = in_turn && !blocker;
-    status.blocker = status.in_turn ? Blocker{Blocker::Kind::kArm, hold.earlier->move.arm, kHand} : blocker;
+    rider.arm->obstruction = status.in_turn ? Blocker{Blocker::Kind::kArm, hold.earlier->move.arm, kHand} : blocker;
   }
 }
 

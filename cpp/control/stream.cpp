@@ -126,6 +126,17 @@ Config Stream::wanted_step(const Config& position, double brake_share) const {
   return step;
 }
 
+Config Stream::final_goal(Config seed) const {
+  if (kind_ != Kind::kPose) return goal_;
+  refine_ik(limits_->arm().chain(), X_world_target_, seed.data());
+  seed[kWidth] = goal_[kWidth];
+  return limits_->clamp(seed);
+}
+
+Eigen::Vector3d Stream::target_point() const {
+  return (kind_ == Kind::kPose ? X_world_target_ : tool_pose(limits_->arm().chain(), goal_.data())).translation();
+}
+
 double Stream::residual(const Config& position) const {
   if (kind_ != Kind::kPose) return 0;
   const Pose X_tool_target = tool_pose(limits_->arm().chain(), position.data()).inverse() * X_world_target_;

@@ -39,6 +39,10 @@ class Stream {
   [[nodiscard]] const std::optional<double>& width() const { return width_; }
   /// Where it is heading, as of the last update.
   [[nodiscard]] const Config& goal() const { return goal_; }
+  /// The configuration in which it would end. For a pose, that is the one found from `seed`.
+  [[nodiscard]] Config final_goal(Config seed) const;
+  /// Where it wants the tool point.
+  [[nodiscard]] Eigen::Vector3d target_point() const;
   /// The step that it would like next, leaving the fingers and the arm's present motion aside.
   [[nodiscard]] Config wanted_step(const Config& position, double brake_share) const;
   /// How far the tool is from a pose target [m, or rad x 0.1]; zero for the other kinds.

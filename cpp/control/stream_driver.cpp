@@ -18,7 +18,7 @@ std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard,
       return found;
     }
   }
-  return guard.objection(arm, now, reserved);
+  return guard.objection(arm.index, proposed(arm, now), reserved);
 }
 
 /// Commits `step` and a brake after it, or says what is in the way.
@@ -37,7 +37,7 @@ std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const T
 }  // namespace
 
 void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const TicketQueue& tickets, Tick now) {
-  arm.status.blocker.reset();
+  arm.obstruction.reset();
   const Config position = arm.course->point(now + 1);
   const Config last = arm.course->step(now + 1);
   Config step = arm.limits.toward(position, last, wanted);
@@ -50,8 +50,8 @@ void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const Ticke
     step = arm.limits.toward(position, last, weaker);
   }
   const auto attempt = [&](const Config& attempted) { return propose(arm, attempted, guard, tickets, now); };
-  arm.status.blocker = attempt(step);
-  if (!arm.status.blocker) return;
+  arm.obstruction = attempt(step);
+  if (!arm.obstruction) return;
 
   // Less may still fit: a gentler step, then the joints without the fingers, then the fingers alone.
   Config braking = arm.limits.toward(position, last, Config::Zero(), arm.brake_share);

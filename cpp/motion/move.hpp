@@ -20,6 +20,7 @@ struct Move {
   Steps untouched{};
   int grip_changes_at = kNever;  ///< The point at which `squeezes` takes effect.
   bool squeezes = false;
+  double drop = 0;  ///< How far a released load falls [m].
 };
 
 }  // namespace duomind

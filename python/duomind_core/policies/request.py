@@ -33,6 +33,7 @@ class MoveRequest:
     width: float | None = None  # of the fingers on arrival
     final_width: float | None = None
     grip: Literal["keep", "grasp", "release"] = "keep"
+    drop: float = 0.0  # how far a released object will fall
     object: str | None = None  # what a grasp takes
     # The move is planned afresh if one of these objects is found anywhere else before the grip changes.
     relies_on: Mapping[str, Array] = field(default_factory=dict)

@@ -128,6 +128,7 @@ class Skills:
             approach=self._landing(name, targets[0]),
             final_width=min(self._width + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
             grip="release",
+            drop=_DROP,
             relies_on={column[-1]: layout.pose(column[-1])} if column[-1] in self._cell.objects else {},
         )
 

@@ -1,0 +1,81 @@
+#include "control/scout.hpp"
+
+#include <utility>
+
+namespace duomind {
+namespace {
+
+constexpr int kMaxSteps = 48;
+constexpr double kStepLength = 0.12, kTrailSpacing = 0.15;  // rad
+
+}  // namespace
+
+Scout::Scout(const ArmState& arm, const Config& home)
+    : arm_(&arm), home_(home), line_(arm.limits.arm(), kMaxSteps), standing_(arm.limits.arm()), random_(arm.index) {
+  trail_.fill(home);
+}
+
+void Scout::follow(const Config& position) {
+  if ((position - trail_[newest_]).square().sum() < kTrailSpacing * kTrailSpacing) return;
+  newest_ = (newest_ + 1) % kTrailLength;
+  trail_[newest_] = position;
+}
+
+Neighbour Scout::traced(Sweep& sweep, int& load, const Config& from, const Config& to) {
+  if (std::exchange(load, arm_->load.object) != arm_->load.object) sweep.carry(arm_->load.body);
+  sweep.trace_line(from, to, std::min(kMaxSteps, 1 + static_cast<int>((to - from).abs().sum() / kStepLength)));
+  return {{&sweep, sweep.all()}, load, arm_->touches};
+}
+
+Neighbour Scout::line(const Config& from, const Config& to) { return traced(line_, line_load_, from, to); }
+
+Neighbour Scout::standing(const Config& config) { return traced(standing_, standing_load_, config, config); }
+
+bool Scout::is_free(const Config& from, const Config& to, const Guard& guard) {
+  if (guard.objection(arm_->index, standing(to))) return false;
+  Neighbour mover = line(from, to);
+  mover.claim.now = 0;
+  return !guard.objection(arm_->index, mover);
+}
+
+Config Scout::scattered(Config around, double spread, double width) {
+  for (int joint = 0; joint < arm_->limits.arm().joint_count(); ++joint)
+    around[joint] += random_.uniform(-spread, spread);
+  around[kWidth] = width;
+  // The speed envelope makes the last of a joint's range slow.
+  constexpr double kEndRoom = 0.1;
+  Config room = ((arm_->limits.upper() - arm_->limits.lower()) / 4).min(kEndRoom);
+  room[kWidth] = 0;
+  return around.max(arm_->limits.lower() + room).min(arm_->limits.upper() - room);
+}
+
+Config Scout::tucked(const Config& config) const {
+  Config posture = home_;
+  posture[0] = config[0];
+  return posture;
+}
+
+Config Scout::aside(const Config& position, int count) {
+  constexpr std::array kTrailAges{1, 2, 3, 5, 8, 12, 18, 27};
+  if (count < std::ssize(kTrailAges)) {
+    Config earlier = trail_[(newest_ + kTrailLength - kTrailAges[count]) % kTrailLength];
+    earlier[kWidth] = position[kWidth];
+    return earlier;
+  }
+  const std::array anchors{home_, tucked(position), position};
+  const Config centre = position + (anchors[count % 3] - position) * random_.uniform(0.3, 1.1);
+  return scattered(centre, random_.uniform(0, std::min(0.3 + 0.02 * count, 1.2)), position[kWidth]);
+}
+
+Config Scout::via(const Config& position, const Config& goal) {
+  const Config between = position + (goal - position) * random_.uniform(0.1, 0.9);
+  const Config anchor = random_.below(2) == 0 ? home_ : tucked(between);
+  return scattered(between + (anchor - between) * random_.uniform(0, 1), random_.uniform(0, 0.9), position[kWidth]);
+}
+
+Config Scout::homeward(const Config& position) {
+  const double share = random_.uniform(0.15, 1);
+  return scattered(position + (home_ - position) * share, share * random_.uniform(0, 0.6), position[kWidth]);
+}
+
+}  // namespace duomind

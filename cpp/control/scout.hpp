@@ -1,0 +1,48 @@
+#pragma once
+
+#include "common/random.hpp"
+#include "control/guard.hpp"
+
+namespace duomind {
+
+/// Looks for somewhere that one streamed arm could go, one guess at a time, so that no tick takes long.
+/// It allocates nothing.
+class Scout {
+ public:
+  Scout(const ArmState& arm, const Config& home);
+
+  /// Remembers the path by which the arm came, which is the likeliest way out.
+  void follow(const Config& position);
+
+  /// The straight line in joint space, valid until the next call of this or `is_free`.
+  Neighbour line(const Config& from, const Config& to);
+  /// The arm standing at `config`, valid until the next call.
+  Neighbour standing(const Config& config);
+  /// Whether the guard would let the arm along that line as things stand.
+  bool is_free(const Config& from, const Config& to, const Guard& guard);
+
+  /// Guess number `count` at a place to step aside to: back along its path at first, then ever further afield.
+  Config aside(const Config& position, int count);
+  /// A guess at a place by way of which it could get round something.
+  Config via(const Config& position, const Config& goal);
+  /// A guess at a place nearer its home, where arms are out of each other's way.
+  Config homeward(const Config& position);
+
+ private:
+  static constexpr int kTrailLength = 32;
+
+  Neighbour traced(Sweep& sweep, int& load, const Config& from, const Config& to);
+  Config scattered(Config around, double spread, double width);
+  /// The home posture, turned on its first joint as `config` is.
+  [[nodiscard]] Config tucked(const Config& config) const;
+
+  const ArmState* arm_;
+  Config home_;
+  std::array<Config, kTrailLength> trail_;
+  int newest_ = 0;
+  Sweep line_, standing_;
+  int line_load_ = -1, standing_load_ = -1;
+  Random random_;
+};
+
+}  // namespace duomind
