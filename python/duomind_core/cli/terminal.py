@@ -33,8 +33,10 @@ def write(stream: TextIO | None, text: str) -> None:
     try:
         stream.write(text)
         stream.flush()
-    except OSError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            complain(f"cannot print: {error.strerror}")
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
