@@ -51,7 +51,7 @@ class LocalSearch {
  private:
   /// The longest chain that ends with each step (`end_`), or that starts with it (`rest_`).
   template <class Iterator>
-  double sweep(Iterator from, Iterator to, const Lists& links, std::vector<double>& chain) {
+  double sweep(Iterator from, const Iterator& to, const Lists& links, std::vector<double>& chain) {
     std::ranges::fill(free_, 0);
     for (; from != to; ++from) {
       const int step = *from;

@@ -112,7 +112,7 @@ Problem::Problem(std::span<const Step> steps) {
     duration.push_back(steps[step].duration);
     total_duration += steps[step].duration;
     for (const int other : steps[step].after) waits.emplace_back(other, step);
-    if (steps[step].follows) waits.emplace_back(*steps[step].follows, step);
+    if (const auto leader = steps[step].follows) waits.emplace_back(*leader, step);
   }
   const std::vector<int> order = topological_order(size, waits);
   depth.resize(size);
@@ -149,8 +149,9 @@ void Problem::read_resources(std::span<const Step> steps) {
 void Problem::read_jobs(std::span<const Step> steps) {
   next.assign(size, kNone);
   for (int step = 0; step < size; ++step) {
-    if (!steps[step].follows) continue;
-    const int leader = *steps[step].follows;
+    const auto follows = steps[step].follows;
+    if (!follows) continue;
+    const int leader = *follows;
     const auto refuse_follower = [&](const std::string& cause) {
       refuse(step, "it follows step " + std::to_string(leader) + cause);
     };

@@ -26,7 +26,7 @@ class EpochClock {
 
   /// Whether `stamp` fits the clock as it stood before the last reset, and not as it runs now.
   [[nodiscard]] bool is_straggler(Stamp stamp) const {
-    if (!jump_ || *newest_ - jump_->to > history_) return false;
+    if (!jump_ || !newest_ || *newest_ - jump_->to > history_) return false;
     const Stamp ahead_of_new = stamp - *newest_;
     const Stamp behind_old = jump_->from - stamp;
     return ahead_of_new > max_delay_ && behind_old >= -max_delay_ && behind_old < std::min(ahead_of_new, history_);
