@@ -64,7 +64,8 @@ std::optional<Blocker> Forecast::crowding(int arm, float slack) const {
 MovePlan Forecast::plan(MoveRequest request) const {
   const ArmModel& arm = scene_->arms[request.arm];
   Surroundings surroundings = surroundings_;
-  if (request.through_arms) std::ranges::fill(surroundings.arms, Neighbour{});
+  // An arm can make room, but not with its base or the link that turns on it.
+  for (Neighbour& other : surroundings.arms) other.absent = request.through_arms ? kAllBodies & ~0b11U : 0;
   FreeSpace space(surroundings, request.arm, loads_[request.arm],
                   request.through_arms ? 0 : zones_of_others(request.arm));
 

@@ -15,7 +15,7 @@ struct MoveRequest {
   std::optional<double> final_width;
   double drop = 0;            ///< How far a released load will fall [m].
   int object = -1;            ///< What a grasp takes.
-  bool through_arms = false;  ///< Plans as if the other arms were not there.
+  bool through_arms = false;  ///< Plans as if only the bases of the other arms were there.
   std::vector<Move> make_room_for;
 };
 

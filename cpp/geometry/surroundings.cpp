@@ -24,6 +24,7 @@ BodyPairs contact_pairs(const Neighbour& mover, const Neighbour& other) {
   const BodyMask ours = may_touch(mover, other.load);
   for (int body = kHand; body < kBodyCount; ++body) pairs[body] = (ours >> body & 1U) * kLoadBody;
   pairs[kLoad] |= may_touch(other, mover.load);
+  for (auto& others : pairs) others |= other.absent;
   return pairs;
 }
 

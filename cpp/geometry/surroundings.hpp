@@ -34,6 +34,7 @@ struct Neighbour {
   Stretch claim{};  ///< Without a sweep, the arm is ignored.
   int load = -1;
   std::span<const Touch> touches;
+  BodyMask absent = 0;  ///< Bodies that others may plan through.
 };
 
 /// The pairs of bodies that declared contact lets meet: a load, and whatever may touch it.
