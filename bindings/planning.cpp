@@ -41,6 +41,7 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   transfer.width = width("width");
   transfer.straight = source.attr("straight").cast<bool>();
   if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
+  transfer.pace = source.attr("pace").cast<double>();
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
   request.drop = source.attr("drop").cast<double>();
   request.final_width = width("final_width");

@@ -32,7 +32,7 @@ def episodes(options: Namespace) -> Iterator[Row]:
             group = f"{kind} ({schedule})" if options.schedules else kind
             row = {"group": group, "cell": kind, "seed": seed, "schedule": schedule}
             try:
-                result, faults = run_and_judge(source, seed=seed, schedule=schedule)
+                result, faults = run_and_judge(source, seed=seed, schedule=schedule, disturb=options.disturb)
             except dm.CellError as error:
                 yield row | {"failure": f"refused: {error}", "contacts": []}
                 continue
@@ -61,6 +61,7 @@ def main() -> int:
     parser.add_argument("--cell", help="a built-in name or a path, instead of generated cells")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND")
     parser.add_argument("--schedules", nargs="+", choices=get_args(ScheduleKind), help="runs each cell under each")
+    parser.add_argument("--disturb", action="store_true", help="moves an object and knocks the stack over")
     parser.add_argument("--out", type=Path, help="a file that gains a line of JSON as each run ends")
     options = parser.parse_args()
     rows = []

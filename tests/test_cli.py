@@ -113,7 +113,13 @@ def test_a_run_reports_and_can_be_repeated_from_its_summary_alone():
     closing = dict(line.split(maxsplit=1) for line in first.stdout.splitlines()[-5:])
     assert (closing["outcome"], closing["contacts"], closing["folder"]) == ("success", "none", str(folder))
     assert closing["makespan"].startswith(f"{summary(folder)['makespan_s']:.2f} s")
-    assert summary(folder)["options"] == {"seed": 7, "schedule": "waves", "backend": "mujoco", "orchestrator": "rules"}
+    assert summary(folder)["options"] == {
+        "seed": 7,
+        "schedule": "waves",
+        "backend": "mujoco",
+        "orchestrator": "rules",
+        "disturb": False,
+    }
 
     Path("cell.yaml").unlink()
     again = duomind("run", folder / "summary.json", "--out", "again", "--quiet")

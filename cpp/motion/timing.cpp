@@ -132,7 +132,7 @@ double Leg::time_at(double share) const {
   return late;
 }
 
-TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs) {
+TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
   const double duration = legs.back().start + legs.back().leg->duration();
   const int intervals = std::max(8, static_cast<int>(std::ceil(duration / kGridSeconds)));
   const double spacing = duration / intervals;
@@ -145,7 +145,7 @@ TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<con
     times.push_back(times.back() + 2 * spacing / (rates[index] + rates[index + 1]));
 
   // The grid only approximates the curve, so the points themselves have the last word.
-  for (double ticks = std::ceil(times.back() / kTickSeconds); ticks < kMaxTicks;) {
+  for (double ticks = std::ceil(times.back() / (pace * kTickSeconds)); ticks < kMaxTicks;) {
     TimedPath path;
     int index = 0;
     for (int tick = 0; tick < ticks; ++tick) {

@@ -40,7 +40,7 @@ struct TimedPath {
 };
 
 /// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
-/// motor, or a joint nears its end, and faster where they leave room.
-TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs);
+/// motor, or a joint nears its end, and faster where they leave room. A `pace` below 1 slows it all down.
+TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
 
 }  // namespace duomind

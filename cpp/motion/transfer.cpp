@@ -67,7 +67,7 @@ class TransferPlanner {
     if (points.empty()) return failed("the straight line leaves its reach or crosses a singularity");
     if (blocked(space_.blocker_along(points, touches_))) return failed("the straight line is not free");
     const Leg leg(space_.limits(), std::move(points));
-    best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}).points;
+    best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}, transfer_.pace).points;
     return best_.points.empty() ? failed("the straight line runs into a joint limit") : best_;
   }
 
@@ -161,7 +161,7 @@ class TransferPlanner {
         const double overlap = rounding * std::min(parts[index - 1].tail, parts[index].head);
         legs.push_back({&parts[index].leg, legs.back().start + parts[index - 1].leg.duration() - overlap});
       }
-      TimedPath path = time_legs(space_.limits(), transfer_.load, legs);
+      TimedPath path = time_legs(space_.limits(), transfer_.load, legs, transfer_.pace);
       if (path.points.empty()) return false;
       if (!best_.points.empty() && path.points.size() >= best_.points.size()) return true;
       const auto step_at = [&](double time) {

@@ -31,6 +31,7 @@ struct Transfer {
   std::vector<Neighbour> make_room_for;
   bool outside_zones = false;  ///< The goal must leave the hand outside every zone.
   float room = 0;              ///< Beyond the margins [m].
+  double pace = 1;             ///< The share of the fastest timing at which it runs.
   std::uint64_t seed = 0;
 };
 

@@ -48,6 +48,7 @@ def faults(spec, simulator):
             expect(name, column[level - 1 : level] if level else spec.fixtures)
             if dist(data.xpos[bodies[name], :2], goal.stack.xy) > 0.015:
                 found.append(f"{name} is off the column's axis")
-            if spec.objects[name].cylinder and abs(data.xmat[bodies[name], 8]) < 0.99:
+            stood = spec.objects[name].cylinder and abs(spec.objects[name].pose[2, 2]) > 0.99
+            if stood and abs(data.xmat[bodies[name], 8]) < 0.99:
                 found.append(f"{name} does not stand upright")
     return found

@@ -33,6 +33,7 @@ X_LINK7_HAND = _pose(0, 0, 0.107, yaw=-pi / 4)
 X_HAND_TCP = _pose(0, 0, 0.1034)
 X_HAND_FINGERS = _pose(0, 0, 0.0584)  # Where both fingers start when closed. They slide along its y axis.
 MAX_WIDTH = 0.08  # m
+PAD_REACH = 0.009  # from the middle of a fingertip's pad to its edge [m]
 FINGER_SPEED = 0.05  # m/s, each finger
 ARM_FRAMES = ("tool", "left_finger", "right_finger")  # On /tf, as <arm>/<frame>.
 FINGER_NAMES = ("fr3_finger_joint1", "fr3_finger_joint2")

@@ -30,6 +30,8 @@ class Progress:
                 line = f"{_job(event)} [{outcome}: {event['reason']}]"
             case "decisions", _ if "refused" in event:
                 line = f"{_job(event)} [refused: {event['refused']}]"
+            case "disturbances", _:
+                line = "disturbance: " + ", ".join(f"{verb} {', '.join(names)}" for verb, names in event.items())
             case "faults", _:
                 line = f"fault: {event['message']}"
             case _:

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--schedule", choices=["async", "turns", "waves"], help="how arms wait for each other (default: async)")
     option("--backend", default="mujoco", metavar="NAME", help="mujoco (the default), or module:factory")
     option("--orchestrator", default="rules", metavar="NAME", help="rules (the default), or module:factory")
+    option("--disturb", action="store_true", help="in simulation, moves an object and knocks the stack over")
     option("--quiet", action="store_true", help="print only the closing summary")
 
 
@@ -37,6 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
             schedule=arguments.schedule or earlier.get("schedule", "async"),
             backend=arguments.backend,
             orchestrator=arguments.orchestrator,
+            disturb=arguments.disturb or earlier.get("disturb") is True,
             on_event=None if arguments.quiet else progress.show,
         )
     say(*([] if arguments.quiet else [""]), *columns(_summary(result)))

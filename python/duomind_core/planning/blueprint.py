@@ -12,7 +12,7 @@ from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
-from duomind_core.planning.routes import Transfer
+from duomind_core.planning.routes import Setbacks, Transfer
 from duomind_core.planning.transfers import plan_transfers
 
 ScheduleKind = Literal["async", "turns", "waves"]
@@ -45,12 +45,16 @@ class Blueprint:
 
 
 def make_blueprint(
-    layout: Layout, held: Mapping[str, str | None] | None = None, *, schedule: ScheduleKind = "async"
+    layout: Layout,
+    held: Mapping[str, str | None] | None = None,
+    *,
+    schedule: ScheduleKind = "async",
+    setbacks: Setbacks | None = None,
 ) -> Blueprint:
     """Plans the cell's goals from this state. Raises CellError, naming the cause, if they cannot be reached."""
     if schedule not in get_args(ScheduleKind):
         raise InputError(unknown("schedule", str(schedule), get_args(ScheduleKind)))
-    transfers = plan_transfers(layout, held or {})
+    transfers = plan_transfers(layout, held or {}, setbacks or {})
     steps, sites = _steps(transfers)
     zones = _zones_at(layout, sites)
     in_turns = _schedule(layout, steps, zones, [1.0] * len(steps))

@@ -65,7 +65,7 @@ def cannot_put(layout: Layout, name: str, onto: str, holders: Collection[str], k
         angles = np.arange(12) * np.pi / 6
         ring = base[:2, 3] + 0.5 * np.column_stack((np.cos(angles), np.sin(angles)))
         xy = np.vstack((np.linspace(layout.xy(onto), base[:2, 3], 40), ring))
-        xy = xy[layout.distances_to(onto, xy) <= -min(layout.radius(name), layout.inner_radius(onto) - 1e-6)]
+        xy = xy[layout.distances_to(onto, xy) <= -min(layout.inner_radius(name), layout.inner_radius(onto) - 1e-6)]
         if any(can_place(layout, arm, name, np.array([x, y, layout.top(onto)])) for x, y in xy):
             reachers.append(arm)
     if not reachers:

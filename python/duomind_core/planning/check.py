@@ -19,7 +19,7 @@ def check_start(cell: Cell) -> None:
     spec = cell.spec
     for arm in cell.arms:
         if (tool := spec.arms[arm].tool) and tool.mass > PAYLOAD:
-            cause = f"too heavy: of the arm's 3 kg payload the hand leaves {PAYLOAD:.2f} kg"
+            cause = f"too heavy: the arm's 3 kg payload, less the hand, is {PAYLOAD:.2f} kg"
             raise CellError(f"arms.{arm}.tool.mass", cause)
         # Arms may start inside each other's margin, since they can always back away.
         crowding = forecast.crowding(arm, slack=-min(spec.margins.fixtures, spec.margins.arms) - spec.tracking.at_rest)

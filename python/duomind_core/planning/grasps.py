@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from math import atan2, cos, degrees, pi, sin
+from typing import NamedTuple
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.fr3 import PAD_REACH
 from duomind_core.cell.layout import Layout
 from duomind_core.cell.schema import Solid
 
@@ -16,14 +19,19 @@ FINGERTIP = 0.0125  # how far the fingers' shapes reach past the point between t
 MAX_GRASP_WIDTH = fr3.MAX_WIDTH - 0.006
 # The arm's rated 3 kg, less the hand [kg].
 PAYLOAD = 3.0 - 0.73
+# With no more than this about the line between the fingertips, a load does not swivel [Nm].
+GRIP_TORQUE = 0.25
 _MAX_DEPTH = 0.025  # below an object's top; any deeper and the palm would touch it
 _PALM = 0.033  # no corner of the object may come further than this from the fingertips toward the palm
 _MIN_OVERLAP = 0.004
 _MAX_OFF_CENTRE = 0.025
-_YAWS: Array = np.arange(12) * (pi / 6)
+_YAWS = np.linspace(0, 2 * pi, 12, endpoint=False, dtype=np.float64)
 _DOWN = np.diag([1.0, -1.0, -1.0])
 # Taken at this slant and set down at the opposite one, a lying cylinder stands up.
 _SLANT = pi / 4
+_SLANTS = (0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT)
+# From this rank on, a grasp may let the object turn, and serves only to move it somewhere roomier.
+ASKEW_RANK = len(_SLANTS) + 1
 # A slanted fingertip needs this much more height [m].
 _SLANT_RISE = 0.006
 
@@ -34,8 +42,15 @@ class Grasps:
 
     X_world_tcp: Array
     width: float
+    span: float  # that the open fingers must pass; more than the width if they are askew
     up: Array  # the direction from which the fingers slide onto it
     rank: int  # 0 for the usual way; a higher one is for when the lower have no room
+
+
+class _Closing(NamedTuple):
+    yaws: Array  # of the hand, in the object's upright frame
+    width: float
+    span: float
 
 
 def about_z(angles: Array) -> Array:
@@ -73,7 +88,7 @@ def why_too_heavy(cell: Cell, arm: str, name: str) -> str | None:
     limit = PAYLOAD - (tool.mass if tool else 0.0)
     if mass > limit:
         carried = "the hand and its tool" if tool and tool.mass else "the hand"
-        return f"too heavy: it weighs {mass:g} kg, and of the arm's 3 kg payload {carried} leave {limit:.2f} kg"
+        return f"too heavy: it weighs {mass:g} kg, and the arm's 3 kg payload, less {carried}, is {limit:.2f} kg"
     return None
 
 
@@ -83,43 +98,59 @@ def is_toppled(layout: Layout, name: str) -> bool:
     return solid.kind == "cylinder" and bool(abs(layout.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
 
 
-def grasps(layout: Layout, name: str) -> Iterator[Grasps]:
-    """By rank, and narrowest first: from above, then slanted. A toppled cylinder is first offered a slant."""
+def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]:
+    """By rank, and narrowest first: from above, then slanted, and last with the fingers askew to the object's sides.
+
+    A toppled cylinder is first offered the slant that stands it up.
+    """
     solid, X_world_object = layout.cell.solids[name], layout.pose(name)
-    upright, closings = _closings(solid, X_world_object[:3, :3])
+    upright, square = _closings(solid, X_world_object[:3, :3])
     toppled, centre = is_toppled(layout, name), X_world_object[:3, 3]
     rise = half_extent(solid, X_world_object, upright[:, 2])
-    clearance = fingertip_clearance(layout.cell)
+    clearance, weight = fingertip_clearance(layout.cell), 9.81 * layout.cell.spec.objects[name].mass
 
-    def slanted(yaws: Array, width: float, slant: float, rank: int) -> Iterator[Grasps]:
+    def slanted(closing: _Closing, slant: float, rank: int) -> Iterator[Grasps]:
         lowest = layout.bottom(name) + clearance + _SLANT_RISE * bool(slant)
         depth = min(rise, _MAX_DEPTH, centre[2] + rise - lowest)
+        frames = upright @ about_z(closing.yaws)
         # The hand leans toward its own +x, and so takes a long object nearer to that end.
-        length = half_extent(solid, X_world_object, upright @ about_z(yaws[:1])[0, :, 0])
+        length = half_extent(solid, X_world_object, frames[0, :, 0])
         shift = max(0.0, length - (_PALM - depth * cos(slant)) / sin(slant)) if slant else 0.0
         if toppled and rank == 0:
             shift = max(shift, clearance + _SLANT_RISE - length)
-        if slant and (depth < 0 or shift > min(_MAX_OFF_CENTRE, length)):
+        if slant and (depth < 0 or shift > min(_MAX_OFF_CENTRE, length, GRIP_TORQUE / weight)):
             return
-        frames = upright @ about_z(yaws)
-        found = poses(
-            frames @ _about_y(slant) @ _DOWN, centre + upright[:, 2] * (rise - depth) + frames[..., 0] * shift
-        )
+        position = centre + upright[:, 2] * (rise - depth) + frames[..., 0] * shift
+        found = poses(frames @ _about_y(slant) @ _DOWN, position)
         if slant:
             found = np.concatenate((found, found @ np.diag([-1.0, -1.0, 1.0, 1.0])))
-        yield Grasps(found, width, upright[:, 2], rank)
+        yield Grasps(found, closing.width, closing.span, upright[:, 2], rank)
 
     if toppled:
-        for yaws, width in closings:
-            if yaws[0] == 0:
-                yield from slanted(yaws, width, _SLANT, 0)
-    for rank, slant in enumerate((0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT), start=toppled):
-        for yaws, width in closings:
-            yield from slanted(yaws, width, slant, rank)
+        for closing in square:
+            if closing.yaws[0] == 0:
+                yield from slanted(closing, _SLANT, 0)
+    for rank, slant in enumerate(_SLANTS, start=toppled):
+        for closing in square:
+            yield from slanted(closing, slant, rank)
+    if askew and solid.kind != "sphere" and (solid.kind == "box" or abs(X_world_object[2, 2]) < 0.7):
+        sides = [half_extent(solid, X_world_object, upright[:, axis]) for axis in (0, 1)]
+        for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(*sides)), start=ASKEW_RANK):
+            yield from slanted(closing, slant, rank)
 
 
-def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[tuple[Array, float]]]:
-    """The object's upright frame, and for each width that fits the fingers, the hand's headings in that frame."""
+def _askew_closings(half_x: float, half_y: float) -> Iterator[_Closing]:
+    """For a rectangular outline. The pads' edges meet its sides, or their faces its corners."""
+    for yaw in np.radians([45, -45, 10, -10, 80, -80, 22, -22, 68, -68, 34, -34, 56, -56]).tolist():
+        along_x, along_y = abs(sin(yaw)), cos(yaw)
+        span = 2 * (half_x * along_x + half_y * along_y)
+        width = min(span, 2 * (half_x + PAD_REACH * along_y) / along_x, 2 * (half_y + PAD_REACH * along_x) / along_y)
+        if span <= MAX_GRASP_WIDTH:
+            yield _Closing(np.array([yaw, yaw + pi]), width, span)
+
+
+def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[_Closing]]:
+    """The object's upright frame, and the ways in which the fingers fit it squarely."""
     upright, half = _level_axes(solid, R_world_object), solid.half_extents
     along, across = np.array([0, pi]), np.array([pi / 2, -pi / 2])
     if solid.kind == "box":
@@ -131,7 +162,7 @@ def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[tuple[Ar
         options = [(_YAWS, 2 * half[0])]
     if solid.kind == "box" and abs(x - y) < 1e-6:
         options = [(np.concatenate((along, across)), x)]
-    return upright, [option for option in options if option[1] <= MAX_GRASP_WIDTH]
+    return upright, [_Closing(yaws, width, width) for yaws, width in options if width <= MAX_GRASP_WIDTH]
 
 
 def half_extent(solid: Solid, X_world_object: Array, direction: Array) -> float:
@@ -161,7 +192,8 @@ def heading_deg(layout: Layout, name: str) -> float:
 
 def ends_upright(layout: Layout, name: str, R_world_tcp: Array) -> bool:
     """False for a toppled cylinder that this hand can only lay down again."""
-    return not is_toppled(layout, name) or bool(abs(layout.pose(name)[:3, 2] @ R_world_tcp[:, 2]) > 0.6)
+    _, across, along = np.abs(layout.pose(name)[:3, 2] @ R_world_tcp).tolist()
+    return not is_toppled(layout, name) or (along > 0.6 and across < 0.1)
 
 
 def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:

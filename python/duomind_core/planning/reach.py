@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from math import dist
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
@@ -24,7 +27,7 @@ _HAND_LENGTH = (fr3.X_LINK7_HAND @ fr3.X_HAND_TCP)[2, 3]
 # Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
 _FINGER_SPACE, _HAND_SPACE, _ARM_SPACE = (-0.025, 0.09), (0.015, 0.22), (0.07, 1.1)
 # The part of another arm that cannot get out of the way: its base, and a post up to its shoulder.
-_POST_RADIUS, _POST_HEIGHT = 0.09, 0.39
+_POST_RADIUS, _POST_HEIGHT, _NEAR_BASE = 0.075, 0.39, 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +41,17 @@ class Grasp:
         return layout.pose(name)[:3, :3] @ self.X_object_tcp[:3, :3]
 
 
-def find_grasp(layout: Layout, arm: str, name: str, *, ignoring: Collection[str] = ()) -> Grasp | None:
+def find_grasp(
+    layout: Layout, arm: str, name: str, *, ignoring: Collection[str] = (), askew: bool = True
+) -> Grasp | None:
     """The best grasp for which the arm has reach and room, were the named solids and arms not there."""
     X_world_object = layout.pose(name)
     if not _is_near(layout.cell, arm, X_world_object[:3, 3]):
         return None
     obstacles = _obstacles(layout, arm, name, X_world_object[:3, 3], ignoring)
-    for option in grasps(layout, name):
-        if (index := _first_reachable(layout.cell, arm, option.X_world_tcp, option.width, obstacles)) is not None:
-            return Grasp(np.linalg.solve(X_world_object, option.X_world_tcp[index]), option.width, option.rank)
+    for option in grasps(layout, name, askew=askew):
+        if (index := _first_reachable(layout.cell, arm, option.X_world_tcp, option.span, obstacles)) is not None:
+            return Grasp(np.linalg.solve(X_world_object, option.X_world_tcp[index]), option.span, option.rank)
     return None
 
 
@@ -128,27 +133,30 @@ def _obstacles(layout: Layout, arm: str, name: str, xyz: Array, ignoring: Collec
         for other in neighbours(layout, xyz)
         if other != name and other not in ignoring
     ]
-    return found + [
-        solid for other, solids in _bases(cell).items() if other != arm and other not in ignoring for solid in solids
-    ]
+    for other, (whole, parts) in _bases(cell).items():
+        if other != arm and other not in ignoring:
+            found += parts if dist(cell.bases[other][:3, 3], xyz) < _NEAR_BASE else whole
+    return found
 
 
 @once_per_cell
-def _bases(cell: Cell) -> dict[str, list[_core.Solid]]:
-    """Grown so that a fixture's margin from them is an arm's margin."""
+def _bases(cell: Cell) -> dict[str, tuple[list[_core.Solid], list[_core.Solid]]]:
+    """For each arm, roughly and closely. They are grown so that a fixture's margin from them is an arm's margin."""
     growth = max(cell.spec.margins.arms + cell.spec.tracking.at_rest - cell.spec.margins.fixtures, 0.0)
     foot = spheres("link0", np.eye(4))
     low, high = (foot[:, :3] - foot[:, 3:]).min(0), (foot[:, :3] + foot[:, 3:]).max(0)
-    X_base_foot, X_base_post = np.eye(4), np.eye(4)
-    X_base_foot[:3, 3], X_base_post[2, 3] = (low + high) / 2, _POST_HEIGHT / 2
-    post = np.array([_POST_RADIUS, _POST_RADIUS, _POST_HEIGHT / 2]) + growth
-    return {
-        arm: [
-            _core.Solid("box", ((high - low) / 2 + growth).tolist(), base @ X_base_foot),
-            _core.Solid("cylinder", post.tolist(), base @ X_base_post),
-        ]
-        for arm, base in cell.bases.items()
-    }
+
+    def solid(kind: Literal["box", "cylinder", "sphere"], half: ArrayLike, base: Array, xyz: ArrayLike) -> _core.Solid:
+        X_world = base.copy()
+        X_world[:3, 3] += base[:3, :3] @ np.asarray(xyz)
+        return _core.Solid(kind, (np.asarray(half) + growth).tolist(), X_world)
+
+    found = {}
+    for arm, base in cell.bases.items():
+        post = solid("cylinder", (_POST_RADIUS, _POST_RADIUS, _POST_HEIGHT / 2), base, (0, 0, _POST_HEIGHT / 2))
+        parts = [solid("sphere", row[[3, 3, 3]], base, row[:3]) for row in foot]
+        found[arm] = [post, solid("box", (high - low) / 2, base, (low + high) / 2)], [post, *parts]
+    return found
 
 
 def _is_near(cell: Cell, arm: str, xyz: Array) -> bool:

@@ -1,14 +1,15 @@
 """The arms through whose hands an object goes to get somewhere, and the spots at which they pass it on."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.layout import Layout
-from duomind_core.planning.grasps import ends_upright, why_too_heavy
+from duomind_core.planning.grasps import ASKEW_RANK, ends_upright, why_too_heavy
 from duomind_core.planning.reach import Grasp, find_grasp, find_placement, usual_grasp
 from duomind_core.planning.spots import MAX_REACH, Spots
 
@@ -33,13 +34,16 @@ class Hop:
     X_world_object: Array
 
 
+# How often each arm has failed with each object.
+Setbacks = Mapping[tuple[str, str], int]
 # For an arm, the surface points at which the object may end up, best first.
 Destination = Callable[[str], Iterable[Array]]
 
 
 class Router:
-    def __init__(self, layout: Layout, spots: Spots, held: dict[str, str]) -> None:
+    def __init__(self, layout: Layout, spots: Spots, held: dict[str, str], setbacks: Setbacks) -> None:
         """`held` has the arm that holds each object in the air. It is read afresh on each call, like the layout."""
+        self._setbacks = setbacks
         self.work: Counter[str] = Counter()
         self.holders: set[str] = set()  # the arms that the last search could get its object to
         self._layout, self._cell, self._spots, self._held = layout, layout.cell, spots, held
@@ -55,11 +59,18 @@ class Router:
         return float(np.linalg.norm(self._cell.bases[arm][:2, 3] - xy))
 
     def takers(self, name: str) -> list[tuple[str, Grasp]]:
-        """The arms that can take the object as things lie, and how; the plainest grasps first."""
+        """The arms that can take the object as things lie, and have failed with it least; plainest grasps first."""
         if name in self._held:
             return [(self._held[name], usual_grasp(self._layout, name))]
-        found = ((arm, find_grasp(self._layout, arm, name, ignoring=self._held)) for arm in self.arms_for(name))
-        return sorted(((arm, grasp) for arm, grasp in found if grasp), key=lambda taker: taker[1].rank)
+        find = partial(find_grasp, self._layout, name=name, ignoring=self._held)
+        for askew in (False, True):
+            if takers := [(arm, grasp) for arm in self.arms_for(name) if (grasp := find(arm, askew=askew))]:
+                break
+        fewest = min((self._setbacks.get((arm, name), 0) for arm, _ in takers), default=0)
+        return sorted(
+            (taker for taker in takers if self._setbacks.get((taker[0], name), 0) == fewest),
+            key=lambda taker: taker[1].rank,
+        )
 
     def route(
         self,
@@ -72,6 +83,7 @@ class Router:
     ) -> list[Hop] | None:
         """The fewest hops, the last of which may ignore some objects. The layout is left as it was.
 
+        With `upright`, the last hop holds the object squarely, and stands a toppled one up.
         An arm that could only take the object awkwardly may pass it to itself, to take it afresh.
         """
         layout, X_world_start = self._layout, self._layout.pose(name).copy()
@@ -82,7 +94,8 @@ class Router:
             while queue:
                 for hops, arm, grasp in queue:
                     layout.move(name, hops[-1].X_world_object if hops else X_world_start)
-                    if not upright or ends_upright(layout, name, grasp.pointing(layout, name)):
+                    square = grasp.rank < ASKEW_RANK
+                    if not upright or (square and ends_upright(layout, name, grasp.pointing(layout, name))):
                         last = self._hops(name, arm, grasp, destination(arm), {*ignoring, *self._held})
                         if hop := next(last, None):
                             return [*hops, hop]
@@ -111,7 +124,7 @@ class Router:
         spots = self._spots.free(name, self._cell.spec.fixtures, [giver, taker], None)
         for hop in self._hops(name, giver, grasp, spots, self._held):
             layout.move(name, hop.X_world_object)
-            taken = find_grasp(layout, taker, name, ignoring=self._held)
+            taken = find_grasp(layout, taker, name, ignoring=self._held, askew=False)
             layout.move(name, X_world_before)
             if taken and taken.rank == 0:
                 return hop, taken

@@ -60,8 +60,11 @@ class Spots:
             charges = [_RESERVED_CHARGE * (grid.surface in self._reserved) for grid in grids]
             reaches = np.array([_lengths(points, layout.cell.bases[arm][:2, 3]) for arm in arms])
             awkwardness = np.abs(reaches - _EASY_REACH).max(0) + np.repeat(charges, [len(part) for part in found])
-            if near is not None:
-                awkwardness += (10 if packed else 0.3) * _lengths(points, near)
+            if near is not None and packed:
+                # Measured along the surface's own sides, which fills it in rows.
+                awkwardness += 10 * np.abs((points[:, :2] - near) @ layout.pose(grids[0].surface)[:2, :3]).sum(1)
+            elif near is not None:
+                awkwardness += 0.3 * _lengths(points, near)
             awkwardness[reaches.max(0) > MAX_REACH] = np.inf
             for _ in range(_MAX_TRIED):
                 if not np.isfinite(awkwardness).any():
@@ -133,9 +136,9 @@ class _Grid:
     def fits(self, radius: float, inner_radius: float, room: _Room) -> np.ndarray:
         layout, needed = self._layout, radius + room.edge
         if room is _TIGHT:
-            # On a surface smaller than itself an object goes in the middle, but never on a mere ridge.
+            # Corners may overhang. On a smaller surface an object goes in the middle, but never on a mere ridge.
             least = 0.0 if self.surface in layout.cell.spec.objects else inner_radius / 2
-            needed = max(min(needed, layout.inner_radius(self.surface) - 1e-6), least)
+            needed = max(min(inner_radius, layout.inner_radius(self.surface) - 1e-6), least)
         fitting: np.ndarray = (self._inside >= needed) & (self._clearances >= radius + room.gap)
         fitting &= (self._from_bases > radius + room.base) & (self._from_columns > radius + room.column)
         return fitting

@@ -9,11 +9,12 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.cell.schema import Put, Stack
+from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.goals import in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.grasps import heading_deg
 from duomind_core.planning.reach import Grasp, find_grasp, find_placement, in_the_way, neighbours
-from duomind_core.planning.routes import Hop, Router, Transfer
+from duomind_core.planning.routes import Hop, Router, Setbacks, Transfer
 from duomind_core.planning.spots import Spots
 
 # Between outlines [m]: what a load needs on its way down, and within what a stack may shut a hand out.
@@ -21,18 +22,20 @@ _LOAD_GAP, _SHADOW = 0.022, 0.25
 _MAX_MOVES_EACH = 12
 
 
-def plan_transfers(layout: Layout, held: Mapping[str, str | None]) -> list[Transfer]:
+def plan_transfers(layout: Layout, held: Mapping[str, str | None], setbacks: Setbacks) -> list[Transfer]:
     """Raises CellError, naming the cause, if the goals cannot be reached from this state."""
     try:
-        return _Rehearsal(layout, held, tight=False).play()
-    except causes.NoRoomError:
-        return _Rehearsal(layout, held, tight=True).play()
+        return _Rehearsal(layout, held, setbacks, tight=False).play()
+    except CellError as error:
+        if not setbacks and not isinstance(error, causes.NoRoomError):
+            raise
+    return _Rehearsal(layout, held, {}, tight=True).play()
 
 
 class _Rehearsal:
     """Plays the job through, one transfer at a time, on a copy of the layout."""
 
-    def __init__(self, layout: Layout, held: Mapping[str, str | None], *, tight: bool) -> None:
+    def __init__(self, layout: Layout, held: Mapping[str, str | None], setbacks: Setbacks, *, tight: bool) -> None:
         self._layout, self._cell = layout.copy(), layout.cell
         self._goals, self._tight = layout.cell.spec.goal, tight
         self._goal_of = {name: index for index, goal in enumerate(self._goals) for name in goal.objects}
@@ -42,7 +45,7 @@ class _Rehearsal:
         self._held = {name: arm for arm, name in held.items() if name is not None}
         columns = {stack.xy: max(map(layout.radius, stack.objects)) for stack in self._stacks.values()}
         self._spots = Spots(self._layout, columns=columns, reserved=self._supports, tight=tight)
-        self._router = Router(self._layout, self._spots, self._held)
+        self._router = Router(self._layout, self._spots, self._held, setbacks)
         self._transfers: list[Transfer] = []
         self._moves = dict.fromkeys(self._cell.objects, 0)
         self._waiting: set[str] = set()  # objects for whose sake others are being moved

@@ -27,6 +27,7 @@ class MoveRequest:
     poses: Array | None = None  # of the tool point, in the world
     joints: Array | None = None
     straight: bool = False
+    pace: float = 1.0  # the share of the fastest timing at which it runs
     outside_zones: bool = False
     departure: Corridor | None = None
     approach: Corridor | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import takewhile
-from math import prod, radians
+from math import cos, hypot, pi, prod, radians, sin, sqrt
 
 import numpy as np
 
@@ -10,10 +10,18 @@ from duomind_core._core import Forecast
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.cell.layout import CONTACT, UPRIGHT, Layout
 from duomind_core.errors import MotionError
 from duomind_core.planning import instructions as told
-from duomind_core.planning.grasps import FINGERTIP, ends_upright, grasps, half_extent, set_down_poses, why_ungraspable
+from duomind_core.planning.grasps import (
+    FINGERTIP,
+    GRIP_TORQUE,
+    ends_upright,
+    grasps,
+    half_extent,
+    set_down_poses,
+    why_ungraspable,
+)
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.spots import beside
 from duomind_core.policies.request import Corridor, MoveRequest, Touches
@@ -24,6 +32,9 @@ _FINGER_ROOM = 0.01  # and on the way down, where there is room
 _DROP = 0.0005  # an object is let go this far above its support [m]
 _LIFT = 0.08
 _MAX_RISE = 0.12  # a load is lifted over lower neighbours, and moves away from taller ones [m]
+_SWING = 30.0  # about the hand's greatest acceleration [m/s²]
+_UP = (0.0, 0.0, 1.0)
+_NEAR_BASE = 0.25
 _REFUGES = 150
 
 
@@ -43,6 +54,14 @@ class Skills:
 
     def requests(self, instruction: told.Instruction) -> list[MoveRequest]:
         """Ways to carry out the instruction, best first. Raises MotionError if the cell does not allow it."""
+        requests = self._requests(instruction)
+        if self._load is None:
+            return requests
+        leaving = [request for request in requests if request.departure]
+        requests += [_leaving_along(request, way) for way in self._other_ways_out(self._load) for request in leaving]
+        return [replace(request, pace=self._pace()) for request in requests]
+
+    def _requests(self, instruction: told.Instruction) -> list[MoveRequest]:
         match instruction:
             case told.Pick(name):
                 return self._pick(name)
@@ -74,7 +93,25 @@ class Skills:
         inside = np.clip(scattered, robot.lower + 0.1, robot.upper - 0.1)
         home = self._cell.start[self._cell.index(self._arm)]
         joints = np.vstack((self._nearby(), home, inside))
-        return MoveRequest(joints=joints, outside_zones=True, departure=self._departure())
+        return MoveRequest(joints=joints, outside_zones=True, departure=self._departure(), pace=self._pace())
+
+    def _other_ways_out(self, load: str) -> list[Array]:
+        """Where there is no room straight up: back the way a slanted hand came in, or off from the arm's own base."""
+        back = -self._X_world_tcp[:3, 2]
+        outward = self._layout.xy(load) - self._cell.bases[self._arm][:2, 3]
+        distance = float(np.linalg.norm(outward))
+        ways = [back] if 0.3 < back[2] < UPRIGHT else []
+        if 0 < distance < _NEAR_BASE:
+            ways += [np.array([*outward / distance * cos(rise), sin(rise)]) for rise in (pi / 4, pi / 10)]
+        return ways
+
+    def _pace(self) -> float:
+        """Slow enough that a load whose centre is off the line between the fingertips does not swivel about it."""
+        if self._load is None:
+            return 1.0
+        x, _, z, _ = np.linalg.solve(self._X_world_tcp, self._layout.pose(self._load)[:, 3])
+        torque = self._cell.spec.objects[self._load].mass * hypot(x, z) * _SWING * self._cell.spec.speed
+        return sqrt(GRIP_TORQUE / max(torque, GRIP_TORQUE))
 
     def _held(self) -> str:
         if self._load is None:
@@ -98,10 +135,10 @@ class Skills:
                 approach=Corridor(
                     self._rise_to_clear(name, option.X_world_tcp[0]),
                     {name: "gripper"},
-                    min(option.width + 2 * room, fr3.MAX_WIDTH),
-                    tuple(option.up.tolist()),
+                    min(option.span + 2 * room, fr3.MAX_WIDTH),
+                    up,
                 ),
-                width=option.width + 2 * _GAP_ON_ARRIVAL,
+                width=option.span + 2 * _GAP_ON_ARRIVAL,
                 final_width=option.width,
                 grip="grasp",
                 object=name,
@@ -109,6 +146,7 @@ class Skills:
             )
             for option in options
             if option.rank == rank
+            for up in ((tuple(option.up.tolist()), _UP) if option.up[2] < UPRIGHT else (_UP,))
             for room in (_FINGER_ROOM, _GAP_ON_ARRIVAL)
         ]
 
@@ -126,7 +164,7 @@ class Skills:
             poses=targets @ np.linalg.solve(layout.pose(name), self._X_world_tool),
             departure=self._departure(),
             approach=self._landing(name, targets[0]),
-            final_width=min(self._width + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
+            final_width=min(max(self._width, self._span(name)) + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
             grip="release",
             drop=_DROP,
             relies_on={column[-1]: layout.pose(column[-1])} if column[-1] in self._cell.objects else {},
@@ -149,8 +187,7 @@ class Skills:
         name = self._between_fingers()
         if name is None:
             return MoveRequest(final_width=0.0, grip="grasp")
-        across = 2 * half_extent(self._cell.solids[name], self._layout.pose(name), self._X_world_tcp[:3, 1])
-        width = min(across, self._width)
+        width = min(self._span(name), self._width)
         return MoveRequest(final_width=width, grip="grasp", object=name, approach=Corridor(0, {name: "gripper"}))
 
     def _withdraw(self) -> list[MoveRequest]:
@@ -168,6 +205,10 @@ class Skills:
         targets[:, :3, 3] += shifts + np.array([0, 0, rise])
         solution = self._cell.robots[self._arm].ik(np.linalg.inv(self._cell.bases[self._arm]) @ targets, self._q)
         return np.vstack((solution.q[solution.solved], self._cell.start[self._cell.index(self._arm)]))
+
+    def _span(self, name: str) -> float:
+        """The object's extent along the line on which the fingers close."""
+        return 2 * half_extent(self._cell.solids[name], self._layout.pose(name), self._X_world_tcp[:3, 1])
 
     def _between_fingers(self) -> str | None:
         layout, (x, y, z) = self._layout, self._X_world_tcp[:3, 3]
@@ -213,3 +254,9 @@ class Skills:
         under &= (layout.tops > bottom - berth) & (layout.tops < bottom + CONTACT / 2)
         touches: Touches = dict.fromkeys(layout.select(under, without=self._carried), "load")
         return Corridor(berth, touches) if touches else None
+
+
+def _leaving_along(request: MoveRequest, direction: Array) -> MoveRequest:
+    assert request.departure
+    length = request.departure.length / float(direction[2])
+    return replace(request, departure=replace(request.departure, length=length, direction=tuple(direction.tolist())))

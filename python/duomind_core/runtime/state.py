@@ -1,6 +1,7 @@
 """The cell as /tf shows it."""
 
 from functools import cached_property
+from itertools import product
 from math import hypot
 
 import numpy as np
@@ -13,8 +14,9 @@ from duomind_core.cell.layout import Layout, once_per_cell
 
 MAX_AGE = 0.1  # s
 _FINGER_LENGTH = fr3.X_HAND_TCP[2, 3] - fr3.X_HAND_FINGERS[2, 3]
-_PAD_REACH = 0.009  # from the middle of a pad to its edge [m]
 _PAD_GAP = 0.0015
+# Points all over a pad, since a corner or a round object touches it at one place only.
+_PAD = np.array([(x, 0, z + _FINGER_LENGTH, 1) for x, z in product(np.linspace(-1, 1, 7) * fr3.PAD_REACH, repeat=2)]).T
 
 
 class WorkspaceState:
@@ -54,11 +56,11 @@ class WorkspaceState:
         return Layout.of_objects(self.cell, self.object_poses)
 
     def _pinched(self, X_world_left: Array, X_world_right: Array) -> str | None:
-        # Nine points on each pad, since a round or shallowly held object touches it at one place only.
-        x, z = np.mgrid[-1:2, -1:2].reshape(2, -1) * _PAD_REACH
-        pad = np.stack((x, 0 * x, z + _FINGER_LENGTH, 1 + 0 * x))
-        pads = np.stack((X_world_left @ pad, X_world_right @ pad))
-        near = np.linalg.norm(self.object_poses[:, :3, 3] - pads[0, :3, 4], axis=1) < _radii(self.cell) + 2 * _PAD_REACH
+        pads = np.stack((X_world_left @ _PAD, X_world_right @ _PAD))
+        near = (
+            np.linalg.norm(self.object_poses[:, :3, 3] - pads[0, :3].mean(1), axis=1)
+            < _radii(self.cell) + 2 * fr3.PAD_REACH
+        )
         for index in np.flatnonzero(near):
             name, X_world_object = self.cell.objects[index], self.object_poses[index]
             solid = self.cell.solids[name]

@@ -1,5 +1,6 @@
 """Works toward a cell's goals: makes the blueprint, lets the agents take its steps, and plans again after a mishap."""
 
+from collections import Counter
 from collections.abc import Callable
 from math import inf
 
@@ -29,12 +30,14 @@ class Mission:
     def __init__(self, team: Workcell, orchestrator: Callable[[str], Orchestrator], schedule: ScheduleKind) -> None:
         self.blueprints: list[Blueprint] = []
         self.refusals = 0
+        self.after_tick: Callable[[], None] = lambda: None  # called while a plan is being worked on
         self._team, self._live, self._schedule = team, team.live, schedule
         self._agents = [Agent(_Port(self, arm), orchestrator(arm)) for arm in team.cell.arms]
         self._progress = Progress(Blueprint((), 0, 0))
         self._jobs: dict[int, Job] = {}
         self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
         self._mishap: str | None = None
+        self._setbacks: Counter[tuple[str, str]] = Counter()
 
     def run(self) -> None:
         """Returns once the goals hold. Raises a DuoMindError that says why they do not."""
@@ -54,6 +57,7 @@ class Mission:
             for arm in self._team:
                 arm.cancel()
             self._settle()
+            self._adopt_loads()
         raise MotionError(f"gave up after {MAX_FRUITLESS_PLANS} plans that got no further: {self._mishap}")
 
     def observe(self, arm: str) -> Observation | None:
@@ -90,7 +94,7 @@ class Mission:
 
     def _plan(self) -> None:
         layout, holding = self._team.state.layout(), self._team.dispatcher.intentions().holding
-        blueprint = make_blueprint(layout, holding, schedule=self._schedule)
+        blueprint = make_blueprint(layout, holding, schedule=self._schedule, setbacks=self._setbacks)
         self.blueprints.append(blueprint)
         self._progress, self._jobs, self._mishap = Progress(blueprint), {}, None
         moved = {step.object for step in blueprint.steps}
@@ -112,6 +116,7 @@ class Mission:
             if team.time - max(changed_at, self._live.last_motion) > _MAX_IDLE_SECONDS:
                 raise MotionError(f"no arm has moved for {_MAX_IDLE_SECONDS:g} s, and the job is not done")
             team.tick()
+            self.after_tick()
             self._watch_placed()
 
     def _note_ended_jobs(self) -> None:
@@ -121,6 +126,8 @@ class Mission:
             if isinstance(job.error, FaultError):
                 raise job.error
             if job.error:
+                if self._mishap is None and job.object:
+                    self._setbacks[job.arm, job.object] += 1
                 self._mishap = self._mishap or str(job.error)
                 continue
             self._progress.done.add(index)
@@ -145,6 +152,13 @@ class Mission:
         team.run_until(lambda: team.time - self._live.last_motion >= _JUDGING_DELAY)
         missing = unmet(team.state.layout(), team.state.held.values())
         return f"{', '.join(missing)} did not end up in place" if missing else None
+
+    def _adopt_loads(self) -> None:
+        """A move that is cut short as the fingers close or open can leave the controller wrong about the load."""
+        controller = self._live.controller
+        for arm, held in self._team.state.held.items():
+            if held != ((load := controller.load(arm)) and load[0]):
+                controller.hold(arm, held)
 
     def _settle(self) -> None:
         live, started = self._live, self._team.time

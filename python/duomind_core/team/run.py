@@ -10,6 +10,7 @@ from duomind_core.errors import CellError, DuoMindError
 from duomind_core.planning.blueprint import ScheduleKind
 from duomind_core.planning.check import check_cell
 from duomind_core.runtime.live import Listener
+from duomind_core.team.disturb import Disturber
 from duomind_core.team.mission import Mission
 from duomind_core.team.parts import BackendFactory, OrchestratorFactory, make_orchestrator, part_name
 from duomind_core.team.workcell import CellSource, Destination, Workcell
@@ -37,22 +38,26 @@ def run(
     schedule: ScheduleKind = "async",
     backend: str | Backend | BackendFactory = "mujoco",
     orchestrator: str | OrchestratorFactory = "rules",
+    disturb: bool = False,
     on_event: Listener | None = None,
 ) -> RunResult:
     """Works until the goal holds or cannot be reached. With `out`, the run is recorded in that new folder.
 
+    With `disturb`, a simulated run has one waiting object moved, and later its stack knocked over.
     A task that fails is a result. Bad input raises InputError before anything moves.
     """
     started = perf_counter()
     cell = Cell.load(cell)
     blueprint = check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
-    options = {"schedule": schedule, "orchestrator": part_name(orchestrator)}
+    options = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}
     unfinished = {"success": False, "failure": "interrupted", "options": options}
     with Workcell(cell, backend=backend, seed=seed, out=out, summary=unfinished) as team:
         if on_event:
             team.live.listeners.append(on_event)
         mission = Mission(team, orchestrators.__getitem__, schedule)
+        if disturb:
+            mission.after_tick = Disturber(team, seed).update
         failure = _attempt(mission, team)
         contacts = getattr(team.backend, "contacts", None)
         result = RunResult(
