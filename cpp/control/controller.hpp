@@ -91,7 +91,7 @@ class Controller {
   PathDriver path_driver_;
   RightOfWay right_of_way_;
   bool started_ = false;
-  Stamp origin_ = 0;  ///< That of tick zero.
+  Stamp stamp_ = 0;  ///< That of this tick, on the grid.
   Tick now_ = -1;
   std::atomic<unsigned> requests_ = 0;
 };

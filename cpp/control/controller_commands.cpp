@@ -24,8 +24,7 @@ Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Confi
 
 Trajectory Controller::trajectory(int arm) const {
   const ArmState& state = arms_[arm];
-  return {origin_ + now_ * kTickNanoseconds, state.course->points_from(now_ - 1), scene_->arms[arm].joint_count(),
-          state.squeezing};
+  return {stamp_, state.course->points_from(now_ - 1), scene_->arms[arm].joint_count(), state.squeezing};
 }
 
 Stream& Controller::stream(int arm) {

@@ -38,7 +38,7 @@ void Controller::start(Stamp stamp, std::span<const Measured> measured) {
     }
     adopt(arm, config);
   }
-  origin_ = stamp;
+  stamp_ = stamp;
   started_ = true;
 }
 
@@ -54,8 +54,8 @@ void Controller::adopt(ArmState& arm, const Config& config) {
 }
 
 Tick Controller::advance_clock(Stamp stamp) {
-  const double ticks = ticks_between(origin_, stamp);
-  const double gap = std::round(ticks) - static_cast<double>(now_);
+  // The first tick has the stamp that `start` was given.
+  const double gap = std::round(ticks_between(stamp_, stamp)) + (now_ < 0 ? 1 : 0);
   const auto busy = [&](const ArmState& arm) {
     return arm.course->moving(now_) || tickets_.first_open(arm.index) != nullptr;
   };
@@ -65,9 +65,9 @@ Tick Controller::advance_clock(Stamp stamp) {
   }
   // After a jump, commands go on from where they were, so that no arm is asked to leap.
   const Tick elapsed = jumped ? 1 : static_cast<Tick>(gap);
+  stamp_ = jumped || now_ < 0 ? stamp : stamp_ + elapsed * kTickNanoseconds;
   now_ += elapsed;
   if (jumped) {
-    __builtin_sub_overflow(stamp, now_ * kTickNanoseconds, &origin_);
     for (ArmState& arm : arms_) arm.stream.expire();
   }
   return elapsed;
@@ -98,8 +98,7 @@ void Controller::check_state(ArmState& arm, Stamp stamp, const Measured& measure
   }
   std::optional<double> age;
   if (measured.at) {
-    age = std::clamp<double>(static_cast<double>(now_) - ticks_between(origin_, *measured.at), 0,
-                             TrackingMonitor::kMaxLag);
+    age = std::clamp<double>(ticks_between(*measured.at, stamp_), 0, TrackingMonitor::kMaxLag);
   }
   const auto verdict = arm.monitor.judge(*arm.course->at_rest().sweep, measured.config, age);
   if (!verdict.within_bound) {

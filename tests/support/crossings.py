@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 import duomind_core as dm
-from support.loop import READY, down, oracle, ring
+from support.fr3_limits import violations_of_positions
+from support.ideal_backend import IdealBackend
+from support.loop import READY, Loop, down, oracle, ring
 
 KINDS = ("swap", "cycle", "crowd")
 _DRAWS = 32
@@ -90,3 +92,25 @@ def _way_from_home(cell, postures, random):
         if cell.clearance(np.linspace(rows[:-1], rows[1:], 40).reshape(-1, *postures.shape)).min() > _ROOM:
             return order, rows
     return None
+
+
+def solve_streamed(task, *, known_path):
+    """The seconds that it takes, or None. With `known_path`, the arms first come from home to their starts."""
+    loop = Loop(task.cell, None if known_path else task.start, samples=1)
+    for arm in task.way_in if known_path else ():
+        assert loop.reach(10, **{task.cell.arms[arm]: task.start[arm]})
+    seconds = loop.reach(60, **dict(zip(task.cell.arms, task.goal, strict=True)))
+    assert not loop.breaches()
+    assert task.cell.clearance(loop.motion[0]).min() >= 0.0199
+    return seconds
+
+
+def solve_planned(task):
+    """The seconds that it takes; raises if it fails."""
+    backend = IdealBackend(task.cell, start=task.start)
+    with dm.Workcell(task.cell, backend=backend) as team:
+        team.wait(*(arm.move_joints(goal) for arm, goal in zip(team, task.goal, strict=True)), timeout=60)
+        np.testing.assert_allclose(backend.Q, task.goal, atol=1e-6)
+        assert not violations_of_positions(backend.history, 0.02)
+        assert task.cell.clearance(backend.history).min() >= 0.0199
+        return team.time
