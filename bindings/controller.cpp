@@ -67,12 +67,12 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
 py::object set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
   const int arm = arm_index(*self.scene(), arm_name);
   const ArmModel& model = self.scene()->arms[arm];
-  self.stream(arm).set_joints(read_target(model, Doubles(q, "q", {model.joint_count()}).data()));
+  self.stream_of_free_arm(arm).set_joints(read_target(model, Doubles(q, "q", {model.joint_count()}).data()));
   return py::none();
 }
 
 py::object set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
-  self.stream(arm_index(*self.scene(), arm_name)).set_pose(read_pose(X_world, "X_world"));
+  self.stream_of_free_arm(arm_index(*self.scene(), arm_name)).set_pose(read_pose(X_world, "X_world"));
   return py::none();
 }
 
@@ -88,7 +88,7 @@ void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argumen
     const Doubles openings(widths, "widths", {Q.count()});
     for (py::ssize_t row = 0; row < Q.count(); ++row) actions[row][kWidth] = read_width(model, openings[row]);
   }
-  self.stream(arm).set_chunk(actions, period, !widths.is_none());
+  self.stream_of_free_arm(arm).set_chunk(actions, period, !widths.is_none());
 }
 
 py::object set_object_poses(Controller& self, py::handle poses_argument) {

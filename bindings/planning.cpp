@@ -69,6 +69,20 @@ py::tuple plan(const Forecast& forecast, py::handle arm, py::handle source, std:
                         describe(forecast.scene(), request.arm, result.blocker));
 }
 
+py::tuple plan_together(const Forecast& forecast, const std::array<py::object, 2>& arms,
+                        const std::array<py::object, 2>& sources) {
+  const Scene& scene = forecast.scene();
+  const auto read = [&](int part) { return read_request(scene, arm_index(scene, arms[part]), sources[part]); };
+  const std::array requests{read(0), read(1)};
+  if (requests[0].transfer.X_world_tool.empty()) throw InputError("carrying together needs a pose");
+  const std::vector<MovePlan> plans = forecast.plan_together(requests);
+  std::vector<Move> moves;
+  for (const MovePlan& plan : plans) {
+    if (plan.move) moves.push_back(*plan.move);
+  }
+  return py::make_tuple(moves, plans[0].failure, describe(scene, requests[0].arm, plans[0].blocker));
+}
+
 }  // namespace
 
 void bind_planning(py::module_& module) {
@@ -118,6 +132,7 @@ void bind_planning(py::module_& module) {
             return describe(self.scene(), index, self.crowding(index, slack));
           },
           "arm"_a, py::kw_only(), "slack"_a)
+      .def("plan_together", &plan_together, "arms"_a, "requests"_a)
       .def("plan", &plan, "arm"_a, "request"_a, py::kw_only(), "seed"_a = 0, "through_arms"_a = false,
            "make_room_for"_a = std::vector<Move>{})
       .def(

@@ -70,14 +70,18 @@ def test_an_arm_backs_away_from_a_fixture_that_it_all_but_touches():
 
 @pytest.mark.parametrize("delay", [0, 5])
 def test_fast_hands_do_not_slip_through_a_thin_plate(delay):
-    loop = Loop(ring(2, 0.75, fixtures={"plate": {"box": [0.005, 0.6, 0.9], "xyz": [0, 0, 0.45]}}), samples=20)
-    history = [loop.Q] * (delay + 1)
+    loop = Loop(
+        ring(2, 0.75, fixtures={"plate": {"box": [0.005, 0.6, 0.9], "xyz": [0, 0, 0.45]}}),
+        [READY + [1.2, 0.5, 0, 0, 0, 0, 0]] * 2,
+        samples=20,
+    )
+    history, beyond = [loop.Q] * (delay + 1), solve(loop.cell, "A", down(0.03, 0, 0.3))
     for _ in range(100):
-        loop.ctl.set_pose_target("A", down(0.15, 0, 0.4))
-        loop.ctl.set_pose_target("B", down(-0.15, 0, 0.4, np.pi))
+        loop.ctl.set_joint_target("A", beyond)
+        loop.ctl.set_joint_target("B", beyond)
         history.append(loop.tick(history[-1 - delay]))
-    tools = loop.cell.robots["A"].fk(loop.motion[0][:, 0])[:, 0, 3]
-    assert np.diff(tools).max() > 0.001
+    tools = loop.cell.robots["A"].fk(loop.motion[0][:, 0])[:, :3, 3]
+    assert np.linalg.norm(np.diff(tools, axis=0), axis=1).max() > 0.001
     assert loop.ctl.status("A").blocker
     loop.assert_safe()
 

@@ -48,11 +48,17 @@ void Controller::settle_tickets(ArmState& arm) {
   if (ticket == nullptr || !arm.on_path) return;
   ticket->progress = arm.progress.at(now_);
   const Move& move = ticket->move;
-  if (arm.progress.at(now_ + 1) >= move.grip_changes_at) arm.squeezing = move.squeezes;
-  if (arm.progress.at(now_ + 1) < ticket->end()) return;
-  ticket->state = Ticket::State::kDone;
-  ticket->progress = ticket->end();
+  ticket->gripping = arm.progress.at(now_ + 1) >= move.grip_changes_at;
+  if (ticket->gripping) arm.squeezing = move.squeezes;
+  if (arm.progress.at(now_ + 1) >= ticket->end()) finish(arm, *ticket);
+}
+
+void Controller::finish(ArmState& arm, Ticket& ticket) {
+  const Move& move = ticket.move;
+  ticket.state = Ticket::State::kDone;
+  ticket.progress = ticket.end();
   arm.on_path = false;
+
   if (move.load_after.object != move.load.object) set_load(arm, move.load_after);
 }
 

@@ -34,6 +34,8 @@ class Controller {
 
   /// Where streamed targets go. Throws InputError if the arm has planned moves to make.
   Stream& stream(int arm);
+  /// The same for a target that moves the arm. Also throws if another arm holds its load too.
+  Stream& stream_of_free_arm(int arm);
   /// Declares what a streamed arm may touch, in place of what it could before.
   void allow_contact(int arm, std::vector<Touch> touches);
   /// Makes an object part of the arm, or with an empty load, lets it go. The arm's planned moves are cancelled.
@@ -45,6 +47,7 @@ class Controller {
   /// Gives one move, or two that keep in step, the next place in the order. Each must start at its arm's destination.
   std::vector<std::shared_ptr<Ticket>> submit(std::vector<Move> moves);
   /// The arm brakes on its path. Later tickets that it will now stand in the way of are cancelled too.
+  /// Fingers that have begun to close or open finish doing so.
   void cancel(Ticket& ticket);
   /// Where the arm comes to rest, and with what load, once its tickets are done.
   [[nodiscard]] const Config& destination(int arm) const;
@@ -77,6 +80,8 @@ class Controller {
   void adopt(ArmState& arm, const Config& config);
 
   void settle_tickets(ArmState& arm);
+  void finish(ArmState& arm, Ticket& ticket);
+  void halt(ArmState& arm);
   void drive(ArmState& arm, const Measured& measured);
   void follow(ArmState& arm, Ticket& ticket);
   void steer(ArmState& arm, const Measured& measured);

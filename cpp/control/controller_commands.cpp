@@ -34,6 +34,15 @@ Stream& Controller::stream(int arm) {
   return arms_[arm].stream;
 }
 
+Stream& Controller::stream_of_free_arm(int arm) {
+  for (const ArmState& other : arms_) {
+    if (other.index == arm || other.load.object < 0 || other.load.object != arms_[arm].load.object) continue;
+    throw InputError(scene_->arms[arm].name() + " shares its load with " + scene_->arms[other.index].name() +
+                     "; they move only together, or once one has let go");
+  }
+  return stream(arm);
+}
+
 void Controller::allow_contact(int arm, std::vector<Touch> touches) {
   stream(arm);
   arms_[arm].touches = std::move(touches);
@@ -41,9 +50,14 @@ void Controller::allow_contact(int arm, std::vector<Touch> touches) {
 }
 
 void Controller::carry(int arm, const Load& load) {
-  if (Ticket* ticket = tickets_.first_open(arm)) cancel(*ticket);
+  halt(arms_[arm]);
   set_load(arms_[arm], load);
   arms_[arm].squeezing = load.object >= 0;
+  const auto holds_it = [&](const ArmState& other) { return load.object >= 0 && other.load.object == load.object; };
+  if (std::ranges::count_if(arms_, holds_it) < 2) return;
+  for (ArmState& other : arms_) {
+    if (holds_it(other)) other.stream.expire();
+  }
 }
 
 Pose Controller::commanded_tool_pose(const ArmState& arm) const {
@@ -118,6 +132,14 @@ void Controller::cancel(Ticket& ticket) {
     if (later->state == Ticket::State::kCancelled) halted |= bit(later->move.arm);
   }
   for (ArmState& arm : arms_) arm.on_path &= tickets_.first_open(arm.index) != nullptr;
+}
+
+void Controller::halt(ArmState& arm) {
+  Ticket* ticket = tickets_.first_open(arm.index);
+  if (ticket == nullptr) return;
+  cancel(*ticket);
+  // The fingers stop where they are, but the load has changed hands.
+  if (ticket->open()) finish(arm, *ticket);
 }
 
 const Config& Controller::destination(int arm) const {

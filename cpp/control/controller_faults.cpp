@@ -119,7 +119,7 @@ void Controller::raise(ArmState& arm, const Fault& fault) {
   arm.fault = fault;
   arm.lead_up = arm.monitor;
   arm.stream.drop();
-  if (Ticket* ticket = tickets_.first_open(arm.index)) cancel(*ticket);
+  halt(arm);
 }
 
 void Controller::raise_everywhere(const Fault& fault) {

@@ -122,8 +122,10 @@ std::vector<int> Forecast::arms_in_the_way(const Move& move) const {
   std::vector<int> arms;
   for (int other = 0; other < std::ssize(configs_); ++other) {
     const Neighbour& resting = surroundings_.arms[other];
-    if (other != move.arm && (surroundings_.arm_blocker(ticket.remaining(), other, resting) ||
-                              surroundings_.zones_entered(resting.claim, zones) != 0)) {
+    const bool shares_load = move.load.object >= 0 && resting.load == move.load.object;
+    if (other != move.arm && !shares_load &&
+        (surroundings_.arm_blocker(ticket.remaining(), other, resting) ||
+         surroundings_.zones_entered(resting.claim, zones) != 0)) {
       arms.push_back(other);
     }
   }

@@ -41,6 +41,9 @@ class Forecast {
   /// What the arm is nearer to than `slack` above the margins [m]; a negative one finds only deeper overlaps.
   [[nodiscard]] std::optional<Blocker> crowding(int arm, float slack) const;
   [[nodiscard]] MovePlan plan(MoveRequest request) const;
+  /// Two arms carry the load that both hold along a straight line, to where the first request's pose puts it. Third
+  /// arms are left to `arms_in_the_way`. A failure is the one plan returned.
+  [[nodiscard]] std::vector<MovePlan> plan_together(const std::array<MoveRequest, 2>& requests) const;
   /// The other arms that will rest on the move's path, or in a zone that it needs.
   [[nodiscard]] std::vector<int> arms_in_the_way(const Move& move) const;
 

@@ -108,7 +108,7 @@ std::vector<std::shared_ptr<Ticket>> TicketQueue::issue(std::vector<Move> moves,
 
 void TicketQueue::cancel(Ticket& ticket) {
   if (!ticket.open()) return;
-  ticket.state = Ticket::State::kCancelled;
+  if (!ticket.gripping) ticket.state = Ticket::State::kCancelled;
   if (ticket.partner != nullptr) cancel(*ticket.partner);
   bool later = false;
   for (const auto& other : tickets_) {

@@ -45,7 +45,8 @@ struct Ticket {
   std::vector<Wait> waits;
   Ticket* partner = nullptr;  ///< Another arm's move that keeps in step with this one.
   State state = State::kOpen;
-  double progress = 0;  ///< In points.
+  bool gripping = false;  ///< The fingers have begun to close or open, and it is too late to cancel.
+  double progress = 0;    ///< In points.
 };
 
 /// The tickets, oldest first. Only `issue` allocates or frees.

@@ -142,6 +142,14 @@ std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_wor
   return std::nullopt;
 }
 
+Pose part_way(const Pose& from, const Pose& to, double share) {
+  const Eigen::AngleAxisd turn(to.linear() * from.linear().transpose());
+  Pose pose = from;
+  pose.translation() += share * (to.translation() - from.translation());
+  pose.linear() = Eigen::AngleAxisd(share * turn.angle(), turn.axis()) * from.linear();
+  return pose;
+}
+
 std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width) {
   constexpr double kStepLength = 0.005, kStepAngle = 0.02, kJump = 0.15;
   const Pose X_world_start = tool_pose(arm.chain(), from.data());
@@ -151,9 +159,7 @@ std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const
   std::vector<Config> points{from};
   for (int index = 1; index <= count; ++index) {
     const double share = static_cast<double>(index) / count;
-    Pose X_world_next = X_world_start;
-    X_world_next.translation() += share * shift;
-    X_world_next.linear() = Eigen::AngleAxisd(share * turn.angle(), turn.axis()) * X_world_start.linear();
+    const Pose X_world_next = part_way(X_world_start, X_world_tool, share);
     Config next = points.back();
     next[kWidth] = from[kWidth] + share * (width - from[kWidth]);
     if (!refine_ik(arm.chain(), X_world_next, next.data()) || (next - points.back()).abs().maxCoeff() > kJump)

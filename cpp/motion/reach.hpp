@@ -17,6 +17,9 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
 /// The first of the poses at which the arm can stand freely, and from which it can lift its tool by `lift` [m].
 std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width, double lift);
 
+/// That share of the way along a straight line, and of the shortest turn.
+Pose part_way(const Pose& from, const Pose& to, double share);
+
 /// Evenly spaced configurations that carry the tool along a straight line, turning it steadily, while the fingers move
 /// to `width`. Empty if the line leaves the arm's reach or crosses a singularity.
 std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width);

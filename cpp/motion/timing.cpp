@@ -165,4 +165,29 @@ TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<con
   return {};
 }
 
+std::vector<std::vector<Config>> time_in_step(std::span<const LegInStep> parts) {
+  // Each arm's tracking error strains the shared load, so they go more gently than they could.
+  constexpr double kGentleness = 1.5;
+  const Leg& slowest =
+      std::ranges::max_element(parts, {}, [](const LegInStep& part) { return part.leg.duration(); })->leg;
+  for (double ticks = std::ceil(kGentleness * slowest.duration() / kTickSeconds); ticks < kMaxTicks;) {
+    std::vector<std::vector<Config>> paths;
+    double factor = 0;
+    for (const LegInStep& part : parts) {
+      std::vector<Config>& points = paths.emplace_back();
+      const auto last = static_cast<double>(part.leg.points().size() - 1);
+      for (int tick = 0; tick <= ticks; ++tick) {
+        points.push_back(point_along(part.leg.points(), last * slowest.share_at(slowest.duration() * (tick / ticks))));
+      }
+      factor = std::max(factor, excess(*part.limits, points));
+      for (const Effort& torque : path_effort(part.limits->arm(), *part.load, points, kTickSeconds).torque) {
+        factor = std::max(factor, 1 / std::sqrt(torque.fastest_squared()));
+      }
+    }
+    if (factor <= 1) return paths;
+    ticks = std::max(ticks + 1, std::floor(ticks * factor));
+  }
+  return {};
+}
+
 }  // namespace duomind

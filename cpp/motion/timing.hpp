@@ -19,9 +19,10 @@ class Leg {
   /// When it has gone that share of the way.
   [[nodiscard]] double time_at(double share) const;
 
+  [[nodiscard]] double share_at(double time) const;
+
  private:
   struct Profile;
-  [[nodiscard]] double share_at(double time) const;
 
   std::vector<Config> points_;
   std::shared_ptr<const Profile> profile_;
@@ -42,5 +43,15 @@ struct TimedPath {
 /// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
 /// motor, or a joint nears its end, and faster where they leave room. A `pace` below 1 slows it all down.
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
+
+/// An arm's part in a motion that it makes together with others.
+struct LegInStep {
+  const StepLimits* limits;
+  const Inertia* load;
+  Leg leg;
+};
+
+/// Control points for each arm, such that all have always gone the same share of their way. Empty if there are none.
+std::vector<std::vector<Config>> time_in_step(std::span<const LegInStep> parts);
 
 }  // namespace duomind

@@ -3,9 +3,10 @@ from typing import Literal
 
 from duomind_core.arrays import Array
 from duomind_core.policies.request import MoveRequest
+from duomind_core.runtime.status import BlockerKind
 
 # The kind and name of what is in the way, and the body that it holds up.
-_Blocker = tuple[Literal["arm", "obstacle", "zone", "itself"], str, str]
+_Blocker = tuple[BlockerKind, str, str]
 
 class Move:
     @property
@@ -43,5 +44,10 @@ class Forecast:
         make_room_for: Sequence[Move] = (),
     ) -> tuple[Move | None, str, _Blocker | None]:
         """A move, or why there is none and what is in the way."""
+
+    def plan_together(
+        self, arms: Sequence[str], requests: Sequence[MoveRequest]
+    ) -> tuple[list[Move], str, _Blocker | None]:
+        """Two moves that keep in step, for the two arms that hold one object; or none, and why."""
 
     def arms_in_the_way(self, move: Move) -> list[str]: ...

@@ -86,4 +86,27 @@ class Grasp:
         return "close the gripper"
 
 
-Instruction = Pick | Place | PlaceRelative | MoveTo | MoveJoints | GoHome | Withdraw | Open | Grasp
+@dataclass(frozen=True, slots=True)
+class TakeHold:
+    """Grasps an object off its centre and stays there. Another arm may be holding it."""
+
+    object: str
+    at: tuple[float, float, float]  # from its centre, along its own axes
+
+    def __str__(self) -> str:
+        return f"take hold of {self.object}"
+
+
+@dataclass(frozen=True, slots=True)
+class Carry:
+    """With the other arm that holds it, takes an object to a pose along a straight line."""
+
+    object: str
+    X_world: Matrix
+
+    def __str__(self) -> str:
+        x, y, z = (row[3] for row in self.X_world[:3])
+        return f"carry {self.object} to ({x:.2f}, {y:.2f}, {z:.2f})"
+
+
+Instruction = TakeHold | Carry | Pick | Place | PlaceRelative | MoveTo | MoveJoints | GoHome | Withdraw | Open | Grasp

@@ -10,7 +10,18 @@ from duomind_core.cell.layout import Layout
 from duomind_core.cell.values import unknown
 from duomind_core.errors import StepRefusedError
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
-from duomind_core.planning.instructions import Grasp, Instruction, MoveTo, Pick, Place, PlaceRelative, Relation
+from duomind_core.planning.instructions import (
+    Carry,
+    Grasp,
+    Instruction,
+    MoveTo,
+    Open,
+    Pick,
+    Place,
+    PlaceRelative,
+    Relation,
+    TakeHold,
+)
 from duomind_core.planning.reach import can_pick, can_place
 from duomind_core.planning.spots import beside
 
@@ -21,6 +32,7 @@ class Intentions:
 
     holding: Mapping[str, str | None]
     moving: Collection[str]  # objects whose present pose will not last, so that reach cannot be judged from it yet
+    grasping: Collection[str] = ()  # arms that will have closed their fingers on whatever is there
 
 
 def verify(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> None:
@@ -31,9 +43,23 @@ def verify(layout: Layout, intentions: Intentions, arm: str, instruction: Instru
 
 def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> str | None:
     held = intentions.holding[arm]
+    sharer = next((other for other, name in intentions.holding.items() if held and name == held and other != arm), None)
     match instruction:
-        case Pick() | Grasp() if held is not None:
+        case Carry(name):
+            return None if held == name and sharer else "that takes two arms that hold it"
+        case _ if sharer and not isinstance(instruction, Open):
+            return f"it shares {held} with {sharer}, and can only carry it with that arm or let go"
+        case Pick() | Grasp() | TakeHold() if held is not None:
             return f"it already holds {held}"
+        case TakeHold(name, at):
+            if name not in layout.cell.objects:
+                return unknown("object", str(name), layout.cell.objects)
+            if list(intentions.holding.values()).count(name) > 1:
+                return "two arms hold it already"
+            if (np.abs(at) > layout.cell.solids[name].half_extents).any():
+                return f"the point {at} lies outside it"
+        case Place() | PlaceRelative() if arm in intentions.grasping:
+            return None  # What it will have in hand is not known yet, so only planning can tell.
         case Pick(name):
             return _pick_objection(layout, intentions, arm, name)
         case Place() | PlaceRelative() if held is None:

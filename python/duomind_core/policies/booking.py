@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 from duomind_core._core import Forecast, Move
 from duomind_core.errors import MotionError
-from duomind_core.planning.instructions import MoveJoints, MoveTo, Withdraw
+from duomind_core.planning.instructions import Withdraw
 from duomind_core.policies.jobs import Booking, Job, JobQueue
 from duomind_core.policies.request import MoveRequest
 from duomind_core.policies.skills import Skills
 from duomind_core.runtime.live import LiveCell
-from duomind_core.runtime.status import Blocker
+from duomind_core.runtime.status import Blocker, BlockerKind
 
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
@@ -18,7 +18,6 @@ _MAX_ROUNDS = 4
 
 class Booker:
     def __init__(self, live: LiveCell, jobs: JobQueue, is_ready: Callable[[Job], bool]) -> None:
-        self.posts: dict[str, MoveTo | MoveJoints] = {}  # where arms were told to be, and go back to after making room
         self._live, self._jobs, self._is_ready = live, jobs, is_ready
         self._controller = live.controller
 
@@ -27,6 +26,8 @@ class Booker:
 
         `waiting` are the arms whose own booking waits for this one.
         """
+        if job.partner:
+            return self._book_pair(job, job.partner)
         blockers: list[str] = []
         for _ in range(_MAX_ROUNDS + len(self._live.cell.arms)):
             forecast = self._controller.forecast()
@@ -53,6 +54,19 @@ class Booker:
                 return self._issue(job, request, move)
         raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
 
+    def _book_pair(self, job: Job, partner: Job) -> bool:
+        if partner is not self._jobs.next_unbooked(partner.arm) or not self._is_ready(partner):
+            return False
+        pair, forecast = (job, partner), self._controller.forecast()
+        requests = [Skills(self._live.cell, forecast, one.arm).requests(one.instruction)[0] for one in pair]
+        moves, failure, blocker = forecast.plan_together([job.arm, partner.arm], requests)
+        if not moves:
+            raise MotionError(_explain(failure, blocker))
+        for arm in dict.fromkeys(arm for move in moves for arm in forecast.arms_in_the_way(move)):
+            self._make_room(arm, moves, job, {job.arm, partner.arm})
+        job.booking, partner.booking = map(Booking, requests, moves, self._controller.submit(moves))
+        return True
+
     def _still_fits(self, job: Job, forecast: Forecast) -> bool:
         return bool((self._controller.forecast().joints(job.arm) == forecast.joints(job.arm)).all())
 
@@ -76,6 +90,9 @@ class Booker:
             raise MotionError(f"{arm} is in its way, and in a fault")
         errand = Job(arm, Withdraw(), errand="make room")
         forecast = self._controller.forecast()
+        loads = [forecast.load(other) for other in self._live.cell.arms]
+        if (load := forecast.load(arm)) and (load == asker.object or loads.count(load) > 1):
+            raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
         requests = [Skills(self._live.cell, forecast, arm).refuge()]
         try:
             request, move = _plan(forecast, errand, requests, room_for=moves)
@@ -95,8 +112,8 @@ class Booker:
         self._issue(errand, request, move)
         self._jobs.add(errand, before=upcoming)
         self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
-        if upcoming is None and arm in self.posts:
-            upcoming = Job(arm, self.posts[arm], errand="return")
+        if upcoming is None and arm in self._jobs.posts:
+            upcoming = Job(arm, self._jobs.posts[arm], errand="return")
             self._jobs.add(upcoming)
         if upcoming is not None and upcoming.errand == "return" and upcoming is not asker:
             upcoming.after.append(asker)
@@ -118,5 +135,9 @@ def _plan(
         )
         if move is not None:
             return request, move
-        failures.append(f"{failure}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else failure)
+        failures.append(_explain(failure, blocker))
     raise MotionError(failures[0])
+
+
+def _explain(failure: str, blocker: tuple[BlockerKind, str, str] | None) -> str:
+    return f"{failure}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else failure

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import dist
 from typing import Literal
 
 from duomind_core._core import Move, Ticket
+from duomind_core.cell.layout import Layout
 from duomind_core.errors import DuoMindError
-from duomind_core.planning.instructions import Instruction
+from duomind_core.planning.instructions import Instruction, MoveJoints, MoveTo, Pick, Place, PlaceRelative
 from duomind_core.policies.request import MoveRequest
+
+_SAME_SITE = 0.08  # m
 
 
 @dataclass(eq=False, slots=True)
@@ -25,6 +29,7 @@ class Job:
     instruction: Instruction
     object: str | None = None  # the one that it moves
     after: list["Job"] = field(default_factory=list)  # it is booked only once these are
+    partner: "Job | None" = None  # another arm's job that starts, slows and stops with it
     # An errand is work that nobody asked for: withdrawing, making room, and going back afterwards.
     errand: Literal["withdraw", "make room", "return"] | None = None
     errands: list["Job"] = field(default_factory=list)  # those that belong to finishing this job
@@ -40,10 +45,32 @@ class Job:
         return self.ended and all(errand.settled for errand in self.errands)
 
 
+def must_follow(job: Job, earlier: Job, layout: Layout) -> bool:
+    """Jobs of different arms keep the order in which they were given if they share an object or a site."""
+    if earlier.arm == job.arm:
+        return False
+    if job.object is not None and earlier.object == job.object:
+        return True
+    match job.instruction, earlier.instruction:
+        case Pick(name), _:
+            return earlier.object in layout.lying_on(name)
+        case Place(xy), Place(other_xy):
+            return dist(xy, other_xy) < _SAME_SITE
+        case Place(xy), Pick(name):
+            return dist(xy, layout.xy(name)) < _SAME_SITE
+        case PlaceRelative(anchor), _:
+            return earlier.object == anchor or isinstance(earlier.instruction, Place | PlaceRelative)
+        case Place(), PlaceRelative():
+            return True
+    return False
+
+
 class JobQueue:
     """The jobs that have not ended, oldest first. Each arm does its own in that order."""
 
     def __init__(self) -> None:
+        self.changes = 0
+        self.posts: dict[str, MoveTo | MoveJoints] = {}  # where arms were told to be, and return to after making room
         self._jobs: list[Job] = []
 
     def __iter__(self) -> Iterator[Job]:
@@ -55,12 +82,17 @@ class JobQueue:
     def of(self, arm: str) -> list[Job]:
         return [job for job in self._jobs if job.arm == arm]
 
+    def first(self, arm: str) -> Job | None:
+        return next((job for job in self._jobs if job.arm == arm), None)
+
     def add(self, job: Job, *, before: Job | None = None) -> None:
         self._jobs.insert(len(self._jobs) if before is None else self._jobs.index(before), job)
+        self.changes += 1
 
     def end(self, job: Job, error: DuoMindError | None = None) -> None:
         job.ended, job.error, job.booking, job.after = True, error, None, []
         self._jobs.remove(job)
+        self.changes += 1
 
     def next_unbooked(self, arm: str) -> Job | None:
         return next((job for job in self._jobs if job.arm == arm and job.booking is None), None)
@@ -70,10 +102,10 @@ class JobQueue:
 
     def followers(self, first: Iterable[Job]) -> list[Job]:
         """These jobs and all that wait for them, directly or not."""
-        found = set(first)
+        found = {member for job in first for member in (job, job.partner) if member}
         arms: set[str] = set()
         for job in self._jobs:
             if job in found or job.arm in arms or not found.isdisjoint(job.after):
-                found.add(job)
-                arms.add(job.arm)
+                found |= {job, job.partner or job}
+                arms |= {job.arm, (job.partner or job).arm}
         return [job for job in self._jobs if job in found]

@@ -65,6 +65,11 @@ class Skills:
         match instruction:
             case told.Pick(name):
                 return self._pick(name)
+            case told.TakeHold(name, at):
+                return self._pick(name, self._layout.pose(name)[:3, :3] @ at)
+            case told.Carry(name, X_world):
+                X_object_tool = np.linalg.solve(self._layout.pose(name), self._X_world_tool)
+                return [self._move_to(np.array(X_world) @ X_object_tool, straight=True)]
             case told.Place(xy, yaw_deg):
                 return [self._place(xy, yaw_deg)]
             case told.PlaceRelative(anchor, relation):
@@ -118,22 +123,25 @@ class Skills:
             raise MotionError("it holds nothing")
         return self._load
 
-    def _pick(self, name: str) -> list[MoveRequest]:
+    def _pick(self, name: str, offset: Array | None = None) -> list[MoveRequest]:
+        """`offset` moves the grasp from the object's centre, in the world."""
         if self._load is not None:
             raise MotionError(f"it already holds {self._load}")
         if reason := why_ungraspable(self._layout, name):
             raise MotionError(reason)
         departure = self._departure()
         # The same choice as the blueprint's, which has checked that the object can be set down from it.
-        grasp = find_grasp(self._layout, self._arm, name, ignoring=self._carried)
+        grasp = find_grasp(self._layout, self._arm, name, ignoring=self._carried) if offset is None else None
+        shift = np.eye(4)
+        shift[:3, 3] = 0 if offset is None else offset
         rank = grasp.rank if grasp else next(grasps(self._layout, name)).rank
         options = takewhile(lambda option: option.rank <= rank, grasps(self._layout, name))
         return [
             MoveRequest(
-                poses=option.X_world_tcp @ self._X_tcp_tool,
+                poses=shift @ option.X_world_tcp @ self._X_tcp_tool,
                 departure=departure,
                 approach=Corridor(
-                    self._rise_to_clear(name, option.X_world_tcp[0]),
+                    self._rise_to_clear(name, shift @ option.X_world_tcp[0]),
                     {name: "gripper"},
                     min(option.span + 2 * room, fr3.MAX_WIDTH),
                     up,
@@ -214,7 +222,7 @@ class Skills:
         layout, (x, y, z) = self._layout, self._X_world_tcp[:3, 3]
         around = layout.is_object & (layout.distances((x, y)) < CONTACT)
         around &= (layout.tops > z - FINGERTIP - self._berth) & (layout.bottoms < z)
-        return next(reversed(layout.select(around, without=self._carried)), None)
+        return next(reversed(layout.select(around)), None)
 
     def _rise_to_clear(self, name: str, X_world_tcp: Array) -> float:
         """How far the fingertips must rise from there to pass over the object."""

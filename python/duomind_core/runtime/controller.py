@@ -23,6 +23,10 @@ class Controller(_core.Controller):
             state, blocker and Blocker(*blocker), blocked_seconds, residual, actions_played, fault and Fault(*fault)
         )
 
+    def blocked_seconds(self, arm: str) -> float:
+        """As in `status`, at less cost."""
+        return self._status(arm)[2]
+
     def allow_contact(self, arm: str, *, gripper: Iterable[str] = (), load: Iterable[str] = ()) -> None:
         """Declares what a streamed arm's hand, fingers and load may touch, and what its load alone may.
 

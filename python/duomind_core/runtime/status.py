@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from duomind_core.arrays import Array
 
 State = Literal["idle", "moving", "waiting", "yielding", "stuck", "fault"]
+BlockerKind = Literal["arm", "obstacle", "zone", "itself"]
 FaultKind = Literal["stopped", "invalid_state", "stale_state", "tracking", "clock_jump"]
 
 
@@ -16,7 +17,7 @@ FaultKind = Literal["stopped", "invalid_state", "stale_state", "tracking", "cloc
 class Blocker:
     """What is in an arm's way, and which of the arm's bodies it holds up."""
 
-    kind: Literal["arm", "obstacle", "zone", "itself"]
+    kind: BlockerKind
     name: str
     body: str
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.errors import DuoMindError, InputError
+from duomind_core.errors import DuoMindError, InputError, StepRefusedError
 from duomind_core.planning import instructions as told
 from duomind_core.policies.jobs import Job
 from duomind_core.runtime.status import Status
@@ -79,6 +79,27 @@ class Arm:
         """Grasps the object from above and lifts it."""
         return self._do(told.Pick(name))
 
+    def take_hold(self, name: str, *, at: ArrayLike = (0.0, 0.0, 0.0)) -> Action:
+        """Grasps the object at a point in its own frame, and stays there. Another arm may be holding it."""
+        x, y, z = _numbers("at", at, (3,))
+        return self._do(told.TakeHold(name, (x, y, z)))
+
+    def let_go(self) -> Action:
+        """Opens the fingers and withdraws."""
+        self.open()
+        return self._do(told.Withdraw())
+
+    def hand_over(self, taker: str, *, at: ArrayLike) -> Action:
+        """The taker grasps the load at a point in the load's own frame, and this arm then lets go."""
+        with self._team.lock:
+            self._team[taker].take_hold(self._load("hand over"), at=at)
+            return self.let_go()
+
+    def carry_together(self, X_world_object: ArrayLike) -> Action:
+        """With the other arm that holds the load, takes it to a pose along a straight line."""
+        with self._team.lock:
+            return self._do(told.Carry(self._load("carry"), _matrix(X_world_object)))
+
     def place(self, xy: ArrayLike, *, yaw_deg: float | None = None) -> Action:
         """Sets the held object down on whatever is highest at that point, and withdraws."""
         x, y = _numbers("xy", xy, (2,))
@@ -122,6 +143,11 @@ class Arm:
         with self._team.lock:
             for job in self._team.dispatcher.jobs.of(self.name)[:1]:
                 self._team.dispatcher.cancel(job)
+
+    def _load(self, verb: str) -> str:
+        if (name := self._team.dispatcher.intentions().holding[self.name]) is None:
+            raise StepRefusedError(f"{self.name} has nothing to {verb}")
+        return name
 
     def _do(self, instruction: told.Instruction) -> Action:
         return Action(self._team, self._team.submit(self.name, instruction))

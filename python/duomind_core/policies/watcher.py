@@ -1,0 +1,87 @@
+"""Holds running jobs against the measured state: faults, missed grasps, dropped loads and things that have moved."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.errors import FaultError, MotionError
+from duomind_core.planning.instructions import Pick
+from duomind_core.policies.jobs import Booking, Job, JobQueue
+from duomind_core.policies.outcomes import Outcomes
+from duomind_core.runtime.live import LiveCell
+
+_BLOCKED_SECONDS = 1.0
+# Further than this from where a plan expects it, an object has moved: in metres, and about in radians.
+_SHIFT, _TURN = 0.004, 0.12
+
+
+class Watcher:
+    def __init__(self, live: LiveCell, jobs: JobQueue, outcomes: Outcomes) -> None:
+        self._live, self._controller, self._jobs, self._outcomes = live, live.controller, jobs, outcomes
+
+    def update(self) -> None:
+        """Starts over, or fails, whatever has gone wrong since the last tick."""
+        if self._controller.faulted:
+            self._fail_faulted()
+        for arm in self._live.cell.arms:
+            job = self._jobs.first(arm)
+            booking = job.booking if job else None
+            if booking and (booking.ticket.state == "done" or booking.ticket.progress >= booking.move.grip_point - 1):
+                continue
+            if self._load_is_secure(arm, job) and job and booking:
+                self._watch_move(job, booking)
+        for job in self._jobs:
+            if job.booking and job.booking.ticket.state == "cancelled":
+                self._outcomes.start_over(job, None)
+
+    def finished(self) -> Iterator[Job]:
+        """The jobs whose moves are done and have had their effect."""
+        for arm in self._live.cell.arms:
+            job = self._jobs.first(arm)
+            if job is None or job.booking is None or job.booking.ticket.state != "done":
+                continue
+            taken = job.booking.request.object
+            if taken and self._live.state.held[arm] != taken:
+                self._controller.hold(arm, None)
+                self._outcomes.start_over(job, f"the fingers missed {taken}")
+            else:
+                yield job
+
+    def _fail_faulted(self) -> None:
+        for arm in self._live.cell.arms:
+            if (job := self._jobs.first(arm)) and (fault := self._controller.status(arm).fault):
+                self._outcomes.cancel(job, FaultError(f"{arm} did not {job.instruction}: {fault}"))
+
+    def _watch_move(self, job: Job, booking: Booking) -> None:
+        if self._controller.blocked_seconds(job.arm) > _BLOCKED_SECONDS:
+            self._outcomes.start_over(job, f"it was blocked by {self._controller.status(job.arm).blocker}")
+        elif all(earlier.ended for earlier in job.after):
+            for name, expected in booking.request.relies_on.items():
+                if _has_moved(self._live.state.objects[name], expected):
+                    self._outcomes.start_over(job, f"{name} has moved")
+
+    def _load_is_secure(self, arm: str, job: Job | None) -> bool:
+        if (load := self._controller.load(arm)) is None:
+            return True
+        name, X_tool_object = load
+        state = self._live.state
+        if not _has_moved(state.objects[name], state.tools[arm] @ X_tool_object):
+            return True
+        slipped = state.held[arm] == name
+        self._controller.hold(arm, name if slipped else None)
+        reason = f"{name} slipped" if slipped else f"{name} was dropped"
+        if job is None:
+            self._live.event("jobs", arm=arm, instruction=f"hold {name}", object=name, outcome="failed", reason=reason)
+        elif job.partner and not slipped:
+            self._outcomes.cancel(job, MotionError(f"{arm} cannot {job.instruction}: {reason}"))
+        else:
+            self._outcomes.start_over(job, reason)
+            if not slipped and not job.ended:
+                self._jobs.add(Job(arm, Pick(name), name, not_before=job.not_before), before=job)
+        return False
+
+
+def _has_moved(X_world_object: Array, expected: Array) -> bool:
+    difference = np.abs(X_world_object - expected)
+    return bool(difference.max() > _SHIFT and (difference[:3, 3].max() > _SHIFT or difference.max() > _TURN))
