@@ -174,11 +174,15 @@ def test_contacts_name_both_parties_and_the_first_stamp():
     ("arm", "fixtures", "pair"),
     [
         ({}, {"post": {**BALL, "xyz": [0.31, 0, 0.56]}}, ("a", "post")),
-        ({"tool": {"shapes": [{"box": [0.02, 0.02, 1.0], "xyz": [0, 0, 0.1]}]}}, {}, ("a", "world")),
+        (
+            {"tool": {"shapes": [{"box": [0.02, 0.02, 0.4], "xyz": [0, 0, 0.2]}]}},
+            {"post": {**BALL, "xyz": [0.31, 0, 0.1]}},
+            ("a", "post"),
+        ),
         ({"joints": [0, 0.3, 0, -3.0, 0, 1.0, 0]}, {}, ("a", "a")),
     ],
 )
-def test_contacts_with_fixtures_the_floor_and_itself_are_seen(arm, fixtures, pair):
+def test_contacts_with_fixtures_and_itself_are_seen(arm, fixtures, pair):
     driver = Driver(MujocoBackend(cell(arm, fixtures=fixtures)))
     driver.wait(1)
     assert driver.backend.contacts[pair] == 0

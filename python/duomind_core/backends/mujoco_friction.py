@@ -8,6 +8,7 @@ friction aims for is corrected here. The forces stay inside the friction cone, s
 import mujoco
 import numpy as np
 
+from duomind_core.arrays import Array
 from duomind_core.backends.mujoco_scene import CONTACT_TIME, STEP, Scene
 
 # Over a step, the contact's own damping (2 / CONTACT_TIME) already makes up the rest of the term.
@@ -20,31 +21,46 @@ class CentripetalTerm:
     def __init__(self, scene: Scene, data: mujoco.MjData) -> None:
         self._model, self._data = scene.model, data
         self._first_object = scene.model.nbody - len(scene.object_bodies)
-        self._finger_of_geom = np.where(np.isin(scene.model.geom_bodyid, scene.fingers), scene.model.geom_bodyid, 0)
-        self._acceleration = np.zeros(scene.model.nv)
-        self._by_object = self._acceleration[scene.arm_dofs :].reshape(-1, 6)
+        self._arm_dofs = scene.arm_dofs
+        self._fingers = scene.fingers  # two an arm
+        self._arm_of_geom = np.full(scene.model.ngeom, -1)
+        for index, finger in enumerate(scene.fingers):
+            self._arm_of_geom[scene.model.geom_bodyid == finger] = index // 2
         self._jacobian_rate = np.zeros((2, 3, scene.model.nv))
+        # The term differs from hand to hand, so a second hand on an object corrects it for its own contacts.
+        self._acceleration = np.zeros(scene.model.nv)
+        self._corrections: dict[int, Array] = {}
 
     def update(self) -> bool:
         """Whether a finger touches any object, so that there is something to apply."""
         model, data = self._model, self._data
         geoms = data.contact.geom
-        touches = zip(
-            model.geom_bodyid[geoms[:, ::-1]].ravel().tolist(),
-            self._finger_of_geom[geoms].ravel().tolist(),
-            strict=True,
-        )
-        carriers = {body: finger for body, finger in touches if finger and body >= self._first_object}
+        bodies, arms = model.geom_bodyid[geoms[:, ::-1]].ravel().tolist(), self._arm_of_geom[geoms].ravel().tolist()
+        grips = {(body, arm) for body, arm in zip(bodies, arms, strict=True) if arm >= 0 and body >= self._first_object}
         self._acceleration.fill(0.0)
-        for body, finger in carriers.items():
-            mujoco.mj_jacDot(model, data, *self._jacobian_rate, data.xpos[body], finger)
+        self._corrections.clear()
+        last_body = None
+        for body, arm in sorted(grips):
+            mujoco.mj_jacDot(model, data, *self._jacobian_rate, data.xpos[body], self._fingers[2 * arm])
             linear, angular = _SHARE * (self._jacobian_rate @ data.qvel)
-            row = self._by_object[body - self._first_object]
-            row[:3], row[3:] = linear, angular @ data.xmat[body].reshape(3, 3)  # a free body turns in its own frame
-        return bool(carriers)
+            first = self._arm_dofs + 6 * (body - self._first_object)
+            dofs = slice(first, first + 6)
+            term = np.concatenate((linear, angular @ data.xmat[body].reshape(3, 3)))  # it turns in its own frame
+            if body == last_body:
+                self._corrections.setdefault(arm, np.zeros(model.nv))[dofs] = term - self._acceleration[dofs]
+            else:
+                self._acceleration[dofs] = term
+            last_body = body
+        return bool(grips)
 
     def apply(self) -> None:
-        aim = self._data.efc_aref
+        data = self._data
+        aim = data.efc_aref
         term = np.empty(len(aim))
-        mujoco.mj_mulJacVec(self._model, self._data, term, self._acceleration)
+        mujoco.mj_mulJacVec(self._model, data, term, self._acceleration)
         aim += term
+        for arm, correction in self._corrections.items():
+            mujoco.mj_mulJacVec(self._model, data, term, correction)
+            # The term is zero in rows that are not contacts, whatever their ids point at.
+            own = (self._arm_of_geom[data.contact.geom] == arm).any(axis=1)
+            aim += term * own.take(data.efc_id, mode="clip") if len(own) else 0
