@@ -25,6 +25,8 @@ class MujocoBackend:
     another arm or a fixture. `physics_seconds` is the wall time inside MuJoCo's stepping.
     """
 
+    simulated = True
+
     def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")

@@ -37,7 +37,10 @@ class Measurement:
 
 
 class Backend(Protocol):
-    """Moves the arms and measures the cell. It is built from a `Cell` and a seed."""
+    """Moves the arms and measures the cell. It is built from a `Cell` and a seed.
+
+    One whose time stands still between ticks says so with the attribute `simulated = True`.
+    """
 
     def measure(self) -> Measurement:
         """The newest state."""
