@@ -47,3 +47,16 @@ class FaultError(DuoMindError):
 
 class BackendError(DuoMindError):
     """A simulator or robot that cannot be started or has failed."""
+
+
+class ModelError(DuoMindError):
+    """A language model that gave no usable answer. `kind` names the cause; docs/models.md lists the kinds."""
+
+    def __init__(self, kind: str, cause: str, retry_after: float | None = None) -> None:
+        super().__init__(kind, cause, retry_after)
+        self.kind = kind
+        self.cause = cause
+        self.retry_after = retry_after  # seconds, where the server named a wait
+
+    def __str__(self) -> str:
+        return self.cause

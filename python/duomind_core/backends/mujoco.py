@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from duomind_core.arrays import Image
+from duomind_core.backends.mujoco_cameras import MujocoCameras
 from duomind_core.backends.mujoco_friction import CentripetalTerm
 from duomind_core.backends.mujoco_scatter import scatter
 from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, STEP_NS, Scene, finite_array, free_joint_position
@@ -38,6 +40,8 @@ class MujocoBackend:
         self._servo = Servo(self.model, self.data, len(spec.arms))
         self._centripetal = CentripetalTerm(scene, self.data)
         self._stamp = 0
+        self._spec = spec
+        self._cameras: MujocoCameras | None = None
         self._objects = {name: index for index, name in enumerate(spec.objects)}
         self._positions = self.data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._velocities = self.data.qvel[: scene.arm_dofs].reshape(-1, ARM_DOFS)
@@ -78,8 +82,14 @@ class MujocoBackend:
             cause = mujoco.mju_warningText(int(self._warnings.argmax()), 0)
             raise BackendError(f"the simulation failed at {self._stamp * 1e-9:.2f} s: {cause}")
 
+    def image(self, arm: str | None, width: int, height: int) -> Image:
+        self._cameras = self._cameras or MujocoCameras(self._spec)
+        return self._cameras.image(self.data.qpos, arm, width, height)
+
     def close(self) -> None:
-        """There is nothing to release but memory."""
+        if self._cameras:
+            self._cameras.close()
+            self._cameras = None
 
     def move_object(self, name: str, X_world: ArrayLike) -> None:
         """A disturbance: puts an object at a new pose, at rest."""

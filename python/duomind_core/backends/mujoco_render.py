@@ -1,4 +1,4 @@
-"""Draws any state of a cell, with the vendor's visual meshes and without a display."""
+"""Draws any state of a cell, without a display."""
 
 import os
 import sys
@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import mujoco
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from duomind_core.arrays import Array
+from duomind_core.arrays import Array, Image
 from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, Scene, finite_array, free_joint_position
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.values import unknown
@@ -35,18 +35,22 @@ _STYLING = """
 </mujoco>
 """
 _FLOOR_RGB = (0.88, 0.89, 0.91)
+_ARM_RGB, _FINGER_RGB = (0.95, 0.95, 0.95), (0.2, 0.2, 0.22)
+_NEAREST = 0.01  # what a wrist camera can still see [m]
 _LOW_FIXTURE_RGB, _HIGH_FIXTURE_RGB = np.array([[0.42, 0.46, 0.52], [0.72, 0.68, 0.61]])
 _VIEW_DIRECTION = np.array([-0.72, 0.48, -0.50])
 _ARM_RADIUS, _ARM_HEIGHT = 0.3, 0.8  # the room that the default view leaves around a base [m]
 
 
-def look_at(eye: ArrayLike, target: ArrayLike) -> Array:
+def look_at(eye: ArrayLike, target: ArrayLike, *, up: ArrayLike = (0.0, 0.0, 1.0)) -> Array:
     """The pose of an upright camera at `eye` that faces `target`."""
     position = finite_array("eye", eye, (3,))
     forward = finite_array("target", target, (3,)) - position
     if not forward.any():
         raise InputError("a camera's eye and target must differ")
-    right = np.cross(forward, [0.0, 0.0, 1.0]) if forward[:2].any() else np.array([1.0, 0.0, 0.0])
+    right = np.cross(forward, finite_array("up", up, (3,)))
+    if not right.any():
+        right = np.array([0.0, 1.0, 0.0] if forward[0] else [1.0, 0.0, 0.0])
     axes = np.column_stack((right, np.cross(forward, right), forward))
     X_world_camera = np.eye(4)
     X_world_camera[:3, :3], X_world_camera[:3, 3] = axes / np.linalg.norm(axes, axis=0), position
@@ -54,34 +58,45 @@ def look_at(eye: ArrayLike, target: ArrayLike) -> Array:
 
 
 class MujocoRenderer:
-    """Has a model of its own, so it can draw a live run or a recorded one. Use it from the thread that made it."""
+    """Has a model of its own, so it can draw a live run or a recorded one. Use it from the thread that made it.
+
+    Without `detailed`, arms are drawn from their collision meshes and edges are not smoothed, which is much quicker.
+    """
 
     def __init__(
-        self, spec: CellSpec, *, width: int = 1280, height: int = 720, fovy_deg: float = 35.0, shadows: bool = True
+        self,
+        spec: CellSpec,
+        *,
+        width: int = 1280,
+        height: int = 720,
+        fovy_deg: float = 35.0,
+        shadows: bool = True,
+        detailed: bool = True,
     ) -> None:
-        if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
-            raise InputError(f"an image's sides must be 1 to {MAX_SIDE} pixels, got {width} x {height}")
+        _check_size(width, height)
         if not 0 < fovy_deg < 180:
             raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
         self._gl = _open_gl(width, height)
-        scene = Scene(spec, styling=_STYLING)
+        scene = Scene(spec, styling=_STYLING, visual_meshes=detailed)
         self._model, self._data = model, data = scene.model, scene.new_data()
         self._arms = data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._objects = dict(zip(spec.objects, data.qpos[scene.arm_dofs :].reshape(-1, 7), strict=True))
         self._start = data.qpos.copy()
-        self._overview = _overview(spec, np.radians(fovy_deg), width / height)
+        self._spec, self._size, self._fovy_deg = spec, (width, height), fovy_deg
         _paint(spec, model)
         model.light_pos[0] = (
             model.stat.center - model.stat.extent * model.light_dir[0]
         )  # only what is ahead casts shadows
-        model.cam_fovy[0] = fovy_deg
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
 
         self._camera, self._options = mujoco.MjvCamera(), mujoco.MjvOption()
         self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+        if not shadows:
+            model.vis.quality.shadowsize = 0
+        if not detailed:
+            _simplify(model)
         self._view = mujoco.MjvScene(model, model.ngeom + 16)
         self._view.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
-        self._viewport = mujoco.MjrRect(0, 0, width, height)
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
@@ -92,33 +107,54 @@ class MujocoRenderer:
         objects: Mapping[str, ArrayLike] | None = None,
         *,
         X_world_camera: ArrayLike | None = None,
-    ) -> NDArray[np.uint8]:
+    ) -> Image:
         """An RGB image, (height, width, 3), of joint positions (arms, 7), openings (arms,) and objects' world poses.
 
         Objects left out are drawn where the cell file puts them. The camera's frame is the optical one: x right,
         y down, z forward. By default it takes in all arms and objects.
         """
-        if self._gl is None:
-            raise InputError("the renderer is closed")
-        model, data = self._model, self._data
-        data.qpos[:] = self._start
+        self._data.qpos[:] = self._start
         self._arms[:, :JOINTS] = finite_array("positions", positions, (len(self._arms), JOINTS))
         self._arms[:, JOINTS:] = finite_array("widths", widths, (len(self._arms),))[:, None] / 2
         for name, X_world in (objects or {}).items():
             if name not in self._objects:
                 raise InputError(unknown("object", name, self._objects))
             self._objects[name][:] = free_joint_position(X_world)
-        camera = free_joint_position(self._overview if X_world_camera is None else X_world_camera)
-        model.cam_pos[0] = camera[:3]
-        mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up
+        self.pose(self._data.qpos)
+        return self.draw(*self._size, self._fovy_deg, X_world_camera)
 
-        mujoco.mj_kinematics(model, data)
+    def pose(self, qpos: Array) -> None:
+        """Sets what `draw` shows, from the positions of a simulation of the same cell."""
+        self._data.qpos[:] = qpos
+        mujoco.mj_kinematics(self._model, self._data)
+
+    def hand_pose(self, arm_index: int) -> Array:
+        hand = self._data.body(f"arm{arm_index}/hand")
+        X_world_hand = np.eye(4)
+        X_world_hand[:3, :3], X_world_hand[:3, 3] = hand.xmat.reshape(3, 3), hand.xpos
+        return X_world_hand
+
+    def draw(self, width: int, height: int, fovy_deg: float, X_world_camera: ArrayLike | None = None) -> Image:
+        """Another view of the last pose, at any size."""
+        if self._gl is None:
+            raise InputError("the renderer is closed")
+        _check_size(width, height)
+        model, data, context = self._model, self._data, self._context
+        if X_world_camera is None:
+            X_world_camera = _overview(self._spec, np.radians(fovy_deg), width / height)
+        camera = free_joint_position(X_world_camera)
+        model.cam_pos[0], model.cam_fovy[0] = camera[:3], fovy_deg
+        mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up
         mujoco.mj_camlight(model, data)
         mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._view)
-        image = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
+
         self._gl.make_current()
-        mujoco.mjr_render(self._viewport, self._view, self._context)
-        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
+        if width > context.offWidth or height > context.offHeight:
+            mujoco.mjr_resizeOffscreen(max(width, context.offWidth), max(height, context.offHeight), context)
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        image, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
+        mujoco.mjr_render(viewport, self._view, context)
+        mujoco.mjr_readPixels(image, None, viewport, context)
         return image[::-1].copy()
 
     def close(self) -> None:
@@ -133,6 +169,11 @@ class MujocoRenderer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _check_size(width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+        raise InputError(f"an image's sides must be 1 to {MAX_SIDE} pixels, got {width} x {height}")
 
 
 def _open_gl(width: int, height: int) -> Any:
@@ -158,6 +199,18 @@ def _paint(spec: CellSpec, model: mujoco.MjModel) -> None:
         share = heights.index(fixture.xyz[2]) / max(1, len(heights) - 1)
         geom = model.body(f"fixture{index}").geomadr[0]
         model.geom_rgba[geom, :3] = (1 - share) * _LOW_FIXTURE_RGB + share * _HIGH_FIXTURE_RGB
+
+
+def _simplify(model: mujoco.MjModel) -> None:
+    """Shows the collision shapes, which the vendor hides, and spends few triangles on the rest."""
+    hidden = model.geom_group > 0
+    model.geom_group[hidden], model.geom_rgba[hidden, :3] = 0, _ARM_RGB
+    for geom in np.flatnonzero(hidden):
+        if model.body(model.geom_bodyid[geom]).name.endswith("_finger"):
+            model.geom_rgba[geom, :3] = _FINGER_RGB
+    quality = model.vis.quality
+    quality.offsamples, quality.numquads, quality.numslices, quality.numstacks = 0, 1, 16, 8
+    model.vis.map.znear = _NEAREST / model.stat.extent
 
 
 def _overview(spec: CellSpec, fovy: float, aspect: float) -> Array:

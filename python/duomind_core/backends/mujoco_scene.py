@@ -34,10 +34,11 @@ _UNIT_VOLUME = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 / 3 * np.pi}
 class Scene:
     """A compiled model, and where the cell's parts lie in it. Its own names are numbered, so any cell name works."""
 
-    def __init__(self, spec: CellSpec, *, styling: str | None = None) -> None:
-        """`styling` is MJCF that adds lights and materials. Without it, the slow visual meshes are left out."""
+    def __init__(self, spec: CellSpec, *, styling: str | None = None, visual_meshes: bool = False) -> None:
+        """`styling` is MJCF that adds lights and materials. The visual meshes are slow to load and to draw."""
+        document = _document(spec, styling, visual_meshes)
         try:
-            self.model = mujoco.MjModel.from_xml_string(tostring(_document(spec, styling), encoding="unicode"))
+            self.model = mujoco.MjModel.from_xml_string(tostring(document, encoding="unicode"))
         except ValueError as error:
             raise BackendError(f"MuJoCo cannot build the cell: {error}") from None
         self.arm_dofs = ARM_DOFS * len(spec.arms)
@@ -105,11 +106,11 @@ def _half_height(solid: Solid) -> float:
     return float(up @ half) if solid.kind == "box" else half[0]
 
 
-def _document(spec: CellSpec, styling: str | None) -> Element:
+def _document(spec: CellSpec, styling: str | None, visual_meshes: bool) -> Element:
     """Edits the vendor's XML instead of attaching copies of it, so that all arms share one set of meshes."""
     assets = vendor_assets()
     root = parse(assets / "fr3.xml").getroot()
-    if styling is None:
+    if not visual_meshes:
         _drop_visuals(root)
     robot = _one(root, "worldbody/body")
     for tag in ("compiler", "option", "worldbody", "actuator", "tendon", "equality", "contact", "keyframe"):

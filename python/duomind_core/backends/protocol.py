@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from duomind_core.arrays import Array
+from duomind_core.arrays import Array, Image
 
 
 class Trajectory(Protocol):
@@ -50,3 +50,11 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Releases the simulator or the robots."""
+
+
+@runtime_checkable
+class CameraBackend(Protocol):
+    """What a back end with cameras offers as well."""
+
+    def image(self, arm: str | None, width: int, height: int) -> Image:
+        """The newest RGB frame from an arm's wrist camera or, for None, from the camera over the whole cell."""

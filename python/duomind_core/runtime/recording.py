@@ -23,6 +23,7 @@ from duomind_core.backends.protocol import Measurement
 from duomind_core.cell import fr3
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.transport import cdr
+from duomind_core.transport.images import encoding_of
 
 SUMMARY_VERSION = 1
 JOINT_NAMES = (*(joint.name for joint in fr3.JOINTS), *fr3.FINGER_NAMES)
@@ -120,6 +121,11 @@ class Recorder:
     def event(self, topic: str, stamp: int, payload: Mapping[str, Any]) -> None:
         """Records `payload` as JSON on `/duomind/<topic>`. Any thread may call this."""
         self._writer.add((stamp, [(f"/duomind/{topic}", cdr.STRING)], [cdr.encode_string(_json(payload))]))
+
+    def image(self, topic: str, stamp: int, encoded: bytes) -> None:
+        """Records a PNG or JPEG file, from `encode_image`, on `/duomind/<topic>`. Any thread may call this."""
+        message = cdr.encode_compressed_image(stamp, encoding_of(encoded), encoded)
+        self._writer.add((stamp, [(f"/duomind/{topic}", cdr.COMPRESSED_IMAGE)], [message]))
 
     def close(self) -> None:
         """Writes what is left and the index. Closing again does nothing."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 JOINT_STATE = "sensor_msgs/msg/JointState"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 STRING = "std_msgs/msg/String"
 
 _ENCAPSULATION = b"\x00\x01\x00\x00"
@@ -20,6 +21,7 @@ _FIELDS = {
         "float64[] velocity",
         "float64[] effort",
     ],
+    "sensor_msgs/CompressedImage": ["std_msgs/Header header", "string format", "uint8[] data"],
     "std_msgs/String": ["string data"],
     "std_msgs/Header": ["builtin_interfaces/Time stamp", "string frame_id"],
     "builtin_interfaces/Time": ["int32 sec", "uint32 nanosec"],
@@ -129,6 +131,15 @@ class JointStateEncoder:
     def encode(self, stamp: int, values: ArrayLike) -> list[bytes]:
         """One message per row of `values`: an arm's positions, then its velocities if those were asked for."""
         return self._template.fill(stamp, values)
+
+
+def encode_compressed_image(stamp: int, encoding: str, encoded: bytes) -> bytes:
+    """One sensor_msgs/CompressedImage."""
+    layout = _Layout()
+    layout.add_header("")
+    layout.add_text(encoding)
+    layout.add_count(len(encoded))
+    return _Template(layout, 1).fill(stamp, ())[0] + encoded
 
 
 def encode_string(text: str) -> bytes:

@@ -1,0 +1,52 @@
+"""The simulator's cameras: one over the cell, and one on each hand."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from duomind_core.arrays import Array, Image
+from duomind_core.backends.mujoco_render import MujocoRenderer, look_at
+from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.values import unknown
+from duomind_core.errors import InputError
+
+_GLOBAL_FOVY_DEG, _WRIST_FOVY_DEG = 45.0, 75.0
+# Beside the hand, facing past the fingertips, which show at the foot of the frame.
+_X_HAND_CAMERA = look_at([0.07, 0.0, 0.035], [0.025, 0.0, 0.16], up=[1.0, 0.0, 0.0])
+
+
+class MujocoCameras:
+    """An OpenGL context belongs to one thread, so all drawing is done on a thread of our own, for any caller."""
+
+    def __init__(self, spec: CellSpec) -> None:
+        self._arms = list(spec.arms)
+        self._thread = ThreadPoolExecutor(1, "cameras")
+        self._renderer = self._thread.submit(
+            MujocoRenderer, spec, width=512, height=384, fovy_deg=_GLOBAL_FOVY_DEG, shadows=False, detailed=False
+        ).result()
+        self._state = np.empty(0)
+        self._frames: dict[tuple[str | None, int, int], Image] = {}  # of that state
+
+    def image(self, qpos: Array, arm: str | None, width: int, height: int) -> Image:
+        if arm is not None and arm not in self._arms:
+            raise InputError(unknown("arm", arm, self._arms))
+        return self._thread.submit(self._draw, qpos.copy(), arm, width, height).result()
+
+    def close(self) -> None:
+        self._thread.submit(self._renderer.close).result()
+        self._thread.shutdown()
+
+    def _draw(self, qpos: Array, arm: str | None, width: int, height: int) -> Image:
+        renderer, view = self._renderer, (arm, width, height)
+        if not np.array_equal(qpos, self._state):
+            renderer.pose(qpos)
+            self._state, self._frames = qpos, {}
+        if view not in self._frames:
+            if arm is None:
+                frame = renderer.draw(width, height, _GLOBAL_FOVY_DEG)
+            else:
+                X_world_camera = renderer.hand_pose(self._arms.index(arm)) @ _X_HAND_CAMERA
+                frame = renderer.draw(width, height, _WRIST_FOVY_DEG, X_world_camera)
+            frame.flags.writeable = False
+            self._frames[view] = frame
+        return self._frames[view]

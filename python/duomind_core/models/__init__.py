@@ -1,0 +1,7 @@
+"""Clients for language models. docs/models.md describes them."""
+
+from duomind_core.models.asking import Exchange, ask
+from duomind_core.models.choice import make_model
+from duomind_core.models.protocol import Model, Reply, Request
+
+__all__ = ["Exchange", "Model", "Reply", "Request", "ask", "make_model"]

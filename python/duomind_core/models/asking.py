@@ -1,0 +1,113 @@
+"""Gets a checked answer from a model, or a clear error, in bounded time."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from textwrap import shorten
+from typing import NoReturn, TypeVar
+
+from pydantic import ValidationError
+
+from duomind_core.errors import InputError, ModelError
+from duomind_core.models.protocol import DEFAULT_DEADLINE, Model, Reply, Request, check_deadline
+
+T = TypeVar("T")
+
+_FIRST_BACKOFF = 0.25  # s, doubled each time
+_WORTH_A_WAIT = ("rate_limit", "server", "unreachable", "malformed")
+_FINAL = ("rejected", "deadline")
+_MAX_REASON = 400  # characters, so that a long wrong answer cannot swell the next prompt
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One call. `reply` is None if none arrived, and `error` is None if the reply was accepted."""
+
+    attempt: int  # from 1
+    request: Request
+    reply: Reply | None
+    error: ModelError | None
+    seconds: float
+
+
+def ask(
+    model: Model,
+    request: Request,
+    parse: Callable[[str], T],
+    *,
+    attempts: int = 3,
+    deadline: float = DEFAULT_DEADLINE,
+    on_exchange: Callable[[Exchange], object] | None = None,
+) -> T:
+    """What `parse` makes of the first acceptable reply, within `deadline` seconds for all attempts together.
+
+    Servers may ignore the schema, so `parse` must check the text, and raise with a reason that the model can act on.
+    It sees only replies that finished and, if the request has a schema, are strict JSON. Raises ModelError.
+    """
+    if attempts < 1:
+        raise InputError(f"attempts must be 1 or more, got {attempts}")
+    check_deadline(deadline)
+    end = time.monotonic() + deadline
+    current, attempt, backoff = request, 0, _FIRST_BACKOFF
+    report = on_exchange or (lambda _: None)
+    while True:
+        attempt, reply, started = attempt + 1, None, time.monotonic()
+        sent = replace(current, deadline=max(1e-3, min(end - started, request.deadline or deadline)))
+        try:
+            reply = model.complete(sent)
+            if time.monotonic() > end:
+                raise ModelError("deadline", f"the reply came after the deadline of {deadline:g} s")
+            answer = _accept(sent, reply, parse)
+        except ModelError as failure:
+            error = failure
+        else:
+            report(Exchange(attempt, sent, reply, None, time.monotonic() - started))
+            return answer
+        report(Exchange(attempt, sent, reply, error, time.monotonic() - started))
+
+        wait = max(backoff, error.retry_after or 0.0) if error.kind in _WORTH_A_WAIT else 0.0
+        if error.kind in _FINAL or attempt >= attempts or time.monotonic() + wait >= end:
+            tried = f"{attempt} attempt{'s' * (attempt > 1)}"
+            late = "" if error.kind in _FINAL or attempt >= attempts else f", and no time for another in {deadline:g} s"
+            raise ModelError(error.kind, f"no usable answer from the model after {tried}{late}: {error}")
+        if wait:
+            time.sleep(wait)
+            backoff *= 2
+        else:
+            # Only the last reason is stated, so the prompt does not grow from one attempt to the next.
+            text = f"{request.text}\n\nYour last reply was not accepted: {error}. Answer again."
+            room = 2 * request.max_tokens if error.kind == "truncated" else current.max_tokens
+            current = replace(request, text=text, max_tokens=room)
+
+
+def _accept(request: Request, reply: Reply, parse: Callable[[str], T]) -> T:
+    if reply.finish == "length":
+        raise ModelError("truncated", "the reply was cut off at the token limit")
+    if reply.finish == "refusal":
+        raise ModelError("refused", _brief(f"the model refused: {reply.text or 'no reason given'}"))
+    if reply.finish != "stop":
+        raise ModelError("truncated", _brief(f"the reply did not finish (finish reason: {reply.finish})"))
+    if not reply.text or reply.text.isspace():
+        raise ModelError("empty", "the reply was empty")
+    if request.schema is not None:
+        try:
+            json.loads(reply.text, parse_constant=_refuse_constant)
+        except (ValueError, RecursionError) as error:
+            raise ModelError("not_json", f"the reply must be JSON alone, with no prose or fence ({error})") from None
+    try:
+        return parse(reply.text)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc'])) or 'the reply'}: {fault['msg']}" for fault in error.errors())
+        raise ModelError("invalid", _brief("; ".join(faults))) from None
+    except Exception as error:  # JSON of the wrong shape can break a parser in any way
+        reason = f"the key {error} is missing" if isinstance(error, KeyError) else str(error) or repr(error)
+        raise ModelError("invalid", _brief(reason)) from error
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")
+
+
+def _brief(reason: str) -> str:
+    return shorten(reason[: 2 * _MAX_REASON], _MAX_REASON, placeholder=" ...").rstrip(".")
