@@ -18,7 +18,7 @@ CHECKED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_
 CPP_FILES := $(sort $(shell find cpp bindings benches -name '*.[ch]pp'))
 TIDY_FILES ?= $(filter-out cpp/tests/% benches/% %.hpp,$(CPP_FILES))
 
-.PHONY: run build test test-cpp lint format sanitize fuzz bench wheel-check clean
+.PHONY: run build test test-cpp lint format sanitize fuzz soak bench wheel-check clean
 .PHONY: lint-ruff lint-mypy lint-format lint-tidy
 .DELETE_ON_ERROR:
 # Two pips must not write to one environment at once. Only the linters run side by side.
@@ -84,6 +84,9 @@ build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/frames/
 
 bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
 	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)
+
+soak: build .venv/with-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/soak.py $(ARGS)
 
 wheel-check:
 	$(PYTHON) scripts/check_wheel.py $(ARGS)

@@ -187,3 +187,11 @@ def test_a_target_that_two_cannot_share_ends_with_one_there_and_the_other_told_w
     assert sorted(str(loop.ctl.status(arm))[:-1] for arm in "AB") == ["idl", "stuck, waiting for "]
     assert np.abs(loop.motion[1][-1000:]).max() < 1e-6
     loop.assert_safe()
+
+
+def test_of_two_arms_that_start_in_one_zone_the_one_that_stays_gets_it():
+    cell = dm.Cell.load(ring(2, 0.7, zones=CENTRE))
+    loop = Loop(cell, [solve(cell, "A", down(-0.12, 0.1, 0.3)), solve(cell, "B", down(0.12, -0.1, 0.3, np.pi))])
+    assert loop.ctl.zone_holders() == {"centre": "A"}
+    assert loop.reach(2, A=READY)
+    assert loop.ctl.zone_holders() == {"centre": "B"}

@@ -38,6 +38,8 @@ void Controller::tick(Stamp stamp, std::span<const Measured> measured) noexcept 
     guard_.publish(arm, now_);
     arm.stream.update(now_, arm.course->point(now_ + 1), arm.status.blocker.has_value());
   }
+  // An arm that was adopted, or took a load, inside a zone that another held gets it as soon as it is free.
+  for (const ArmState& arm : arms_) guard_.occupy(arm, now_);
   right_of_way_.update(now_);
   for (ArmState& arm : arms_) drive(arm, measured[arm.index]);
   for (ArmState& arm : arms_) report(arm);

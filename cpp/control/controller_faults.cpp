@@ -127,20 +127,14 @@ void Controller::raise_everywhere(const Fault& fault) {
 }
 
 void Controller::try_recovery(Stamp stamp, std::span<const Measured> measured) {
-  bool waiting = false;
-  bool displaced = false;
-  for (const ArmState& arm : arms_) {
-    if (!arm.fault) continue;
-    displaced |= !unusable(arm, stamp, measured[arm.index]) && arm.tail < now_ - arm.lag;
-    // State may be old, so only after that long at rest does it show where the arm stopped.
-    waiting |= arm.course->moving(now_ - TrackingMonitor::kMaxLag);
-  }
-  if (waiting) return;
+  // State may be old, so only after that long at rest does it show where an arm stopped. If that is outside its
+  // claim, the tracking fault has stopped every other arm too.
+  const auto stopping = [&](const ArmState& arm) {
+    return arm.fault && arm.course->moving(now_ - TrackingMonitor::kMaxLag);
+  };
+  if (std::ranges::any_of(arms_, stopping)) return;
   for (ArmState& arm : arms_) {
     if (!arm.fault || unusable(arm, stamp, measured[arm.index])) continue;
-    // Adopting a pose outside the old claim is safe only while no other arm moves.
-    if (displaced && std::ranges::any_of(arms_, [&](const ArmState& other) { return other.course->moving(now_); }))
-      return;
     Config config = measured[arm.index].config;
     config[kWidth] = arm.course->end()[kWidth];
     adopt(arm, config);
