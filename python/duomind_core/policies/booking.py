@@ -14,6 +14,8 @@ from duomind_core.runtime.status import Blocker, BlockerKind
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
 _MAX_ROUNDS = 4
+# Going back may displace another arm, which then goes back too, but only so many times over.
+_MAX_RETURN_DEPTH = 6
 
 
 class Booker:
@@ -44,7 +46,7 @@ class Booker:
                 if not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR:
                     return self._issue(job, other_request, detour)
             except MotionError:
-                if job.errand == "return":
+                if job.errand == "return" and not self._may_displace(job, request, forecast):
                     raise
             if busy:
                 return False
@@ -67,6 +69,12 @@ class Booker:
         job.booking, partner.booking = map(Booking, requests, moves, self._controller.submit(moves))
         return True
 
+    def _may_displace(self, job: Job, request: MoveRequest, forecast: Forecast) -> bool:
+        """An arm on its way back does not take its place from one that has since been sent there."""
+        _, failure, blocker = forecast.plan(job.arm, request)
+        taken = failure == "the goal is not free" and blocker and not self._jobs.next_unbooked(blocker[1])
+        return not taken and job.depth < _MAX_RETURN_DEPTH
+
     def _still_fits(self, job: Job, forecast: Forecast) -> bool:
         return bool((self._controller.forecast().joints(job.arm) == forecast.joints(job.arm)).all())
 
@@ -78,7 +86,7 @@ class Booker:
     def _moves_on(self, arm: str, waiting: frozenset[str]) -> bool:
         """Books the arm's own next job, which takes it out of the way at no cost."""
         job = self._jobs.next_unbooked(arm)
-        if job is None or arm in waiting or job.errand == "return" or not self._is_ready(job):
+        if job is None or arm in waiting or not self._is_ready(job):
             return False
         try:
             return self.book(job, waiting)
@@ -113,7 +121,7 @@ class Booker:
         self._jobs.add(errand, before=upcoming)
         self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
         if upcoming is None and arm in self._jobs.posts:
-            upcoming = Job(arm, self._jobs.posts[arm], errand="return")
+            upcoming = Job(arm, self._jobs.posts[arm], errand="return", depth=asker.depth + 1)
             self._jobs.add(upcoming)
         if upcoming is not None and upcoming.errand == "return" and upcoming is not asker:
             upcoming.after.append(asker)

@@ -72,6 +72,11 @@ class Dispatcher:
         for stale in self.jobs.of(arm):
             if stale.errand == "return" and stale.booking is None:
                 self.jobs.end(stale)
+        self.jobs.posts.pop(arm, None)
+        if isinstance(instruction, told.MoveTo | told.MoveJoints):
+            self.jobs.posts[arm] = (
+                told.MoveTo(instruction.X_world) if isinstance(instruction, told.MoveTo) else instruction
+            )
         self.jobs.add(job)
         return job
 
@@ -114,12 +119,6 @@ class Dispatcher:
         self._tried_at = self.changes
 
     def _finish(self, job: Job) -> None:
-        if isinstance(job.instruction, told.MoveTo):
-            self.jobs.posts[job.arm] = told.MoveTo(job.instruction.X_world)
-        elif isinstance(job.instruction, told.MoveJoints):
-            self.jobs.posts[job.arm] = job.instruction
-        elif not job.errand:
-            self.jobs.posts.pop(job.arm, None)
         self._outcomes.end(job)
         if isinstance(job.instruction, told.Pick | told.Place | told.PlaceRelative):
             # The next move leads away from the contact, if it can start at once.
