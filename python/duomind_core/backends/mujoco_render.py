@@ -73,7 +73,7 @@ class MujocoRenderer:
         shadows: bool = True,
         detailed: bool = True,
     ) -> None:
-        _check_size(width, height)
+        check_size(width, height)
         if not 0 < fovy_deg < 180:
             raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
         self._gl = _open_gl(width, height)
@@ -138,10 +138,10 @@ class MujocoRenderer:
         """Another view of the last pose, at any size."""
         if self._gl is None:
             raise InputError("the renderer is closed")
-        _check_size(width, height)
+        check_size(width, height)
         model, data, context = self._model, self._data, self._context
         if X_world_camera is None:
-            X_world_camera = _overview(self._spec, np.radians(fovy_deg), width / height)
+            X_world_camera = overview(self._spec, fovy_deg, width / height)
         camera = free_joint_position(X_world_camera)
         model.cam_pos[0], model.cam_fovy[0] = camera[:3], fovy_deg
         mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up
@@ -171,7 +171,7 @@ class MujocoRenderer:
         self.close()
 
 
-def _check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int) -> None:
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         raise InputError(f"an image's sides must be 1 to {MAX_SIDE} pixels, got {width} x {height}")
 
@@ -213,18 +213,19 @@ def _simplify(model: mujoco.MjModel) -> None:
     model.vis.map.znear = _NEAREST / model.stat.extent
 
 
-def _overview(spec: CellSpec, fovy: float, aspect: float) -> Array:
-    """The nearest pose along the default direction from which every arm and object is in view."""
+def overview(
+    spec: CellSpec, fovy_deg: float, aspect: float, *, direction: ArrayLike = _VIEW_DIRECTION, also: ArrayLike = ()
+) -> Array:
+    """The nearest camera pose, facing along `direction`, that sees every arm and object and the points `also`."""
     around = [
         [x, y, z] for x in (-_ARM_RADIUS, _ARM_RADIUS) for y in (-_ARM_RADIUS, _ARM_RADIUS) for z in (0, _ARM_HEIGHT)
     ]
-    points = np.vstack(
-        [np.add(arm.xyz, around) for arm in spec.arms.values()] + [item.xyz for item in spec.objects.values()]
-    )
-    axes = look_at([0, 0, 0], _VIEW_DIRECTION)[:3, :3]
+    arms = [np.add(arm.xyz, around) for arm in spec.arms.values()]
+    points = np.vstack([*arms, *(item.xyz for item in spec.objects.values()), np.reshape(also, (-1, 3))])
+    axes = look_at([0, 0, 0], direction)[:3, :3]
     seen = points @ axes
     centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
     seen -= centre
-    slopes = 0.92 * np.tan(fovy / 2) * np.array([aspect, 1.0])
+    slopes = 0.92 * np.tan(np.radians(fovy_deg) / 2) * np.array([aspect, 1.0])
     distance = ((np.abs(seen[:, :2]) / slopes).max(axis=1) - seen[:, 2]).max()
     return look_at(axes @ (centre - [0, 0, distance]), axes @ centre)

@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from textwrap import shorten
 from typing import NoReturn, TypeVar
 
 from pydantic import ValidationError
@@ -110,4 +109,4 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def _brief(reason: str) -> str:
-    return shorten(reason[: 2 * _MAX_REASON], _MAX_REASON, placeholder=" ...").rstrip(".")
+    return " ".join(reason[:_MAX_REASON].split()).rstrip(".")

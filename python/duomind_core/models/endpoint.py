@@ -68,7 +68,7 @@ class Endpoint:
         counts = (reply.tokens_in, reply.tokens_out, reply.tokens_thinking)
         if not isinstance(reply.text, str | None) or any(type(n) is not int or n < 0 for n in counts if n is not None):
             raise ModelError("malformed", f"{self.url} sent a text or a token count of the wrong type")
-        text = reply.text and self._masked(reply.text)
+        text = reply.text and self._masked(reply.text).encode(errors="replace").decode()  # JSON allows lone surrogates
         return replace(reply, text=text, seconds=time.monotonic() - started)
 
     async def _sign(self, request: httpx2.Request) -> None:

@@ -48,7 +48,10 @@ class OpenAICompatibleModel:
         if budget is None:
             return {"max_tokens": total}
         thinking: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": budget > 0}}  # vLLM and llama.cpp
-        thinking |= {"thinking_budget_tokens": budget} if budget else {"reasoning_effort": "none"}  # llama.cpp; Ollama
+        if budget:
+            thinking["thinking_budget_tokens"] = budget  # llama.cpp
+        else:
+            thinking["reasoning_effort"] = "none"  # Ollama
         return {"max_tokens": total, "extra_body": thinking}
 
 
