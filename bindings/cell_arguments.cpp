@@ -76,7 +76,11 @@ std::vector<Pose> read_poses(py::handle poses, const char* name) {
 std::vector<Touch> read_touches(const Scene& scene, const py::dict& touches) {
   std::vector<Touch> result;
   for (const auto [name, part] : touches) {
-    result.push_back({obstacle_index(scene, name), part.equal(py::str("gripper")) ? kGripperBodies : kLoadBody});
+    constexpr BodyMask kFingersAndLoad = 1U << kLeftFinger | 1U << kRightFinger | kLoadBody;
+    const BodyMask bodies = part.equal(py::str("gripper"))   ? kGripperBodies
+                            : part.equal(py::str("fingers")) ? kFingersAndLoad
+                                                             : kLoadBody;
+    result.push_back({obstacle_index(scene, name), bodies});
   }
   return result;
 }

@@ -211,6 +211,12 @@ void bind_controller(py::module_& module) {
           },
           "name"_a, "X_world"_a, "Says where an object is now.")
       .def("hold", &hold, "arm"_a, "name"_a, "Makes an object part of the arm, where it is now. None lets go of it.")
+      .def("_assume_load", [=](Controller& self, py::handle arm, const std::optional<Solid>& envelope,
+                               double mass) { self.assume_load(index(self, arm), envelope, mass); })
+      .def(
+          "chunk_progress",
+          [=](const Controller& self, py::handle arm) { return self.arm(index(self, arm)).stream.chunk_progress(); },
+          "arm"_a, "How many actions of the last chunk have been played, with the share of the next one.")
       .def("_allow_contact",
            [=](Controller& self, py::handle arm, const py::dict& touches) {
              self.allow_contact(index(self, arm), read_touches(*self.scene(), touches));

@@ -60,6 +60,7 @@ struct ArmState {
   PathProgress progress;
 
   Load load;
+  int load_changes = 0;
   std::vector<Touch> touches;
   bool squeezing = false;
 

@@ -61,7 +61,8 @@ void Controller::finish(ArmState& arm, Ticket& ticket) {
   ticket.progress = ticket.end();
   arm.on_path = false;
 
-  if (move.load_after.object != move.load.object) set_load(arm, move.load_after);
+  const bool ends_envelope = move.load.object < 0 && move.grip_changes_at != Move::kNever;
+  if (move.load_after.object != move.load.object || ends_envelope) set_load(arm, move.load_after);
 }
 
 void Controller::drive(ArmState& arm, const Measured& measured) {

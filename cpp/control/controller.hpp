@@ -40,6 +40,8 @@ class Controller {
   void allow_contact(int arm, std::vector<Touch> touches);
   /// Makes an object part of the arm, or with an empty load, lets it go. The arm's planned moves are cancelled.
   void carry(int arm, const Load& load);
+  /// Claims a solid in the tool frame for whatever unseen thing the fingers may hold, until the grip next changes.
+  void assume_load(int arm, const std::optional<Solid>& envelope, double mass);
   /// The object as a load, from where it and the arm are now.
   [[nodiscard]] Load grip_of(int arm, int object) const;
   void move_obstacle(int obstacle, const Pose& pose) { guard_.move_obstacle(obstacle, pose); }

@@ -60,6 +60,13 @@ void Controller::carry(int arm, const Load& load) {
   }
 }
 
+void Controller::assume_load(int arm, const std::optional<Solid>& envelope, double mass) {
+  stream(arm);
+  ArmState& state = arms_[arm];
+  if (state.load.object >= 0) throw InputError(scene_->arms[arm].name() + " holds a known object");
+  set_load(state, envelope ? scene_->arms[arm].grip(-1, *envelope, mass, envelope->pose()) : Load{});
+}
+
 Pose Controller::commanded_tool_pose(const ArmState& arm) const {
   return tool_pose(arm.limits.arm().chain(), arm.course->command(now_).data());
 }
@@ -80,6 +87,7 @@ void Controller::set_load(ArmState& arm, const Load& load) {
     guard_.move_obstacle(arm.load.object, commanded_tool_pose(arm) * arm.load.X_tool_object);
   }
   arm.load = load;
+  ++arm.load_changes;
   arm.course->carry(load.body);
   arm.proposal->carry(load.body);
   guard_.publish(arm, now_);

@@ -22,9 +22,9 @@ void Scout::follow(const Config& position) {
 }
 
 Neighbour Scout::traced(Sweep& sweep, int& load, const Config& from, const Config& to) {
-  if (std::exchange(load, arm_->load.object) != arm_->load.object) sweep.carry(arm_->load.body);
+  if (std::exchange(load, arm_->load_changes) != arm_->load_changes) sweep.carry(arm_->load.body);
   sweep.trace_line(from, to, std::min(kMaxSteps, 1 + static_cast<int>((to - from).abs().sum() / kStepLength)));
-  return {{&sweep, sweep.all()}, load, arm_->touches};
+  return {{&sweep, sweep.all()}, arm_->load.object, arm_->touches};
 }
 
 Neighbour Scout::line(const Config& from, const Config& to) { return traced(line_, line_load_, from, to); }

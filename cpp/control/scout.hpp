@@ -41,7 +41,7 @@ class Scout {
   std::array<Config, kTrailLength> trail_;
   int newest_ = 0;
   Sweep line_, standing_;
-  int line_load_ = -1, standing_load_ = -1;
+  int line_load_ = 0, standing_load_ = 0;  ///< The arm's `load_changes` when each sweep last took its load.
   Random random_;
 };
 

@@ -52,7 +52,7 @@ void Stream::set_chunk(std::span<const Config> actions, double period, bool widt
   for (const Config& action : actions) chunk_.push_back(limits_->clamp(action));
   chunk_period_ = period / kTickSeconds;
   chunk_widths_ = widths;
-  actions_played_ = 0;
+  progress_ = 0;
 }
 
 void Stream::update(Tick now, const Config& position, bool held_up) {
@@ -93,9 +93,9 @@ void Stream::play(Tick now, const Config& position, bool held_up) {
     if (chunk_clock_ < length) renewed_at_ = now;
     chunk_clock_ = std::min(chunk_clock_ + 1, length + 1);
   }
-  actions_played_ = static_cast<int>(std::min(chunk_clock_, length) / chunk_period_ + 1e-9);
+  progress_ = std::min(chunk_clock_, length) / chunk_period_;
   goal_ = chunk_at(chunk_clock_);
-  if (chunk_widths_) width_ = chunk_[std::min<std::size_t>(actions_played_ + 1, chunk_.size() - 1)][kWidth];
+  if (chunk_widths_) width_ = chunk_[std::min<std::size_t>(actions_played() + 1, chunk_.size() - 1)][kWidth];
 }
 
 Config Stream::chunk_at(double ticks) const { return point_along(chunk_, ticks / chunk_period_); }
@@ -110,7 +110,7 @@ Config Stream::wanted_step(const Config& position, double brake_share) const {
   const Config due = chunk_at(chunk_clock_ - 1);
   Config lowest = goal_;
   Config highest = goal_;
-  for (auto index = static_cast<std::size_t>(actions_played_) + 1; index < chunk_.size(); ++index) {
+  for (auto index = static_cast<std::size_t>(actions_played()) + 1; index < chunk_.size(); ++index) {
     lowest = lowest.min(chunk_[index]);
     highest = highest.max(chunk_[index]);
   }

@@ -48,7 +48,9 @@ class Stream {
   /// How far the tool is from a pose target [m, or rad x 0.1]; zero for the other kinds.
   [[nodiscard]] double residual(const Config& position) const;
   /// How many of the last chunk's actions have been played.
-  [[nodiscard]] int actions_played() const { return actions_played_; }
+  [[nodiscard]] int actions_played() const { return static_cast<int>(progress_ + 1e-9); }
+  /// The same, with the share of the next one.
+  [[nodiscard]] double chunk_progress() const { return progress_; }
 
  private:
   enum class Kind : std::uint8_t { kNone, kJoints, kPose, kChunk };
@@ -74,7 +76,7 @@ class Stream {
   std::vector<Config> chunk_;                  ///< Where the arm was, then the actions.
   double chunk_period_ = 1, chunk_clock_ = 0;  ///< In ticks.
   bool chunk_widths_ = false;
-  int actions_played_ = 0;
+  double progress_ = 0;
 };
 
 }  // namespace duomind

@@ -60,3 +60,11 @@ class ModelError(DuoMindError):
 
     def __str__(self) -> str:
         return self.cause
+
+
+class PolicyError(DuoMindError):
+    """A learned policy that cannot be reached, or gave no usable actions."""
+
+
+class ProtocolError(PolicyError):
+    """A message that is not what the wire format or the policy's profile says it must be."""

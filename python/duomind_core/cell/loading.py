@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from os import PathLike, fsencode
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from duomind_core.cell.document import join_key, read_document
-from duomind_core.cell.schema import ROTATION_KEYS, SHAPE_KEYS, CellSpec
+from duomind_core.cell.schema import ROTATION_KEYS, SHAPE_KEYS, CellSpec, Model
 from duomind_core.cell.values import describe
 from duomind_core.errors import CellError
 
@@ -16,6 +16,7 @@ MAX_EXTENDS = 8
 
 _BUILTIN = Path(__file__).with_name("builtin")
 _NAMED_SECTIONS = ("arms", "fixtures", "zones", "objects")
+_Model = TypeVar("_Model", bound=Model)
 
 
 def builtin_cells() -> list[str]:
@@ -26,14 +27,14 @@ def load_spec(name_or_path: str | PathLike[str]) -> CellSpec:
     """Reads a built-in cell or a file, with the files that it extends. Any mistake raises `CellError`."""
     path = _locate(name_or_path, Path(), key="")
     name = fsencode(path.stem).decode(errors="replace")  # a file's name need not be valid text
-    return _validate({"name": name} | _resolve(read_document(path), path.parent, [path.resolve()]))
+    return validate(CellSpec, {"name": name} | _resolve(read_document(path), path.parent, [path.resolve()]))
 
 
 def parse_spec(mapping: Mapping[str, Any]) -> CellSpec:
     """Checks what a cell file would hold. `extends` is relative to the working directory."""
     if not isinstance(mapping, Mapping):
         raise CellError("", f"expected a mapping with the keys `version` and `arms`, got {describe(mapping)}")
-    return _validate(_resolve(mapping, Path(), []))
+    return validate(CellSpec, _resolve(mapping, Path(), []))
 
 
 def _locate(name_or_path: str | PathLike[str], folder: Path, *, key: str) -> Path:
@@ -83,9 +84,10 @@ def _merge(inherited: Mapping[str, Any], own: Mapping[str, Any], *, names: bool)
     return merged
 
 
-def _validate(data: Mapping[str, Any]) -> CellSpec:
+def validate(model: type[_Model], data: Mapping[str, Any]) -> _Model:
+    """Raises CellError, naming the first key at fault."""
     try:
-        return CellSpec.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as failure:
         error = failure.errors(include_url=False)[0]
     key = ".".join(str(part) for part in error["loc"] if part != "[key]")

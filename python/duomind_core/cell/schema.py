@@ -129,6 +129,13 @@ class ObjectSpec(Solid):
         return values.color_rgb(self.color)
 
 
+class LoadEnvelope(Solid):
+    """The most that closed fingers may hold where no object is tracked. Its pose is given from the tool point."""
+
+    xyz: Xyz = (0.0, 0.0, 0.0)
+    mass: NonNegative = 0.0
+
+
 class ToolSpec(Posed):
     """What is mounted on the hand. Its pose is the tool point; that and the shapes are given in `fr3_hand_tcp`."""
 
@@ -208,6 +215,8 @@ class CellSpec(Model):
     fixtures: dict[Name, Solid] = Field(default={}, max_length=MAX_SOLIDS)
     zones: dict[Name, Solid] = Field(default={}, max_length=MAX_ZONES)
     objects: dict[Name, ObjectSpec] = Field(default={}, max_length=MAX_SOLIDS)
+    work_surfaces: tuple[Name, ...] = Field(default=(), max_length=MAX_SOLIDS)
+    load_envelope: LoadEnvelope | None = None
     randomize: Randomize = Field(default_factory=Randomize)
     goal: tuple[Goal, ...] = Field(default=(), max_length=MAX_SOLIDS)
     speed: Share = 1.0
@@ -243,6 +252,13 @@ class CellSpec(Model):
             for name in getattr(self, section):
                 if sections.setdefault(name, section) != section:
                     raise CellError(f"{section}.{name}", f"the name is already used in `{sections[name]}`")
+        return self
+
+    @model_validator(mode="after")
+    def _surfaces(self) -> Self:
+        for index, name in enumerate(self.work_surfaces):
+            if name not in self.fixtures:
+                raise CellError(f"work_surfaces.{index}", values.unknown("fixture", name, self.fixtures))
         return self
 
     @model_validator(mode="after")

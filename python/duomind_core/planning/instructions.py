@@ -6,6 +6,8 @@ from typing import Literal
 Relation = Literal["on_top_of", "left_of", "right_of", "front_of", "back_of"]
 Matrix = tuple[tuple[float, ...], ...]
 
+PLANNING_INTERVAL = 2.0  # s
+
 
 @dataclass(frozen=True, slots=True)
 class Pick:
@@ -109,4 +111,18 @@ class Carry:
         return f"carry {self.object} to ({x:.2f}, {y:.2f}, {z:.2f})"
 
 
-Instruction = TakeHold | Carry | Pick | Place | PlaceRelative | MoveTo | MoveJoints | GoHome | Withdraw | Open | Grasp
+@dataclass(frozen=True, slots=True)
+class Act:
+    """A sentence for the arm's learned policy, which follows it for a time or until a newer one replaces it."""
+
+    text: str
+    seconds: float = PLANNING_INTERVAL
+    touch: tuple[str, ...] = ()  # fixtures and objects that it may touch, besides those that the text names
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Instruction = (
+    Act | TakeHold | Carry | Pick | Place | PlaceRelative | MoveTo | MoveJoints | GoHome | Withdraw | Open | Grasp
+)

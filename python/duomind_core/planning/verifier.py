@@ -11,6 +11,7 @@ from duomind_core.cell.values import unknown
 from duomind_core.errors import StepRefusedError
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
 from duomind_core.planning.instructions import (
+    Act,
     Carry,
     Grasp,
     Instruction,
@@ -75,6 +76,9 @@ def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: In
                 return f"{anchor} is held by {holder}"
             if anchor not in intentions.moving:
                 return _place_objection(layout, intentions, arm, held, beside(layout, held, anchor, relation))
+        case Act(_, _, touch):
+            strangers = (name for name in touch if name not in layout.index)
+            return next((unknown("fixture or object", str(name), layout.names) for name in strangers), None)
         case MoveTo(X_world):
             X_base_tool = np.linalg.solve(layout.cell.bases[arm], X_world)
             if not layout.cell.robots[arm].ik(X_base_tool).solved:

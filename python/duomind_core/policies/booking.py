@@ -1,10 +1,12 @@
 """Plans a job's move and takes a ticket for it, first clearing its way of resting arms."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from duomind_core._core import Forecast, Move
+from duomind_core.arrays import Array
 from duomind_core.errors import MotionError
-from duomind_core.planning.instructions import Withdraw
+from duomind_core.planning.instructions import MoveJoints, Withdraw
 from duomind_core.policies.jobs import Booking, Job, JobQueue
 from duomind_core.policies.request import MoveRequest
 from duomind_core.policies.skills import Skills
@@ -28,6 +30,8 @@ class Booker:
 
         `waiting` are the arms whose own booking waits for this one.
         """
+        if job.by_policy:
+            return False
         if job.partner:
             return self._book_pair(job, job.partner)
         blockers: list[str] = []
@@ -55,6 +59,20 @@ class Booker:
             if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
                 return self._issue(job, request, move)
         raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
+
+    def clear_way(self, job: Job, other: str, path: Array) -> None:
+        """Sends an arm aside for a job that a policy drives along these joint positions. Raises MotionError."""
+        forecast = self._controller.forecast()
+        skills = Skills(self._live.cell, forecast, job.arm)
+        # A chunk shows only the next moment, so the way that a built-in skill would take is cleared too.
+        ways = [[skills.requests(MoveJoints(tuple(q)))[0] for q in path[::-2]]]
+        with suppress(MotionError):
+            ways.append(skills.requests(job.instruction))
+        moves = []
+        for requests in ways:
+            with suppress(MotionError):
+                moves.append(_plan(forecast, job, requests, through_arms=True)[1])
+        self._make_room(other, moves, job, {job.arm})
 
     def _book_pair(self, job: Job, partner: Job) -> bool:
         if partner is not self._jobs.next_unbooked(partner.arm) or not self._is_ready(partner):

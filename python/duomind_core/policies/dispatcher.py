@@ -1,14 +1,16 @@
 """Takes instructions, and books each as soon as it may be."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from duomind_core.cell.layout import Layout
-from duomind_core.errors import DuoMindError, FaultError, MotionError
+from duomind_core.errors import DuoMindError, FaultError, MotionError, StepRefusedError
 from duomind_core.planning import instructions as told
 from duomind_core.planning.verifier import Intentions, verify
 from duomind_core.policies.booking import Booker
 from duomind_core.policies.jobs import Job, JobQueue, must_follow
 from duomind_core.policies.outcomes import Outcomes
+from duomind_core.policies.vla.inference import Inference
+from duomind_core.policies.vla.pilot import Pilots
 from duomind_core.policies.watcher import Watcher
 from duomind_core.runtime.live import LiveCell
 
@@ -16,15 +18,17 @@ MAX_JOBS = 4096
 # An arm's next move is planned while its present one runs, and no further ahead, since the world may change.
 _LOOK_AHEAD = 2
 _STILL_SECONDS = 0.1
+_POLICY_WORK = told.Act | told.Pick | told.Place | told.PlaceRelative
 
 
 class Dispatcher:
-    def __init__(self, live: LiveCell) -> None:
+    def __init__(self, live: LiveCell, inferences: Sequence[Inference] = ()) -> None:
         self.jobs = JobQueue()
         self._live, self._controller = live, live.controller
         self._booker = Booker(live, self.jobs, self._is_ready)
         self._outcomes = Outcomes(live, self.jobs)
         self._watcher = Watcher(live, self.jobs, self._outcomes)
+        self.pilots = Pilots(live, inferences, self.jobs, self._outcomes, self._booker, self._is_ready)
         self._tried_at = -1
 
     @property
@@ -43,7 +47,7 @@ class Dispatcher:
             elif isinstance(job.instruction, told.Place | told.PlaceRelative | told.Open):
                 holding[job.arm] = None
                 grasping.discard(job.arm)
-            elif isinstance(job.instruction, told.Grasp):
+            elif isinstance(job.instruction, told.Grasp | told.Act):
                 grasping.add(job.arm)
         return Intentions(holding, moving, grasping)
 
@@ -53,8 +57,15 @@ class Dispatcher:
             raise FaultError(f"{arm} cannot {instruction} until recover() is called: {fault}")
         if len(self.jobs) >= MAX_JOBS:
             raise MotionError(f"{MAX_JOBS:,} instructions are waiting already; wait for some to finish")
+        if isinstance(instruction, told.Act) and arm not in self.pilots:
+            raise StepRefusedError(
+                f"{arm} cannot {instruction}: only a learned policy follows a sentence, and it has none"
+            )
         intentions, layout = self.intentions(), self._live.state.layout()
         verify(layout, intentions, arm, instruction)
+        running = self.pilots.running(arm)
+        if running and isinstance(running.instruction, told.Act) and isinstance(instruction, told.Act):
+            self._outcomes.end(running)
         job = self._queue(arm, instruction, intentions, layout, set(after))
         if isinstance(instruction, told.Carry):
             other = next(other for other, name in intentions.holding.items() if name == job.object and other != arm)
@@ -68,6 +79,7 @@ class Dispatcher:
     ) -> Job:
         taken = instruction.object if isinstance(instruction, told.Pick | told.TakeHold) else None
         job = Job(arm, instruction, taken or intentions.holding[arm])
+        job.by_policy = arm in self.pilots and isinstance(instruction, _POLICY_WORK)
         job.after = [other for other in self.jobs if other in after or must_follow(job, other, layout)]
         for stale in self.jobs.of(arm):
             if stale.errand == "return" and stale.booking is None:
@@ -87,16 +99,17 @@ class Dispatcher:
     def update(self) -> None:
         """Call it between ticks."""
         self._watcher.update()
-        for job in self._watcher.finished():
+        for job in (*self._watcher.finished(), *self.pilots.finished()):
             self._finish(job)
         if self._tried_at != self.changes or any(job.not_before for job in self.jobs):
             self._book_ready_jobs()
+        self.pilots.drive()
 
     def _is_ready(self, job: Job) -> bool:
         for earlier in job.after:
             # Paths are ordered by their tickets, but hands that meet on one object are not kept apart by them.
             meets = isinstance(job.instruction, told.TakeHold | told.Open) and earlier.object == job.object
-            if not (earlier.ended or (earlier.booking and not meets)):
+            if not (earlier.ended or (earlier.booking and not meets and not job.by_policy)):
                 return False
         if job.not_before:
             unsettled = self._live.objects_still_for < _STILL_SECONDS and self._live.time < job.not_before
@@ -123,6 +136,9 @@ class Dispatcher:
         if isinstance(job.instruction, told.Pick | told.Place | told.PlaceRelative):
             # The next move leads away from the contact, if it can start at once.
             self._book_ready_jobs()
-            if not self.jobs.booked_count(job.arm):
+            following = self.jobs.first(job.arm)
+            if not (
+                self.jobs.booked_count(job.arm) or (following and following.by_policy and self._is_ready(following))
+            ):
                 job.errands.append(Job(job.arm, told.Withdraw(), job.object, errand="withdraw"))
                 self.jobs.add(job.errands[-1], before=self.jobs.next_unbooked(job.arm))

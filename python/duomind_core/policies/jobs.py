@@ -34,6 +34,7 @@ class Job:
     errand: Literal["withdraw", "make room", "return"] | None = None
     errands: list["Job"] = field(default_factory=list)  # those that belong to finishing this job
     depth: int = 0  # how many errands in a row have led to this one
+    by_policy: bool = False  # a learned policy drives it, so it is never booked
     booking: Booking | None = None
     attempts: int = 0
     not_before: float = 0.0  # after a mishap, the time from which it no longer waits for objects to settle

@@ -88,6 +88,8 @@ class Skills:
                 return [MoveRequest(final_width=width, grip="release", approach=contact)]
             case told.Grasp():
                 return [self._grasp()]
+            case told.Act():
+                raise MotionError("no built-in skill follows a sentence")
 
     def refuge(self) -> MoveRequest:
         """Any of many postures, nearby ones first, for an arm that must get out of the way."""

@@ -26,6 +26,8 @@ class Watcher:
             self._fail_faulted()
         for arm in self._live.cell.arms:
             job = self._jobs.first(arm)
+            if job and job.by_policy:
+                continue  # A policy may take and let go of things as it likes.
             booking = job.booking if job else None
             if booking and (booking.ticket.state == "done" or booking.ticket.progress >= booking.move.grip_point - 1):
                 continue

@@ -5,6 +5,7 @@ from typing import Literal
 
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
+from duomind_core.errors import InputError
 from duomind_core.runtime.status import Blocker, Fault, Status
 
 
@@ -27,13 +28,24 @@ class Controller(_core.Controller):
         """As in `status`, at less cost."""
         return self._status(arm)[2]
 
-    def allow_contact(self, arm: str, *, gripper: Iterable[str] = (), load: Iterable[str] = ()) -> None:
-        """Declares what a streamed arm's hand, fingers and load may touch, and what its load alone may.
+    def allow_contact(
+        self, arm: str, *, gripper: Iterable[str] = (), fingers: Iterable[str] = (), load: Iterable[str] = ()
+    ) -> None:
+        """Declares what a streamed arm's hand, fingers and load may touch; its fingers and load; and its load alone.
 
         An object counts also while another arm holds it. Each call replaces the last.
         """
-        touches: dict[str, Literal["load", "gripper"]] = dict.fromkeys(_names(load), "load")
+        touches: dict[str, Literal["load", "fingers", "gripper"]] = dict.fromkeys(_names(load), "load")
+        touches |= dict.fromkeys(_names(fingers), "fingers")
         self._allow_contact(arm, touches | dict.fromkeys(_names(gripper), "gripper"))
+
+    def assume_load(self, arm: str, *, carried: bool = True) -> None:
+        """Makes the cell's `load_envelope` part of a streamed arm that holds no known object, or takes it off."""
+        envelope = self.cell.spec.load_envelope
+        if envelope is None:
+            raise InputError("the cell declares no `load_envelope`")
+        solid = _core.Solid(envelope.kind, envelope.half_extents, envelope.pose)
+        self._assume_load(arm, solid if carried else None, envelope.mass)
 
     def zone_holders(self) -> dict[str, str | None]:
         return dict(zip(self.cell.zones, self._zone_holders(), strict=True))

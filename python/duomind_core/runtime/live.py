@@ -74,6 +74,10 @@ class LiveCell:
         for listener in self.listeners:
             listener(topic, self.time, content)
 
+    def image(self, topic: str, encoded: bytes) -> None:
+        if self._recorder:
+            self._recorder.image(topic, self.measurement.stamp, encoded)
+
     def _carries_one_of(self, arm: str, objects: Any) -> bool:
         load = self.controller.load(arm)
         return load is not None and bool(objects[self.cell.objects.index(load[0])])

@@ -1,5 +1,6 @@
 """The handles through which a script drives one arm of a `Workcell`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from duomind_core.cell import fr3
 from duomind_core.errors import DuoMindError, InputError, StepRefusedError
 from duomind_core.planning import instructions as told
 from duomind_core.policies.jobs import Job
+from duomind_core.policies.vla.pilot import PolicyStatus
 from duomind_core.runtime.status import Status
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ class ArmState:
     width: float
     holding: str | None
     status: Status
+    policy: PolicyStatus | None  # None for an arm without a learned policy
 
 
 class Action:
@@ -70,10 +73,19 @@ class Arm:
         with self._team.lock:
             live, name = self._team.live, self.name
             q = live.measurement.positions[live.cell.index(name)].copy()
-            state = live.state
-            return ArmState(
-                q, state.tools[name].copy(), state.widths[name], state.held[name], live.controller.status(name)
-            )
+            state, status, policy = live.state, live.controller.status(name), self._team.dispatcher.pilots.status(name)
+            return ArmState(q, state.tools[name].copy(), state.widths[name], state.held[name], status, policy)
+
+    def act(self, text: str, *, seconds: float = told.PLANNING_INTERVAL, touch: Iterable[str] = ()) -> Action:
+        """Lets the arm's policy follow a sentence for so long. It replaces one that is being followed now.
+
+        The arm may touch the objects that the text names, and those in `touch`.
+        """
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"a policy needs a sentence to follow, not {text!r}")
+        if not _numbers("seconds", [seconds], (1,))[0] > 0:
+            raise InputError(f"seconds must be positive, not {seconds:g}")
+        return self._do(told.Act(text, float(seconds), (touch,) if isinstance(touch, str) else tuple(touch)))
 
     def pick(self, name: str) -> Action:
         """Grasps the object from above and lifts it."""

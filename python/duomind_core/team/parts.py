@@ -10,6 +10,7 @@ from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
+from duomind_core.policies.vla.inference import Policy
 
 BACKENDS = {"mujoco": "duomind_core.backends.mujoco:MujocoBackend"}
 ORCHESTRATORS = {"rules": f"{__name__}:_follow_schedule"}
@@ -40,6 +41,14 @@ def make_backend(backend: str | Backend | BackendFactory, cell: Cell, seed: int)
 def make_orchestrator(orchestrator: str | OrchestratorFactory, arm: str) -> Orchestrator:
     made = _make("orchestrator", orchestrator, ORCHESTRATORS, arm)
     return cast(Orchestrator, _offering(made, "orchestrator", ["decide"]))
+
+
+def make_policy(policy: str | Policy) -> Policy:
+    """A factory is called with no arguments."""
+    if isinstance(policy, str) and ":" not in policy:
+        raise InputError(f"the policy {policy!r} is neither ws://HOST:PORT nor module:factory")
+    made = _make("policy", policy, {}) if isinstance(policy, str) else policy
+    return cast(Policy, _offering(made, "policy", ["infer"]))
 
 
 def part_name(part: Any) -> str:

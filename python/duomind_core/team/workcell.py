@@ -14,11 +14,13 @@ from duomind_core.planning.check import check_start
 from duomind_core.planning.instructions import Instruction
 from duomind_core.policies.dispatcher import Dispatcher
 from duomind_core.policies.jobs import Job
+from duomind_core.policies.vla.inference import Inference
 from duomind_core.runtime.live import TICK, LiveCell
 from duomind_core.runtime.recording import Recorder, RunFolder
 from duomind_core.runtime.state import WorkspaceState
 from duomind_core.team.arm import Action, Arm
 from duomind_core.team.parts import BackendFactory, make_backend, part_name
+from duomind_core.team.policies import Policies, Profiles, assign_policies
 from duomind_core.team.signals import signals_held
 
 CellSource = Cell | str | PathLike[str] | Mapping[str, Any]
@@ -39,8 +41,15 @@ class Workcell:
         seed: int = 0,
         out: Destination = None,
         summary: Mapping[str, Any] | None = None,
+        policy: Policies = None,
+        policy_profile: Profiles = None,
+        policy_execute: int | None = None,
+        policy_latency: float | None = None,
     ) -> None:
-        """With `out`, everything is recorded in that new folder, and `summary` goes into its summary.json."""
+        """With `out`, everything is recorded in that new folder, and `summary` goes into its summary.json.
+
+        An arm with a `policy` does its picks, places and sentences through it; docs/policies.md has the options.
+        """
         if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
         self.cell: Cell = Cell.load(cell)
@@ -50,6 +59,11 @@ class Workcell:
         self._options: dict[str, Any] = {"backend": part_name(backend), "seed": int(seed)}
         self._closed: bool = False
         with ExitStack() as stack:
+            assignments = assign_policies(
+                self.cell, policy, policy_profile, stack, execute=policy_execute, latency=policy_latency
+            )
+            if assignments:
+                self._options["policies"] = [assignment.describe() for assignment in assignments]
             self.backend: Backend = make_backend(backend, self.cell, seed)
             stack.callback(self.backend.close)
             with signals_held():
@@ -57,8 +71,9 @@ class Workcell:
                 recorder = stack.enter_context(Recorder(self.folder, self.cell.arms)) if self.folder else None
                 self._write_summary(makespan=0.0)  # for a process that is killed before it can close
             self.live: LiveCell = LiveCell(self.cell, self.backend, recorder=recorder)
+            inferences = [Inference(self.live, one.policy, one.profile, one.arms) for one in assignments]
             self._cleanup: ExitStack = stack.pop_all()
-        self.dispatcher: Dispatcher = Dispatcher(self.live)
+        self.dispatcher: Dispatcher = Dispatcher(self.live, inferences)
         self._arms: dict[str, Arm] = {name: Arm(self, name) for name in self.cell.arms}
 
     def __getitem__(self, name: str) -> Arm:

@@ -1,0 +1,1 @@
+"""Learned policies: the wire protocol, what their numbers mean, and how their chunks reach the controller."""

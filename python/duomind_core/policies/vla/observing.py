@@ -1,0 +1,88 @@
+"""Builds what a policy is shown, as its profile declares."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.policies.vla.profile import Profile, Quantity
+from duomind_core.runtime.cameras import Cameras
+from duomind_core.runtime.live import LiveCell
+from duomind_core.transport.images import encode_image
+
+
+class Observer:
+    def __init__(self, live: LiveCell, profile: Profile, arms: Sequence[str]) -> None:
+        self._live, self._profile, self._arms = live, profile, arms
+        sizes = {f"{picture.camera}_size": (picture.width, picture.height) for picture in profile.images.values()}
+        self._cameras = Cameras(live.cell, live.backend, **sizes) if sizes else None
+
+    def observe(self, prompts: Mapping[str, str], request: int) -> dict[str, Any]:
+        """The cell as it is now, which also goes into the record."""
+        observation = self._state() | {self._profile.prompt: _one_prompt(prompts)}
+        self._live.event("observations", arms=self._arms, request=request, observation=dict(observation))
+        for arm in self._arms if self._cameras else ():
+            self._add_images(observation, arm)
+        return observation
+
+    def _state(self) -> dict[str, Any]:
+        """A lone quantity keeps its shape. Several, or those of several arms, are laid end to end, arm after arm."""
+        state = {}
+        for key, quantities in self._profile.state.items():
+            arms = self._arms[:1] if quantities == ("object_poses",) else self._arms
+            parts = [_measure(self._live, self._profile, arm, quantity) for arm in arms for quantity in quantities]
+            state[key] = (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=None)).astype(np.float32)
+        return state
+
+    def _add_images(self, observation: dict[str, Any], arm: str) -> None:
+        assert self._cameras
+        frames = self._cameras.capture(arm)
+        for key, picture in self._profile.images.items():
+            if picture.camera == "global" and arm != self._arms[0]:
+                continue
+            frame = frames[picture.camera][:, :: -1 if picture.mirrored else 1]
+            self._live.image(f"policy/{arm}/{picture.camera}", encode_image(frame, "jpeg"))
+            holder = observation.setdefault(picture.inside, {}) if picture.inside else observation
+            holder[key.replace("{arm}", arm)] = (frame.transpose(2, 0, 1) if picture.channels_first else frame).copy()
+
+
+def _one_prompt(prompts: Mapping[str, str]) -> str:
+    """One sentence for all the arms that a policy drives."""
+    if len(set(prompts.values())) == 1:
+        return next(iter(prompts.values()))
+    return "; ".join(f"{arm}: {prompt}" for arm, prompt in prompts.items())
+
+
+def _measure(live: LiveCell, profile: Profile, arm: str, quantity: Quantity) -> Array:
+    state, X_world_base = live.state, live.cell.bases[arm]
+    match quantity:
+        case "joints":
+            return np.array(live.measurement.positions[live.cell.index(arm)])
+        case "width":
+            return np.array([state.widths[arm]])
+        case "closure":
+            return np.clip([1 - state.widths[arm] / fr3.MAX_WIDTH], 0, 1)
+        case "finger":
+            return np.array([state.widths[arm] / 2])
+        case "fingers":
+            return np.array([0.5, -0.5]) * state.widths[arm]
+        case "tool_position":
+            return np.add(np.linalg.solve(X_world_base, state.tools[arm])[:3, 3], profile.base_xyz)
+        case "tool_rotation":
+            return _rotation_vector(X_world_base[:3, :3].T @ state.tools[arm][:3, :3])
+        case "tool_pose":
+            return state.tools[arm]
+        case "base_pose":
+            return X_world_base
+        case "object_poses":
+            return state.object_poses
+
+
+def _rotation_vector(rotation: Array) -> Array:
+    """A hand that points down is half a turn about x, where the shortest vector would keep changing its sign."""
+    from pinocchio import log3
+
+    vector: Array = log3(rotation)
+    return vector * (1 - 2 * np.pi / np.linalg.norm(vector)) if vector[0] < 0 else vector
