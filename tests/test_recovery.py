@@ -7,6 +7,8 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
+from duomind_core.cell.layout import Layout
+from duomind_core.planning.grasps import set_down_poses
 from support.judge import run_and_judge
 from support.small_cells import can, cube, pose, slab, small_cell, stack
 
@@ -94,6 +96,14 @@ def test_an_object_that_leaves_the_arms_reach_fails_the_run_with_that_cause():
     result, _ = run_with(at_once, moved("b", 1.5, 0, 0.025))
     assert not result.success
     assert "objects.b.xyz: unreachable" in result.failure
+
+
+@pytest.mark.parametrize("tilt", [0, 40, 50, 90, 150])
+def test_a_load_stopped_at_any_tilt_is_set_down_with_the_hand_above_it(tilt):
+    layout, R_object_tcp = Layout.of_file(small_cell(OBJECTS)), pose(0, 0, 0, roll=180)[:3, :3]
+    layout.move("a", pose(0.4, 0, 0.4, roll=tilt, yaw=20))
+    targets = set_down_poses(layout, "a", layout.pose("a")[:3, :3] @ R_object_tcp, np.zeros(3))
+    assert (targets[:, :3, :3] @ R_object_tcp)[:, 2, 2] == pytest.approx(-1)
 
 
 def test_the_disturbed_tower_is_finished():

@@ -30,6 +30,7 @@ _DOWN = np.diag([1.0, -1.0, -1.0])
 # Taken at this slant and set down at the opposite one, a lying cylinder stands up.
 _SLANT = pi / 4
 _SLANTS = (0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT)
+_MAX_SLANT = _SLANTS[-1] + 0.05
 # From this rank on, a grasp may let the object turn, and serves only to move it somewhere roomier.
 ASKEW_RANK = len(_SLANTS) + 1
 # A slanted fingertip needs this much more height [m].
@@ -178,10 +179,14 @@ def set_down_poses(
     layout: Layout, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
 ) -> Array:
     """Poses of an object, held by a hand that points this way, when it rests on the surface point at each heading."""
-    rotation = layout.pose(name)[:3, :3]
+    solid, rotation = layout.cell.solids[name], layout.pose(name)[:3, :3]
+    R_object_tcp = rotation.T @ R_world_tcp
     if is_toppled(layout, name) and ends_upright(layout, name, R_world_tcp):
         rotation = _stood_up(rotation, R_world_tcp)
-    return _resting_poses(layout.cell.solids[name], rotation, xyz_surface, _YAWS if yaws is None else yaws)
+    if -_level_axes(solid, rotation)[:, 2] @ rotation @ R_object_tcp[:, 2] < cos(_MAX_SLANT):
+        # The arm has stopped in mid-swing, so the face that is now lowest is not the one to rest on.
+        rotation = _DOWN @ R_object_tcp.T
+    return _resting_poses(solid, rotation, xyz_surface, _YAWS if yaws is None else yaws)
 
 
 def heading_deg(layout: Layout, name: str) -> float:

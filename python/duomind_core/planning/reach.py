@@ -50,8 +50,14 @@ def find_grasp(
         return None
     obstacles = _obstacles(layout, arm, name, X_world_object[:3, 3], ignoring)
     for option in grasps(layout, name, askew=askew):
-        if (index := _first_reachable(layout.cell, arm, option.X_world_tcp, option.span, obstacles)) is not None:
-            return Grasp(np.linalg.solve(X_world_object, option.X_world_tcp[index]), option.span, option.rank)
+        poses = option.X_world_tcp
+        while (
+            index := _first_reachable(layout.cell, arm, poses, option.span + 2 * _FINGER_GAP, obstacles)
+        ) is not None:
+            # Closing may bring a finger too near something else.
+            if _first_reachable(layout.cell, arm, poses[index : index + 1], option.width, obstacles) is not None:
+                return Grasp(np.linalg.solve(X_world_object, poses[index]), option.span, option.rank)
+            poses = poses[index + 1 :]
     return None
 
 
@@ -69,7 +75,7 @@ def find_placement(
         return None
     targets = set_down_poses(layout, name, grasp.pointing(layout, name), xyz_surface)
     obstacles = _obstacles(layout, arm, name, targets[0, :3, 3], ignoring)
-    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width, obstacles)
+    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * _FINGER_GAP, obstacles)
     return None if index is None else targets[index]
 
 
@@ -112,7 +118,7 @@ def _first_reachable(
 ) -> int | None:
     if not _may_reach(cell, arm, X_world_tcp):
         return None
-    opening = min(width + 2 * _FINGER_GAP, fr3.MAX_WIDTH)
+    opening = min(width, fr3.MAX_WIDTH)
     return cell._first_reachable(arm, X_world_tcp @ cell.tools[arm], width=opening, lift=_LIFT, obstacles=obstacles)
 
 
