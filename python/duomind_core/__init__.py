@@ -20,6 +20,7 @@ from duomind_core.errors import (
 
 if TYPE_CHECKING:
     from duomind_core._core import Step, TransformCache, schedule
+    from duomind_core.agents.settings import Minds
     from duomind_core.cell.cell import Cell
     from duomind_core.cell.robot import Robot
     from duomind_core.runtime.controller import Controller
@@ -32,6 +33,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Cell": "cell.cell",
     "Controller": "runtime.controller",
+    "Minds": "agents.settings",
     "Robot": "cell.robot",
     "Step": "_core",
     "TransformCache": "_core",
@@ -49,6 +51,7 @@ __all__ = [
     "DuoMindError",
     "FaultError",
     "InputError",
+    "Minds",
     "ModelError",
     "MotionError",
     "PolicyError",

@@ -2,9 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+from duomind_core.agents.messages import Message
 from duomind_core.planning.instructions import Instruction
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """Where no blueprint says when the work is over, an agent says so."""
+
+    def __str__(self) -> str:
+        return "done"
+
+
+Choice = Instruction | Finish
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """An admissible instruction, and the words in which agents speak of it."""
+
+    instruction: Choice
+    sentence: str  # the same for a pick and its place: "put B1 on the stack"
+    subgoal: str
+    own: bool = True  # False for a transfer that the plan gives to another arm
+    claim: str | None = None  # its object, if another arm could take that too
+    distance: float = 0.0  # from the arm's base to that object [m]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,8 +38,18 @@ class Observation:
     task: str
     objects: Mapping[str, tuple[float, float, float]]  # centres in the world
     holding: str | None  # once the instructions already accepted have run
-    admissible: tuple[Instruction, ...]
-    scheduled: Instruction | None  # the one that the schedule wants now; None if it wants the arm to wait
+    options: tuple[Option, ...]  # the arm's next by the schedule comes first
+    scheduled: Choice | None  # the one that the schedule wants now; None if it wants the arm to wait
+    status: str = ""  # how far the task has come
+    plan: int = 0  # rises when a mishap has made earlier choices void
+    mishap: str | None = None  # what ended the plan before this one
+    refusal: str | None = None  # why the arm's last choice was refused
+    forced: bool = False  # the stagnation rule has left it only the scheduled instruction
+    peers: tuple[Message, ...] = ()  # each one's latest message, the newest last
+
+    @property
+    def admissible(self) -> tuple[Choice, ...]:
+        return tuple(option.instruction for option in self.options)
 
 
 class ArmPort(Protocol):
@@ -24,5 +58,8 @@ class ArmPort(Protocol):
     def observe(self) -> Observation | None:
         """None while the arm has enough to do, or nothing that it may do."""
 
-    def submit(self, instruction: Instruction) -> str | None:
+    def submit(self, instruction: Choice) -> str | None:
         """Returns the verifier's reason if it refuses."""
+
+    def note(self, kind: str, **details: Any) -> None:
+        """Records and counts something that the agent did of its own accord."""

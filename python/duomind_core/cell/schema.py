@@ -31,6 +31,7 @@ MAX_ARMS = 64
 MAX_ZONES = 64
 MAX_SOLIDS = 1024  # fixtures and objects together
 MAX_TOOL_SHAPES = 16
+MAX_INSTRUCTIONS = 64
 
 SHAPE_KEYS = ("box", "cylinder", "sphere")
 ROTATION_KEYS = ("yaw_deg", "xyzw")
@@ -144,10 +145,20 @@ class ToolSpec(Posed):
     shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
 
 
+class AgentSpec(Model):
+    """What is left out is taken from the run's options. No address is among the keys: a key would be sent to it."""
+
+    model: Text | None = None  # "rules" for none
+    system_prompt: Text | None = None
+    instructions: tuple[Text, ...] | None = Field(default=None, min_length=1, max_length=MAX_INSTRUCTIONS)
+    observe: Literal["symbolic", "camera", "both"] | None = None
+
+
 class ArmSpec(Posed):
     robot: Text = "fr3"
     joints: Joints | None = None  # None is the ready pose
     tool: ToolSpec | None = None
+    agent: AgentSpec | None = None
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -9,6 +9,12 @@ from duomind_core.cli.terminal import count, say, write
 
 _BAR_WIDTH = 20
 _ERASE_LINE = "\r\x1b[K"
+_NOTES = {
+    "scheduled": "{by} wrote the schedule",
+    "yielded": "leaves {object} to {to}",
+    "forced": "forced to {instruction}: {reason}",
+    "escalated": "escalated to {to}: {reason}",
+}
 
 
 class Progress:
@@ -32,6 +38,12 @@ class Progress:
                 line = f"{_job(event)} [refused: {event['refused']}]"
             case "disturbances", _:
                 line = "disturbance: " + ", ".join(f"{verb} {', '.join(names)}" for verb, names in event.items())
+            case "goals", _:
+                line = f"goal: {'; '.join(event['goals'])}"
+            case "models", _ if event["error"]:
+                line = f"{event['model']}, attempt {event['attempt']}: {event['error']}"
+            case "agents", _ if event["kind"] in _NOTES:
+                line = f"{event['arm']}: " * bool(event["arm"]) + _NOTES[event["kind"]].format_map(event)
             case "faults", _:
                 line = f"fault: {event['message']}"
             case _:

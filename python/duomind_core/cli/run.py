@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from duomind_core.cli.minds import add_mind_arguments, read_minds
 from duomind_core.cli.progress import Progress
 from duomind_core.cli.source import add_cell_argument, cell_source
 from duomind_core.cli.terminal import columns, complain, count, say
@@ -19,8 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--schedule", choices=["async", "turns", "waves"], help="how arms wait for each other (default: async)")
     option("--backend", default="mujoco", metavar="NAME", help="mujoco (the default), or module:factory")
     option("--orchestrator", default="rules", metavar="NAME", help="rules (the default), or module:factory")
+    option("--instruction", metavar="TEXT", help="the task in plain words, in place of the cell's own")
+    option("--time-limit", type=float, metavar="S", help="ends the run after this long on the cell's clock")
     option("--disturb", action="store_true", help="in simulation, moves an object and knocks the stack over")
     option("--quiet", action="store_true", help="print only the closing summary")
+    add_mind_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -31,6 +35,9 @@ def execute(arguments: argparse.Namespace) -> int:
         for part in ("backend", "orchestrator"):
             if earlier.get(part) not in (None, chosen := getattr(arguments, part)):
                 complain(f"note: that run had --{part} {earlier[part]}; this one has {chosen}")
+        minds = read_minds(arguments)
+        if "minds" in earlier and minds == type(minds)():
+            complain("note: that run had model options, which are never taken from a file")
         result = run(
             source,
             seed=earlier.get("seed", 0) if arguments.seed is None else arguments.seed,
@@ -38,6 +45,9 @@ def execute(arguments: argparse.Namespace) -> int:
             schedule=arguments.schedule or earlier.get("schedule", "async"),
             backend=arguments.backend,
             orchestrator=arguments.orchestrator,
+            minds=minds,
+            instruction=arguments.instruction,
+            time_limit=arguments.time_limit,
             disturb=arguments.disturb or earlier.get("disturb") is True,
             on_event=None if arguments.quiet else progress.show,
         )
@@ -54,5 +64,16 @@ def _summary(result: "RunResult") -> list[tuple[str, str]]:
         ("makespan", f"{result.makespan_s:.2f} s ({result.wall_s:.1f} s of wall time)"),
         ("turns", f"{result.turns} (lower bound {result.turns_lower_bound}), {count(result.steps, 'step')}"),
         ("contacts", "not observed" if result.contacts is None else contacts),
+        *(_model_rows(result) if result.models else ()),
         ("folder", str(result.folder)),
+    ]
+
+
+def _model_rows(result: "RunResult") -> list[tuple[str, str]]:
+    usage, teamwork = result.usage, result.teamwork
+    tokens = f"{usage.tokens:,} ({usage.tokens_in:,} in, {usage.tokens_out:,} out, {usage.tokens_thinking:,} thinking)"
+    return [
+        ("calls", f"{usage.calls} ({usage.rejected} rejected), {usage.latency_s / usage.calls:.2f} s each"),
+        ("tokens", tokens + f"; no counts for {count(usage.uncounted, 'call')}" * bool(usage.uncounted)),
+        ("steps", f"{teamwork.refused} refused, {teamwork.forced} forced, {teamwork.escalated} escalated"),
     ]

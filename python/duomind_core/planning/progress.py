@@ -1,22 +1,29 @@
 """How far a blueprint has come, and which steps may be taken next."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from duomind_core.errors import StepRefusedError
 from duomind_core.planning.blueprint import Blueprint, Step
-from duomind_core.planning.instructions import Instruction, Pick
+from duomind_core.planning.instructions import Instruction, Pick, Place
+
+# Whether an arm could do the transfer of this pick and this place in its owner's stead.
+CanTake = Callable[[str, Step, Step], bool]
 
 
 class Progress:
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.steps = blueprint.steps
+    def __init__(self, blueprint: Blueprint, can_take: CanTake | None = None) -> None:
+        """Without `can_take`, every step stays with the arm that the blueprint gave it to."""
+        self.steps = list(blueprint.steps)
         self.taken: set[int] = set()
         self.done: set[int] = set()
+        self._can_take = can_take
         self._own: dict[str, list[int]] = {}  # each arm's steps that have not been taken
         for index, step in enumerate(self.steps):
             self._own.setdefault(step.arm, []).append(index)
-        self._sequel = {first: second for own in self._own.values() for first, second in pairwise(own)}
-        self._last: dict[str, int] = {}
+        pairs = (pair for own in self._own.values() for pair in pairwise(own))
+        self.place_of = {pick: place for pick, place in pairs if isinstance(self.steps[pick].instruction, Pick)}
         self._finished = 0  # every step before this one is done
 
     def scheduled(self, arm: str) -> int | None:
@@ -27,12 +34,23 @@ class Progress:
         )
 
     def admissible(self, arm: str) -> list[int]:
-        """Every step that the arm may take now, the scheduled one first."""
+        """Every step that the arm may take now: the scheduled one, its own others, and then other arms'."""
         first = self._next(arm)
-        if first is None:
-            return []
-        others = [index for index in self._own[arm] if index != first and self._may_jump_to(index, first)]
-        return [index for index in (first, *others) if self._ready(index)]
+        found = [first] if first is not None and self._ready(first) else []
+        if first is not None and first not in self.place_of:
+            return found
+        found += [index for index in self._own.get(arm, ()) if index != first and self._is_open(index)]
+        if self._can_take:
+            others = (index for other, own in self._own.items() if other != arm for index in own)
+            found += sorted(index for index in others if self._is_open(index) and self.could_take(arm, index))
+        return found
+
+    def could_take(self, arm: str, pick: int) -> bool:
+        """Whether the arm could do this pick's transfer in its owner's stead."""
+        step = self.steps[pick]
+        if self._can_take is None or step.turn is not None or pick not in self.place_of:
+            return False
+        return self._can_take(arm, step, self.steps[self.place_of[pick]])
 
     def match(self, arm: str, instruction: Instruction) -> int:
         """The admissible step that is this instruction. Raises StepRefusedError if there is none."""
@@ -44,22 +62,68 @@ class Progress:
                 return index
         raise StepRefusedError(f"{arm} cannot {instruction}: {self._refusal(arm, instruction)}")
 
-    def take(self, index: int) -> None:
+    def take(self, index: int, arm: str | None = None) -> None:
+        """`arm` is the step's owner by default."""
+        owner = self.steps[index].arm
+        arm = arm or owner
+        if index != self._next(arm):
+            # Out of its turn, a load goes down at once: what the schedule puts ahead of it may be waiting for this arm.
+            for moved in (self.place_of[index], index):
+                self._own[owner].remove(moved)
+                self._own.setdefault(arm, []).insert(0, moved)
+                self.steps[moved] = replace(self.steps[moved], arm=arm, behind=())
         self.taken.add(index)
-        self._own[self.steps[index].arm].remove(index)
-        self._last[self.steps[index].arm] = index
+        self._own[arm].remove(index)
+
+    @property
+    def places(self) -> list[int]:
+        """One step for each transfer."""
+        return [index for index, step in enumerate(self.steps) if isinstance(step.instruction, Place)]
+
+    def reorder(self, places: Sequence[int]) -> None:
+        """Before any step is taken, makes this the schedule. Raises StepRefusedError if it cannot be carried out."""
+        own = self.rehearse(places)
+        # Places that the blueprint chains together are at one site, and now follow each other in the new order.
+        site: dict[int, int] = {}
+        for index, step in enumerate(self.steps):
+            site[index] = site[step.behind[-1]] if step.behind else index
+            self.steps[index] = replace(step, behind=())
+        last: dict[int, int] = {}
+        for place in places:
+            if site[place] in last:
+                self.steps[place] = replace(self.steps[place], behind=(last[site[place]],))
+            last[site[place]] = place
+        self._own = own
+
+    def rehearse(self, places: Sequence[int]) -> dict[str, list[int]]:
+        """Each arm's steps, if all transfers end in this order. Raises StepRefusedError if they cannot."""
+        pick_of = {place: pick for pick, place in self.place_of.items()}
+        own: dict[str, list[int]] = {}
+        for place in places:
+            own.setdefault(self.steps[place].arm, []).extend([pick_of[place], place] if place in pick_of else [place])
+        waiting, taken = {arm: steps[::-1] for arm, steps in own.items()}, set[int]()
+
+        def take(index: int) -> None:
+            for earlier in self.steps[index].after:
+                if earlier not in taken:
+                    if earlier not in self.place_of or waiting[self.steps[earlier].arm][-1] != earlier:
+                        raise StepRefusedError(f"'{self.steps[earlier]}' must come before '{self.steps[index]}'")
+                    take(earlier)
+            taken.add(waiting[self.steps[index].arm].pop())
+
+        for place in places:
+            while place not in taken:
+                take(waiting[self.steps[place].arm][-1])
+        return own
 
     def _next(self, arm: str) -> int | None:
-        last = self._last.get(arm)
-        if last is not None and isinstance(self.steps[last].instruction, Pick):
-            return self._sequel[last]
         return next(iter(self._own.get(arm, ())), None)
 
-    def _may_jump_to(self, index: int, first: int) -> bool:
-        """Only to a pick that can be placed at once: a hand that waits while full could jam the others."""
-        if not all(isinstance(self.steps[step].instruction, Pick) for step in (index, first)):
+    def _is_open(self, index: int) -> bool:
+        """Whether it is a pick that can be placed at once: a hand that waits while full could jam the others."""
+        if index not in self.place_of or not self._ready(index):
             return False
-        return all(earlier == index or earlier in self.taken for earlier in self.steps[self._sequel[index]].after)
+        return all(earlier == index or earlier in self.taken for earlier in self.steps[self.place_of[index]].after)
 
     def _awaited(self, step: Step) -> list[int]:
         awaited = [index for index in step.after if index not in self.taken]
@@ -74,9 +138,11 @@ class Progress:
         return not self._awaited(self.steps[index])
 
     def _refusal(self, arm: str, instruction: Instruction) -> str:
-        alike = [i for i, step in enumerate(self.steps) if step.instruction == instruction and i not in self.taken]
-        own = [index for index in alike if self.steps[index].arm == arm]
-        if own:
+        alike = [i for i, step in enumerate(self.steps) if step.instruction == instruction]
+        left = [index for index in alike if index not in self.taken]
+        if own := [index for index in left if self.steps[index].arm == arm]:
             awaited = self._awaited(self.steps[own[0]]) or self._own[arm]
             return f"out of order: '{self.steps[awaited[0]]}' comes first"
-        return f"unowned: that step belongs to {self.steps[alike[0]].arm}" if alike else "it is not a step of the plan"
+        if left:
+            return f"unowned: that step belongs to {self.steps[left[0]].arm}"
+        return f"{self.steps[alike[-1]].arm} has taken that step" if alike else "it is not a step of the plan"

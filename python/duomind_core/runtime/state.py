@@ -35,6 +35,10 @@ class WorkspaceState:
         return dict(zip(self.cell.objects, self.object_poses, strict=True))
 
     @cached_property
+    def centres(self) -> dict[str, tuple[float, float, float]]:
+        return dict(zip(self.cell.objects, map(tuple, self.object_poses[:, :3, 3].tolist()), strict=True))
+
+    @cached_property
     def tools(self) -> dict[str, Array]:
         return dict(zip(self.cell.arms, self._arm_poses[:, 0], strict=True))
 

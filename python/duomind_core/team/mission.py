@@ -1,21 +1,23 @@
 """Works toward a cell's goals: makes the blueprint, lets the agents take its steps, and plans again after a mishap."""
 
 from collections import Counter
-from collections.abc import Callable
-from math import inf
+from collections.abc import Callable, Sequence
+from math import dist, inf
 
 import numpy as np
 
-from duomind_core.agents.agent import Agent, Orchestrator
-from duomind_core.agents.observation import Observation
+from duomind_core.agents.observation import Choice, Finish, Observation, Option
 from duomind_core.arrays import Array
 from duomind_core.cell.layout import Layout
 from duomind_core.errors import FaultError, MotionError, StepRefusedError
 from duomind_core.planning.blueprint import Blueprint, ScheduleKind, make_blueprint
 from duomind_core.planning.goals import STACK_TOLERANCE, unmet
-from duomind_core.planning.instructions import Instruction, Pick, Place, Withdraw
+from duomind_core.planning.instructions import Pick, Place, Withdraw
 from duomind_core.planning.progress import Progress
+from duomind_core.planning.sharing import Sharing
+from duomind_core.planning.wording import Wording, word_goal, word_steps
 from duomind_core.policies.jobs import Job
+from duomind_core.team.crew import Crew
 from duomind_core.team.workcell import Workcell
 
 MAX_FRUITLESS_PLANS = 8  # in a row, none of which is shorter than the shortest so far
@@ -25,22 +27,26 @@ _JUDGING_DELAY = 1.0
 _STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
 _MAX_IDLE_SECONDS = 30.0
 
+# Given the task, the steps, their words and the mishap that led to this plan, it may reorder the steps.
+Scheduler = Callable[[str, Progress, Sequence[Wording], str | None], None]
+
 
 class Mission:
-    def __init__(self, team: Workcell, orchestrator: Callable[[str], Orchestrator], schedule: ScheduleKind) -> None:
-        self.blueprints: list[Blueprint] = []
-        self.refusals = 0
-        self.after_tick: Callable[[], None] = lambda: None  # called while a plan is being worked on
-        self._team, self._live, self._schedule = team, team.live, schedule
-        self._agents = [Agent(_Port(self, arm), orchestrator(arm)) for arm in team.cell.arms]
+    def __init__(self, team: Workcell, crew: Crew, schedule: ScheduleKind, scheduler: Scheduler | None) -> None:
+        self.plan = 0  # how many have been made
+        self._team, self._live, self._crew = team, team.live, crew
+        self._schedule, self._scheduler = schedule, scheduler
+        self._task = team.cell.spec.instruction or "; ".join(map(word_goal, team.cell.spec.goal))
         self._progress = Progress(Blueprint((), 0, 0))
+        self._words: list[Wording] = []
+        self._earlier_mishap: str | None = None
         self._jobs: dict[int, Job] = {}
         self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
         self._mishap: str | None = None
         self._setbacks: Counter[tuple[str, str]] = Counter()
 
-    def run(self) -> None:
-        """Returns once the goals hold. Raises a DuoMindError that says why they do not."""
+    def run(self) -> bool | None:
+        """True once the goals hold, or None if there are none. Raises a DuoMindError that says why they do not."""
         if _hovering(self._team.state.layout()):
             self._settle()
         shortest, fruitless = inf, 0
@@ -52,7 +58,7 @@ class Mission:
             if self._mishap is None:
                 self._mishap = self._verdict()
             if self._mishap is None:
-                return
+                return True if self._team.cell.spec.goal else None
             self._live.event("plans", outcome="abandoned", reason=self._mishap)
             for arm in self._team:
                 arm.cancel()
@@ -70,53 +76,69 @@ class Mission:
         return Observation(
             arm=arm,
             time=team.time,
-            task=team.cell.spec.instruction,
-            objects=dict(zip(team.cell.objects, map(tuple, team.state.object_poses[:, :3, 3].tolist()), strict=True)),
+            task=self._task,
+            objects=team.state.centres,
             holding=team.dispatcher.intentions().holding[arm],
-            admissible=tuple(progress.steps[index].instruction for index in admissible),
+            options=tuple(self._option(arm, index) for index in admissible),
             scheduled=None if scheduled is None else progress.steps[scheduled].instruction,
+            status=f"{len(progress.done)} of {len(progress.steps)} steps are done.",
+            plan=self.plan,
+            mishap=self._earlier_mishap,
         )
 
-    def submit(self, arm: str, instruction: Instruction) -> str | None:
+    def submit(self, arm: str, choice: Choice) -> str | None:
+        if isinstance(choice, Finish):
+            return f"{arm} is not done until the goal holds"
         index = None
         try:
-            index = self._progress.match(arm, instruction)
-            after = [self._jobs[earlier] for earlier in self._progress.steps[index].after]
-            self._jobs[index] = self._team.submit(arm, instruction, after=after)
+            index = self._progress.match(arm, choice)
+            step = self._progress.steps[index]
+            self._jobs[index] = self._team.submit(arm, choice, after=[self._jobs[earlier] for earlier in step.after])
         except StepRefusedError as refusal:
-            self.refusals += 1
-            self._live.event("decisions", arm=arm, instruction=str(instruction), refused=str(refusal))
-            if index is not None:  # A step of the plan has become impossible.
+            if index is not None and step.arm == arm:  # A step of the plan has become impossible.
                 self._mishap = str(refusal)
             return str(refusal)
-        self._progress.take(index)
+        self._progress.take(index, arm)
         return None
+
+    def _option(self, arm: str, index: int) -> Option:
+        step, cell = self._progress.steps[index], self._team.cell
+        if not any(self._progress.could_take(other, index) for other in cell.arms if other != step.arm):
+            return Option(step.instruction, *self._words[index])
+        distance = dist(cell.bases[arm][:3, 3], self._team.state.centres[step.object])
+        return Option(step.instruction, *self._words[index], own=step.arm == arm, claim=step.object, distance=distance)
 
     def _plan(self) -> None:
         layout, holding = self._team.state.layout(), self._team.dispatcher.intentions().holding
         blueprint = make_blueprint(layout, holding, schedule=self._schedule, setbacks=self._setbacks)
-        self.blueprints.append(blueprint)
-        self._progress, self._jobs, self._mishap = Progress(blueprint), {}, None
+        # The rules keep to the schedule, and so have no use for other arms' transfers.
+        can_take = None if self._crew.follows_rules else Sharing(layout, blueprint, self._setbacks).can_take
+        self._progress, self._jobs = Progress(blueprint, can_take), {}
+        self._words = word_steps(self._team.cell.spec.goal, blueprint.steps)
+        self._earlier_mishap, self._mishap = self._mishap, None
+        self.plan += 1
         moved = {step.object for step in blueprint.steps}
         wanted = (name for goal in self._team.cell.spec.goal for name in goal.objects)
         self._placed = {name: layout.pose(name)[:3, 3] for name in wanted if name not in moved}
         steps = [str(step) for step in blueprint.steps]
         self._live.event("plans", outcome="made", steps=steps, turns=blueprint.turns, lower_bound=blueprint.lower_bound)
+        if self._scheduler:
+            self._scheduler(self._task, self._progress, self._words, self._earlier_mishap)
 
     def _work(self) -> None:
-        team, progress = self._team, self._progress
+        team, progress, crew = self._team, self._progress, self._crew
         seen, changed_at = -1, team.time
         while self._mishap is None and len(progress.done) < len(progress.steps):
             if seen != team.dispatcher.changes or not team.dispatcher.jobs:
                 self._note_ended_jobs()
-                while sum(agent.step() for agent in self._agents):
-                    pass
+                crew.step()
+            elif not crew.follows_rules:
+                crew.step()
             if seen != team.dispatcher.changes:
                 seen, changed_at = team.dispatcher.changes, team.time
-            if team.time - max(changed_at, self._live.last_motion) > _MAX_IDLE_SECONDS:
+            if team.time - max(changed_at, self._live.last_motion, crew.busy_until) > _MAX_IDLE_SECONDS:
                 raise MotionError(f"no arm has moved for {_MAX_IDLE_SECONDS:g} s, and the job is not done")
-            team.tick()
-            self.after_tick()
+            crew.tick()
             self._watch_placed()
 
     def _note_ended_jobs(self) -> None:
@@ -166,17 +188,6 @@ class Mission:
             lambda: min(live.objects_still_for, live.time - max(live.last_motion, started)) >= _STILL_SECONDS,
             _MAX_SETTLING_SECONDS,
         )
-
-
-class _Port:
-    def __init__(self, mission: Mission, arm: str) -> None:
-        self._mission, self._arm = mission, arm
-
-    def observe(self) -> Observation | None:
-        return self._mission.observe(self._arm)
-
-    def submit(self, instruction: Instruction) -> str | None:
-        return self._mission.submit(self._arm, instruction)
 
 
 def _hovering(layout: Layout) -> bool:

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable
 from inspect import signature
 from pkgutil import resolve_name
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
+from duomind_core.agents.settings import Minds
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.policies.vla.inference import Policy
+
+if TYPE_CHECKING:
+    from duomind_core.models import Model
 
 BACKENDS = {"mujoco": "duomind_core.backends.mujoco:MujocoBackend"}
 ORCHESTRATORS = {"rules": f"{__name__}:_follow_schedule"}
@@ -49,6 +53,24 @@ def make_policy(policy: str | Policy) -> Policy:
         raise InputError(f"the policy {policy!r} is neither ws://HOST:PORT nor module:factory")
     made = _make("policy", policy, {}) if isinstance(policy, str) else policy
     return cast(Policy, _offering(made, "policy", ["infer"]))
+
+
+def arm_models(cell: Cell, minds: Minds) -> dict[str, "str | Model"]:
+    """For each arm that has one: the model given for that arm, else its cell file's, else the run's."""
+    for arm in (*minds.arm_models, *minds.arm_urls):
+        cell.index(arm)
+    of_file = {arm: spec.agent.model for arm, spec in cell.spec.arms.items() if spec.agent and spec.agent.model}
+    models = dict.fromkeys(cell.arms, minds.model) | of_file | dict(minds.arm_models)
+    return {arm: model for arm, model in models.items() if model is not None and model != "rules"}
+
+
+def describe_minds(minds: Minds) -> dict[str, Any]:
+    """The settings that differ from the defaults, as plain data."""
+    changed = {key: value for key in Minds.__slots__ if (value := getattr(minds, key)) != getattr(Minds(), key)}
+    changed |= {key: part_name(changed[key]) for key in ("model", "strong_model") if key in changed}
+    if minds.arm_models:
+        changed["arm_models"] = {arm: part_name(model) for arm, model in minds.arm_models.items()}
+    return changed
 
 
 def part_name(part: Any) -> str:

@@ -3,22 +3,36 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
+from duomind_core.agents.settings import Minds
+from duomind_core.agents.usage import Usage
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import CellError, DuoMindError
+from duomind_core.errors import CellError, DuoMindError, InputError
 from duomind_core.planning.blueprint import ScheduleKind
 from duomind_core.planning.check import check_cell
 from duomind_core.runtime.live import Listener
+from duomind_core.team.crew import Crew, Teamwork
 from duomind_core.team.disturb import Disturber
 from duomind_core.team.mission import Mission
-from duomind_core.team.parts import BackendFactory, OrchestratorFactory, make_orchestrator, part_name
+from duomind_core.team.parts import (
+    BackendFactory,
+    OrchestratorFactory,
+    arm_models,
+    describe_minds,
+    make_orchestrator,
+    part_name,
+)
 from duomind_core.team.workcell import CellSource, Destination, Workcell
+
+if TYPE_CHECKING:
+    from duomind_core.team.casting import Cast
 
 
 @dataclass(frozen=True, slots=True)
 class RunResult:
-    success: bool | None  # None for a cell without a goal
+    success: bool | None  # None where nothing observed it
     makespan_s: float
     failure: str | None
     steps: int
@@ -26,6 +40,9 @@ class RunResult:
     turns_lower_bound: int
     plans: int
     contacts: list[tuple[str, str]] | None  # of an arm with an arm or a fixture; None where nothing observed them
+    teamwork: Teamwork
+    usage: Usage  # of all models together
+    models: dict[str, Usage]
     wall_s: float
     folder: Path | None
 
@@ -38,37 +55,55 @@ def run(
     schedule: ScheduleKind = "async",
     backend: str | Backend | BackendFactory = "mujoco",
     orchestrator: str | OrchestratorFactory = "rules",
+    minds: Minds | None = None,
+    instruction: str | None = None,
+    time_limit: float | None = None,
     disturb: bool = False,
     on_event: Listener | None = None,
 ) -> RunResult:
     """Works until the goal holds or cannot be reached. With `out`, the run is recorded in that new folder.
 
+    `minds` gives the arms models, one of which reads `instruction` as the goal. `time_limit` is in the cell's seconds.
     With `disturb`, a simulated run has one waiting object moved, and later its stack knocked over.
     A task that fails is a result. Bad input raises InputError before anything moves.
     """
     started = perf_counter()
-    cell = Cell.load(cell)
+    cell, minds = Cell.load(cell), minds or Minds()
+    if time_limit is not None and not time_limit > 0:
+        raise InputError(f"the time limit must be above 0 s, got {time_limit}")
+    cast = _cast(cell, minds, schedule)
+    if instruction is not None:
+        if cast is None:
+            raise InputError("it takes a model to read an instruction; give one, or write a `goal` in the cell file")
+        cell = cast.interpret(cell, instruction)
     blueprint = check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
-    options = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}
+    options: dict[str, Any] = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}
+    options |= {key: value for key, value in (("minds", describe_minds(minds)), ("time_limit", time_limit)) if value}
     unfinished = {"success": False, "failure": "interrupted", "options": options}
     with Workcell(cell, backend=backend, seed=seed, out=out, summary=unfinished) as team:
         if on_event:
             team.live.listeners.append(on_event)
-        mission = Mission(team, orchestrators.__getitem__, schedule)
+        crew = Crew(team, minds, time_limit)
+        mission = Mission(team, crew, schedule, cast.schedule if cast else None)
+        crew.enlist(mission, orchestrators | (cast.join(team, crew) if cast else {}))
         if disturb:
-            mission.after_tick = Disturber(team, seed).update
-        failure = _attempt(mission, team)
+            crew.after_tick = Disturber(team, seed).update
+        success, failure = _attempt(mission, team, crew)
+        models = crew.thinker.usage if crew.thinker else {}
         contacts = getattr(team.backend, "contacts", None)
         result = RunResult(
-            success=None if failure is None and not cell.spec.goal else failure is None,
+            success=success,
             makespan_s=round(team.live.last_motion, 3),
             failure=failure,
             steps=len(blueprint.steps),
             turns=blueprint.turns,
             turns_lower_bound=blueprint.lower_bound,
-            plans=len(mission.blueprints),
+            plans=mission.plan,
             contacts=None if contacts is None else sorted(contacts),
+            teamwork=crew.teamwork(),
+            usage=Usage.total(models.values()),
+            models=models,
             wall_s=round(perf_counter() - started, 3),
             folder=team.folder.path if team.folder else None,
         )
@@ -76,16 +111,31 @@ def run(
     return result
 
 
-def _attempt(mission: Mission, team: Workcell) -> str | None:
-    """Why the mission failed, if it did."""
+def _cast(cell: Cell, minds: Minds, schedule: ScheduleKind) -> "Cast | None":
+    if minds.strong_model is None and not arm_models(cell, minds):
+        if minds.url or minds.strong_url or minds.arm_urls or minds.observe != "symbolic":
+            raise InputError("a URL or a camera observation is for a model, and none is named")
+        return None
+    if minds.strong_model is not None and schedule != "async":
+        raise InputError(f"a strong model writes the schedule, so it cannot also be {schedule!r}")
+    from duomind_core.team.casting import Cast
+
+    return Cast(cell, minds)
+
+
+def _attempt(mission: Mission, team: Workcell, crew: Crew) -> tuple[bool | None, str | None]:
+    """Whether the mission succeeded, and why it failed if it did."""
     try:
-        mission.run()
+        return mission.run(), None
     except DuoMindError as error:
-        return f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
+        team.come_to_rest()
+        return False, f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
     except BaseException as error:
         if isinstance(error, Exception):
             team.summary["failure"] = f"{type(error).__name__}: {error}"
         if team.folder:
             error.add_note(f"the record so far is in {team.folder.path}")
         raise
-    return None
+    finally:
+        if crew.thinker:
+            crew.thinker.close()

@@ -153,13 +153,23 @@ class Workcell:
             fault = next(arm.state.status.fault for arm in self if arm.state.status.fault)
             raise FaultError(f"cannot recover: {fault}")
 
+    def come_to_rest(self) -> None:
+        """Cancels every action, and waits for the arms to brake."""
+        controller = self.live.controller
+        for arm in self:
+            arm.cancel()
+        try:
+            self.run_until(lambda: not any(map(controller.moving, self.cell.arms)), _STOPPING_SECONDS)
+        except DuoMindError:
+            return  # The back end has failed, but it already holds a trajectory that ends at rest.
+
     def close(self) -> None:
         """Brings the arms to rest, and finishes the record. Actions that nobody waited for are cancelled."""
         with self.lock, signals_held():
             if self._closed:
                 return
             try:
-                self._come_to_rest()
+                self.come_to_rest()
             finally:
                 self._closed = True
                 with self._cleanup:
@@ -174,15 +184,6 @@ class Workcell:
     def _require_open(self) -> None:
         if self._closed:
             raise InputError("the workcell is closed")
-
-    def _come_to_rest(self) -> None:
-        controller = self.live.controller
-        for arm in self:
-            arm.cancel()
-        try:
-            self.run_until(lambda: not any(map(controller.moving, self.cell.arms)), _STOPPING_SECONDS)
-        except DuoMindError:
-            return  # The back end has failed, but it already holds a trajectory that ends at rest.
 
     def _write_summary(self, *, makespan: float) -> None:
         if self.folder:

@@ -1,0 +1,40 @@
+"""Puts a blueprint's transfers into the words in which agents speak of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duomind_core.cell.schema import Goal
+from duomind_core.planning.blueprint import Step
+from duomind_core.planning.instructions import GoHome, Place
+
+
+class Wording(NamedTuple):
+    sentence: str
+    subgoal: str
+
+
+def word_steps(goals: Sequence[Goal], steps: Sequence[Step]) -> list[Wording]:
+    """A pick has the same words as its place."""
+    goal_of = {name: goal for goal in goals for name in goal.objects}
+    several_stacks = sum(goal.stack is not None for goal in goals) > 1
+    latest: dict[str, Wording] = {}
+    words = []
+    for step in reversed(steps):
+        name, goal = step.object, goal_of.get(step.object)
+        if isinstance(step.instruction, Place):
+            x, y = step.instruction.xy
+            where = point = f"at ({x + 0:.2f}, {y + 0:.2f})"
+            if goal and name not in latest:
+                where = f"on {goal.put.onto}" if goal.put else "on the stack" + f" {point}" * several_stacks
+            latest[name] = Wording(f"put {name} {where}", f"{name} is {where}")
+        words.append(Wording("go home", "the arm is home") if isinstance(step.instruction, GoHome) else latest[name])
+    return words[::-1]
+
+
+def word_goal(goal: Goal) -> str:
+    names = ", ".join(goal.objects)
+    if goal.put:
+        return f"put {names} onto {goal.put.onto}"
+    assert goal.stack
+    x, y = goal.stack.xy
+    return f"stack {names} at ({x + 0:.2f}, {y + 0:.2f}){', in that order' * goal.stack.ordered}"

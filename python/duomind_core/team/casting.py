@@ -1,0 +1,104 @@
+"""Decides which model, prompt and senses each arm gets. Only a run with a model imports it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from duomind_core.agents.agent import Orchestrator
+from duomind_core.agents.interpreting import Reading, describe_objects, goal_question
+from duomind_core.agents.prompts import SYSTEM_PROMPT
+from duomind_core.agents.reasoning import ModelOrchestrator, Senses
+from duomind_core.agents.scheduling import schedule_question
+from duomind_core.agents.settings import Minds
+from duomind_core.agents.thinking import Adviser, Question, Thinker
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.schema import AgentSpec
+from duomind_core.errors import CellError, InputError
+from duomind_core.models import Model, make_model
+from duomind_core.planning.check import check_cell
+from duomind_core.planning.progress import Progress
+from duomind_core.planning.wording import Wording, word_goal
+from duomind_core.runtime.cameras import Cameras
+from duomind_core.team.crew import Crew
+from duomind_core.team.parts import arm_models, part_name
+from duomind_core.team.workcell import Workcell
+
+
+class Cast:
+    def __init__(self, cell: Cell, minds: Minds) -> None:
+        """Raises InputError for a model that cannot be used. Nothing is sent yet."""
+        self._minds = minds
+        self._clients: dict[tuple[str, str | None], Model] = {}
+        self._reading: Question[Reading] | None = None
+        self._strong: Adviser | None = None
+        if minds.strong_model is not None:
+            self._strong = self._adviser(minds.strong_model, minds.strong_url or minds.url, minds.thinking_budget)
+        budget = minds.thinking_budget if minds.asks_always or not self._strong else 0
+        self.advisers = {
+            arm: self._adviser(model, minds.arm_urls.get(arm, minds.url), budget)
+            for arm, model in arm_models(cell, minds).items()
+        }
+
+    def interpret(self, cell: Cell, instruction: str) -> Cell:
+        """The cell with the instruction's goals. Raises InputError, with the reason, if they cannot be reached."""
+        adviser = self._strong or next(iter(self.advisers.values()))
+        self._reading = goal_question(adviser, cell, instruction)
+        reading = self._reading.put(self._minds.deadline)
+        if not reading.spec.goal:
+            raise InputError(
+                f"{adviser.name} found no goal in the instruction: {reading.problem or 'it gave no reason'}"
+            )
+        try:
+            check_cell(cell := Cell(reading.spec))
+        except CellError as error:
+            goals = "; ".join(map(word_goal, reading.spec.goal))
+            raise InputError(f"the instruction, read as '{goals}', cannot be carried out: {error}") from None
+        return cell
+
+    def join(self, team: Workcell, crew: Crew) -> dict[str, Orchestrator]:
+        """An orchestrator for each arm that has a model."""
+        minds, spec = self._minds, team.cell.spec
+        self._crew, self._thinker = crew, Thinker(team.live, deadline=minds.deadline, latency=minds.latency)
+        crew.thinker = self._thinker
+        if self._reading:
+            self._thinker.record(self._reading)
+            team.live.event("goals", instruction=spec.instruction, goals=list(map(word_goal, spec.goal)))
+        looks, cameras = describe_objects(spec), None
+        orchestrators: dict[str, Orchestrator] = {}
+        for arm, adviser in self.advisers.items():
+            own = spec.arms[arm].agent or AgentSpec()
+            observe, capture = own.observe or minds.observe, None
+            if observe != "symbolic":
+                cameras = cameras or Cameras(team.cell, team.backend)
+                capture = partial(cameras.capture, arm)
+            orchestrators[arm] = ModelOrchestrator(
+                self._thinker,
+                minds,
+                adviser=adviser,
+                strong=adviser if adviser == self._strong else self._strong,
+                system_prompt=own.system_prompt or minds.system_prompt or SYSTEM_PROMPT,
+                senses=Senses(None if observe == "camera" else looks, capture),
+                note=partial(crew.note, arm),
+            )
+        return orchestrators
+
+    def schedule(self, task: str, progress: Progress, words: Sequence[Wording], mishap: str | None) -> None:
+        """Runs the cell until the strong model, if there is one, has ordered the transfers."""
+        if self._strong is None or len(progress.places) < 2:
+            return
+        if mishap:
+            self._crew.note(None, "escalated", to=self._strong.name, reason=mishap)
+        question = self._thinker.start(schedule_question(self._strong, task, progress, words, mishap))
+        while not question.answered:
+            self._crew.tick()
+        progress.reorder(order := question.answer())
+        transfers = [f"{progress.steps[place].arm}: {words[place].sentence}" for place in order]
+        self._crew.note(None, "scheduled", by=self._strong.name, transfers=transfers)
+
+    def _adviser(self, model: str | Model, url: str | None, thinking_budget: int | None) -> Adviser:
+        if not isinstance(model, str):
+            if not callable(getattr(model, "complete", None)):
+                raise InputError(f"the model, of type {type(model).__name__}, has no method `complete`")
+            return Adviser(str(getattr(model, "name", part_name(model))), model, thinking_budget)
+        if (model, url) not in self._clients:
+            self._clients[model, url] = make_model(model, url, deadline=self._minds.deadline)
+        return Adviser(model, self._clients[model, url], thinking_budget)

@@ -1,0 +1,130 @@
+"""The arms' agents, the bus between them, and a count of what they did."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from duomind_core.agents.agent import Agent, Orchestrator, RuleOrchestrator
+from duomind_core.agents.messages import TOPIC, Mailbox, Message
+from duomind_core.agents.observation import Choice, Observation
+from duomind_core.agents.settings import Minds
+from duomind_core.errors import MotionError
+from duomind_core.team.workcell import Workcell
+from duomind_core.transport.bus import LocalBus
+
+if TYPE_CHECKING:
+    from duomind_core.agents.thinking import Thinker
+
+
+class TimeLimitError(MotionError):
+    """A run that has lasted as long as it may."""
+
+
+class Work(Protocol):
+    """What the agents work on: it says what each may do, and takes what they choose."""
+
+    plan: int
+
+    def observe(self, arm: str) -> Observation | None: ...
+    def submit(self, arm: str, choice: Choice) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Teamwork:
+    accepted: dict[str, int]  # instructions, by arm
+    refused: int
+    verifier_pass_rate: float | None  # None if nothing was submitted
+    workload_gini: float
+    messages: int
+    yielded: int  # objects left to a peer that had claimed them
+    unasked: int  # transfers begun by the schedule, as there was no real choice
+    forced: int  # steps that the stagnation rule took
+    escalated: int  # questions that went to the strong model after a fault or a rejection
+
+
+class Crew:
+    def __init__(self, team: Workcell, minds: Minds, time_limit: float | None) -> None:
+        self.follows_rules = True
+        self.thinker: Thinker | None = None
+        self._interval, self._time_limit = minds.interval, time_limit
+        self.after_tick: Callable[[], None] = lambda: None
+        self._team, self._bus = team, LocalBus() if minds.messages else None
+        self._overheard = self._bus.subscribe(TOPIC) if self._bus else None
+        self._agents: list[Agent] = []
+        self._counts: Counter[str] = Counter()
+        self._accepted = dict.fromkeys(team.cell.arms, 0)
+
+    def enlist(self, work: Work, orchestrators: Mapping[str, Orchestrator]) -> None:
+        self._work = work
+        self.follows_rules = all(type(one) is RuleOrchestrator for one in orchestrators.values())
+        self._agents = [
+            Agent(_Port(self, work, arm), one, Mailbox(arm, self._bus)) for arm, one in orchestrators.items()
+        ]
+
+    @property
+    def busy_until(self) -> float:
+        """Up to this time, the arms may be still because a model is thinking, or has chosen to wait."""
+        return self.thinker.last_active + self._interval if self.thinker else 0.0
+
+    def step(self) -> None:
+        """Lets the agents decide until none has anything to add."""
+        while sum(agent.step(self._team.time, self._work.plan) for agent in self._agents):
+            pass
+        for text in self._overheard.take() if self._overheard else ():
+            self._counts["messages"] += 1
+            self._team.live.event("messages", **asdict(Message.decode(text)))
+
+    def tick(self) -> None:
+        if self._time_limit is not None and self._team.time >= self._time_limit:
+            raise TimeLimitError(f"the time limit of {self._time_limit:g} s has passed")
+        self._team.tick()
+        self.after_tick()
+        if self.thinker:
+            self.thinker.update()
+
+    def note(self, arm: str | None, kind: str, **details: Any) -> None:
+        self._counts[kind] += 1
+        self._team.live.event("agents", arm=arm, kind=kind, **details)
+
+    def teamwork(self) -> Teamwork:
+        accepted, counts = sum(self._accepted.values()), self._counts
+        submitted = accepted + counts["refused"]
+        return Teamwork(
+            accepted=dict(self._accepted),
+            verifier_pass_rate=round(accepted / submitted, 4) if submitted else None,
+            workload_gini=round(gini(self._accepted.values()), 4),
+            **{kind: counts[kind] for kind in ("refused", "messages", "yielded", "unasked", "forced", "escalated")},
+        )
+
+    def count_verdict(self, arm: str, choice: Choice, refusal: str | None) -> None:
+        if refusal is None:
+            self._accepted[arm] += 1
+        else:
+            self._counts["refused"] += 1
+            self._team.live.event("decisions", arm=arm, instruction=str(choice), refused=refusal)
+
+
+def gini(shares: Iterable[int]) -> float:
+    """0 when all are equal, and (n - 1) / n when one has everything."""
+    values = list(shares)
+    spread = sum(abs(first - second) for first in values for second in values)
+    return spread / (2 * len(values) * sum(values)) if spread else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Port:
+    crew: Crew
+    work: Work
+    arm: str
+
+    def observe(self) -> Observation | None:
+        return self.work.observe(self.arm)
+
+    def submit(self, instruction: Choice) -> str | None:
+        refusal = self.work.submit(self.arm, instruction)
+        self.crew.count_verdict(self.arm, instruction, refusal)
+        return refusal
+
+    def note(self, kind: str, **details: Any) -> None:
+        self.crew.note(self.arm, kind, **details)
