@@ -61,7 +61,10 @@ class ModelOrchestrator:
         waited = self._last is not None and self._last.instruction is None
         stalls = self._stalls + 1 if waited or observation.refusal else 0
         self._stalls = stalls
-        if first.own and stalls >= self._minds.patience:
+        if stalls >= self._minds.patience:
+            if not first.own:
+                self._declined = observation.admissible
+                return None
             self._note("forced", instruction=first.sentence, reason=f"{stalls} decisions in a row led to nothing")
             return self._chosen(Decision(first.instruction))
         if not self._minds.asks_always and not stalls and self._is_settled(observation):
