@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from duomind_core.agents.messages import Mailbox, Message
-from duomind_core.agents.observation import ArmPort, Choice, Observation, Option
+from duomind_core.agents.observation import WAIT, ArmPort, Choice, Observation, Option
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +82,7 @@ class Agent:
 def _message(decision: Decision, observation: Observation) -> Message:
     arm, time, belief = observation.arm, observation.time, decision.belief or observation.status
     if decision.instruction is None:
-        return Message(arm, time, "wait", decision.subgoal or "", belief, decision.uncertainty)
+        return Message(arm, time, WAIT, decision.subgoal or "", belief, decision.uncertainty)
     options = (decision.basis or observation).options
     unlisted = Option(decision.instruction, str(decision.instruction), "")
     option = next((option for option in options if option.instruction == decision.instruction), unlisted)

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from duomind_core.agents.messages import Message
 from duomind_core.planning.instructions import Instruction
 
+WAIT = "wait"
+
 
 @dataclass(frozen=True, slots=True)
 class Finish:

@@ -6,7 +6,7 @@ from typing import Any
 
 from duomind_core.agents.agent import Decision
 from duomind_core.agents.messages import Message
-from duomind_core.agents.observation import Observation, Option
+from duomind_core.agents.observation import WAIT, Observation, Option
 from duomind_core.models import Request
 from duomind_core.planning.instructions import Pick
 
@@ -15,7 +15,6 @@ SYSTEM_PROMPT = (
     "taking what a peer intends to take. Reply in JSON: instruction; subgoal, the state once it is done; belief, "
     "a short fact that peers should know; and, if you are unsure, uncertainty."
 )
-WAIT = "wait"
 MAX_OBJECTS, MAX_PEERS, MAX_TRANSFERS = 12, 4, 8
 
 _LENGTHS = {"subgoal": 48, "belief": 64}  # characters

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
+from duomind_core.planning.instructions import PLANNING_INTERVAL
 
 if TYPE_CHECKING:
     from duomind_core.models import Model
@@ -32,7 +33,7 @@ class Minds:
     system_prompt: str | None = None
     instructions: Sequence[str] = ()  # the admissible ones, for arms that a policy drives
     messages: bool = True
-    interval: float = 2.0  # how long a wait, or a policy's instruction, lasts before the next decision [s]
+    interval: float = PLANNING_INTERVAL  # how long a wait, or a policy's instruction, lasts [s]
     patience: int = 5  # decisions without progress, after which the next step is forced
     latency: float | None = None  # simulated seconds that each call takes; None for as long as it really does
     deadline: float = 120.0  # for one answer, retries included [s]

@@ -10,6 +10,7 @@ from duomind_core.cli.terminal import count, say, write
 _BAR_WIDTH = 20
 _ERASE_LINE = "\r\x1b[K"
 _NOTES = {
+    "ended": "{reason}",
     "scheduled": "{by} wrote the schedule",
     "yielded": "leaves {object} to {to}",
     "forced": "forced to {instruction}: {reason}",

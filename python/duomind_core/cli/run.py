@@ -60,7 +60,10 @@ def execute(arguments: argparse.Namespace) -> int:
 def _summary(result: "RunResult") -> list[tuple[str, str]]:
     contacts = ", ".join(" with ".join(pair) for pair in result.contacts or ()) or "none"
     return [
-        ("outcome", "failed" if result.failure else "success" if result.success else "the cell has no goal"),
+        (
+            "outcome",
+            "failed" if result.failure else "success" if result.success else "not observed",
+        ),
         ("makespan", f"{result.makespan_s:.2f} s ({result.wall_s:.1f} s of wall time)"),
         ("turns", f"{result.turns} (lower bound {result.turns_lower_bound}), {count(result.steps, 'step')}"),
         ("contacts", "not observed" if result.contacts is None else contacts),

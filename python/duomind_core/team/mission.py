@@ -23,7 +23,7 @@ from duomind_core.team.workcell import Workcell
 MAX_FRUITLESS_PLANS = 8  # in a row, none of which is shorter than the shortest so far
 # One instruction runs, the next is booked, and the third is ready to be.
 _MAX_PENDING = 3
-_JUDGING_DELAY = 1.0
+JUDGING_DELAY = 1.0
 _STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
 _MAX_IDLE_SECONDS = 30.0
 
@@ -171,7 +171,7 @@ class Mission:
         for arm in set(self._live.controller.zone_holders().values()) - {None}:
             team.submit(str(arm), Withdraw())
         team.wait()
-        team.run_until(lambda: team.time - self._live.last_motion >= _JUDGING_DELAY)
+        team.run_until(lambda: team.time - self._live.last_motion >= JUDGING_DELAY)
         missing = unmet(team.state.layout(), team.state.held.values())
         return f"{', '.join(missing)} did not end up in place" if missing else None
 

@@ -65,8 +65,9 @@ def arm_models(cell: Cell, minds: Minds) -> dict[str, "str | Model"]:
 
 
 def describe_minds(minds: Minds) -> dict[str, Any]:
-    """The settings that differ from the defaults, as plain data."""
+    """The settings that differ from the defaults, as plain data. Addresses stay out of the record."""
     changed = {key: value for key in Minds.__slots__ if (value := getattr(minds, key)) != getattr(Minds(), key)}
+    changed = {key: value for key, value in changed.items() if "url" not in key}
     changed |= {key: part_name(changed[key]) for key in ("model", "strong_model") if key in changed}
     if minds.arm_models:
         changed["arm_models"] = {arm: part_name(model) for arm, model in minds.arm_models.items()}

@@ -1,5 +1,6 @@
 """One whole run of a cell's goal."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
@@ -10,9 +11,10 @@ from duomind_core.agents.usage import Usage
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, DuoMindError, InputError
-from duomind_core.planning.blueprint import ScheduleKind
+from duomind_core.planning.blueprint import Blueprint, ScheduleKind
 from duomind_core.planning.check import check_cell
 from duomind_core.runtime.live import Listener
+from duomind_core.team.acting import DEFAULT_TIME_LIMIT, Acting, admissible_sentences
 from duomind_core.team.crew import Crew, Teamwork
 from duomind_core.team.disturb import Disturber
 from duomind_core.team.mission import Mission
@@ -24,6 +26,7 @@ from duomind_core.team.parts import (
     make_orchestrator,
     part_name,
 )
+from duomind_core.team.policies import Policies, Profiles
 from duomind_core.team.workcell import CellSource, Destination, Workcell
 
 if TYPE_CHECKING:
@@ -58,6 +61,10 @@ def run(
     minds: Minds | None = None,
     instruction: str | None = None,
     time_limit: float | None = None,
+    policy: Policies = None,
+    policy_profile: Profiles = None,
+    policy_execute: int | None = None,
+    policy_latency: float | None = None,
     disturb: bool = False,
     on_event: Listener | None = None,
 ) -> RunResult:
@@ -72,20 +79,30 @@ def run(
     if time_limit is not None and not time_limit > 0:
         raise InputError(f"the time limit must be above 0 s, got {time_limit}")
     cast = _cast(cell, minds, schedule)
-    if instruction is not None:
-        if cast is None:
-            raise InputError("it takes a model to read an instruction; give one, or write a `goal` in the cell file")
-        cell = cast.interpret(cell, instruction)
-    blueprint = check_cell(cell, schedule=schedule)
+    driven = [arm for arm in cell.arms if policy is not None and (not isinstance(policy, Mapping) or arm in policy)]
+    cell = _instructed(cell, instruction, cast, bool(driven))
+    sentences = admissible_sentences(cell, minds, driven)
+    blueprint = Blueprint((), 0, 0) if sentences else check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
     options: dict[str, Any] = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}
     options |= {key: value for key, value in (("minds", describe_minds(minds)), ("time_limit", time_limit)) if value}
     unfinished = {"success": False, "failure": "interrupted", "options": options}
-    with Workcell(cell, backend=backend, seed=seed, out=out, summary=unfinished) as team:
+    with Workcell(
+        cell,
+        backend=backend,
+        seed=seed,
+        out=out,
+        summary=unfinished,
+        policy=policy,
+        policy_profile=policy_profile,
+        policy_execute=policy_execute,
+        policy_latency=policy_latency,
+    ) as team:
         if on_event:
             team.live.listeners.append(on_event)
-        crew = Crew(team, minds, time_limit)
-        mission = Mission(team, crew, schedule, cast.schedule if cast else None)
+        crew = Crew(team, minds, time_limit or (DEFAULT_TIME_LIMIT if sentences else None))
+        scheduler = cast.schedule if cast else None
+        mission = Acting(team, crew, minds, sentences) if sentences else Mission(team, crew, schedule, scheduler)
         crew.enlist(mission, orchestrators | (cast.join(team, crew) if cast else {}))
         if disturb:
             crew.after_tick = Disturber(team, seed).update
@@ -123,7 +140,24 @@ def _cast(cell: Cell, minds: Minds, schedule: ScheduleKind) -> "Cast | None":
     return Cast(cell, minds)
 
 
-def _attempt(mission: Mission, team: Workcell, crew: Crew) -> tuple[bool | None, str | None]:
+def _instructed(cell: Cell, instruction: str | None, cast: "Cast | None", has_policy: bool) -> Cell:
+    """The cell with the task that the run is to do."""
+    if instruction is None:
+        if cast is None or cell.spec.goal or has_policy:
+            return cell
+        instruction = cell.spec.instruction
+    if not instruction.strip():
+        raise InputError("there is nothing to do: give an instruction, or a `goal` in the cell file")
+    if cast and cell.objects:
+        return cast.interpret(cell, instruction)
+    if has_policy:  # The file's goal was for another task.
+        return Cell(cell.spec.model_copy(update={"instruction": instruction, "goal": ()}))
+    if cast:
+        raise InputError("the cell has no `objects`, so only a policy can carry out an instruction")
+    raise InputError("it takes a model to read an instruction; give one, or write a `goal` in the cell file")
+
+
+def _attempt(mission: Mission | Acting, team: Workcell, crew: Crew) -> tuple[bool | None, str | None]:
     """Whether the mission succeeded, and why it failed if it did."""
     try:
         return mission.run(), None

@@ -1,0 +1,139 @@
+"""Work without a blueprint: each agent picks sentences for its arm's policy until it is done, or the goal holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from duomind_core.agents.observation import WAIT, Choice, Finish, Observation, Option
+from duomind_core.agents.settings import Minds
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.schema import MAX_INSTRUCTIONS
+from duomind_core.errors import InputError, MotionError, StepRefusedError
+from duomind_core.planning.goals import unmet
+from duomind_core.planning.instructions import Act
+from duomind_core.policies.jobs import Job
+from duomind_core.runtime.live import TICK
+from duomind_core.team.crew import Crew, TimeLimitError
+from duomind_core.team.mission import JUDGING_DELAY
+from duomind_core.team.workcell import Workcell
+
+DEFAULT_TIME_LIMIT = 120.0  # s
+_DONE = Option(Finish(), str(Finish()), "my part of the task is complete")
+
+
+def admissible_sentences(cell: Cell, minds: Minds, driven: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """For each of the arms that policies drive. It is empty if they are to follow a blueprint."""
+    if minds.instructions and not driven:
+        raise InputError("admissible instructions are for a policy to follow, and no arm has one")
+    agents = {arm: cell.spec.arms[arm].agent for arm in driven}
+    given = {arm: (agent and agent.instructions) or tuple(minds.instructions) for arm, agent in agents.items()}
+    if cell.spec.goal and not any(given.values()):
+        return {}
+    sentences = {arm: own or (cell.spec.instruction,) for arm, own in given.items()}
+    for arm, own in sentences.items():
+        if not all(sentence.strip() for sentence in own):
+            raise InputError(f"the policy of {arm} needs words to follow: give an instruction, or admissible ones")
+        if len(own) > MAX_INSTRUCTIONS or len({*own, WAIT, _DONE.sentence}) < len(own) + 2:
+            raise InputError(f"{arm} may have up to {MAX_INSTRUCTIONS} different instructions, besides wait and done")
+    return sentences
+
+
+@dataclass(slots=True)
+class _Part:
+    """One arm's way through its sentences."""
+
+    acts: list[Act]
+    current: int = 0
+    repeats: int = 0  # how often in a row the current one has been chosen
+    job: Job | None = None
+    began: float = 0.0
+    finished: bool = False
+
+
+class Acting:
+    def __init__(self, team: Workcell, crew: Crew, minds: Minds, sentences: Mapping[str, Sequence[str]]) -> None:
+        self.plan = 0
+        self._team, self._crew, self._minds = team, crew, minds
+        self._parts = {arm: _Part([Act(text, minds.interval) for text in own]) for arm, own in sentences.items()}
+
+    def run(self) -> bool | None:
+        """True once the goals hold, or None if nothing can tell. Raises a DuoMindError that says why they do not."""
+        team, judged = self._team, bool(self._team.cell.spec.goal)
+        ending = "every arm is done"
+        try:
+            while not all(part.finished for part in self._parts.values()):
+                self._crew.step()
+                self._crew.tick()
+                self._raise_errors()
+                if judged and team.live.objects_still_for >= JUDGING_DELAY and not self._missing():
+                    ending = "the goal holds"
+                    break
+        except TimeLimitError as limit:
+            ending = str(limit)
+        self._crew.note(None, "ended", reason=ending)
+        team.come_to_rest()
+        if not judged:
+            return None
+        team.sleep(JUDGING_DELAY)
+        if missing := self._missing():
+            raise MotionError(f"{ending}, but {', '.join(missing)} did not end up in place")
+        return True
+
+    def observe(self, arm: str) -> Observation | None:
+        team, part = self._team, self._parts.get(arm)
+        if part is None or part.finished:
+            return None
+        # The next decision is asked for so that it arrives as this one runs out.
+        lead = TICK + (self._crew.thinker.last_delay if self._crew.thinker else 0.0)
+        if part.job and not part.job.ended and team.time - part.began < self._minds.interval - lead - TICK / 2:
+            return None
+        acts = part.acts[part.current :] + part.acts[: part.current]
+        options = [*(Option(act, act.text, "") for act in acts), _DONE]
+        if forced := self._forced(part):
+            options = [option for option in options if option.instruction == forced]
+        status = f"I have followed '{acts[0]}' for {part.repeats * self._minds.interval:g} s." if part.repeats else ""
+        return Observation(
+            arm=arm,
+            time=team.time,
+            task=team.cell.spec.instruction,
+            objects=team.state.centres,
+            holding=team.state.held[arm],
+            options=tuple(options),
+            scheduled=options[0].instruction,
+            status=status,
+            forced=forced is not None,
+        )
+
+    def submit(self, arm: str, choice: Choice) -> str | None:
+        part = self._parts[arm]
+        if forced := self._forced(part):
+            reason = f"'{part.acts[part.current]}' was chosen {part.repeats} times in a row"
+            self._crew.note(arm, "forced", instruction=str(choice := forced), reason=reason)
+        if isinstance(choice, Finish):
+            part.finished = True
+            return None
+        if not isinstance(choice, Act) or choice not in part.acts:
+            return f"{arm} cannot {choice}: it is not an admissible instruction"
+        try:
+            part.job, part.began = self._team.submit(arm, choice), self._team.time
+        except StepRefusedError as refusal:
+            return str(refusal)
+        index = part.acts.index(choice)
+        part.current, part.repeats = index, part.repeats + 1 if index == part.current else 1
+        return None
+
+    def _forced(self, part: _Part) -> Choice | None:
+        """The stagnation rule. It never ends an only instruction, nor the last while a goal is being watched for."""
+        if part.repeats < self._minds.patience:
+            return None
+        if part.current + 1 < len(part.acts):
+            return part.acts[part.current + 1]
+        return None if self._team.cell.spec.goal or len(part.acts) == 1 else Finish()
+
+    def _raise_errors(self) -> None:
+        for part in self._parts.values():
+            if part.job and part.job.error:
+                raise part.job.error
+
+    def _missing(self) -> list[str]:
+        state = self._team.state
+        return unmet(state.layout(), state.held.values())
