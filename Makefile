@@ -18,7 +18,7 @@ CHECKED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_
 CPP_FILES := $(sort $(shell find cpp bindings benches -name '*.[ch]pp'))
 TIDY_FILES ?= $(filter-out cpp/tests/% benches/% %.hpp,$(CPP_FILES))
 
-.PHONY: run build test test-cpp lint format sanitize fuzz soak bench wheel-check clean
+.PHONY: run build test test-cpp lint format sanitize fuzz soak bench real-models wheel-check clean
 .PHONY: lint-ruff lint-mypy lint-format lint-tidy
 .DELETE_ON_ERROR:
 # Two pips must not write to one environment at once. Only the linters run side by side.
@@ -88,6 +88,9 @@ bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
 soak: build .venv/with-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/soak.py $(ARGS)
 
+real-models: build .venv/with-models
+	$(BIN)/python scripts/real_models.py $(ARGS)
+
 wheel-check:
 	$(PYTHON) scripts/check_wheel.py $(ARGS)
 
@@ -113,7 +116,7 @@ build/lint/build.ninja: .venv/with-core
 	@$(DEVELOP) .
 	@touch $@
 
-.venv/with-test .venv/with-lint .venv/with-bench: .venv/with-%: .venv/with-core
+.venv/with-test .venv/with-lint .venv/with-bench .venv/with-models: .venv/with-%: .venv/with-core
 	@echo "Installing the $* tools in .venv"
 	@$(DEVELOP) ".[$*]"
 	@touch $@
