@@ -33,7 +33,7 @@ build: build/release/build.ninja
 	@$(COMPILE) build/release extension
 	@$(BIN)/cmake --install build/release --prefix python >/dev/null
 
-test: build .venv/with-test
+test: build .venv/with-test .venv/with-openpi
 	$(BIN)/python -m pytest -n $(JOBS) $(ARGS)
 
 # Links the same core as the extension. Without doctest, the build folder is left as it was.
@@ -119,6 +119,11 @@ build/lint/build.ninja: .venv/with-core
 .venv/with-test .venv/with-lint .venv/with-bench .venv/with-models: .venv/with-%: .venv/with-core
 	@echo "Installing the $* tools in .venv"
 	@$(DEVELOP) ".[$*]"
+	@touch $@
+
+# The tests' oracle for the policy wire format. Its own requirements would pin an old NumPy.
+.venv/with-openpi: .venv/with-core
+	@$(PIP) --no-deps openpi-client==0.1.2
 	@touch $@
 
 # placo needs an older Pinocchio than ours.

@@ -1,12 +1,15 @@
-"""A policy server on loopback that speaks through openpi's own codec, and the scripted stand-ins that it serves."""
+"""A policy server on loopback that speaks through openpi's own codec."""
 
 import threading
 import traceback
 from contextlib import nullcontext, suppress
+from pathlib import Path
 
 from openpi_client import msgpack_numpy
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
+
+STAND_IN_PROFILE = Path(__file__).parents[2] / "examples" / "scripted_policy.yaml"
 
 
 class PolicyServer:

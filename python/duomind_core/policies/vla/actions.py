@@ -59,8 +59,7 @@ def openings(chunk: Array, profile: Profile) -> Array:
     """Between the fingers at each step [m]."""
     gripper = profile.gripper
     share = np.clip((chunk[:, -1] - gripper.closed) / (gripper.open - gripper.closed), 0, 1)
-    widths: Array = fr3.MAX_WIDTH * (share >= 0.5 if gripper.binary else share)
-    return widths
+    return np.array(share >= 0.5 if gripper.binary else share, dtype=float) * fr3.MAX_WIDTH
 
 
 def joint_path(chunk: Array, profile: Profile, robot: Robot, q_now: Array, executed: float) -> Array:
@@ -71,7 +70,8 @@ def joint_path(chunk: Array, profile: Profile, robot: Robot, q_now: Array, execu
     offsets = np.clip(motion, -profile.clip, profile.clip) * profile.response
     offsets[0] *= 1 - executed % 1
     if profile.action == "joint_deltas":
-        return np.clip(q_now + profile.scale * offsets.cumsum(axis=0), robot.lower, robot.upper)
+        path: Array = q_now + profile.scale * offsets.cumsum(axis=0)
+        return np.clip(path, robot.lower, robot.upper)
     return _follow_tool(offsets, profile, robot, q_now)
 
 

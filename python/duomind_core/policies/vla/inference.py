@@ -102,4 +102,4 @@ class Inference:
 
     def _tell(self, request: _Request, **outcome: Any) -> None:
         times = {"latency_s": round(request.call.waited, 6), "wall_s": round(request.call.wall_seconds, 6)}
-        self._live.event("chunks", arms=list(self.playbacks), request=request.number, **times, **outcome)
+        self._live.event("chunks", arms=tuple(self.playbacks), request=request.number, **times, **outcome)

@@ -21,11 +21,16 @@ class Observer:
 
     def observe(self, prompts: Mapping[str, str], request: int) -> dict[str, Any]:
         """The cell as it is now, which also goes into the record."""
-        observation = self._state() | {self._profile.prompt: _one_prompt(prompts)}
+        observation = self._state() | {self._profile.prompt: self._one_prompt(prompts)}
         self._live.event("observations", arms=self._arms, request=request, observation=dict(observation))
         for arm in self._arms if self._cameras else ():
             self._add_images(observation, arm)
         return observation
+
+    def _one_prompt(self, prompts: Mapping[str, str]) -> str:
+        if len(prompts) == len(self._arms) and len(set(prompts.values())) == 1:
+            return prompts[self._arms[0]]
+        return "; ".join(f"{arm}: {prompt}" for arm, prompt in prompts.items())
 
     def _state(self) -> dict[str, Any]:
         """A lone quantity keeps its shape. Several, or those of several arms, are laid end to end, arm after arm."""
@@ -48,13 +53,6 @@ class Observer:
             holder[key.replace("{arm}", arm)] = (frame.transpose(2, 0, 1) if picture.channels_first else frame).copy()
 
 
-def _one_prompt(prompts: Mapping[str, str]) -> str:
-    """One sentence for all the arms that a policy drives."""
-    if len(set(prompts.values())) == 1:
-        return next(iter(prompts.values()))
-    return "; ".join(f"{arm}: {prompt}" for arm, prompt in prompts.items())
-
-
 def _measure(live: LiveCell, profile: Profile, arm: str, quantity: Quantity) -> Array:
     state, X_world_base = live.state, live.cell.bases[arm]
     match quantity:
@@ -67,9 +65,9 @@ def _measure(live: LiveCell, profile: Profile, arm: str, quantity: Quantity) -> 
         case "finger":
             return np.array([state.widths[arm] / 2])
         case "fingers":
-            return np.array([0.5, -0.5]) * state.widths[arm]
+            return np.array([state.widths[arm] / 2, -state.widths[arm] / 2])
         case "tool_position":
-            return np.add(np.linalg.solve(X_world_base, state.tools[arm])[:3, 3], profile.base_xyz)
+            return np.array(np.linalg.solve(X_world_base, state.tools[arm])[:3, 3] + profile.base_xyz)
         case "tool_rotation":
             return _rotation_vector(X_world_base[:3, :3].T @ state.tools[arm][:3, :3])
         case "tool_pose":

@@ -18,6 +18,7 @@ from duomind_core.runtime.live import TICK, LiveCell
 _PATIENCE, _MUTUAL_PATIENCE, MAX_WAIT = 0.1, 1.5, 15.0
 _FREE_SECONDS = 1.0  # of unhindered motion, after which a wait is over
 _BETWEEN_ERRANDS = 0.5
+_STROKE_SECONDS = 1.0  # for which the fingers may go on closing or opening after a job has ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class _Seat:
         self.playback, self.contact = inference.playbacks[arm], Contact(live, arm)
         self.task: Task | None = None
         self.driving = False  # A task is set aside while its arm makes room.
-        self.starved = self.waited = self.free = self.next_errand = 0.0
+        self.starved = self.waited = self.free = self.next_errand = self.fingers_until = 0.0
 
 
 class Pilots:
@@ -89,20 +90,20 @@ class Pilots:
         for seat in self._seats.values():
             if seat.driving:
                 seat.starved += TICK * (not seat.playback.playing)
+                seat.fingers_until = self._live.time + _STROKE_SECONDS
+            if self._live.time < seat.fingers_until and not self._jobs.booked_count(seat.arm):
                 seat.contact.update(seat.playback.least_opening if seat.playback.playing else None)
 
     def _follow(self, seat: _Seat) -> bool:
-        task = seat.task
-        if task is None or not seat.driving or self._jobs.first(seat.arm) is not task.job:
+        seat.playback.update()
+        task, limit = seat.task, seat.inference.profile.step_seconds
+        if task is None or not seat.driving or task.job.ended:
             return False
         task.seconds += TICK * (seat.playback.playing or task.seconds > 0)
-        seat.playback.update()
         try:
             if task.is_done():
                 return True
-            if not isinstance(task.job.instruction, Act) and task.seconds > (
-                limit := seat.inference.profile.step_seconds
-            ):
+            if task.seconds > limit and not isinstance(task.job.instruction, Act):
                 blocker = seat.playback.blocker
                 raise MotionError(f"not done after {limit:g} s{f', and held up by {blocker}' if blocker else ''}")
         except MotionError as error:

@@ -7,6 +7,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.policies.vla.actions import joint_path, openings
 from duomind_core.policies.vla.profile import Profile
+from duomind_core.policies.vla.surfaces import above_surfaces
 from duomind_core.runtime.live import TICK, LiveCell
 from duomind_core.runtime.status import Blocker
 
@@ -15,7 +16,7 @@ _STALE_SECONDS = 0.2
 _RENEWAL_SECONDS = 0.2  # a chunk that is held up would lapse after 0.3
 _ASK_AGAIN_SECONDS = 0.5  # while held up, since the policy may want something else by now
 # The controller has settled the motion this far past the newest measurement.
-_SETTLED_NS = round(2 * TICK * 1e9)
+_SETTLED_NS = round(TICK * 1e9)
 _ROUNDING = 1e-6
 
 
@@ -79,6 +80,9 @@ class Playback:
         q_now = self._controller.trajectory(self.arm).sample(self._live.measurement.stamp + _SETTLED_NS)[0]
         self._path = joint_path(chunk, self._profile, self._robot, q_now, skipped)
         self._widths = openings(chunk[int(skipped) :], self._profile)
+        if self._live.cell.spec.work_surfaces:
+            widest = max(self._widths.max(), self._live.state.widths[self.arm])
+            self._path = above_surfaces(self._live.cell, self.arm, self._path, widest, q_now)
         self._first, self._horizon = skipped % 1, len(chunk)
         self._adopted_at, self._adopted_time = self.executed, self._live.time
         self._allowed = min(self._profile.execute or len(chunk), len(chunk) - skipped)
