@@ -8,12 +8,12 @@ import traceback
 from typing import NoReturn
 
 from duomind_core import __version__
-from duomind_core.cli import check, run
+from duomind_core.cli import check, compare, run
 from duomind_core.cli.terminal import complain, prepare_streams, printable, say
 from duomind_core.errors import DuoMindError, InputError
 
 # Each has `add_arguments(parser)` and `execute(arguments)`, and imports nothing heavy before it executes.
-COMMANDS = {"run": run, "check": check}
+COMMANDS = {"run": run, "check": check, "compare": compare}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from duomind_core.errors import StepRefusedError
 from duomind_core.planning.blueprint import Blueprint, Step
-from duomind_core.planning.instructions import Instruction, Pick, Place
+from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
 
 # Whether an arm could do the transfer of this pick and this place in its owner's stead.
 CanTake = Callable[[str, Step, Step], bool]
@@ -24,6 +24,12 @@ class Progress:
             self._own.setdefault(step.arm, []).append(index)
         pairs = (pair for own in self._own.values() for pair in pairwise(own))
         self.place_of = {pick: place for pick, place in pairs if isinstance(self.steps[pick].instruction, Pick)}
+        # Steps that the blueprint chains together are at one site, which bears the number of the first of them.
+        self._sites: list[int] = []
+        for index, step in enumerate(self.steps):
+            self._sites.append(self._sites[step.behind[-1]] if step.behind else index)
+        self._turn_of: dict[int, int] = {}
+        self._busy_until: dict[str | int, int] = {}  # the last turn of each arm and site
         self._finished = 0  # every step before this one is done
 
     def scheduled(self, arm: str) -> int | None:
@@ -74,6 +80,15 @@ class Progress:
                 self.steps[moved] = replace(self.steps[moved], arm=arm, behind=())
         self.taken.add(index)
         self._own[arm].remove(index)
+        step, used = self.steps[index], (arm, self._sites[index])
+        earlier = *(self._turn_of[other] for other in step.after), *(self._busy_until.get(key, 0) for key in used)
+        self._turn_of[index] = max(earlier) + (not isinstance(step.instruction, GoHome))
+        self._busy_until |= dict.fromkeys(used, self._turn_of[index])
+
+    @property
+    def turns(self) -> int:
+        """That the steps taken so far need, in the order taken, when each pick and place is one turn."""
+        return max(self._busy_until.values(), default=0)
 
     @property
     def places(self) -> list[int]:
@@ -83,11 +98,8 @@ class Progress:
     def reorder(self, places: Sequence[int]) -> None:
         """Before any step is taken, makes this the schedule. Raises StepRefusedError if it cannot be carried out."""
         own = self.rehearse(places)
-        # Places that the blueprint chains together are at one site, and now follow each other in the new order.
-        site: dict[int, int] = {}
-        for index, step in enumerate(self.steps):
-            site[index] = site[step.behind[-1]] if step.behind else index
-            self.steps[index] = replace(step, behind=())
+        self.steps = [replace(step, behind=()) for step in self.steps]
+        site = self._sites
         last: dict[int, int] = {}
         for place in places:
             if site[place] in last:

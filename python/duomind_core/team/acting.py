@@ -51,7 +51,7 @@ class _Part:
 
 class Acting:
     def __init__(self, team: Workcell, crew: Crew, minds: Minds, sentences: Mapping[str, Sequence[str]]) -> None:
-        self.plan = 0
+        self.plan = self.turns = 0
         self._team, self._crew, self._minds = team, crew, minds
         self._parts = {arm: _Part([Act(text, minds.interval) for text in own]) for arm, own in sentences.items()}
 

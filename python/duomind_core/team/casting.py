@@ -23,6 +23,10 @@ from duomind_core.team.parts import arm_models, part_name
 from duomind_core.team.workcell import Workcell
 
 
+def model_name(model: str | Model) -> str:
+    return str(getattr(model, "name", part_name(model)))
+
+
 class Cast:
     def __init__(self, cell: Cell, minds: Minds) -> None:
         """Raises InputError for a model that cannot be used. Nothing is sent yet."""
@@ -98,7 +102,7 @@ class Cast:
         if not isinstance(model, str):
             if not callable(getattr(model, "complete", None)):
                 raise InputError(f"the model, of type {type(model).__name__}, has no method `complete`")
-            return Adviser(str(getattr(model, "name", part_name(model))), model, thinking_budget)
+            return Adviser(model_name(model), model, thinking_budget)
         if (model, url) not in self._clients:
             self._clients[model, url] = make_model(model, url, deadline=self._minds.deadline)
         return Adviser(model, self._clients[model, url], thinking_budget)

@@ -40,10 +40,15 @@ class Mission:
         self._progress = Progress(Blueprint((), 0, 0))
         self._words: list[Wording] = []
         self._earlier_mishap: str | None = None
+        self._earlier_turns = 0
         self._jobs: dict[int, Job] = {}
         self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
         self._mishap: str | None = None
         self._setbacks: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def turns(self) -> int:
+        return self._earlier_turns + self._progress.turns
 
     def run(self) -> bool | None:
         """True once the goals hold, or None if there are none. Raises a DuoMindError that says why they do not."""
@@ -113,6 +118,7 @@ class Mission:
         blueprint = make_blueprint(layout, holding, schedule=self._schedule, setbacks=self._setbacks)
         # The rules keep to the schedule, and so have no use for other arms' transfers.
         can_take = None if self._crew.follows_rules else Sharing(layout, blueprint, self._setbacks).can_take
+        self._earlier_turns = self.turns
         self._progress, self._jobs = Progress(blueprint, can_take), {}
         self._words = word_steps(self._team.cell.spec.goal, blueprint.steps)
         self._earlier_mishap, self._mishap = self._mishap, None

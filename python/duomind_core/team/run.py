@@ -41,6 +41,7 @@ class RunResult:
     steps: int
     turns: int  # that the first blueprint takes when each pick and place is one turn
     turns_lower_bound: int
+    turns_taken: int  # by the steps in the order that the agents took them
     plans: int
     contacts: list[tuple[str, str]] | None  # of an arm with an arm or a fixture; None where nothing observed them
     teamwork: Teamwork
@@ -80,7 +81,9 @@ def run(
         raise InputError(f"the time limit must be above 0 s, got {time_limit}")
     cast = _cast(cell, minds, schedule)
     driven = [arm for arm in cell.arms if policy is not None and (not isinstance(policy, Mapping) or arm in policy)]
-    cell = _instructed(cell, instruction, cast, bool(driven))
+    # A policy's own sentences may serve a task that no `goal` could express, such as wiping a table.
+    scripted = minds.instructions or any((agent := cell.spec.arms[arm].agent) and agent.instructions for arm in driven)
+    cell = _instructed(cell, instruction, None if driven and scripted else cast, bool(driven))
     sentences = admissible_sentences(cell, minds, driven)
     blueprint = Blueprint((), 0, 0) if sentences else check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
@@ -116,6 +119,7 @@ def run(
             steps=len(blueprint.steps),
             turns=blueprint.turns,
             turns_lower_bound=blueprint.lower_bound,
+            turns_taken=mission.turns,
             plans=mission.plan,
             contacts=None if contacts is None else sorted(contacts),
             teamwork=crew.teamwork(),

@@ -1,0 +1,1 @@
+"""Many runs, and what they add up to."""

@@ -1,0 +1,133 @@
+"""Runs one task with a single model, with the strong model, and with hybrid routing."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from math import inf
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from duomind_core.agents.settings import Minds
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.values import unknown
+from duomind_core.errors import DuoMindError, InputError
+from duomind_core.team.casting import Cast, model_name
+from duomind_core.team.run import RunResult, run
+from duomind_core.team.workcell import CellSource
+
+
+class Price(NamedTuple):
+    """For a million tokens, in any one currency. Thinking is billed as output."""
+
+    tokens_in: float
+    tokens_out: float
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    name: str
+    models: list[str]
+    success: bool | None
+    failure: str | None
+    turns: int
+    makespan_s: float
+    calls: int
+    mean_latency_s: float | None
+    tokens_in: int
+    tokens_out: int
+    tokens_thinking: int
+    cost: float | None  # None if a model has no price, or a server gave no counts
+    verifier_pass_rate: float | None
+    workload_gini: float
+    forced: int
+    escalated: int
+
+
+def compare(
+    cell: CellSource,
+    minds: Minds,
+    *,
+    prices: Mapping[str, tuple[float, float]] | None = None,
+    seed: int = 0,
+    disturb: bool = False,
+    out: str | PathLike[str] | None = None,
+    on_stage: Callable[[Stage], object] | None = None,
+) -> list[Stage]:
+    """Each stage starts from a fresh simulation with the same seed. `prices` are by model name.
+
+    With `out`, that new folder gets a run folder for each stage, and `comparison.json`.
+    """
+    cell, stages = Cell.load(cell), _stages(minds)
+    if not cell.spec.goal:
+        raise InputError("a comparison needs a cell with a `goal`")
+    # Bad input for a later stage is refused before the first one spends anything.
+    Cast(cell, minds)
+    if minds.arm_models or minds.arm_urls or any(arm.agent and arm.agent.model for arm in cell.spec.arms.values()):
+        raise InputError("a comparison gives every arm the same model, so no arm may name its own")
+    names = [model_name(model) for model in (minds.model, minds.strong_model) if model is not None]
+    rates = {name: Price(*price) for name, price in (prices or {}).items()}
+    for name, price in rates.items():
+        if name not in names:
+            raise InputError(f"a price for an {unknown('model', name, names)}")
+        if not all(0 <= rate < inf for rate in price):
+            raise InputError(f"the prices of {name} must be zero or more, got {price.tokens_in} and {price.tokens_out}")
+    folder = None if out is None else Path(out)
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; a run is never overwritten")
+
+    results: list[Stage] = []
+    for name, settings in stages.items():
+        result = run(cell, seed=seed, minds=settings, disturb=disturb, out=folder and folder / name)
+        results.append(_stage(name, result, rates))
+        if folder:
+            _write(folder / "comparison.json", results)
+        if on_stage:
+            on_stage(results[-1])
+    return results
+
+
+def _stages(minds: Minds) -> dict[str, Minds]:
+    """In each, a model first writes the schedule."""
+    if minds.model is None or minds.strong_model is None:
+        raise InputError("a comparison needs both a model and a strong model")
+    return {
+        "single": replace(minds, strong_model=minds.model, strong_url=minds.url, ask="always"),
+        "strong": replace(minds, model=minds.strong_model, url=minds.strong_url or minds.url, ask="always"),
+        "hybrid": minds,
+    }
+
+
+def _stage(name: str, result: RunResult, prices: Mapping[str, Price]) -> Stage:
+    usage, teamwork, cost = result.usage, result.teamwork, None
+    if not usage.uncounted and all(model in prices for model in result.models):
+        cost = 1e-6 * sum(
+            used.tokens_in * prices[model].tokens_in
+            + (used.tokens_out + used.tokens_thinking) * prices[model].tokens_out
+            for model, used in result.models.items()
+        )
+    return Stage(
+        name=name,
+        models=list(result.models),
+        success=result.success,
+        failure=result.failure,
+        turns=result.turns_taken,
+        makespan_s=result.makespan_s,
+        calls=usage.calls,
+        mean_latency_s=round(usage.latency_s / usage.calls, 3) if usage.calls else None,
+        tokens_in=usage.tokens_in,
+        tokens_out=usage.tokens_out,
+        tokens_thinking=usage.tokens_thinking,
+        cost=cost,
+        verifier_pass_rate=teamwork.verifier_pass_rate,
+        workload_gini=teamwork.workload_gini,
+        forced=teamwork.forced,
+        escalated=teamwork.escalated,
+    )
+
+
+def _write(path: Path, stages: list[Stage]) -> None:
+    try:
+        path.write_text(json.dumps({"stages": list(map(asdict, stages))}, indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise DuoMindError(f"cannot write {path}: {error.strerror}") from None
