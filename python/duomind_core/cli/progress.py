@@ -45,6 +45,8 @@ class Progress:
                 line = f"{event['model']}, attempt {event['attempt']}: {event['error']}"
             case "agents", _ if event["kind"] in _NOTES:
                 line = f"{event['arm']}: " * bool(event["arm"]) + _NOTES[event["kind"]].format_map(event)
+            case "chunks", _ if "refused" in event:
+                line = f"{', '.join(event['arms'])}: no usable chunk [{event['refused']}]"
             case "faults", _:
                 line = f"fault: {event['message']}"
             case _:

@@ -24,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--time-limit", type=float, metavar="S", help="ends the run after this long on the cell's clock")
     option("--disturb", action="store_true", help="in simulation, moves an object and knocks the stack over")
     option("--quiet", action="store_true", help="print only the closing summary")
+    option = parser.add_argument_group("a learned policy").add_argument
+    option("--policy", metavar="ADDRESS", help="drives every arm: ws://HOST:PORT, or module:factory")
+    option("--policy-profile", metavar="NAME", help="what its numbers mean: droid, libero, robopoly, or a file")
+    option("--policy-execute", type=int, metavar="N", help="steps of each chunk to play (default: the profile's)")
+    option("--policy-latency", type=float, metavar="S", help="in simulation, of each inference (default: measured)")
     add_mind_arguments(parser)
 
 
@@ -38,6 +43,8 @@ def execute(arguments: argparse.Namespace) -> int:
         minds = read_minds(arguments)
         if "minds" in earlier and minds == type(minds)():
             complain("note: that run had model options, which are never taken from a file")
+        if "policies" in earlier and arguments.policy is None:
+            complain("note: that run had a --policy, which is never taken from a file")
         result = run(
             source,
             seed=earlier.get("seed", 0) if arguments.seed is None else arguments.seed,
@@ -48,6 +55,10 @@ def execute(arguments: argparse.Namespace) -> int:
             minds=minds,
             instruction=arguments.instruction,
             time_limit=arguments.time_limit,
+            policy=arguments.policy,
+            policy_profile=arguments.policy_profile,
+            policy_execute=arguments.policy_execute,
+            policy_latency=arguments.policy_latency,
             disturb=arguments.disturb or earlier.get("disturb") is True,
             on_event=None if arguments.quiet else progress.show,
         )
