@@ -103,9 +103,18 @@ py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_a
   };
   const Config start = read(start_argument, "start");
   const Config goal = read(goal_argument, "goal");
-  const Surroundings surroundings(scene);
-  FreeSpace space(surroundings, index, {}, 0);
-  const auto corners = space.blocker_at(goal) ? std::vector<Config>{} : search_path(space, start, goal, 0);
+  std::vector<Config> corners;
+  {
+    const py::gil_scoped_release released;
+    const Surroundings surroundings(scene);
+    FreeSpace space(surroundings, index, {}, 0);
+    if (const auto blocker = space.blocker_at(goal)) {
+      const std::string what = blocker->kind == Blocker::Kind::kItself ? "the rest of the arm" : blocker->name(scene);
+      throw InputError(arm.name() + ": the goal is not free; its " + arm.body_name(blocker->body) + " is too near " +
+                       what);
+    }
+    corners = search_path(space, start, goal, 0);
+  }
   return corners.empty() ? py::none() : to_array(arm, corners);
 }
 
@@ -143,8 +152,9 @@ void bind_scene(py::module_& module) {
   def_fast<arm_clearance>(
       scene, "clearance", {"Q"},
       "The least distance between different arms [m], for joint positions (arms, joints) or a batch.");
-  def_fast<find_path>(scene, "find_path", {"arm", "start", "goal"},
-                      "The corners (N, joints) of a short path round the fixtures and objects, or None.");
+  def_fast<find_path>(
+      scene, "find_path", {"arm", "start", "goal"},
+      "The corners (N, joints) of a short path round the fixtures and objects, or None. The goal must be free.");
 }
 
 }  // namespace duomind::bindings

@@ -21,6 +21,10 @@ Chain mount(const Chain& robot, const Pose& X_world_base, double speed) {
   return {std::move(joints), robot.last_to_tool(), robot.posture()};
 }
 
+double travel(const Joint& joint) {
+  return joint.prismatic ? std::max(std::abs(joint.limits.lower), std::abs(joint.limits.upper)) : 0;
+}
+
 }  // namespace
 
 ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
@@ -52,11 +56,32 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
     set_levers(index, bodies_[index], levers_);
   }
   for (const auto& [near, far] : shapes.self_pairs) {
-    if (near < 0 || near >= far || far >= kBodyCount) throw InputError(name_ + " has an invalid pair of bodies");
+    if (near < 0 || near > joint_count() || near >= far || far >= kBodyCount)
+      throw InputError(name_ + " has an invalid pair of bodies");
     self_pairs_[near] |= 1U << far;
   }
   // Tools and loads have any shape, so they could meet any link that they can move against.
-  for (int link = 0; link < joint_count() - 1; ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+  for (int link = 0; link < joint_count(); ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+  set_gap_floors();
+  for (int index = 0; index < joint_count(); ++index) {
+    const Joint& joint = chain_.joint(index);
+    const double offset = index == 0 ? 0 : joint.X_parent_joint.translation().norm();
+    frame_reach_[index + 1] = frame_reach_[index] + static_cast<float>(offset + travel(joint));
+  }
+}
+
+void ArmModel::set_gap_floors() {
+  const int link = joint_count() - 2;
+  if (link < 0 || chain_.joint(link).prismatic || chain_.joint(link + 1).prismatic) return;
+  for_each_body(self_pairs_[link] & present_, [&](int body) {
+    if (frame_of(body) != joint_count()) return;
+    gap_floors_[body].emplace(bodies_[link], chain_.joint(link), chain_.joint(link + 1), bodies_[body]);
+  });
+}
+
+float ArmModel::reach(int index, const Body& body) const {
+  return frame_reach_[std::min(index, joint_count())] + static_cast<float>(stroke(index)) +
+         std::sqrt(dot(body.centre, body.centre)) + body.radius;
 }
 
 std::string ArmModel::body_name(int body) const {
@@ -65,15 +90,13 @@ std::string ArmModel::body_name(int body) const {
 }
 
 void ArmModel::set_levers(int index, const Body& body, Levers& levers) const {
-  const bool finger = index == kLeftFinger || index == kRightFinger;
-  const double stroke = finger ? max_width_ / 2 : 0;
-  levers[kWidth].set(index, finger ? 0.5F : 0);
-  double from_axis = body.axial_reach + stroke;
-  double from_origin = body.reach + stroke;
+  levers[kWidth].set(index, stroke(index) > 0 ? 0.5F : 0);
+  double from_axis = body.axial_reach + stroke(index);
+  double from_origin = body.reach + stroke(index);
   for (int joint = std::min(index, joint_count()) - 1; joint >= 0; --joint) {
     const Joint& at = chain_.joint(joint);
     levers[joint].set(index, at.prismatic ? 1.0F : static_cast<float>(from_axis));
-    if (at.prismatic) from_origin += std::max(std::abs(at.limits.lower), std::abs(at.limits.upper));
+    from_origin += travel(at);
     from_axis = at.X_parent_joint.translation().head<2>().norm() + from_origin;
     from_origin += at.X_parent_joint.translation().norm();
   }
@@ -92,16 +115,21 @@ void ArmModel::place(std::span<const Config> configs, ArmFrames<Float8>& frames)
     };
     return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
   };
-  std::array<Float8, kMaxArmJoints> q;
-  for (int joint = 0; joint < joint_count(); ++joint) q[joint] = gather(joint);
+  ConfigLanes lanes;
+  for (int joint = 0; joint < joint_count(); ++joint) lanes[joint] = gather(joint);
+  lanes[kWidth] = gather(kWidth);
+  place(lanes, frames);
+}
+
+void ArmModel::place(const ConfigLanes& configs, ArmFrames<Float8>& frames) const {
   const auto spread = [](const Vec3<float>& v) { return scaled(v, splat(1)); };
   frames[0] = {spread(X_world_base_.x), spread(X_world_base_.y), spread(X_world_base_.z), spread(X_world_base_.origin)};
-  forward(chain_, q.data(), [&](int joint, const Rigid<Float8>& frame) { frames[joint + 1] = frame; });
+  forward(chain_, configs.data(), [&](int joint, const Rigid<Float8>& frame) { frames[joint + 1] = frame; });
 
   const Rigid<Float8>& last = frames[joint_count()];
-  const Vec3<Float8> stroke = scaled(last.rotate(opening_direction_), gather(kWidth) * 0.5F);
-  frames[frame_of(kLeftFinger)] = {last.x, last.y, last.z, last.origin + stroke};
-  frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - stroke};
+  const Vec3<Float8> opening = scaled(last.rotate(opening_direction_), configs[kWidth] * 0.5F);
+  frames[frame_of(kLeftFinger)] = {last.x, last.y, last.z, last.origin + opening};
+  frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - opening};
 }
 
 Load ArmModel::grip(int object, const Solid& solid, double mass, const Pose& X_tool_object) const {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "geometry/body.hpp"
+#include "geometry/gap_floor.hpp"
 #include "kinematics/dynamics.hpp"
 
 namespace duomind {
@@ -16,6 +18,8 @@ inline constexpr int kWidth = kConfigSize - 1;
 
 /// An arm's joint positions, then zeros, and at `kWidth` the opening between its fingers.
 using Config = Eigen::Array<double, kConfigSize, 1>;
+/// Eight of them.
+using ConfigLanes = std::array<Float8, kConfigSize>;
 
 /// Bodies 0 to 10 are the base and the links.
 inline constexpr int kHand = 11, kTool = 12, kLeftFinger = 13, kRightFinger = 14, kLoad = 15, kBodyCount = 16;
@@ -23,9 +27,16 @@ inline constexpr int kHand = 11, kTool = 12, kLeftFinger = 13, kRightFinger = 14
 /// One bit a body.
 using BodyMask = unsigned;
 inline constexpr BodyMask kAllBodies = (1U << kBodyCount) - 1;
+/// All but the base, which is mounted and so touches what it stands on.
+inline constexpr BodyMask kMovingBodies = kAllBodies & ~1U;
 inline constexpr BodyMask kLoadBody = 1U << kLoad;
 /// The hand, the tool, the fingers and the load.
 inline constexpr BodyMask kGripperBodies = kAllBodies & ~((1U << kHand) - 1);
+
+template <class Visit>
+void for_each_body(BodyMask bodies, Visit&& visit) {
+  for (; bodies != 0; bodies &= bodies - 1) visit(std::countr_zero(bodies));
+}
 
 /// For each body, a set of other bodies.
 using BodyPairs = std::array<std::uint16_t, kBodyCount>;
@@ -50,7 +61,7 @@ struct ArmShapes {
   std::vector<Sphere> left_finger, right_finger;  ///< When closed.
   Eigen::Vector3d opening_direction;              ///< That of the left finger.
   double max_width, width_speed;
-  std::vector<std::pair<int, int>> self_pairs;  ///< Bodies that could meet, the one nearer the base first.
+  std::vector<std::pair<int, int>> self_pairs;  ///< A link, and a body further out that could meet it.
 };
 
 /// An object in an arm's grip.
@@ -79,11 +90,19 @@ class ArmModel {
   [[nodiscard]] const std::vector<Drive>& drives() const { return drives_; }
   [[nodiscard]] const Tracking& tracking() const { return tracking_; }
   [[nodiscard]] double max_width() const { return max_width_; }
+  /// How far the body slides as the fingers open.
+  [[nodiscard]] double stroke(int body) const {
+    return body == kLeftFinger || body == kRightFinger ? max_width_ / 2 : 0;
+  }
   [[nodiscard]] double width_speed() const { return width_speed_; }
 
   [[nodiscard]] const Body& body(int index) const { return bodies_[index]; }
   [[nodiscard]] BodyMask bodies() const { return present_; }
   [[nodiscard]] const BodyPairs& self_pairs() const { return self_pairs_; }
+  /// For one of the self pairs, if it has one.
+  [[nodiscard]] const GapFloor* gap_floor(int link, int body) const {
+    return link == joint_count() - 2 && gap_floors_[body] ? &*gap_floors_[body] : nullptr;
+  }
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.
   [[nodiscard]] int frame_of(int body) const {
@@ -94,13 +113,17 @@ class ArmModel {
   /// For each entry of a `Config`, the most that a unit change moves any sphere of each body.
   using Levers = std::array<PerBody, kConfigSize>;
   [[nodiscard]] Levers levers(const Body& load) const;
+  /// No part of the body gets further than this from the first joint's origin.
+  [[nodiscard]] float reach(int index, const Body& body) const;
 
+  void place(const ConfigLanes& configs, ArmFrames<Float8>& frames) const;
   /// Forward kinematics of up to eight configurations at once; spare lanes repeat the last.
   void place(std::span<const Config> configs, ArmFrames<Float8>& frames) const;
 
   [[nodiscard]] Load grip(int object, const Solid& solid, double mass, const Pose& X_tool_object) const;
 
  private:
+  void set_gap_floors();
   void set_levers(int index, const Body& body, Levers& levers) const;
 
   std::string name_;
@@ -114,12 +137,8 @@ class ArmModel {
   BodyMask present_ = 0;
   BodyPairs self_pairs_{};
   Levers levers_{};
+  std::array<float, kMaxArmJoints + 1> frame_reach_{};
+  std::array<std::optional<GapFloor>, kBodyCount> gap_floors_;
 };
-
-/// One lane of eight poses.
-inline Rigid<float> lane_of(const Rigid<Float8>& poses, int lane) {
-  const auto pick = [&](const Vec3<Float8>& v) { return Vec3<float>{v.x[lane], v.y[lane], v.z[lane]}; };
-  return {pick(poses.x), pick(poses.y), pick(poses.z), pick(poses.origin)};
-}
 
 }  // namespace duomind

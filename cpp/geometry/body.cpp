@@ -21,6 +21,13 @@ Sphere enclose(std::span<const Sphere> spheres) {
   }
 }
 
+void set_lane(SphereBlock& block, int lane, const Sphere& sphere) {
+  block.centre.x[lane] = static_cast<float>(sphere.centre.x());
+  block.centre.y[lane] = static_cast<float>(sphere.centre.y());
+  block.centre.z[lane] = static_cast<float>(sphere.centre.z());
+  block.radius[lane] = static_cast<float>(sphere.radius);
+}
+
 }  // namespace
 
 Body::Body(std::span<const Sphere> spheres) {
@@ -34,13 +41,12 @@ Body::Body(std::span<const Sphere> spheres) {
   for (int index = 0; index < block_count * kLanes; ++index) {
     const Sphere& sphere = spheres[std::min(index, count - 1)];
     const Eigen::Vector3f at = sphere.centre.cast<float>();
-    SphereBlock& block = blocks[index / kLanes];
-    block.centre.x[index % kLanes] = at.x();
-    block.centre.y[index % kLanes] = at.y();
-    block.centre.z[index % kLanes] = at.z();
-    block.radius[index % kLanes] = static_cast<float>(sphere.radius);
+    set_lane(blocks[index / kLanes], index % kLanes, sphere);
     reach = std::max(reach, at.norm());
     axial_reach = std::max(axial_reach, at.head<2>().norm());
+  }
+  for (int first = 0; first < count; first += kLanes) {
+    set_lane(around_blocks, first / kLanes, enclose(spheres.subspan(first, std::min(kLanes, count - first))));
   }
   const Sphere around = enclose(spheres);
   const Eigen::Vector3f at = around.centre.cast<float>();

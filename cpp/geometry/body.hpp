@@ -28,12 +28,13 @@ struct Body {
 
   [[nodiscard]] bool empty() const { return block_count == 0; }
 
-  std::array<SphereBlock, kMaxBlocks> blocks{};  ///< Spare lanes repeat the last sphere.
   int block_count = 0;
   Vec3<float> centre{};  ///< With `radius`, one sphere around them all.
   float radius = 0;
-  float reach = 0;        ///< The farthest centre from the frame's origin.
-  float axial_reach = 0;  ///< The farthest centre from the frame's z axis.
+  float reach = 0;                               ///< The farthest centre from the frame's origin.
+  float axial_reach = 0;                         ///< The farthest centre from the frame's z axis.
+  std::array<SphereBlock, kMaxBlocks> blocks{};  ///< Spare lanes repeat the last sphere.
+  SphereBlock around_blocks{};                   ///< In each lane, one sphere around that block.
 };
 
 /// At most `count` spheres that enclose the solid as tightly as a regular grid can, in the solid's parent frame.

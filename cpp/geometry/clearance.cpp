@@ -2,126 +2,111 @@
 
 #include <bit>
 
+#include "geometry/placed_body.hpp"
+
 namespace duomind {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// Two bodies' spheres can overlap this much while the bodies are apart, so a deeper overlap says nothing more.
 constexpr float kDeepest = -0.03F;
 /// More than single precision loses within 50 m of the origin.
 constexpr double kRounding = 2e-5;
+/// Whole turns are taken off angles beyond this [rad], which single precision would blur.
+constexpr double kLargestAngle = 8;
 
-Float8 gaps(const Vec3<float>& centre, float radius, const SphereBlock& others) {
-  const Vec3<Float8> apart{others.centre.x - centre.x, others.centre.y - centre.y, others.centre.z - centre.z};
-  return sqrt(dot(apart, apart)) - others.radius - radius;
-}
-
-Float8 gaps(const SphereBlock& spheres, int lane, const SphereBlock& others) {
-  return gaps({spheres.centre.x[lane], spheres.centre.y[lane], spheres.centre.z[lane]}, spheres.radius[lane], others);
-}
-
-/// One arm in one of eight rows. A body's spheres are moved into the world when first needed.
+/// One arm in one of eight rows.
 class PlacedArm {
  public:
   void place(const ArmModel& arm, std::span<const Config> rows) {
     arm_ = &arm;
     arm.place(rows, frames_);
-    for (BodyMask bodies = arm.bodies(); bodies != 0; bodies &= bodies - 1) {
-      const int body = std::countr_zero(bodies);
-      centres_[body] = frames_[arm.frame_of(body)].apply(arm.body(body).centre);
+    std::array<Vec3<Float8>, kBodyCount> centres{};
+    PerBody radii{splat(-kInfinity), splat(-kInfinity)};
+    for_each_body(arm.bodies(), [&](int body) {
+      centres[body] = frames_[arm.frame_of(body)].apply(arm.body(body).centre);
+      radii.set(body, arm.body(body).radius);
+    });
+    for (int half = 0; half < 2; ++half) {
+      const auto by_row = std::span(centres).subspan(static_cast<std::size_t>(half) * kLanes).first<kLanes>();
+      transpose(by_row);
+      for (int row = 0; row < kLanes; ++row) around_[row][half] = {by_row[row], radii.lanes[half]};
     }
   }
 
-  void select(int row) {
-    row_ = row;
-    placed_ = 0;
-    around_.fill(SphereBlock{Vec3<Float8>{}, splat(-kInfinity)});
-    for (BodyMask bodies = arm_->bodies(); bodies != 0; bodies &= bodies - 1) {
-      const int body = std::countr_zero(bodies);
-      SphereBlock& block = around_[body / kLanes];
-      block.centre.x[body % kLanes] = centres_[body].x[row];
-      block.centre.y[body % kLanes] = centres_[body].y[row];
-      block.centre.z[body % kLanes] = centres_[body].z[row];
-      block.radius[body % kLanes] = arm_->body(body).radius;
-    }
-  }
+  void select(int row) { row_ = row; }
 
   [[nodiscard]] BodyMask bodies() const { return arm_->bodies(); }
   /// The spheres around bodies 0 to 7, or 8 to 15.
-  [[nodiscard]] const SphereBlock& around(int half) const { return around_[half]; }
-
-  std::span<const SphereBlock> spheres(int index) {
-    const Body& body = arm_->body(index);
-    if ((placed_ >> index & 1U) == 0) {
-      const Rigid<float> pose = lane_of(frames_[arm_->frame_of(index)], row_);
-      for (int block = 0; block < body.block_count; ++block) {
-        spheres_[index][block] = {pose.apply(body.blocks[block].centre), body.blocks[block].radius};
-      }
-      placed_ |= 1U << index;
-    }
-    return std::span(spheres_[index]).first(body.block_count);
-  }
+  [[nodiscard]] const SphereBlock& around(int half) const { return around_[row_][half]; }
+  [[nodiscard]] Vec3<float> centre(unsigned body) const { return lane_of(around(body / kLanes).centre, body % kLanes); }
+  [[nodiscard]] float radius(int body) const { return arm_->body(body).radius; }
+  [[nodiscard]] PlacedBody body(int body) const { return {&arm_->body(body), &frames_[arm_->frame_of(body)], row_}; }
 
  private:
   const ArmModel* arm_ = nullptr;
   int row_ = 0;
-  BodyMask placed_ = 0;
   ArmFrames<Float8> frames_;
-  std::array<Vec3<Float8>, kBodyCount> centres_;
-  std::array<SphereBlock, 2> around_;
-  std::array<std::array<SphereBlock, Body::kMaxBlocks>, kBodyCount> spheres_;
+  std::array<std::array<SphereBlock, 2>, kLanes> around_;
 };
 
-float lower_to_bodies(float best, PlacedArm& a, int body_a, PlacedArm& b, int body_b) {
-  const auto others = b.spheres(body_b);
-  Float8 gap = splat(best);
-  for (const SphereBlock& block : a.spheres(body_a)) {
-    unsigned lanes = lane_bits(gaps(b.around(body_b / kLanes), body_b % kLanes, block) < best);
-    for (; lanes != 0; lanes &= lanes - 1) {
-      for (const SphereBlock& other : others) gap = min(gap, gaps(block, std::countr_zero(lanes), other));
-    }
-  }
-  return least(gap);
-}
-
-float lower_to_arms(float best, PlacedArm& a, PlacedArm& b) {
+/// Only bodies whose enclosing spheres are nearer than the best so far are measured.
+float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
   std::array<PerBody, kBodyCount> bounds;
-  float nearest = kInfinity;
-  int nearest_body = 0;
-  for (BodyMask bodies = a.bodies(); bodies != 0; bodies &= bodies - 1) {
-    const int body = std::countr_zero(bodies);
+  PerBody nearest{splat(kInfinity), splat(kInfinity)};  // For each body of b.
+  for_each_body(a.bodies(), [&](int body) {
     for (int half = 0; half < 2; ++half) {
-      bounds[body].lanes[half] = gaps(a.around(body / kLanes), body % kLanes, b.around(half));
+      bounds[body].lanes[half] = gaps(a.centre(body), a.radius(body), b.around(half));
+      nearest.lanes[half] = min(nearest.lanes[half], bounds[body].lanes[half]);
     }
-    const float bound = least(min(bounds[body].lanes[0], bounds[body].lanes[1]));
-    nearest_body = bound < nearest ? body : nearest_body;
-    nearest = std::min(nearest, bound);
-  }
-  if (nearest >= best) return best;
+  });
+  const float bound = least(min(nearest.lanes[0], nearest.lanes[1]));
+  if (bound >= best) return best;
 
-  const auto at_most = [&](int body, float limit) {
-    return lane_bits(bounds[body].lanes[0] <= limit) | lane_bits(bounds[body].lanes[1] <= limit) << kLanes;
+  const auto at_most = [](const PerBody& values, float limit) {
+    return lane_bits(values.lanes[0] <= limit) | lane_bits(values.lanes[1] <= limit) << kLanes;
+  };
+  const auto measure = [&](int body, int other) {
+    best = least_gap(a.body(body), b.body(other), b.centre(other) - a.centre(body), best);
   };
   // The likeliest pair goes first, and rules out most of the others.
-  const int nearest_other = std::countr_zero(at_most(nearest_body, nearest));
-  best = lower_to_bodies(best, a, nearest_body, b, nearest_other);
+  const int nearest_other = std::countr_zero(at_most(nearest, bound));
+  int nearest_body = 0;
+  for_each_body(a.bodies(),
+                [&](int body) { nearest_body = bounds[body][nearest_other] == bound ? body : nearest_body; });
+  measure(nearest_body, nearest_other);
   bounds[nearest_body].set(nearest_other, kInfinity);
-  for (BodyMask bodies = a.bodies(); bodies != 0 && best > kDeepest; bodies &= bodies - 1) {
-    const int body = std::countr_zero(bodies);
-    for (BodyMask others = at_most(body, best); others != 0; others &= others - 1) {
-      const int other = std::countr_zero(others);
-      if (bounds[body][other] < best) best = lower_to_bodies(best, a, body, b, other);
+
+  std::array<std::uint64_t, kBodyCount / 4> pairs{};
+  for_each_body(a.bodies(), [&](unsigned body) {
+    pairs[body / 4] |= std::uint64_t{at_most(bounds[body], best)} << (body % 4 * kBodyCount);
+  });
+  for (int word = 0; word < std::ssize(pairs) && best > kDeepest; ++word) {
+    for (std::uint64_t left = pairs[word]; left != 0; left &= left - 1) {
+      const int body = 4 * word + std::countr_zero(left) / kBodyCount;
+      const int other = std::countr_zero(left) % kBodyCount;
+      if (bounds[body][other] < best) measure(body, other);
     }
   }
   return best;
+}
+
+Config open_handed(const ArmModel& arm, const double* q) {
+  Config config = Config::Zero();
+  for (int joint = 0; joint < arm.joint_count(); ++joint) {
+    const bool wound = std::abs(q[joint]) > kLargestAngle && !arm.chain().joint(joint).prismatic;
+    config[joint] = wound ? std::atan2(std::sin(q[joint]), std::cos(q[joint])) : q[joint];
+  }
+  config[kWidth] = arm.max_width();
+  return config;
 }
 
 }  // namespace
 
 void clearance(const Scene& scene, const double* Q, int stride, std::span<double> distances) {
   const std::size_t arm_count = scene.arms.size();
-  thread_local std::vector<PlacedArm> placed;
-  if (placed.size() < arm_count) placed.resize(arm_count);
+  thread_local std::vector<PlacedArm> scratch;
+  if (scratch.size() < arm_count) scratch.resize(arm_count);
+  const std::span placed(scratch);
 
   for (std::size_t first = 0; first < distances.size(); first += kLanes) {
     const std::size_t row_count = std::min<std::size_t>(kLanes, distances.size() - first);
@@ -129,8 +114,7 @@ void clearance(const Scene& scene, const double* Q, int stride, std::span<double
       const ArmModel& arm = scene.arms[index];
       std::array<Config, kLanes> rows;
       for (std::size_t row = 0; row < row_count; ++row) {
-        std::copy_n(Q + ((first + row) * arm_count + index) * stride, arm.joint_count(), rows[row].data());
-        rows[row][kWidth] = arm.max_width();
+        rows[row] = open_handed(arm, Q + ((first + row) * arm_count + index) * stride);
       }
       placed[index].place(arm, std::span(rows).first(row_count));
     }

@@ -1,7 +1,8 @@
 // Lower bounds on distance over a whole stretch of motion, not just at its ends.
 //
 // The distance to a convex shape never falls below its tangent plane. So it is enough to know the distance and the
-// normal where a stretch starts, and how far the motion can carry a sphere against that normal.
+// normal at one place, and how far the motion can carry a sphere against that normal. The plane at the start is tried
+// first: it is cheap, and exact for a sphere that backs away. The plane at the nearest place is sharper in passing.
 #pragma once
 
 #include "geometry/body.hpp"
@@ -15,9 +16,7 @@ struct MovingSpheres {
 
   /// One of them, in every lane.
   [[nodiscard]] MovingSpheres one(int lane) const {
-    const auto pick = [&](const Vec3<Float8>& v) {
-      return Vec3<Float8>{splat(v.x[lane]), splat(v.y[lane]), splat(v.z[lane])};
-    };
+    const auto pick = [&](const Vec3<Float8>& v) { return in_all_lanes(lane_of(v, lane)); };
     return {pick(at), pick(by), splat(radius[lane]), splat(drift[lane]), splat(bow[lane])};
   }
 
@@ -37,10 +36,8 @@ inline Float8 least_gap(const MovingSpheres& a, const MovingSpheres& b) {
          b.worst_change(-dot(apart, b.by) * inverse);
 }
 
-inline Float8 least_gap(const MovingSpheres& spheres, const Solid& solid) {
-  const Solid::Distance start = solid.distance(solid.frame().unapply(spheres.at));
-  return start.value - spheres.radius + spheres.worst_change(dot(start.normal, solid.frame().unrotate(spheres.by)));
-}
+/// The bound is sharpened only if that could lift it to `enough`.
+Float8 least_gap(const MovingSpheres& spheres, const Solid& solid, Float8 enough);
 
 /// A body over one stretch of motion.
 struct MovingBody {
@@ -58,6 +55,6 @@ struct MovingBody {
 
 /// The least gap on the way. It need not be exact above `enough`, and the search ends early below `too_little`.
 float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little);
-float least_gap(const MovingBody& moving, const Solid& solid);
+float least_gap(const MovingBody& moving, const Solid& solid, float enough);
 
 }  // namespace duomind

@@ -5,9 +5,10 @@
 namespace duomind {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// A slice that is looser than this [m] is halved before its spheres are looked at one by one.
 constexpr float kMaxLooseness = 0.03F;
+/// For one that is looser than this, tangent planes are not worth finding.
+constexpr float kRoughLooseness = 0.1F;
 
 /// The rule for one pair of things.
 struct Rule {
@@ -26,41 +27,62 @@ class GapsNow {
  public:
   GapsNow() {}  // NOLINT(modernize-use-equals-default): a defaulted one would zero the whole table
 
+  /// Exact if it is under `enough`. `measure` is held to the same.
   template <class Measure>
-  float get(int a, int b, Measure&& measure) {
-    if ((known_[a] >> b & 1U) == 0) {
-      gaps_[a][b] = measure();
+  float get(int a, int b, float enough, Measure&& measure) {
+    Entry& entry = entries_[a][b];
+    if ((known_[a] >> b & 1U) == 0 || (!entry.exact && entry.gap < enough)) {
+      entry.gap = measure();
+      entry.exact = entry.gap < enough;
       known_[a] |= 1U << b;
     }
-    return gaps_[a][b];
+    return entry.gap;
   }
 
  private:
+  struct Entry {
+    float gap;
+    bool exact;
+  };
+
   BodyPairs known_{};
-  std::array<std::array<float, kBodyCount>, kBodyCount> gaps_;
+  std::array<std::array<Entry, kBodyCount>, kBodyCount> entries_;
 };
 
-/// The pair's gap matters only when it is under the full distance, and nothing asks for more than this [m] extra.
-constexpr float kGapsNowRange = 0.1F;
+/// Those of `bodies` for which `near(half)` sets a bit.
+template <class Near>
+BodyMask sifted(BodyMask bodies, Near&& near) {
+  const auto in_half = [&](int half) { return (bodies >> (half * kLanes) & 0xFFU) == 0 ? 0U : near(half); };
+  return (in_half(0) | in_half(1) << kLanes) & bodies;
+}
 
-/// The bodies whose enclosing spheres `gap` cannot keep at `margin` and their allowance.
-template <class Gap>
-BodyMask bodies_within(const Slice& slice, BodyMask bodies, float margin, Gap&& gap) {
-  BodyMask near = 0;
-  for (int half = 0; half < 2; ++half) {
-    if ((bodies >> (half * kLanes) & 0xFFU) == 0) continue;
-    near |= lane_bits(gap(slice.bodies[half]) < slice.allowance.lanes[half] + margin) << (half * kLanes);
-  }
-  return near & bodies;
+/// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `other`'s.
+BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& others, unsigned other, float margin) {
+  const SphereBlock& swept = others.swept[other / kLanes];
+  const Vec3<Float8> centre = in_all_lanes(lane_of(swept.centre, other % kLanes));
+  bodies = sifted(bodies, [&](int half) {
+    const SphereBlock& ours = slice.swept[half];
+    return lanes_within(ours.centre - centre, ours.radius + swept.radius[other % kLanes] + margin);
+  });
+  return sifted(bodies, [&](int half) {
+    const Float8 gap = least_gap(others.bodies[other / kLanes].one(other % kLanes), slice.bodies[half]);
+    return lane_bits(gap < slice.allowances[half] + others.allowance(other) + margin);
+  });
+}
+
+BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Solid& solid, float margin) {
+  bodies = sifted(bodies, [&](int half) {
+    return solid.lanes_within(solid.frame().unapply(slice.swept[half].centre), slice.swept[half].radius + margin);
+  });
+  if (slice.looseness > kRoughLooseness) return bodies;
+  return sifted(bodies, [&](int half) {
+    const Float8 needed = slice.allowances[half] + margin;
+    return lane_bits(least_gap(slice.bodies[half], solid, needed) < needed);
+  });
 }
 
 BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
   return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
-}
-
-template <class Visit>
-void for_each_body(BodyMask bodies, Visit&& visit) {
-  for (; bodies != 0; bodies &= bodies - 1) visit(std::countr_zero(bodies));
 }
 
 std::optional<int> first_body(const BodyPairs& pairs) {
@@ -76,19 +98,21 @@ struct SolidCheck {
 
   bool proves(int body, Steps steps, const Slice& slice) {
     const Sweep& sweep = *mover.sweep;
-    const Rule rule{margin, slice.allowance[body], sweep.arm().tracking().at_rest};
-    const float gap = least_gap(sweep.moving(body, steps), solid);
-    if (gap >= rule.full()) return true;
-    return mover.now != Stretch::kNever &&
-           gap >= rule.given(gaps_now.get(body, 0, [&] { return least_gap(sweep.still(body, mover.now), solid); }));
+    const Rule rule{margin, slice.allowance(body), sweep.arm().tracking().at_rest};
+    const MovingBody moving = sweep.moving(body, steps);
+    const auto gap_is = [&](float needed) { return least_gap(moving, solid, needed) >= needed; };
+    if (gap_is(rule.full())) return true;
+    if (mover.now == Stretch::kNever) return false;
+    const float needed = rule.given(
+        gaps_now.get(body, 0, kInfinity, [&] { return least_gap(sweep.still(body, mover.now), solid, kInfinity); }));
+    return needed < rule.full() && gap_is(needed);
   }
 
   std::optional<int> search(Steps steps, BodyMask bodies) {
     if (!steps.overlaps(mover.steps)) return std::nullopt;
     const Slice& slice = mover.sweep->slice(steps);
     if (!slice.bounds.within(margin, solid.bounds())) return std::nullopt;
-    bodies = bodies_within(slice, bodies & checked_bodies(mover, slice), margin,
-                           [&](const MovingSpheres& around) { return least_gap(around, solid); });
+    bodies = bodies_near(slice, bodies & checked_bodies(mover, slice), solid, margin);
     if (steps.single() || slice.looseness < kMaxLooseness) {
       for_each_body(bodies, [&](int body) { bodies &= ~(static_cast<unsigned>(proves(body, steps, slice)) << body); });
     }
@@ -108,16 +132,15 @@ struct ArmCheck {
   bool proves(int body, Steps steps, int other_body, Steps other_steps) {
     const Sweep& ours = *mover.sweep;
     const Sweep& theirs = *other.sweep;
-    const Rule rule{margin, ours.slice(steps).allowance[body] + theirs.slice(other_steps).allowance[other_body],
+    const Rule rule{margin, ours.slice(steps).allowance(body) + theirs.slice(other_steps).allowance(other_body),
                     ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
     const auto gap_is = [&](float needed) {
       return least_gap(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed, needed) >= needed;
     };
     if (gap_is(rule.full())) return true;
     if (mover.now == Stretch::kNever || other.now == Stretch::kNever) return false;
-    const float needed = rule.given(gaps_now.get(body, other_body, [&] {
-      return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), margin + kGapsNowRange,
-                       -kInfinity);
+    const float needed = rule.given(gaps_now.get(body, other_body, rule.full(), [&] {
+      return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), rule.full(), -kInfinity);
     }));
     return needed < rule.full() && gap_is(needed);
   }
@@ -134,9 +157,7 @@ struct ArmCheck {
     for (int body = 0; body < kBodyCount; ++body) {
       if ((checked >> body & 1U) == 0) pairs[body] = 0;
       if (pairs[body] == 0) continue;
-      const MovingSpheres around = ours.bodies[body / kLanes].one(body % kLanes);
-      pairs[body] = bodies_within(theirs, pairs[body], margin + ours.allowance[body],
-                                  [&](const MovingSpheres& others) { return least_gap(around, others); });
+      pairs[body] = bodies_near(theirs, pairs[body], ours, body, margin);
       if (!tight) continue;
       for_each_body(pairs[body], [&](int other_body) {
         if (proves(body, steps, other_body, other_steps)) pairs[body] &= ~(1U << other_body);
@@ -174,19 +195,26 @@ struct SelfCheck {
     const float drift = slack.drift[body % kLanes];
     const float bow = slack.bow[body % kLanes];
     if (mover.now != Stretch::kNever && drift + bow == 0) return true;
-    if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
 
     const Tracking& tracking = sweep.arm().tracking();
     const Rule rule{margin, tracking.at_rest + tracking.per_speed * slack.speed[body % kLanes], tracking.at_rest};
+    if (const GapFloor* floor = sweep.arm().gap_floor(link, body)) {
+      const auto [low, high] = std::minmax(sweep.sample(steps.from)[link], sweep.sample(steps.to)[link]);
+      const float off_line = slice.joints.drift[link];
+      if (floor->between(static_cast<float>(low) - off_line, static_cast<float>(high) + off_line) >= rule.full())
+        return true;
+    }
+    if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
+
     constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
     const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
     const MovingBody moving{&sweep.body(body), relative(link, body, steps.from), relative(link, body, steps.to), drift,
                             bow};
     if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
     if (mover.now == Stretch::kNever) return false;
-    const float needed = rule.given(gaps_now.get(link, body, [&] {
+    const float needed = rule.given(gaps_now.get(link, body, rule.full(), [&] {
       const Rigid<float> now = relative(link, body, mover.now);
-      return least_gap({moving.body, now, now, 0, 0}, fixed, margin + kGapsNowRange, -kInfinity);
+      return least_gap({moving.body, now, now, 0, 0}, fixed, rule.full(), -kInfinity);
     }));
     return needed < rule.full() && least_gap(moving, fixed, needed, needed) >= needed;
   }
@@ -196,9 +224,7 @@ struct SelfCheck {
     const Slice& slice = mover.sweep->slice(steps);
     for (int link = 0; link < kBodyCount; ++link) {
       if (pairs[link] == 0) continue;
-      const MovingSpheres around = slice.bodies[link / kLanes].one(link % kLanes);
-      pairs[link] = bodies_within(slice, pairs[link], margin,
-                                  [&](const MovingSpheres& others) { return least_gap(around, others); });
+      pairs[link] = bodies_near(slice, pairs[link], slice, link, margin);
       for_each_body(pairs[link], [&](int body) {
         if (proves(link, body, steps, slice)) pairs[link] &= ~(1U << body);
       });
@@ -214,7 +240,6 @@ struct SelfCheck {
 }  // namespace
 
 std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const Solid& solid, float margin) {
-  if (!mover.sweep->slice(mover.sweep->all()).bounds.within(margin, solid.bounds())) return std::nullopt;
   return SolidCheck{mover, solid, margin, {}}.search(mover.sweep->all(), bodies);
 }
 

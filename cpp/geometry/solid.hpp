@@ -2,19 +2,25 @@
 
 #include <cstdint>
 
-#include "common/simd.hpp"
-#include "kinematics/rigid.hpp"
+#include "geometry/lane_tools.hpp"
 
 namespace duomind {
 
 /// Bounds along the world's axes.
-struct Bounds {
-  Vec3<float> low, high;
+class Bounds {
+ public:
+  Bounds() = default;
+  Bounds(const Vec3<float>& low, const Vec3<float>& high)
+      : faces_{low.x, low.y, low.z, -kInfinity, -high.x, -high.y, -high.z, -kInfinity} {}
 
+  /// One comparison, as each arm asks this of everything in the cell on every tick.
   [[nodiscard]] bool within(float distance, const Bounds& other) const {
-    return low.x - other.high.x < distance && other.low.x - high.x < distance && low.y - other.high.y < distance &&
-           other.low.y - high.y < distance && low.z - other.high.z < distance && other.low.z - high.z < distance;
+    const Float8 opposite = __builtin_shufflevector(faces_, faces_, 4, 5, 6, 7, 0, 1, 2, 3);
+    return lane_bits(other.faces_ >= distance - opposite) == 0;
   }
+
+ private:
+  Float8 faces_{};
 };
 
 enum class SolidKind : std::uint8_t { kBox, kCylinder, kSphere };
@@ -41,16 +47,14 @@ class Solid {
     const Float8 zero{};
     const auto sign = [&](Float8 value) { return value < zero ? splat(-1) : splat(1); };
     Vec3<Float8> outward{sign(point.x), sign(point.y), sign(point.z)};
-    Vec3<Float8> excess{abs(point.x) - core_.x, abs(point.y) - core_.y, abs(point.z) - core_.z};
+    const Vec3<Float8> excess = excess_of(point);
     if (kind_ == SolidKind::kCylinder) {
-      const Float8 radial = max(sqrt(point.x * point.x + point.y * point.y), splat(kTiny));
+      const Float8 radial = max(from_axis(point), splat(kTiny));
       outward.x = point.x / radial;
       outward.y = point.y / radial;
-      excess.x = radial - core_.x;
-      excess.y = splat(-kHuge);
     }
     const Float8 deepest = max(excess.x, max(excess.y, excess.z));
-    const Vec3<Float8> outside{max(excess.x, zero), max(excess.y, zero), max(excess.z, zero)};
+    const Vec3<Float8> outside = positive(excess);
     const Float8 length = sqrt(dot(outside, outside));
     const Int8 inside = length < kTiny;
     const Vec3<Float8> away = scaled(outside, 1.0F / max(length, splat(kTiny)));
@@ -65,7 +69,23 @@ class Solid {
             {outward.x * share_x, outward.y * share_y, outward.z * share(~(through_x | through_y), away.z)}};
   }
 
+  /// One bit for each of the points, in the solid's own frame, that is nearer than its `reach`.
+  [[nodiscard]] unsigned lanes_within(const Vec3<Float8>& point, Float8 reach) const {
+    return duomind::lanes_within(positive(excess_of(point)), reach + rounding_);
+  }
+
  private:
+  /// How far past each pair of faces. A cylinder's side counts as x.
+  [[nodiscard]] Vec3<Float8> excess_of(const Vec3<Float8>& point) const {
+    const Float8 along = abs(point.z) - core_.z;
+    if (kind_ == SolidKind::kCylinder) return {from_axis(point) - core_.x, splat(-kHuge), along};
+    return {abs(point.x) - core_.x, abs(point.y) - core_.y, along};
+  }
+  static Float8 from_axis(const Vec3<Float8>& point) { return sqrt(point.x * point.x + point.y * point.y); }
+  static Vec3<Float8> positive(const Vec3<Float8>& v) {
+    return {max(v.x, Float8{}), max(v.y, Float8{}), max(v.z, Float8{})};
+  }
+
   static constexpr float kTiny = 1e-9F, kHuge = 1e9F;
 
   SolidKind kind_;

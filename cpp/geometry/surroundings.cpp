@@ -3,6 +3,18 @@
 #include <bit>
 
 namespace duomind {
+namespace {
+
+/// Those whose bounds come within `distance` of the mover's.
+ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
+  ZoneMask zones = 0;
+  for (int zone = 0; zone < std::ssize(scene.zones); ++zone) {
+    zones |= mover.sweep->bounds().within(distance, scene.zones[zone].solid.bounds()) ? bit(zone) : 0;
+  }
+  return zones;
+}
+
+}  // namespace
 
 const std::string& Blocker::name(const Scene& scene) const {
   if (kind == Kind::kObstacle) return scene.obstacles[index].name;
@@ -29,22 +41,27 @@ BodyPairs contact_pairs(const Neighbour& mover, const Neighbour& other) {
 }
 
 Surroundings::Surroundings(const Scene& scene) : scene(&scene), held(scene.obstacles.size()), arms(scene.arms.size()) {
+  obstacles.reserve(scene.obstacles.size());
   for (const NamedSolid& obstacle : scene.obstacles) obstacles.push_back(obstacle.solid);
 }
 
 std::optional<Blocker> Surroundings::blocker(int arm, const Neighbour& mover) const {
-  const Bounds& bounds = mover.claim.sweep->slice(mover.claim.sweep->all()).bounds;
-  for (int other = 0; other < std::ssize(arms); ++other) {
-    if (other == arm || arms[other].claim.sweep == nullptr) continue;
-    if (const auto found = arm_blocker(mover, other, arms[other])) return found;
+  const Bounds bounds = mover.claim.sweep->bounds();
+  const float arm_margin = scene->arm_margin + pad, obstacle_margin = scene->obstacle_margin + pad;
+  for (const Neighbour& theirs : arms) {
+    if (theirs.claim.sweep == nullptr || !bounds.within(arm_margin, theirs.claim.sweep->bounds())) continue;
+    const auto other = static_cast<int>(&theirs - arms.data());
+    if (other == arm) continue;
+    if (const auto found = arm_blocker(mover, other, theirs)) return found;
   }
-  for (int obstacle = 0; obstacle < std::ssize(obstacles); ++obstacle) {
-    if (!bounds.within(scene->obstacle_margin + pad, obstacles[obstacle].bounds()) || obstacle == mover.load) continue;
-    // The base is mounted, so it touches what it stands on.
-    const BodyMask bodies = kAllBodies & ~1U & ~touching(mover.touches, obstacle);
+  for (const Solid& solid : obstacles) {
+    if (!bounds.within(obstacle_margin, solid.bounds())) continue;
+    const auto obstacle = static_cast<int>(&solid - obstacles.data());
+    if (obstacle == mover.load) continue;
+    const BodyMask bodies = kMovingBodies & ~touching(mover.touches, obstacle);
     if (const auto found = obstacle_blocker(mover.claim, obstacle, bodies)) return found;
   }
-  if (const auto body = body_near_itself(mover.claim, scene->obstacle_margin + pad)) {
+  if (const auto body = body_near_itself(mover.claim, obstacle_margin)) {
     return Blocker{Blocker::Kind::kItself, arm, *body};
   }
   return std::nullopt;
@@ -58,16 +75,14 @@ std::optional<Blocker> Surroundings::obstacle_blocker(const Stretch& mover, int 
 
 std::optional<Blocker> Surroundings::arm_blocker(const Neighbour& mover, int other, const Neighbour& theirs) const {
   const float margin = scene->arm_margin + pad;
-  const auto bounds = [](const Neighbour& arm) { return arm.claim.sweep->slice(arm.claim.sweep->all()).bounds; };
-  if (!bounds(mover).within(margin, bounds(theirs))) return std::nullopt;
+  if (!mover.claim.sweep->bounds().within(margin, theirs.claim.sweep->bounds())) return std::nullopt;
   const auto body = body_near_arm(mover.claim, theirs.claim, margin, contact_pairs(mover, theirs));
   return body ? std::optional(Blocker{Blocker::Kind::kArm, other, *body}) : std::nullopt;
 }
 
 std::optional<Blocker> Surroundings::zone_blocker(const Stretch& mover, ZoneMask zones) const {
-  for (; zones != 0; zones &= zones - 1) {
+  for (zones &= zones_about(*scene, mover, pad); zones != 0; zones &= zones - 1) {
     const int zone = std::countr_zero(zones);
-    if (zone >= std::ssize(scene->zones)) break;
     if (const auto body = body_near_solid(mover, kGripperBodies, scene->zones[zone].solid, pad)) {
       return Blocker{Blocker::Kind::kZone, zone, *body};
     }
@@ -78,8 +93,9 @@ std::optional<Blocker> Surroundings::zone_blocker(const Stretch& mover, ZoneMask
 ZoneMask Surroundings::zones_entered(Stretch mover, ZoneMask among) const {
   mover.now = Stretch::kNever;
   ZoneMask entered = 0;
-  for (int zone = 0; zone < std::ssize(scene->zones); ++zone) {
-    if (zone_blocker(mover, among & bit(zone))) entered |= bit(zone);
+  for (among &= zones_about(*scene, mover, pad); among != 0; among &= among - 1) {
+    const int zone = std::countr_zero(among);
+    if (body_near_solid(mover, kGripperBodies, scene->zones[zone].solid, pad)) entered |= bit(zone);
   }
   return entered;
 }

@@ -8,12 +8,11 @@ namespace {
 /// Differences below this are rounding noise, far under what single precision resolves.
 constexpr double kNoise = 1e-10;
 
+/// What it held is lost.
 template <class T>
 void grow(std::vector<T>& items, int size) {
-  if (std::ssize(items) < size) items.resize(size);
+  if (std::ssize(items) < size) items = std::vector<T>(size);
 }
-
-float greatest(Float8 values) { return -least(-values); }
 
 }  // namespace
 
@@ -21,8 +20,7 @@ Sweep::Sweep(const ArmModel& arm, int capacity) : arm_(&arm) {
   const int sample_count = capacity + 2;
   points_.reserve(sample_count + 2);
   samples_.reserve(sample_count);
-  frames_.resize(sample_count / kLanes + 1);
-  centres_.resize(frames_.size());
+  blocks_.resize(sample_count / kLanes + 1);
   slices_.resize(2L * sample_count);
   ready_.reserve(slices_.size());
   carry({});
@@ -64,18 +62,19 @@ void Sweep::trace_line(const Config& start, const Config& end, int step_count) {
 void Sweep::place_samples() {
   const int count = static_cast<int>(samples_.size());
   const int block_count = (count + kLanes - 1) / kLanes;
-  grow(frames_, block_count);
-  grow(centres_, block_count);
+  grow(blocks_, block_count);
   grow(slices_, 2 * count);
   ready_.assign(2L * count, 0);
-  for (int block = 0; block < block_count; ++block) {
-    const int first = block * kLanes;
-    arm_->place(std::span(samples_).subspan(first, std::min(kLanes, count - first)), frames_[block]);
+  for (int first = 0; first < count; first += kLanes) {
+    Block& block = blocks_[first / kLanes];
+    arm_->place(std::span(samples_).subspan(first, std::min(kLanes, count - first)), block.frames);
     // A missing body sits at its frame's origin, where it widens no bounds.
     for (int index = 0; index < kBodyCount; ++index) {
-      centres_[block][index] = frames_[block][arm_->frame_of(index)].apply(body(index).centre);
+      block.centres[index / kLanes][index % kLanes] = block.frames[arm_->frame_of(index)].apply(body(index).centre);
     }
+    for (auto& half : block.centres) transpose(half);
   }
+  bounds_ = slice(all()).bounds;
 }
 
 JointMotion Sweep::joint_motion(Steps steps) const {
@@ -126,35 +125,29 @@ Sweep::Slack Sweep::slack(const JointMotion& motion, int first_joint, int half) 
 void Sweep::fill(Steps steps, Slice& slice) const {
   slice.joints = joint_motion(steps);
   slice.moving = 0;
-  Vec3<Float8> low = scaled(Vec3<float>{1, 1, 1}, splat(std::numeric_limits<float>::infinity()));
+  Vec3<Float8> low = scaled(Vec3<float>{1, 1, 1}, splat(kInfinity));
   Vec3<Float8> high = scaled(low, -1.0F);
   Float8 looseness{}, length{};
   for (int half = 0; half < 2; ++half) {
-    const auto centres = [&](int sample) {
-      const Vec3<Float8>* bodies = &centres_[sample / kLanes][static_cast<std::size_t>(half) * kLanes];
-      const int lane = sample % kLanes;
-      const auto gather = [&](Float8 Vec3<Float8>::* axis) {
-        const auto at = [&](int body) { return (bodies[body].*axis)[lane]; };
-        return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
-      };
-      return Vec3<Float8>{gather(&Vec3<Float8>::x), gather(&Vec3<Float8>::y), gather(&Vec3<Float8>::z)};
-    };
+    const auto centres = [&](int sample) { return blocks_[sample / kLanes].centres[half][sample % kLanes]; };
     const Vec3<Float8> start = centres(steps.from);
     const Vec3<Float8> end = centres(steps.to);
     const Slack bounds = slack(slice.joints, 0, half);
     const Float8 radius = radii_.lanes[half];
     slice.bodies[half] = {start, end - start, radius, bounds.drift, bounds.bow};
-    slice.allowance.lanes[half] = arm_->tracking().at_rest + arm_->tracking().per_speed * bounds.speed;
+    slice.allowances[half] = arm_->tracking().at_rest + arm_->tracking().per_speed * bounds.speed;
     slice.moving |= lane_bits(bounds.drift + bounds.bow > 0) << (half * kLanes);
 
     const Float8 off_chord = bounds.drift + bounds.bow * 0.25F;
-    const Float8 extent = radius + off_chord + slice.allowance.lanes[half];
+    const Float8 extent = radius + off_chord + slice.allowances[half];
     for (const auto axis : {&Vec3<Float8>::x, &Vec3<Float8>::y, &Vec3<Float8>::z}) {
       low.*axis = min(low.*axis, min(start.*axis, end.*axis) - extent);
       high.*axis = max(high.*axis, max(start.*axis, end.*axis) + extent);
     }
+    const Float8 chord = sqrt(dot(end - start, end - start));
+    slice.swept[half] = {scaled(start + end, 0.5F), extent + chord * 0.5F};
     looseness = max(looseness, off_chord);
-    length = max(length, sqrt(dot(end - start, end - start)) + off_chord);
+    length = max(length, chord + off_chord);
   }
   slice.moving &= bodies();
   slice.bounds = {{least(low.x), least(low.y), least(low.z)}, {greatest(high.x), greatest(high.y), greatest(high.z)}};

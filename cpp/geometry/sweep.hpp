@@ -28,13 +28,18 @@ struct JointMotion {
 
 /// One sphere around each body, over one stretch of a sweep.
 struct Slice {
+  Slice() {}  // NOLINT(modernize-use-equals-default): most are never used, so they are not zeroed
+
   std::array<MovingSpheres, 2> bodies;
-  PerBody allowance;  ///< For tracking error.
-  Bounds bounds;      ///< Around all of it, allowance included.
+  std::array<Float8, 2> allowances;  ///< For tracking error.
+  std::array<SphereBlock, 2> swept;  ///< Around all that each body passes through, allowance included.
+  Bounds bounds;                     ///< Around all of it, allowance included.
   JointMotion joints;
   float looseness;  ///< The most that any body may be off its chord.
   float length;     ///< The farthest that any body goes.
   BodyMask moving;
+
+  [[nodiscard]] float allowance(unsigned body) const { return allowances[body / kLanes][body % kLanes]; }
 };
 
 /// All the space that an arm and its load pass through along a motion.
@@ -61,9 +66,12 @@ class Sweep {
   [[nodiscard]] const Config& sample(int index) const { return samples_[index]; }
   [[nodiscard]] BodyMask bodies() const { return arm_->bodies() | (load_.empty() ? 0 : kLoadBody); }
   [[nodiscard]] const Body& body(int index) const { return index == kLoad ? load_ : arm_->body(index); }
+  [[nodiscard]] float reach(int index) const { return arm_->reach(index, body(index)); }
+  /// Around all of it, allowance included.
+  [[nodiscard]] const Bounds& bounds() const { return bounds_; }
   [[nodiscard]] const ArmModel::Levers& levers() const { return levers_; }
   [[nodiscard]] Rigid<float> pose(int body, int sample) const {
-    return lane_of(frames_[sample / kLanes][arm_->frame_of(body)], sample % kLanes);
+    return lane_of(blocks_[sample / kLanes].frames[arm_->frame_of(body)], sample % kLanes);
   }
 
   /// `steps` must come from halving `all()`.
@@ -89,17 +97,24 @@ class Sweep {
   [[nodiscard]] JointMotion joint_motion(Steps steps) const;
   void fill(Steps steps, Slice& slice) const;
 
+  /// Eight samples.
+  struct Block {
+    Block() {}  // NOLINT(modernize-use-equals-default): it is filled before use, so it is not zeroed
+
+    ArmFrames<Float8> frames;
+    std::array<std::array<Vec3<Float8>, kLanes>, 2> centres;  ///< For each half of the bodies and each sample.
+  };
+
+  Bounds bounds_{};
   const ArmModel* arm_;
-  Body load_;
-  ArmModel::Levers levers_;
-  PerBody radii_;
   std::vector<Config> points_;  ///< Empty for a line. Otherwise sample k lies at entry k + 1.
   std::vector<Config> samples_;
-  std::vector<ArmFrames<Float8>> frames_;
-  /// For each eight samples, the centre of each body.
-  std::vector<std::array<Vec3<Float8>, kBodyCount>> centres_;
+  std::vector<Block> blocks_;
   mutable std::vector<Slice> slices_;
   mutable std::vector<std::uint8_t> ready_;
+  PerBody radii_;
+  ArmModel::Levers levers_;
+  Body load_;
 };
 
 }  // namespace duomind

@@ -25,7 +25,7 @@ std::optional<Blocker> FreeSpace::blocker_at(const Config& config, std::span<con
 
 std::optional<Blocker> FreeSpace::blocker_between(const Config& from, const Config& to,
                                                   std::span<const Touch> touches) {
-  // Over this much turning of all joints together [rad], a proof loses under a millimetre.
+  // Over this much turning of all joints together [rad], a proof loses about a millimetre.
   constexpr double kStepLength = 0.08;
   sweep_.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kStepLength));
   return check(touches, 0);

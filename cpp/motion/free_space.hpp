@@ -1,6 +1,6 @@
 #pragma once
 
-#include "geometry/surroundings.hpp"
+#include "motion/probe.hpp"
 #include "motion/stepping.hpp"
 
 namespace duomind {
@@ -25,6 +25,9 @@ class FreeSpace {
   /// Along control points at their own speed. `touches` hold outside the steps `untouched`.
   std::optional<Blocker> blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
                                           Steps untouched);
+
+  /// For the surroundings as they are now. It must not outlive this.
+  [[nodiscard]] Probe probe() const { return {*surroundings_, index_, traced(), barred_}; }
 
   /// What the last check traced.
   [[nodiscard]] Neighbour traced(std::span<const Touch> touches = {}, int now = Stretch::kNever) const {

@@ -7,7 +7,7 @@
 namespace duomind {
 
 /// The corners of a short free path in joint space, both ends included, or none if the search's budget runs out.
-/// `goal` must be free. The same arguments give the same path.
+/// There is none to a `goal` that is not free. The same arguments give the same path.
 std::vector<Config> search_path(FreeSpace& space, const Config& start, const Config& goal, std::uint64_t seed);
 
 }  // namespace duomind

@@ -64,7 +64,7 @@ class Scene:
         """The least distance between different arms [m]: a float for (arms, joints), an array for a batch."""
 
     def find_path(self, arm: str, start: ArrayLike, goal: ArrayLike) -> Array | None:
-        """The corners (N, joints) of a short path round the fixtures and objects, or None."""
+        """The corners (N, joints) of a short path round the fixtures and objects, or None. The goal must be free."""
 
     def _first_reachable(
         self, arm: str, poses: ArrayLike, *, width: float, lift: float, obstacles: Sequence[Solid]
