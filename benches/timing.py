@@ -76,6 +76,10 @@ class Calls:
         pooled = Timing.of(np.concatenate(self._latencies))
         return Timing(min(self._means), float(min(map(np.median, self._latencies))), pooled.p999, pooled.worst)
 
+    def least_of_each(self):
+        """For each case, its time in the pass where it was quickest."""
+        return np.min(self._latencies, axis=0)
+
     def measure(self, *, rounds=5):
         for _ in range(rounds):
             self.time_together()
