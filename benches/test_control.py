@@ -30,7 +30,7 @@ def targets(cell, arm, seconds):
     base, phase = cell.bases[arm][:3, 3], 2.1 * (cell.index(arm) % 3)
     centre = STATION_SPACING * np.round(base / STATION_SPACING)
     bearing = np.arctan2(*(base - centre)[1::-1]) + 0.25 * np.sin(1.9 * seconds + phase)
-    radius = 0.135 + 0.045 * np.sin((2.3 + 0.1 * phase) * seconds + phase)
+    radius = 0.13 + 0.035 * np.sin((2.3 + 0.1 * phase) * seconds + phase)
     height = 0.55 + 0.04 * np.sin(3.1 * seconds + phase)
     yaw = bearing + np.pi + 0.3 * np.sin(1.3 * seconds + phase)
     X_world_tool = np.tile(np.eye(4), (len(seconds), 1, 1))

@@ -51,19 +51,20 @@ class PlacedArm {
 
 /// Only bodies whose enclosing spheres are nearer than the best so far are measured.
 float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
-  std::array<PerBody, kBodyCount> bounds;
-  PerBody nearest{splat(kInfinity), splat(kInfinity)};  // For each body of b.
+  std::array<std::array<Float8, 2>, kBodyCount> bounds;
+  const auto bound_of = [&](unsigned body, unsigned other) { return bounds[body][other / kLanes][other % kLanes]; };
+  std::array nearest{splat(kInfinity), splat(kInfinity)};  // For each body of b.
   for_each_body(a.bodies(), [&](int body) {
     for (int half = 0; half < 2; ++half) {
-      bounds[body].lanes[half] = gaps(a.centre(body), a.radius(body), b.around(half));
-      nearest.lanes[half] = min(nearest.lanes[half], bounds[body].lanes[half]);
+      bounds[body][half] = gaps(a.centre(body), a.radius(body), b.around(half));
+      nearest[half] = min(nearest[half], bounds[body][half]);
     }
   });
-  const float bound = least(min(nearest.lanes[0], nearest.lanes[1]));
+  const float bound = least(min(nearest[0], nearest[1]));
   if (bound >= best) return best;
 
-  const auto at_most = [](const PerBody& values, float limit) {
-    return lane_bits(values.lanes[0] <= limit) | lane_bits(values.lanes[1] <= limit) << kLanes;
+  const auto at_most = [](const std::array<Float8, 2>& values, float limit) {
+    return lane_bits(values[0] <= limit) | lane_bits(values[1] <= limit) << kLanes;
   };
   const auto measure = [&](int body, int other) {
     best = least_gap(a.body(body), b.body(other), b.centre(other) - a.centre(body), best);
@@ -72,9 +73,9 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
   const int nearest_other = std::countr_zero(at_most(nearest, bound));
   int nearest_body = 0;
   for_each_body(a.bodies(),
-                [&](int body) { nearest_body = bounds[body][nearest_other] == bound ? body : nearest_body; });
+                [&](int body) { nearest_body = bound_of(body, nearest_other) == bound ? body : nearest_body; });
   measure(nearest_body, nearest_other);
-  bounds[nearest_body].set(nearest_other, kInfinity);
+  bounds[nearest_body][nearest_other / kLanes][nearest_other % kLanes] = kInfinity;
 
   std::array<std::uint64_t, kBodyCount / 4> pairs{};
   for_each_body(a.bodies(), [&](unsigned body) {
@@ -84,7 +85,7 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
     for (std::uint64_t left = pairs[word]; left != 0; left &= left - 1) {
       const int body = 4 * word + std::countr_zero(left) / kBodyCount;
       const int other = std::countr_zero(left) % kBodyCount;
-      if (bounds[body][other] < best) measure(body, other);
+      if (bound_of(body, other) < best) measure(body, other);
     }
   }
   return best;
