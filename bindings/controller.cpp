@@ -82,6 +82,7 @@ void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argumen
   const auto Q = Doubles::one_or_batch(Q_argument, "Q", {model.joint_count()});
   Stream::check_chunk(Q.count(), period);
   std::vector<Config> actions;
+  actions.reserve(Q.count());
   for (py::ssize_t row = 0; row < Q.count(); ++row)
     actions.push_back(read_target(model, Q.data() + row * model.joint_count()));
   if (!widths.is_none()) {

@@ -44,7 +44,7 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   transfer.pace = source.attr("pace").cast<double>();
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
   request.drop = source.attr("drop").cast<double>();
-  request.final_width = width("final_width");
+  transfer.final_width = width("final_width");
   const auto grip = source.attr("grip").cast<std::string>();
   request.grip = grip == "grasp"     ? MoveRequest::Grip::kGrasp
                  : grip == "release" ? MoveRequest::Grip::kRelease

@@ -99,8 +99,8 @@ MovePlan Forecast::plan(MoveRequest request) const {
     move.load_after = {};
     move.drop = request.drop;
   }
-  if (request.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
-    move_fingers(move, arm, request.final_width.value_or(arrival[kWidth]));
+  if (transfer.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
+    move_fingers(move, arm, transfer.final_width.value_or(arrival[kWidth]));
     if (const auto found = space.blocker_between(arrival, move.points.back(), move.arriving)) {
       return {std::nullopt, found, "its fingers have no room"};
     }

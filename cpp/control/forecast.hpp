@@ -12,7 +12,6 @@ struct MoveRequest {
   int arm = 0;
   Transfer transfer;  ///< Its start is filled in. Without a goal, only the fingers move.
   Grip grip = Grip::kKeep;
-  std::optional<double> final_width;
   double drop = 0;            ///< How far a released load will fall [m].
   int object = -1;            ///< What a grasp takes.
   bool through_arms = false;  ///< Plans as if only the bases of the other arms were there.

@@ -87,6 +87,9 @@ class TransferPlanner {
   }
 
   bool is_free_goal(const Config& goal) {
+    Config gripping = goal;
+    gripping[kWidth] = transfer_.final_width.value_or(goal[kWidth]);
+    if (transfer_.final_width && blocked(space_.blocker_at(gripping, transfer_.approach.touches))) return false;
     if (blocked(space_.blocker_at(goal, transfer_.approach.touches))) return false;
     if (transfer_.outside_zones && roomy_.zones_entered(space_.traced().claim) != 0) return false;
     return std::ranges::none_of(transfer_.make_room_for, [&](const Neighbour& other) {
