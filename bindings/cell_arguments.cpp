@@ -31,6 +31,13 @@ int obstacle_index(const Scene& scene, py::handle name) {
                   [](const NamedSolid& solid) { return std::string_view(solid.name); });
 }
 
+int object_index(const Scene& scene, py::handle name) {
+  const auto first = std::ranges::find_if(scene.obstacles, [](const NamedSolid& solid) { return solid.mass > 0; });
+  return static_cast<int>(first - scene.obstacles.begin()) +
+         index_of(std::span(first, scene.obstacles.end()), name, "object",
+                  [](const NamedSolid& solid) { return std::string_view(solid.name); });
+}
+
 py::ssize_t row_length(const Scene& scene) {
   return std::ranges::max_element(scene.arms, {}, &ArmModel::joint_count)->joint_count();
 }

@@ -12,6 +12,7 @@ namespace duomind::bindings {
 /// These throw an InputError that lists the names that do exist.
 int arm_index(const Scene& scene, py::handle name);
 int obstacle_index(const Scene& scene, py::handle name);
+int object_index(const Scene& scene, py::handle name);
 
 /// The joint count of the longest arm, to which all rows are padded.
 py::ssize_t row_length(const Scene& scene);

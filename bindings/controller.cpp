@@ -104,7 +104,7 @@ py::object set_object_poses(Controller& self, py::handle poses_argument) {
 void hold(Controller& self, py::handle arm_name, py::handle object_name) {
   const int arm = arm_index(*self.scene(), arm_name);
   if (object_name.is_none()) return self.carry(arm, {});
-  const int object = obstacle_index(*self.scene(), object_name);
+  const int object = object_index(*self.scene(), object_name);
   self.carry(arm, self.grip_of(arm, object));
 }
 
@@ -208,7 +208,7 @@ void bind_controller(py::module_& module) {
       .def(
           "set_object_pose",
           [](Controller& self, py::handle name, py::handle X_world) {
-            self.move_obstacle(obstacle_index(*self.scene(), name), read_pose(X_world, "X_world"));
+            self.move_obstacle(object_index(*self.scene(), name), read_pose(X_world, "X_world"));
           },
           "name"_a, "X_world"_a, "Says where an object is now.")
       .def("hold", &hold, "arm"_a, "name"_a, "Makes an object part of the arm, where it is now. None lets go of it.")

@@ -165,3 +165,20 @@ def test_recovery_waits_for_a_usable_state(loop):
         loop.ctl.recover()
         loop.tick(np.array([[np.nan] * 7, loop.Q[1]]))
     assert loop.state("A") == "fault"
+
+
+@pytest.mark.parametrize("width", [80, -1, np.inf])
+def test_an_impossible_width_is_an_invalid_state(loop, width):
+    committed = resting_place(loop, "A")
+    loop.ctl.set_gripper("A", 0)
+    for _ in range(30):
+        loop.tick(widths=[width, 0.08])
+    assert loop.ctl.status("A").fault.kind == "invalid_state"
+    assert_stopped_as_committed(loop, "A", committed)
+
+
+def test_a_recovery_asked_for_too_early_does_not_clear_a_later_fault(loop):
+    loop.ctl.recover()
+    loop.tick(np.array([[np.nan] * 7, loop.Q[1]]))
+    loop.stream(1, A=FAR)
+    assert loop.state("A") == "fault"

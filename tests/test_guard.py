@@ -195,3 +195,20 @@ def test_of_two_arms_that_start_in_one_zone_the_one_that_stays_gets_it():
     assert loop.ctl.zone_holders() == {"centre": "A"}
     assert loop.reach(2, A=READY)
     assert loop.ctl.zone_holders() == {"centre": "B"}
+
+
+def test_a_fixture_can_be_neither_held_nor_moved():
+    ctl = dm.Controller(ring(1, fixtures={"post": {"sphere": 0.1, "xyz": [0, 0, 0]}}))
+    for call in (lambda: ctl.hold("A", "post"), lambda: ctl.set_object_pose("post", np.eye(4))):
+        with pytest.raises(dm.InputError, match="unknown object 'post'; the cell has none"):
+            call()
+
+
+def test_a_hand_that_is_round_an_object_is_not_sent_aside():
+    cell = dm.Cell.load(ring(2, objects={"cup": {"cylinder": {"radius": 0.03, "height": 0.1}, "xyz": [0, 0, 0.15]}}))
+    start = [solve(cell, "A", down(0, 0, 0.18)), solve(cell, "B", down(0.1, 0.35, 0.2, np.pi))]
+    loop = Loop(cell, start)
+    loop.ctl.allow_contact("A", gripper=["cup"])
+    loop.stream(3, A=start[0], B=down(-0.05, -0.3, 0.2, np.pi))
+    assert loop.ctl.status("B").waiting_for == "A"
+    assert np.ptp(loop.motion[0][:, 0], axis=0).max() == 0

@@ -93,3 +93,16 @@ def test_only_the_load_may_be_touched_in_a_handover(team):
     with pytest.raises(dm.MotionError, match=r"A is in its way"):
         team["A"].hand_over("B", at=(0.03, 0, 0)).wait()
     assert team.state.held == {"A": "rod", "B": None}
+
+
+def test_a_cancelled_handover_does_not_happen(team):
+    team["A"].pick("rod").wait()
+    team["A"].hand_over("B", at=(0.15, 0, 0)).cancel()
+    team.sleep(2)
+    assert team.state.held == {"A": "rod", "B": None}
+
+
+def test_a_goal_far_out_of_reach_is_refused(team):
+    both_take_hold(team)
+    with pytest.raises(dm.MotionError, match="out of the reach of A"):
+        team["A"].carry_together(rod_at(0, 0, 1e8)).wait()

@@ -182,7 +182,7 @@ def test_the_committed_trajectory_starts_at_the_command_and_ends_at_rest(loop):
         (lambda ctl: ctl.tick(0, READY), "Q_measured"),
         (lambda ctl: ctl.tick(0, [READY * np.nan]), "first measured state of A"),
         (lambda ctl: ctl.tick(0, [READY + 9]), "first measured state of A"),
-        (lambda ctl: ctl.hold("A", "rod"), "unknown fixture or object 'rod'"),
+        (lambda ctl: ctl.hold("A", "rod"), "unknown object 'rod'"),
     ],
 )
 def test_bad_input_is_named(call, message):

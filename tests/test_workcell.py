@@ -130,7 +130,7 @@ def test_a_parked_arm_is_moved_off_anothers_goal():
 def test_a_goal_inside_another_arms_base_ends_in_an_error_that_names_it():
     arms = {"A": {"xyz": [-0.35, 0, 0]}, "B": {"xyz": [0.35, 0, 0]}}
     with ideal({"version": 1, "arms": arms}) as team:
-        with pytest.raises(dm.MotionError, match=r"A cannot move to .*: B is in its way, and has nowhere to go"):
+        with pytest.raises(dm.MotionError, match=r"A cannot move to .*: the goal is not free: .* too near B"):
             team["A"].move_to(down(0.33, 0, 0.2)).wait()
         assert team.time < 1
 
@@ -229,3 +229,104 @@ def test_what_cannot_be_done_is_refused_with_the_reason(team, call, error, messa
     with pytest.raises(error, match=message):
         call(team)
     np.testing.assert_allclose(team["A"].state.q, READY, atol=1e-3)
+
+
+def test_an_arm_that_made_room_goes_back_before_it_opens(team):
+    team["A"].pick("red")
+    team["A"].move_to(down(0, 0, 0.03)).wait()
+    team["B"].move_to(down(0, 0, 0.05, np.pi)).wait()
+    team["B"].go_home().wait()
+    team["A"].open().wait()
+    np.testing.assert_allclose(position(team, "red"), [0, 0, 0.02], atol=3e-3)
+
+
+def test_an_arm_that_cannot_go_back_keeps_its_load(team):
+    team["A"].pick("red")
+    team["A"].move_to(down(0, 0, 0.03)).wait()
+    team["B"].move_to(down(0, 0, 0.05, np.pi)).wait()
+    with pytest.raises(dm.MotionError, match="it was moved aside, and cannot go back"):
+        team["A"].open().wait()
+    assert team["A"].state.holding == "red"
+
+
+def test_an_arm_that_has_taken_hold_is_not_moved(team):
+    team["A"].take_hold("red").wait()
+    with pytest.raises(dm.MotionError, match="A is in its way, and must stay where it is with red"):
+        team["B"].move_to(down(-0.1, 0.2, 0.15, np.pi)).wait()
+
+
+def test_an_opening_narrower_than_the_load_is_refused(team):
+    team["A"].pick("red")
+    with pytest.raises(dm.MotionError, match="20 mm would not let go of red"):
+        team["A"].open(0.02).wait()
+    team["A"].place((0, 0)).wait()
+
+
+@pytest.mark.parametrize("mishap", ["stop", "lost"])
+def test_a_pick_fails_if_its_lift_does(team, mishap):
+    action = team["A"].pick("red")
+    team.run_until(lambda: position(team, "red")[2] > 0.025, 5)
+    if mishap == "stop":
+        team.stop()
+    else:
+        team.backend.move_object("red", down(1.2, 1.2, 0.02))
+    with pytest.raises(dm.FaultError if mishap == "stop" else dm.MotionError):
+        action.wait()
+
+
+def test_a_cancelled_let_go_keeps_hold_and_a_late_cancel_does_nothing(team):
+    picked = team["A"].pick("red")
+    picked.wait()
+    team["A"].let_go().cancel()
+    placed = team["A"].place((0, 0))
+    taken = team["B"].pick("red")
+    placed.wait()
+    placed.cancel()
+    team.wait()
+    assert (picked.error, taken.error, team["B"].state.holding) == (None, None, "red")
+
+
+def test_a_failure_during_a_sleep_is_raised_by_the_next_wait(team):
+    team["A"].move_to(down(-0.2, 0, -0.01))
+    team.sleep(0.2)
+    with pytest.raises(dm.MotionError, match="bench"):
+        team.wait()
+    team.wait()
+
+
+def test_a_back_end_whose_clock_stops_is_an_error():
+    with ideal(ring(1)) as team:
+        action = team["A"].move_joints(READY + 0.5)
+        team.backend.advance = lambda trajectories: None
+        with pytest.raises(dm.BackendError, match="stale"):
+            action.wait()
+
+
+def test_a_reset_clock_stops_the_arms_and_time_goes_on():
+    with ideal(ring(1, objects=BLOCKS)) as team:
+        team.sleep(3)
+        action = team["A"].move_joints(READY + 0.5)
+        team.sleep(0.1)
+        team.backend.stamp = -20_000_000
+        with pytest.raises(dm.FaultError, match="the clock jumped"):
+            action.wait()
+        assert 3.1 < team.time < 4
+        assert team.live.tf.epoch == 1
+
+
+def test_a_back_end_may_lag():
+    class Lagging(IdealBackend):
+        def advance(self, trajectories):
+            super().advance(trajectories)
+            self.Q = self.history[max(len(self.history) - 4, 0)]
+
+    with dm.Workcell(ring(1), backend=Lagging) as team:
+        team["A"].move_joints(READY + 0.5).wait()
+        team.sleep(0.1)
+        np.testing.assert_allclose(team["A"].state.q, READY + 0.5)
+
+
+def test_a_wide_margin_from_fixtures_does_not_stiffen_the_wrist():
+    with ideal(ring(1, margins={"fixtures": 0.03})) as team:
+        team["A"].move_to(down(-0.1, 0.2, 0.2, 1.0)).wait()
+        assert team.time < 1.2

@@ -108,7 +108,7 @@ void Controller::steer(ArmState& arm, const Measured& measured) {
                                      : arm.stream.wanted_step(position, arm.brake_share);
   wanted[kWidth] = 0;
   if (const std::optional<double> width = arm.stream.width()) {
-    const double fingers = measured.config[kWidth];
+    const double fingers = std::clamp(measured.config[kWidth], 0.0, arm.limits.upper()[kWidth]);
     const bool closing = *width < std::max(fingers, position[kWidth]) - kReached;
     arm.squeezing = closing && (arm.squeezing || fingers - position[kWidth] > kGripLag) && !std::isnan(fingers);
     // The claim follows fingers that have met something, not the command that they cannot reach.

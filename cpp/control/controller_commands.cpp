@@ -56,7 +56,7 @@ void Controller::carry(int arm, const Load& load) {
   const auto holds_it = [&](const ArmState& other) { return load.object >= 0 && other.load.object == load.object; };
   if (std::ranges::count_if(arms_, holds_it) < 2) return;
   for (ArmState& other : arms_) {
-    if (holds_it(other)) other.stream.expire();
+    if (holds_it(other)) other.stream.drop_target();
   }
 }
 

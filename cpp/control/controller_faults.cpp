@@ -11,6 +11,7 @@ constexpr Tick kLongestGap = 50;
 constexpr Tick kLagMemory = 100;
 /// Further past a position limit than this [rad], a reading cannot be true.
 constexpr double kLimitTolerance = 0.1;
+constexpr double kWidthTolerance = 0.01;  // m
 
 double seconds(Stamp from, Stamp to) { return (static_cast<double>(to) - static_cast<double>(from)) * 1e-9; }
 
@@ -27,7 +28,7 @@ void Controller::start(Stamp stamp, std::span<const Measured> measured) {
   for (const ArmState& arm : arms_) {
     if (unusable(arm, stamp, {measured[arm.index].config, std::nullopt})) {
       throw InputError("the first measured state of " + scene_->arms[arm.index].name() +
-                       " is not finite, or far outside its joint limits");
+                       " is not finite, or far outside the limits of its joints or fingers");
     }
   }
   for (ArmState& arm : arms_) {
@@ -83,6 +84,10 @@ std::optional<Fault> Controller::unusable(const ArmState& arm, Stamp stamp, cons
       return Fault{Fault::Kind::kInvalidState, arm.index, stamp, 0};
     }
   }
+  if (const double width = measured.config[kWidth];
+      width < -kWidthTolerance || width > arm.limits.upper()[kWidth] + kWidthTolerance) {
+    return Fault{Fault::Kind::kInvalidState, arm.index, stamp, 0};
+  }
   // A stamp from the future is on another clock, and says nothing of the state's age.
   if (const double age = measured.at ? ticks_between(*measured.at, stamp) : 0;
       age > TrackingMonitor::kMaxLag || age < -1) {
@@ -117,6 +122,8 @@ void Controller::check_state(ArmState& arm, Stamp stamp, const Measured& measure
 void Controller::raise(ArmState& arm, const Fault& fault) {
   if (arm.fault) return;
   arm.fault = fault;
+  // A recovery that was asked for before this fault does not answer it. `stop` has already seen to that.
+  if (fault.kind != Fault::Kind::kStopped) requests_.fetch_and(~kRecover);
   arm.lead_up = arm.monitor;
   arm.stream.drop();
   halt(arm);

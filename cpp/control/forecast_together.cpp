@@ -28,7 +28,12 @@ std::vector<MovePlan> Forecast::plan_together(const std::array<MoveRequest, 2>& 
   if (object < 0 || loads_[requests[1].arm].object != object) return {{{}, {}, "the two do not hold the same object"}};
   const Pose& X_tool_object = loads_[first].X_tool_object;
   const Pose X_world_start = tool_pose(scene_->arms[first].chain(), configs_[first].data()) * X_tool_object;
-  const std::vector<Pose> poses = waypoints(X_world_start, requests[0].transfer.X_world_tool.front() * X_tool_object);
+  const Pose& X_world_goal = requests[0].transfer.X_world_tool.front();
+  const Chain& chain = scene_->arms[first].chain();
+  if ((X_world_goal.translation() - chain.joint(0).X_parent_joint.translation()).norm() > chain.reach()) {
+    return {{{}, {}, "the goal is out of the reach of " + scene_->arms[first].name()}};
+  }
+  const std::vector<Pose> poses = waypoints(X_world_start, X_world_goal * X_tool_object);
 
   Surroundings alone = surroundings_;
   std::ranges::fill(alone.arms, Neighbour{});

@@ -134,6 +134,9 @@ void PathDriver::drive(std::span<const Rider> riders, Guard& guard, Tick now) {
   const double rate = fastest_within(riders, now, fastest, slowest, hold.line);
   const bool in_turn = rate < fastest && hold.earlier != nullptr;
   if (rate > 0) blocker = propose(riders, guard, now);
+  // No brake fits even a first step, so say that it is held up rather than let it stand unnoticed.
+  if (rate < 0 && !in_turn && !riders[0].arm->course->moving(now))
+    blocker = {Blocker::Kind::kItself, riders[0].arm->index, 0};
   if (blocker && fastest_within(riders, now, slowest + (rate - slowest) / 3, slowest, hold.line) > 0) {
     propose(riders, guard, now);
   }

@@ -8,6 +8,7 @@ namespace {
 constexpr Tick kPatience = 3, kLongPatience = 50;
 constexpr double kArrived = 0.005, kStill = 1e-4;  // rad
 constexpr double kNewTarget = 0.05;                // m
+constexpr float kNearContact = 0.02F;              // m
 /// Ticks at full speed.
 constexpr double kLongestLead = 500, kFullSpeed = 2.6;
 
@@ -63,6 +64,17 @@ bool RightOfWay::meet(const Neighbour& one, const Neighbour& other, float room) 
   return zones != 0 && roomy_.zones_entered(one.claim, zones) != 0;
 }
 
+bool RightOfWay::may_be_sent(const Member& member) const {
+  const ArmState& arm = *member.arm;
+  const Surroundings& surroundings = guard_->surroundings();
+  // Only its own source knows how to take a hand away from what it may be touching.
+  const auto in_contact = [&](const Touch& touch) {
+    return surroundings.held[touch.obstacle] == 0 &&
+           body_near_solid(arm.course->at_rest(), touch.bodies, surroundings.obstacles[touch.obstacle], kNearContact);
+  };
+  return arm.stream.has_target() && std::ranges::none_of(arm.touches, in_contact);
+}
+
 void RightOfWay::watch(Member& member) {
   const Stream& stream = member.arm->stream;
   member.scout.follow(position(member));
@@ -88,7 +100,7 @@ bool RightOfWay::may_lead(Member& member) {
   if (gave_up(member.arm->index)) return false;
   const std::optional<int> blocker = blocking_arm(member);
   // An arm that nobody is driving has no right to move. Only an arm that we sent astray is led round such things.
-  const bool movable = blocker && members_[*blocker].arm->stream.has_target();
+  const bool movable = blocker && may_be_sent(members_[*blocker]);
   if (!movable && !(member.displaced && stands(member))) return false;
   if (movable && members_[*blocker].leader) return false;
   if (movable && member.held_up < kLongPatience && !(stands(member) && stands(members_[*blocker]))) return false;
@@ -113,7 +125,7 @@ void RightOfWay::take_lead(Member& member) {
 
 bool RightOfWay::enlist(Member& member, const Member& leader) {
   if (member.leader == leader.arm->index) return true;
-  if (!member.arm->stream.has_target()) return false;
+  if (&member != &leader && !may_be_sent(member)) return false;
   if (member.leader) {
     if (members_[*member.leader].lead_began < leader.lead_began) return false;
     dissolve(*member.leader);

@@ -57,6 +57,7 @@ class RightOfWay {
   [[nodiscard]] bool stands(const Member& member) const;
   [[nodiscard]] bool is_at(const Member& member, const Config& config) const;
   [[nodiscard]] std::optional<int> blocking_arm(const Member& member) const;
+  [[nodiscard]] bool may_be_sent(const Member& member) const;
   bool meet(const Neighbour& one, const Neighbour& other, float room);
 
   void watch(Member& member);

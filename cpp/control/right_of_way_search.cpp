@@ -69,7 +69,7 @@ void RightOfWay::lead(Member& leader) {
     return member.leader == leader.leader && (member.under_way || !stands(member));
   };
   if (std::ranges::any_of(members_, busy)) return;
-  if (in_the_way == 0 && leader.scout.is_free(position(leader), leader.goal, *guard_)) {
+  if (in_the_way == 0 && leader.scout.is_free(position(leader), leader.goal, *guard_, true)) {
     leader.passing = true;
     leader.held_up = 0;
     return;
@@ -103,9 +103,10 @@ bool RightOfWay::find_aside(Member& member, Member& leader, const Neighbour& way
 }
 
 bool RightOfWay::find_way_round(Member& leader) {
+  if (!may_be_sent(leader)) return false;
   for (int guess = 0; guess < kGuessesEachTick; ++guess) {
     const Config via = leader.scout.via(position(leader), leader.goal);
-    if (leader.scout.is_free(via, leader.goal, *guard_) && leader.scout.is_free(position(leader), via, *guard_)) {
+    if (leader.scout.is_free(via, leader.goal, *guard_, true) && leader.scout.is_free(position(leader), via, *guard_)) {
       return send(leader, via);
     }
   }
@@ -118,7 +119,7 @@ bool RightOfWay::draw_back(Member& leader) {
     Member& member = members_[(static_cast<std::size_t>(now_) + offset) % members_.size()];
     if (member.leader != leader.leader) continue;
     const Config back = member.scout.homeward(position(member));
-    return member.scout.is_free(position(member), back, *guard_) && send(member, back);
+    return may_be_sent(member) && member.scout.is_free(position(member), back, *guard_) && send(member, back);
   }
   return false;
 }

@@ -31,10 +31,13 @@ Neighbour Scout::line(const Config& from, const Config& to) { return traced(line
 
 Neighbour Scout::standing(const Config& config) { return traced(standing_, standing_load_, config, config); }
 
-bool Scout::is_free(const Config& from, const Config& to, const Guard& guard) {
-  if (guard.objection(arm_->index, standing(to))) return false;
+bool Scout::is_free(const Config& from, const Config& to, const Guard& guard, bool to_target) {
+  Neighbour there = standing(to);
+  if (!to_target) there.touches = {};
+  if (guard.objection(arm_->index, there)) return false;
   Neighbour mover = line(from, to);
   mover.claim.now = 0;
+  mover.touches = there.touches;
   return !guard.objection(arm_->index, mover);
 }
 

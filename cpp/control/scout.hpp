@@ -18,8 +18,9 @@ class Scout {
   Neighbour line(const Config& from, const Config& to);
   /// The arm standing at `config`, valid until the next call.
   Neighbour standing(const Config& config);
-  /// Whether the guard would let the arm along that line as things stand.
-  bool is_free(const Config& from, const Config& to, const Guard& guard);
+  /// Whether the guard would let the arm along that line as things stand. Declared contact counts only on the way to
+  /// the arm's own target.
+  bool is_free(const Config& from, const Config& to, const Guard& guard, bool to_target = false);
 
   /// Guess number `count` at a place to step aside to: back along its path at first, then ever further afield.
   Config aside(const Config& position, int count);

@@ -27,8 +27,9 @@ class Stream {
   void set_width(double width) { width_ = width; }
   /// Ends the lease of a target that was not set since the last tick.
   void expire() { renewed_at_ -= kLease; }
+  void drop_target() { kind_ = Kind::kNone; }
   void drop() {
-    kind_ = Kind::kNone;
+    drop_target();
     width_.reset();
   }
 

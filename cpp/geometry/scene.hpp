@@ -27,7 +27,10 @@ struct Scene {
   std::vector<NamedSolid> obstacles;  ///< Fixtures, and objects where they start.
   std::vector<NamedSolid> zones;
   float arm_margin;       ///< Between arms [m].
-  float obstacle_margin;  ///< To obstacles, and between an arm's own bodies [m].
+  float obstacle_margin;  ///< To fixtures and objects [m].
+
+  /// Between an arm's own bodies. A wider one would stiffen a wrist whose links always lie close together.
+  [[nodiscard]] float self_margin() const { return std::min(obstacle_margin, 0.003F); }
 };
 
 }  // namespace duomind

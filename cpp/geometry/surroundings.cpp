@@ -61,7 +61,7 @@ std::optional<Blocker> Surroundings::blocker(int arm, const Neighbour& mover) co
     const BodyMask bodies = kMovingBodies & ~touching(mover.touches, obstacle);
     if (const auto found = obstacle_blocker(mover.claim, obstacle, bodies)) return found;
   }
-  if (const auto body = body_near_itself(mover.claim, obstacle_margin)) {
+  if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad)) {
     return Blocker{Blocker::Kind::kItself, arm, *body};
   }
   return std::nullopt;

@@ -35,7 +35,7 @@ Probe::Probe(const Surroundings& surroundings, int arm, const Neighbour& mover, 
     : sweep_(mover.claim.sweep), arm_(&sweep_->arm()) {
   const Scene& scene = *surroundings.scene;
   const float obstacle_margin = scene.obstacle_margin + surroundings.pad;
-  self_distance_ = obstacle_margin + arm_->tracking().at_rest;
+  self_distance_ = scene.self_margin() + surroundings.pad + arm_->tracking().at_rest;
   for (int entry = 0; entry < kConfigSize; ++entry) {
     levers_[entry] = greatest(max(sweep_->levers()[entry].lanes[0], sweep_->levers()[entry].lanes[1]));
   }

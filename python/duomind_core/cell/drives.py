@@ -14,7 +14,7 @@ def fr3_drives(tool: ToolSpec | None) -> list[_core.Drive]:
     links: list[list[tuple[float, tuple[float, ...], tuple[float, ...]]]] = [[part] for part in fr3.INERTIAS]
     if tool:
         centres = [shape.xyz for shape in tool.shapes] or [tool.xyz]
-        volumes = np.array([np.prod(shape.half_extents) for shape in tool.shapes] or [1.0])
+        volumes = np.array([float(np.prod(shape.half_extents)) for shape in tool.shapes] or [1.0])
         for centre, mass in zip(centres, tool.mass * volumes / volumes.sum(), strict=True):
             x, y, z, _ = fr3.X_LINK7_HAND @ fr3.X_HAND_TCP @ (*centre, 1.0)
             links[-1].append((mass, (x, y, z), (0.0,) * 6))

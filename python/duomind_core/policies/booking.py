@@ -6,7 +6,7 @@ from contextlib import suppress
 from duomind_core._core import Forecast, Move
 from duomind_core.arrays import Array
 from duomind_core.errors import MotionError
-from duomind_core.planning.instructions import MoveJoints, Withdraw
+from duomind_core.planning.instructions import Grasp, MoveJoints, MoveTo, Open, TakeHold, Withdraw
 from duomind_core.policies.jobs import Booking, Job, JobQueue
 from duomind_core.policies.request import MoveRequest
 from duomind_core.policies.skills import Skills
@@ -34,6 +34,8 @@ class Booker:
             return False
         if job.partner:
             return self._book_pair(job, job.partner)
+        if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
+            return False
         blockers: list[str] = []
         for _ in range(_MAX_ROUNDS + len(self._live.cell.arms)):
             forecast = self._controller.forecast()
@@ -74,6 +76,17 @@ class Booker:
                 moves.append(_plan(forecast, job, requests, through_arms=True)[1])
         self._make_room(other, moves, job, {job.arm})
 
+    def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
+        back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return")
+        try:
+            booked = self.book(back, waiting)
+        except MotionError as error:
+            raise MotionError(f"it was moved aside, and cannot go back to do so: {error}") from None
+        if booked:
+            self._jobs.add(back, before=job)
+            job.errands += back.errands
+        return booked
+
     def _book_pair(self, job: Job, partner: Job) -> bool:
         if partner is not self._jobs.next_unbooked(partner.arm) or not self._is_ready(partner):
             return False
@@ -99,6 +112,8 @@ class Booker:
     def _issue(self, job: Job, request: MoveRequest, move: Move) -> bool:
         (ticket,) = self._controller.submit([move])
         job.booking = Booking(request, move, ticket)
+        if job.errand != "make room":
+            self._jobs.vacated.pop(job.arm, None)
         return True
 
     def _moves_on(self, arm: str, waiting: frozenset[str]) -> bool:
@@ -117,7 +132,9 @@ class Booker:
         errand = Job(arm, Withdraw(), errand="make room")
         forecast = self._controller.forecast()
         loads = [forecast.load(other) for other in self._live.cell.arms]
-        if (load := forecast.load(arm)) and (load == asker.object or loads.count(load) > 1):
+        last_told = self._jobs.last_told.get(arm)
+        load = forecast.load(arm)
+        if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold)):
             raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
         requests = [Skills(self._live.cell, forecast, arm).refuge()]
         try:
@@ -136,14 +153,24 @@ class Booker:
                 return
         upcoming = self._jobs.next_unbooked(arm)
         self._issue(errand, request, move)
+        q = forecast.joints(arm)
+        # With a load it goes back to a pose, since only that move may end with the load on its support.
+        back = MoveTo(tuple(map(tuple, self._live.cell.tool_pose(arm, q).tolist()))) if load else MoveJoints(tuple(q))
+        self._jobs.vacated.setdefault(arm, back)
         self._jobs.add(errand, before=upcoming)
         self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
-        if upcoming is None and arm in self._jobs.posts:
-            upcoming = Job(arm, self._jobs.posts[arm], errand="return", depth=asker.depth + 1)
+        if upcoming is None and isinstance(last_told, MoveTo | MoveJoints):
+            upcoming = Job(arm, self._jobs.vacated[arm], errand="return", depth=asker.depth + 1)
             self._jobs.add(upcoming)
         if upcoming is not None and upcoming.errand == "return" and upcoming is not asker:
             upcoming.after.append(asker)
             asker.errands.append(upcoming)
+
+
+def _acts_in_place(job: Job) -> bool:
+    """Whether its meaning depends on where the arm stands."""
+    told = job.instruction
+    return isinstance(told, Open | Grasp) or (isinstance(told, MoveTo) and told.straight)
 
 
 def _plan(

@@ -84,11 +84,7 @@ class Dispatcher:
         for stale in self.jobs.of(arm):
             if stale.errand == "return" and stale.booking is None:
                 self.jobs.end(stale)
-        self.jobs.posts.pop(arm, None)
-        if isinstance(instruction, told.MoveTo | told.MoveJoints):
-            self.jobs.posts[arm] = (
-                told.MoveTo(instruction.X_world) if isinstance(instruction, told.MoveTo) else instruction
-            )
+        self.jobs.last_told[arm] = instruction
         self.jobs.add(job)
         return job
 

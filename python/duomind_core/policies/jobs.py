@@ -8,7 +8,7 @@ from typing import Literal
 from duomind_core._core import Move, Ticket
 from duomind_core.cell.layout import Layout
 from duomind_core.errors import DuoMindError
-from duomind_core.planning.instructions import Instruction, MoveJoints, MoveTo, Pick, Place, PlaceRelative
+from duomind_core.planning.instructions import Instruction, Pick, Place, PlaceRelative
 from duomind_core.policies.request import MoveRequest
 
 _SAME_SITE = 0.08  # m
@@ -46,6 +46,11 @@ class Job:
         """Whether nothing more will happen on its account."""
         return self.ended and all(errand.settled for errand in self.errands)
 
+    @property
+    def failure(self) -> DuoMindError | None:
+        """Its own error, or that of the lift or withdrawal that finishes it."""
+        return self.error or next((errand.error for errand in self.errands if errand.errand == "withdraw"), None)
+
 
 def must_follow(job: Job, earlier: Job, layout: Layout) -> bool:
     """Jobs of different arms keep the order in which they were given if they share an object or a site."""
@@ -72,7 +77,8 @@ class JobQueue:
 
     def __init__(self) -> None:
         self.changes = 0
-        self.posts: dict[str, MoveTo | MoveJoints] = {}  # where arms were told to be, and return to after making room
+        self.last_told: dict[str, Instruction] = {}
+        self.vacated: dict[str, Instruction] = {}  # for an arm that has made room, the way back to where it stood
         self._jobs: list[Job] = []
 
     def __iter__(self) -> Iterator[Job]:

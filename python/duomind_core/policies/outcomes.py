@@ -14,25 +14,29 @@ class Outcomes:
 
     def end(self, job: Job, error: DuoMindError | None = None) -> None:
         if not job.errand:
-            self._tell(job, "failed" if error else "done", error and str(error))
+            self._tell(job, "failed" if error else "done", str(error) if error else None)
         self._jobs.end(job, error)
 
     def cancel(self, job: Job, error: DuoMindError | None = None) -> None:
         """Ends the job, and all that waits for it, in this error or else as cancelled."""
         for errand in job.errands:
             self.cancel(errand)
+        if job.ended:
+            return
         cause = error or CancelledError(f"{job.arm} was told not to {job.instruction}")
         for follower in self._jobs.followers([job]):
             if not self._take_back(follower) and error is None:
                 continue
-            self._jobs.posts.pop(follower.arm, None)
+            self._jobs.last_told.pop(follower.arm, None)
             knock_on = type(cause)(f"{follower.arm} did not {follower.instruction}, because {cause}")
             self.end(follower, cause if job in (follower, follower.partner) else knock_on)
 
     def give_up(self, job: Job, reason: str) -> None:
         if job.errand:
             self._tell(job, "skipped", reason)
-            self.end(job)
+            if job.errand == "return":
+                self._jobs.vacated[job.arm] = job.instruction
+            self.end(job, MotionError(f"{job.arm} cannot {job.instruction}: {reason}"))
         else:
             self.cancel(job, MotionError(f"{job.arm} cannot {job.instruction}: {reason}"))
 

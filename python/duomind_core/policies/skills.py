@@ -83,6 +83,8 @@ class Skills:
             case told.Withdraw():
                 return self._withdraw()
             case told.Open(width):
+                if self._load and width < min(self._width + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH):
+                    raise MotionError(f"an opening of {width * 1e3:.0f} mm would not let go of {self._load}")
                 inside = self._load or self._between_fingers()
                 contact = Corridor(0, {inside: "gripper"}) if inside and width >= self._width else None
                 return [MoveRequest(final_width=width, grip="release", approach=contact)]

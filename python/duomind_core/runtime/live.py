@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from duomind_core._core import TransformCache
-from duomind_core.backends.protocol import Backend
+from duomind_core.backends.protocol import Backend, Measurement
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import TransformError
+from duomind_core.errors import BackendError, TransformError
 from duomind_core.runtime.controller import Controller
 from duomind_core.runtime.recording import Recorder
-from duomind_core.runtime.state import WorkspaceState
+from duomind_core.runtime.state import MAX_AGE, WorkspaceState
 
 TICK = 0.02  # s
 # Objects that move less than this in a tick are at rest [m, or about as many radians].
 _STILL = 2e-4
+_LONGEST_STEP = 1_000_000_000  # ns; a longer one is a jump of the clock
 
 Listener = Callable[[str, float, Mapping[str, Any]], None]
 
@@ -32,41 +33,42 @@ class LiveCell:
         self._recorder = recorder
         self._holders = self.controller.zone_holders()
         self._faulted = False
-        self._measure()
-        self._started = self._last_motion = self._last_stir = self.measurement.stamp
+        self._elapsed = self._last_motion = self._last_stir = 0  # ns; unlike stamps, these never jump
+        self._repeats = 0
+        self._take_in(backend.measure())
         self.tick()
 
     @property
     def time(self) -> float:
         """Seconds since the start."""
-        return (self.measurement.stamp - self._started) * 1e-9
+        return self._elapsed * 1e-9
 
     @property
     def last_motion(self) -> float:
         """The time at which an arm last moved."""
-        return (self._last_motion - self._started) * 1e-9
+        return self._last_motion * 1e-9
 
     @property
     def objects_still_for(self) -> float:
         """Seconds since an object that no arm carries last moved."""
-        return (self.measurement.stamp - self._last_stir) * 1e-9
+        return (self._elapsed - self._last_stir) * 1e-9
 
     def tick(self) -> None:
         controller, measurement, before = self.controller, self.measurement, self.state
-        commands = controller.tick(
-            measurement.stamp, measurement.positions, measured_at=measurement.stamp, widths=measurement.widths
-        )
+        commands = controller.tick(measurement.stamp, measurement.positions, widths=measurement.widths)
         if self._recorder:
             self._recorder.tick(measurement, commands, controller.commanded_widths)
         self._announce_changes()
         trajectories = [controller.trajectory(arm) for arm in self.cell.arms]
         self.backend.advance(trajectories)
-        self._measure()
-        if any(trajectory.end > measurement.stamp for trajectory in trajectories):
-            self._last_motion = self.measurement.stamp
+        latest = self.backend.measure()
+        self._follow_clock(latest.stamp - measurement.stamp)
+        self._take_in(latest)
+        if any(trajectory.end > trajectory.start for trajectory in trajectories):
+            self._last_motion = self._elapsed
         stirred = np.abs(self.state.object_poses - before.object_poses).max(axis=(1, 2), initial=0) > _STILL
         if np.count_nonzero(stirred) > sum(self._carries_one_of(arm, stirred) for arm in self.cell.arms):
-            self._last_stir = self.measurement.stamp
+            self._last_stir = self._elapsed
 
     def event(self, topic: str, **content: Any) -> None:
         if self._recorder:
@@ -82,8 +84,17 @@ class LiveCell:
         load = self.controller.load(arm)
         return load is not None and bool(objects[self.cell.objects.index(load[0])])
 
-    def _measure(self) -> None:
-        self.measurement = self.backend.measure()
+    def _follow_clock(self, step: int) -> None:
+        self._repeats = self._repeats + 1 if step == 0 else 0
+        if self._repeats > MAX_AGE / TICK:
+            self.controller.stop()
+            raise BackendError(f"the back end's state is stale: its stamp has not changed for {self._repeats} ticks")
+        if step < 0:
+            self.tf.reset()
+        self._elapsed += step if 0 <= step <= _LONGEST_STEP else round(TICK * 1e9)
+
+    def _take_in(self, measurement: Measurement) -> None:
+        self.measurement = measurement
         self.tf.ingest(self.measurement.tf)
         try:
             self.state = WorkspaceState(self.cell, self.tf, self.measurement.stamp)

@@ -40,7 +40,7 @@ class Fault:
     def __str__(self) -> str:
         return {
             "stopped": "stop() was called",
-            "invalid_state": f"the measured state of {self.arm} is not finite, or far outside its joint limits",
+            "invalid_state": f"the measured state of {self.arm} is not finite, or far outside its limits",
             "stale_state": f"the measured state of {self.arm} is stale: its age is {self.amount:.3g} s",
             "tracking": f"tracking error: {self.arm} is {self.amount * 1e3:.1f} mm from its command",
             "clock_jump": f"the clock jumped by {self.amount:+.3g} s",

@@ -35,19 +35,19 @@ class ArmState:
 class Action:
     """An instruction that an arm has accepted. It runs while anyone waits."""
 
-    def __init__(self, team: "Workcell", job: Job) -> None:
-        self._team, self._job = team, job
+    def __init__(self, team: "Workcell", *jobs: Job) -> None:
+        self._team, self._jobs = team, jobs
 
     @property
     def done(self) -> bool:
         """Whether it has ended, well or not."""
-        live, arm = self._team.live, self._job.arm
-        still_stopping = live.controller.moving(arm) and not self._team.dispatcher.jobs.of(arm)
-        return self._job.settled and not still_stopping
+        controller, queue = self._team.live.controller, self._team.dispatcher.jobs
+        still_stopping = any(controller.moving(job.arm) and not queue.first(job.arm) for job in self._jobs)
+        return all(job.settled for job in self._jobs) and not still_stopping
 
     @property
     def error(self) -> DuoMindError | None:
-        return self._job.error
+        return next((job.failure for job in self._jobs if job.failure), None)
 
     def wait(self, *, timeout: float | None = None) -> None:
         self._team.wait(self, timeout=timeout)
@@ -55,10 +55,12 @@ class Action:
     def cancel(self) -> None:
         """Also cancels what was queued behind it. The arm brakes on its path, and keeps hold of any load."""
         with self._team.lock:
-            self._team.dispatcher.cancel(self._job)
+            for job in self._jobs:
+                self._team.dispatcher.cancel(job)
 
     def __repr__(self) -> str:
-        return f"<Action {self._job.arm}: {self._job.instruction}; {self.error or 'done' if self.done else 'pending'}>"
+        steps = ", ".join(f"{job.arm}: {job.instruction}" for job in self._jobs)
+        return f"<Action {steps}; {self.error or 'done' if self.done else 'pending'}>"
 
 
 class Arm:
@@ -98,14 +100,14 @@ class Arm:
 
     def let_go(self) -> Action:
         """Opens the fingers and withdraws."""
-        self.open()
-        return self._do(told.Withdraw())
+        return self._do(told.Open(fr3.MAX_WIDTH), told.Withdraw())
 
     def hand_over(self, taker: str, *, at: ArrayLike) -> Action:
         """The taker grasps the load at a point in the load's own frame, and this arm then lets go."""
+        x, y, z = _numbers("at", at, (3,))
         with self._team.lock:
-            self._team[taker].take_hold(self._load("hand over"), at=at)
-            return self.let_go()
+            taking = self._team.submit(self._team[taker].name, told.TakeHold(self._load("hand over"), (x, y, z)))
+            return self._do(told.Open(fr3.MAX_WIDTH), told.Withdraw(), after=taking)
 
     def carry_together(self, X_world_object: ArrayLike) -> Action:
         """With the other arm that holds the load, takes it to a pose along a straight line."""
@@ -161,8 +163,10 @@ class Arm:
             raise StepRefusedError(f"{self.name} has nothing to {verb}")
         return name
 
-    def _do(self, instruction: told.Instruction) -> Action:
-        return Action(self._team, self._team.submit(self.name, instruction))
+    def _do(self, *instructions: told.Instruction, after: Job | None = None) -> Action:
+        with self._team.lock:
+            jobs = [self._team.submit(self.name, instruction) for instruction in instructions]
+            return self._team.track(Action(self._team, *([after] if after else []), *jobs))
 
 
 def _matrix(X_world: ArrayLike) -> told.Matrix:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import DuoMindError, FaultError, InputError, MotionError
+from duomind_core.errors import CancelledError, DuoMindError, FaultError, InputError, MotionError
 from duomind_core.planning.check import check_start
 from duomind_core.planning.instructions import Instruction
 from duomind_core.policies.dispatcher import Dispatcher
@@ -28,6 +28,7 @@ CellSource = Cell | str | PathLike[str] | Mapping[str, Any]
 Destination = str | PathLike[str] | RunFolder | bool | None
 
 _STOPPING_SECONDS = 3.0
+_PRUNING_PERIOD = 64
 
 
 class Workcell:
@@ -58,6 +59,7 @@ class Workcell:
         self.summary: dict[str, Any] = {"success": None, **(summary or {})}  # written again on closing
         self._options: dict[str, Any] = {"backend": part_name(backend), "seed": int(seed)}
         self._closed: bool = False
+        self._unseen: list[Action] = []
         with ExitStack() as stack:
             assignments = assign_policies(
                 self.cell, policy, policy_profile, stack, execute=policy_execute, latency=policy_latency
@@ -99,6 +101,13 @@ class Workcell:
             self.live.event("decisions", arm=arm, instruction=str(instruction), object=job.object)
             return job
 
+    def track(self, action: Action) -> Action:
+        """Keeps the action until it has succeeded or been waited for, so that no failure goes unseen."""
+        if len(self._unseen) % _PRUNING_PERIOD == 0:
+            self._unseen = [other for other in self._unseen if other.error or not other.done]
+        self._unseen.append(action)
+        return action
+
     def tick(self) -> None:
         """Runs the cell for 20 ms."""
         with self.lock, signals_held():
@@ -115,10 +124,14 @@ class Workcell:
             if not isinstance(action, Action):
                 raise InputError(f"wait takes what an arm's methods return, one to an argument, not {action!r}")
         with self.lock:
-            actions = actions or tuple(Action(self, job) for job in self.dispatcher.jobs)
+            cancelled_on_purpose = [] if actions else [a for a in self._unseen if isinstance(a.error, CancelledError)]
+            everything = (*self._unseen, *(Action(self, job) for job in self.dispatcher.jobs))
+            actions = actions or tuple(action for action in everything if action not in cancelled_on_purpose)
         if not self.run_until(lambda: all(action.done for action in actions), timeout):
             pending = [action for action in actions if not action.done]
             raise MotionError(f"still not done after {timeout:g} s: {', '.join(map(repr, pending))}")
+        with self.lock:
+            self._unseen = [action for action in self._unseen if action not in (*actions, *cancelled_on_purpose)]
         for action in actions:
             if action.error:
                 raise action.error
@@ -152,6 +165,8 @@ class Workcell:
         if not self.run_until(lambda: not controller.faulted, _STOPPING_SECONDS):
             fault = next(arm.state.status.fault for arm in self if arm.state.status.fault)
             raise FaultError(f"cannot recover: {fault}")
+        with self.lock:
+            self._unseen = [action for action in self._unseen if not isinstance(action.error, FaultError)]
 
     def come_to_rest(self) -> None:
         """Cancels every action, and waits for the arms to brake."""
