@@ -124,6 +124,7 @@ void Controller::raise(ArmState& arm, const Fault& fault) {
   arm.fault = fault;
   // A recovery that was asked for before this fault does not answer it. `stop` has already seen to that.
   if (fault.kind != Fault::Kind::kStopped) requests_.fetch_and(~kRecover);
+  arm.status = {.state = Status::State::kFault, .blocker = {}};
   arm.lead_up = arm.monitor;
   arm.stream.drop();
   halt(arm);
