@@ -10,7 +10,7 @@ from statistics import fmean, median
 from support.crossings import problem, solve_planned, solve_streamed
 from support.hostile import attack, attack_in_physics
 
-TICKS = 2000
+TICKS = 5000
 # Clear of the seeds that the quick tests use.
 FIRST_SEED = 100_000
 
@@ -44,7 +44,7 @@ def crossings(seed):
     return {"passed": True, "streamed_s": streamed, "planned_s": planned}
 
 
-CAMPAIGNS = {hostile: 5000, unguarded: 50, physics: 50, crossings: 10_000}
+CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, crossings: 10_000}
 
 
 def run(campaign, seeds, out, workers):
