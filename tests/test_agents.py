@@ -56,6 +56,15 @@ def test_the_model_and_not_the_schedule_chooses():
     assert orders[0] == orders[1][::-1]
 
 
+@pytest.mark.parametrize(("index", "calls"), [(0, 2), (-2, 3)])
+def test_a_slow_model_is_asked_ahead_and_a_wrong_guess_is_dropped(index, calls):
+    result, server, heard = run_scripted(TWO_CUBES, lambda call: choose(offered(call)[index]), latency=1)
+    first, second = (call["asked_at"] for call in heard.of("models")[:2])
+    assert second - first == pytest.approx(0.5)
+    assert f"First you will put {heard.picks()[0]} on the stack." in server.calls[-1].text
+    assert (result.success, result.usage.calls, result.teamwork.refused) == (True, calls, 0)
+
+
 def test_two_arms_that_choose_one_object_settle_it_by_their_messages():
     result, server, heard = run_scripted(CONTESTED, first_option, latency=0.2)
     assert sorted(map(arm_of, server.calls)) == ["left", "right"]

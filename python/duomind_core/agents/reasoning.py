@@ -14,12 +14,22 @@ from duomind_core.errors import ModelError
 from duomind_core.planning.instructions import GoHome, Pick, Place
 
 _ROUNDING = 1e-9
+# A model that takes this long [s] is asked one transfer ahead. An arm that sets a load down without knowing where it
+# goes next has to be moved aside, which costs a detour.
+_SLOW = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Senses:
     looks: Mapping[str, str] | None  # a few words on each object; None withholds the symbolic state
     capture: Callable[[], Mapping[str, Image]] | None  # the global camera and the arm's own
+
+
+@dataclass(frozen=True, slots=True)
+class _Asked:
+    question: Question[Decision]
+    basis: Observation
+    after: Choice | None  # if it was asked ahead, the choice that it takes for made
 
 
 class ModelOrchestrator:
@@ -36,7 +46,8 @@ class ModelOrchestrator:
     ) -> None:
         self._thinker, self._minds, self._adviser, self._strong = thinker, minds, adviser, strong
         self._system_prompt, self._senses, self._note = system_prompt, senses, note
-        self._asked: tuple[Question[Decision], Observation] | None = None
+        self._asked: _Asked | None = None
+        self._ahead: _Asked | None = None  # in flight beside it, in case it takes the scheduled transfer
         self._last: Decision | None = None  # in this plan
         self._stalls = 0  # waits and refusals in a row
         self._not_before = 0.0
@@ -45,15 +56,17 @@ class ModelOrchestrator:
 
     def decide(self, observation: Observation) -> Decision | Choice | None:
         if self._plan != observation.plan:
-            self._plan, self._asked, self._last, self._declined = observation.plan, None, None, ()
-        if self._asked:
-            return self._collect(observation)
+            self._plan, self._last, self._declined = observation.plan, None, ()
+            self._asked = self._ahead = None
         first = observation.options[0]
         if isinstance(first.instruction, Place) and self._last and observation.scheduled:
             # The second half of what the model chose, so its words still stand.
             return replace(self._last, instruction=observation.scheduled, basis=None)
         if observation.forced or isinstance(first.instruction, Place | GoHome):
             return observation.scheduled
+        if self._asked and not (self._asked.after and observation.refusal):
+            return self._collect(observation)
+        self._asked = None
         if observation.time + _ROUNDING < self._not_before:
             return None
         if not first.own and set(observation.admissible) <= set(self._declined):
@@ -66,13 +79,13 @@ class ModelOrchestrator:
                 self._declined = observation.admissible
                 return None
             self._note("forced", instruction=first.sentence, reason=f"{stalls} decisions in a row led to nothing")
-            return self._chosen(Decision(first.instruction))
+            return self._chosen(Decision(first.instruction), observation)
         if not self._minds.asks_always and not stalls and self._is_settled(observation):
             if observation.scheduled is None:
                 return None
             self._note("unasked", instruction=first.sentence)
-            return self._chosen(Decision(observation.scheduled))
-        self._ask(observation, trouble=observation.refusal)
+            return self._chosen(Decision(observation.scheduled), observation)
+        self._asked = self._ask(observation, trouble=observation.refusal)
         return self._collect(observation)
 
     def _is_settled(self, observation: Observation) -> bool:
@@ -81,7 +94,7 @@ class ModelOrchestrator:
         fresh = self._strong is not None and self._last is None
         return first.own and isinstance(first.instruction, Pick) and (fresh or not others)
 
-    def _ask(self, observation: Observation, *, trouble: str | None) -> None:
+    def _ask(self, observation: Observation, *, trouble: str | None = None, after: Choice | None = None) -> _Asked:
         adviser, senses = self._adviser, self._senses
         if trouble and self._strong and self._strong is not adviser:
             adviser = self._strong
@@ -90,26 +103,43 @@ class ModelOrchestrator:
         request = step_request(observation, self._system_prompt, senses.looks, bool(frames))
         parse = partial(read_step, observation=observation)
         question = Question(adviser, "step", observation.arm, request, parse, frames)
-        self._asked = self._thinker.start(question), observation
+        return _Asked(self._thinker.start(question), observation, after)
+
+    def _ask_ahead(self, observation: Observation, chosen: Choice) -> _Asked | None:
+        """For the transfer after this one, if one of its own is open already."""
+        before = next((option for option in observation.options if option.instruction == chosen), None)
+        rest = tuple(option for option in observation.options if option is not before)
+        if before is None or not isinstance(chosen, Pick) or not rest or not rest[0].own:
+            return None
+        if len(rest) == 1 and not self._minds.asks_always:
+            return None
+        status = f"{observation.status} First you will {before.sentence}."
+        return self._ask(replace(observation, options=rest, status=status, refusal=None), after=chosen)
 
     def _collect(self, observation: Observation) -> Decision | None:
-        assert self._asked is not None
-        question, basis = self._asked
-        if not question.answered:
+        asked = self._asked
+        assert asked is not None
+        if not asked.question.answered:
+            if self._ahead is None and observation.time - asked.basis.time + _ROUNDING >= _SLOW:
+                self._ahead = self._ask_ahead(observation, asked.basis.options[0].instruction)
             return None
         self._asked = None
         try:
-            decision = question.answer()
+            decision = asked.question.answer()
         except ModelError as error:
-            if self._strong in (None, question.adviser):
+            if self._strong in (None, asked.question.adviser):
                 raise
-            self._ask(observation, trouble=str(error))
+            self._asked = self._ask(observation, trouble=str(error))
             return self._collect(observation)
         if decision.instruction is None:
             self._not_before = observation.time + self._minds.interval
-            self._declined = () if basis.options[0].own else basis.admissible
-        return self._chosen(decision)
+            self._declined = () if asked.basis.options[0].own else asked.basis.admissible
+        return self._chosen(decision, observation)
 
-    def _chosen(self, decision: Decision) -> Decision:
-        self._last = decision
+    def _chosen(self, decision: Decision, observation: Observation) -> Decision:
+        self._last, ahead, self._ahead = decision, self._ahead, None
+        if ahead and ahead.after == decision.instruction:
+            self._asked = ahead
+        elif decision.instruction and self._thinker.last_delay >= _SLOW:
+            self._asked = self._ask_ahead(observation, decision.instruction)
         return decision

@@ -133,9 +133,12 @@ def run(
 
 
 def _cast(cell: Cell, minds: Minds, schedule: ScheduleKind) -> "Cast | None":
+    if minds.strong_model is None and minds.strong_url:
+        raise InputError("a strong model's URL is given, and none is named")
     if minds.strong_model is None and not arm_models(cell, minds):
-        if minds.url or minds.strong_url or minds.arm_urls or minds.observe != "symbolic":
-            raise InputError("a URL or a camera observation is for a model, and none is named")
+        keys = ("url", "arm_urls", "ask", "observe", "system_prompt", "latency", "thinking_budget")
+        if unused := [key for key in keys if getattr(minds, key) != getattr(Minds(), key)]:
+            raise InputError(f"options for a model are given ({', '.join(unused)}), and none is named")
         return None
     if minds.strong_model is not None and schedule != "async":
         raise InputError(f"a strong model writes the schedule, so it cannot also be {schedule!r}")
