@@ -16,6 +16,7 @@ HORIZON, PERIOD = 15, 0.05
 TOP_SPEED = np.array([1.6, 0.4, 0.4, 1.8])
 GAIN = 0.35  # the share of the remaining way that is covered in a step
 HOVER = 0.09  # m
+FOLDED = 0.42  # the radius of a long swing, which keeps the hand from its neighbours' shoulders [m]
 OPEN, CLOSED = 1.0, -1.0
 
 
@@ -70,7 +71,8 @@ class ScriptedPolicy:
             floor = others[near, 2].max(initial=-np.inf)
             if at[2] < floor + 0.06:
                 return np.array([at[0], at[1], floor + HOVER + 0.02, at[3]])
-            return np.array([goal[0], goal[1], max(goal[2], floor) + HOVER, goal[3]])
+            radius = min(goal[1], FOLDED) if abs(goal[0] - at[0]) > 1.2 else goal[1]
+            return np.array([goal[0], radius, max(goal[2], floor) + HOVER, goal[3]])
 
         return self._chunk(q, here, waypoint, on_the_way)
 

@@ -108,6 +108,16 @@ def test_a_parked_arm_is_moved_aside():
     assert ("B", "make room for A") in [(event["arm"], event["instruction"]) for event in log.events["jobs"]]
 
 
+def test_a_parked_arm_that_cannot_make_room_is_named():
+    arms = ring(2, 0.35)["arms"]
+    cell = dm.Cell.load({"version": 1, "arms": arms | {"B": arms["B"] | {"yaw_deg": 0}}})
+    policy = {"A": toward(solve(cell, "A", down(0.3, 0, 0.2)))}
+    with dm.Workcell(cell, policy=policy, policy_profile=POSITIONS, policy_latency=0.1) as team:
+        with pytest.raises(dm.MotionError, match=r"A cannot reach: B (is|has been) in its way"):
+            team["A"].act("reach", seconds=30).wait()
+        assert not team.backend.contacts
+
+
 def test_an_arm_that_keeps_the_place_is_named_in_bounded_time():
     cell, middle = facing()
     with dm.Workcell(cell, policy=toward(middle), policy_profile=POSITIONS, policy_latency=0.1) as team:

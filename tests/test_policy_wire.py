@@ -142,6 +142,18 @@ def test_a_server_that_refuses_or_never_greets_is_an_error_in_bounded_time():
             WebsocketPolicy(address, deadline=0.2)
 
 
+def test_a_redirect_is_not_followed():
+    def redirect(connection, _):
+        response = connection.respond(302, "")
+        response.headers["Location"] = elsewhere.address
+        return response
+
+    with PolicyServer(None) as elsewhere, PolicyServer(None, process_request=redirect) as server:
+        with pytest.raises(dm.PolicyError, match="failed"):
+            WebsocketPolicy(server.address)
+        assert not elsewhere.headers
+
+
 def test_closing_ends_a_call_that_waits():
     answer = threading.Event()
     with PolicyServer(lambda _: {"late": answer.wait(30)}) as server:

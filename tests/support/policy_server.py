@@ -15,11 +15,13 @@ STAND_IN_PROFILE = Path(__file__).parents[2] / "examples" / "scripted_policy.yam
 class PolicyServer:
     """`infer` returns a map, or bytes or text to be sent as they are. With `serial`, clients queue, as at openpi's."""
 
-    def __init__(self, infer, *, port=0, serial=False):
+    def __init__(self, infer, *, port=0, serial=False, **options):
         self.infer, self.observations, self.headers = infer, [], []
         self._turn = threading.Lock() if serial else nullcontext()
         self._connections = []
-        self._server = serve(self._handle, "127.0.0.1", port, compression=None, max_size=None, close_timeout=0.1)
+        self._server = serve(
+            self._handle, "127.0.0.1", port, compression=None, max_size=None, close_timeout=0.1, **options
+        )
         self.port = self._server.socket.getsockname()[1]
         self.address = f"ws://127.0.0.1:{self.port}"
         self._thread = threading.Thread(target=self._server.serve_forever, daemon=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from duomind_core._core import Forecast, Move
 from duomind_core.arrays import Array
 from duomind_core.errors import MotionError
-from duomind_core.planning.instructions import Grasp, MoveJoints, MoveTo, Open, TakeHold, Withdraw
+from duomind_core.planning.instructions import Grasp, Instruction, MoveJoints, MoveTo, Open, TakeHold, Withdraw
 from duomind_core.policies.jobs import Booking, Job, JobQueue
 from duomind_core.policies.request import MoveRequest
 from duomind_core.policies.skills import Skills
@@ -66,15 +66,20 @@ class Booker:
         """Sends an arm aside for a job that a policy drives along these joint positions. Raises MotionError."""
         forecast = self._controller.forecast()
         skills = Skills(self._live.cell, forecast, job.arm)
-        # A chunk shows only the next moment, so the way that a built-in skill would take is cleared too.
-        ways = [[skills.requests(MoveJoints(tuple(q)))[0] for q in path[::-2]]]
-        with suppress(MotionError):
-            ways.append(skills.requests(job.instruction))
-        moves = []
-        for requests in ways:
+
+        def way(instructions: Sequence[Instruction]) -> list[Move]:
             with suppress(MotionError):
-                moves.append(_plan(forecast, job, requests, through_arms=True)[1])
-        self._make_room(other, moves, job, {job.arm})
+                requests = [request for instruction in instructions for request in skills.requests(instruction)]
+                return [_plan(forecast, job, requests, through_arms=True)[1]]
+            return []
+
+        chunk = way([MoveJoints(tuple(q)) for q in path[::-2]])
+        # A chunk shows only the next moment, so if it can be, the way that a built-in skill would take is cleared too.
+        if skill := way([job.instruction]):
+            with suppress(MotionError):
+                self._make_room(other, chunk + skill, job, {job.arm})
+                return
+        self._make_room(other, chunk, job, {job.arm})
 
     def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
         back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return")

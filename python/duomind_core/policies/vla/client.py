@@ -84,7 +84,8 @@ class WebsocketPolicy:
             self._open.close()
             if isinstance(error, TimeoutError):
                 raise PolicyError(f"no reply from {self.name} within {self._deadline:g} s") from None
-            if isinstance(error, OSError | WebSocketException):
+            # The library refuses a redirect with a ValueError.
+            if isinstance(error, OSError | WebSocketException | ValueError) and not isinstance(error, InputError):
                 raise PolicyError(f"the connection to {self.name} failed: {error}") from None
             raise
 
