@@ -59,7 +59,7 @@ def openings(chunk: Array, profile: Profile) -> Array:
     """Between the fingers at each step [m]."""
     gripper = profile.gripper
     share = np.clip((chunk[:, -1] - gripper.closed) / (gripper.open - gripper.closed), 0, 1)
-    return np.array(share >= 0.5 if gripper.binary else share, dtype=float) * fr3.MAX_WIDTH
+    return np.where(share >= 0.5, fr3.MAX_WIDTH, 0.0) if gripper.binary else np.array(fr3.MAX_WIDTH * share)
 
 
 def joint_path(chunk: Array, profile: Profile, robot: Robot, q_now: Array, executed: float) -> Array:

@@ -16,6 +16,7 @@ from duomind_core.runtime.live import TICK, LiveCell
 # Seconds of waiting for another arm: before one that is parked is moved aside, before the later of two that wait for
 # each other is, and before the job fails.
 _PATIENCE, _MUTUAL_PATIENCE, MAX_WAIT = 0.1, 1.5, 15.0
+_HOPELESS = 3.0  # seconds behind a parked arm that has nowhere to go
 _FREE_SECONDS = 1.0  # of unhindered motion, after which a wait is over
 _BETWEEN_ERRANDS = 0.5
 _STROKE_SECONDS = 1.0  # for which the fingers may go on closing or opening after a job has ended
@@ -144,15 +145,17 @@ class Pilots:
         if seat.waited == 0:
             self._live.event("waits", arm=seat.arm, waiting_for=other)
         seat.waited, seat.free = seat.waited + TICK, 0.0
-        try:
-            if seat.waited > MAX_WAIT:
-                raise MotionError(f"{other} has been in its way for {MAX_WAIT:g} s")
-            if self._live.time >= seat.next_errand and self._must_give_way(other, job, seat.waited):
-                seat.next_errand = self._live.time + _BETWEEN_ERRANDS
+        failure = f"{other} has been in its way for {MAX_WAIT:g} s" if seat.waited > MAX_WAIT else None
+        if not failure and self._live.time >= seat.next_errand and self._must_give_way(other, job, seat.waited):
+            seat.next_errand = self._live.time + _BETWEEN_ERRANDS
+            try:
                 self._booker.clear_way(job, other, seat.playback.remaining)
-        except MotionError as error:
+            except MotionError as error:
+                # The policy may yet turn away, and an arm that is driven may leave by itself.
+                failure = str(error) if seat.waited > _HOPELESS and not self.running(other) else None
+        if failure:
             seat.waited = 0.0
-            self._outcomes.give_up(job, str(error))
+            self._outcomes.give_up(job, failure)
 
     def _must_give_way(self, other: str, job: Job, waited: float) -> bool:
         if self._jobs.booked_count(other):
