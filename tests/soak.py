@@ -59,9 +59,8 @@ def run(campaign, seeds, out, workers):
     print(f"{campaign.__name__}: {len(passed):,} of {len(rows):,} passed")
     for key in sorted({key for row in passed for key in row} - {"passed"}):
         values = [row[key] for row in passed]
-        print(
-            f"  {key}: total {sum(values):,.0f}, mean {fmean(values):.3g}, median {median(values):.3g}, most {max(values):.3g}"
-        )
+        typical = f"mean {fmean(values):.3g}, median {median(values):.3g}"
+        print(f"  {key}: total {sum(values):,.0f}, {typical}, most {max(values):.3g}")
     return len(passed) == len(rows)
 
 
