@@ -58,3 +58,8 @@ def test_a_tall_heavy_object_is_carried_gently_enough_not_to_swivel():
     result, wrong = run_and_judge(cell, on_event=lambda topic, time, event: events.append(event.get("outcome")))
     assert (result.failure, wrong) == (None, [])
     assert "retry" not in events
+
+
+def test_a_way_is_found_round_an_arm_that_cannot_make_room_once_the_others_have():
+    result, faults = run_and_judge(generate("several_goals", 2)[0], seed=1)
+    assert (result.failure, faults) == (None, [])

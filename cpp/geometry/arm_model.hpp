@@ -101,7 +101,8 @@ class ArmModel {
   [[nodiscard]] const BodyPairs& self_pairs() const { return self_pairs_; }
   /// For one of the self pairs, if it has one.
   [[nodiscard]] const GapFloor* gap_floor(int link, int body) const {
-    return link == joint_count() - 2 && gap_floors_[body] ? &*gap_floors_[body] : nullptr;
+    const std::optional<GapFloor>& floor = gap_floors_[body];
+    return link == joint_count() - 2 && floor ? &*floor : nullptr;
   }
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.

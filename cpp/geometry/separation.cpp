@@ -56,17 +56,17 @@ BodyMask sifted(BodyMask bodies, Near&& near) {
   return (in_half(0) | in_half(1) << kLanes) & bodies;
 }
 
-/// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `other`'s.
-BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& others, unsigned other, float margin) {
-  const SphereBlock& swept = others.swept[other / kLanes];
-  const Vec3<Float8> centre = in_all_lanes(lane_of(swept.centre, other % kLanes));
+/// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `body`'s.
+BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& of_body, unsigned body, float margin) {
+  const SphereBlock& swept = of_body.swept[body / kLanes];
+  const Vec3<Float8> centre = in_all_lanes(lane_of(swept.centre, body % kLanes));
   bodies = sifted(bodies, [&](int half) {
     const SphereBlock& ours = slice.swept[half];
-    return lanes_within(ours.centre - centre, ours.radius + swept.radius[other % kLanes] + margin);
+    return lanes_within(ours.centre - centre, ours.radius + swept.radius[body % kLanes] + margin);
   });
   return sifted(bodies, [&](int half) {
-    const Float8 gap = least_gap(others.bodies[other / kLanes].one(other % kLanes), slice.bodies[half]);
-    return lane_bits(gap < slice.allowances[half] + others.allowance(other) + margin);
+    const Float8 gap = least_gap(of_body.bodies[body / kLanes].one(body % kLanes), slice.bodies[half]);
+    return lane_bits(gap < slice.allowances[half] + of_body.allowance(body) + margin);
   });
 }
 

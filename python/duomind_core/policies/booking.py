@@ -56,8 +56,7 @@ class Booker:
                     raise
             if busy:
                 return False
-            for arm in blockers:
-                self._make_room(arm, [move], job, {job.arm})
+            self._make_what_room_can_be(blockers, move, job)
             if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
                 return self._issue(job, request, move)
         raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
@@ -80,6 +79,17 @@ class Booker:
                 self._make_room(other, chunk + skill, job, {job.arm})
                 return
         self._make_room(other, chunk, job, {job.arm})
+
+    def _make_what_room_can_be(self, blockers: Sequence[str], move: Move, job: Job) -> None:
+        """Once the rest have moved, there may be a way round an arm that cannot."""
+        refusals = []
+        for arm in blockers:
+            try:
+                self._make_room(arm, [move], job, {job.arm})
+            except MotionError as refusal:
+                refusals.append(refusal)
+        if len(refusals) == len(blockers):
+            raise refusals[0]
 
     def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
         back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return")
