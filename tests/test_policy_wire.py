@@ -162,3 +162,18 @@ def test_closing_ends_a_call_that_waits():
         with pytest.raises(dm.PolicyError, match="failed"):
             policy.infer({})
         answer.set()
+
+
+def test_the_key_reaches_no_error_reply_or_log(monkeypatch, caplog):
+    caplog.set_level("DEBUG", logger="websockets.client")
+    monkeypatch.setenv("DUOMIND_POLICY_KEY", "open-sesame")
+    replies = iter([{"error": "bad key open-sesame"}, "bad key open-sesame"])
+    with PolicyServer(lambda _: next(replies)) as server:
+        with WebsocketPolicy(server.address) as policy:
+            assert policy.infer({}) == {"error": "bad key ***********"}
+            with pytest.raises(dm.PolicyError, match=r"bad key \[key\]"):
+                policy.infer({})
+        assert not [record for record in caplog.records if "client" in record.name and "sesame" in record.getMessage()]
+        monkeypatch.setenv("DUOMIND_POLICY_KEY", "open-sésame")
+        with pytest.raises(dm.InputError, match=r"^DUOMIND_POLICY_KEY holds a character that cannot be sent$"):
+            WebsocketPolicy(server.address)

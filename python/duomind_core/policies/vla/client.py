@@ -1,5 +1,6 @@
 """A client for openpi's websocket policy server."""
 
+import logging
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,9 @@ KEY_VARIABLE = "DUOMIND_POLICY_KEY"
 _RECONNECT_PAUSE = 0.1  # s
 _CLOSING_SECONDS = 0.2
 _MAX_QUOTED = 300
+_MIN_SECRET_LENGTH = 8  # a shorter key could be part of a proper message by chance
+# The library's debug log holds every header, the key among them. This logger has no parent, so no setting enables it.
+_NO_DEBUG_LOG = logging.Logger(__name__, logging.WARNING)
 
 
 class WebsocketPolicy:
@@ -34,6 +38,9 @@ class WebsocketPolicy:
             self._uri = parse_uri(address)
         except (InvalidURI, ValueError):
             raise InputError("a policy's address must be ws://HOST:PORT or wss://HOST:PORT") from None
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} holds a character that cannot be sent")
         self.name = public_address(address)
         self.metadata: dict[str, Any] = {}  # what the server said when it last greeted us
         self._address, self._deadline = address, deadline
@@ -53,7 +60,7 @@ class WebsocketPolicy:
             watchdog.start()
             try:
                 connection.send(request)
-                return _read(connection.recv(_left(until)))
+                return self._read(connection.recv(_left(until)))
             except (OSError, WebSocketException):
                 _left(until)
                 raise
@@ -86,7 +93,7 @@ class WebsocketPolicy:
                 raise PolicyError(f"no reply from {self.name} within {self._deadline:g} s") from None
             # The library refuses a redirect with a ValueError.
             if isinstance(error, OSError | WebSocketException | ValueError) and not isinstance(error, InputError):
-                raise PolicyError(f"the connection to {self.name} failed: {error}") from None
+                raise PolicyError(f"the connection to {self.name} failed: {self._masked(str(error))}") from None
             raise
 
     def _reconnect(self, until: float) -> ClientConnection:
@@ -104,15 +111,13 @@ class WebsocketPolicy:
         # On a socket of our own, neither a proxy from the environment nor a redirect can lead to another host.
         direct = self._open.enter_context(socket.create_connection((self._uri.host, self._uri.port), _left(until)))
         direct.settimeout(None)
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not key.isprintable():
-            raise InputError(f"{KEY_VARIABLE} holds a character that cannot be sent")
         opening = connect(
             self._address,
             sock=direct,
             proxy=None,
             compression=None,
-            additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
+            additional_headers={"Authorization": f"Api-Key {self._key}"} if self._key else None,
+            logger=_NO_DEBUG_LOG,
             open_timeout=_left(until),
             ping_interval=None,  # The server infers on its event loop, and answers no ping meanwhile.
             close_timeout=_CLOSING_SECONDS,
@@ -120,21 +125,25 @@ class WebsocketPolicy:
             max_queue=2,
         )
         self._connection = self._open.enter_context(opening)
-        self.metadata = _read(self._connection.recv(_left(until)))
+        self.metadata = self._read(self._connection.recv(_left(until)))
         return self._connection
+
+    def _read(self, frame: str | bytes) -> dict[str, Any]:
+        if isinstance(frame, str):  # The server's traceback, whose last line names the error.
+            last_line = self._masked(frame).strip().rpartition("\n")[2]
+            raise ProtocolError(f"the server reported an error: {last_line[:_MAX_QUOTED]!r}")
+        if len(self._key) >= _MIN_SECRET_LENGTH:  # A refused reply is recorded. Its lengths must stay as they are.
+            frame = frame.replace(self._key.encode(), b"*" * len(self._key))
+        return decode(frame)
+
+    def _masked(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self._key else text
 
 
 def public_address(address: str) -> str:
     """Without the password, path or query, any of which may be a secret."""
     uri = parse_uri(address)
     return f"{'wss' if uri.secure else 'ws'}://{f'[{uri.host}]' if ':' in uri.host else uri.host}:{uri.port}"
-
-
-def _read(frame: str | bytes) -> dict[str, Any]:
-    if isinstance(frame, str):  # The server's traceback, whose last line names the error.
-        last_line = frame.strip().rpartition("\n")[2]
-        raise ProtocolError(f"the server reported an error: {last_line[:_MAX_QUOTED]!r}")
-    return decode(frame)
 
 
 def _left(until: float) -> float:
