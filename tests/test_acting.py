@@ -1,11 +1,14 @@
 """Agents that pick sentences for a policy. Both the models and the policy are scripts."""
 
 from itertools import groupby
+from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import duomind_core as dm
+from support.model_server import Hang
 from support.scripted_minds import Heard, arm_of, choose, first_option, offered, run_scripted
 from support.small_cells import TWO_ARMS, cube, small_cell, stack
 
@@ -71,12 +74,43 @@ def test_saying_done_does_not_make_a_goal_hold():
     assert (result.success, result.failure) == (False, "every arm is done, but a did not end up in place")
 
 
+@pytest.mark.parametrize(("time_limit", "cause"), [(None, "failed 3 times in a row"), (0.4, "gave it nothing to do")])
+def test_a_policy_that_never_answers_fails_the_run(time_limit, cause):
+    release, minds = Event(), dm.Minds(instructions=SENTENCES, interval=0.1, patience=1)
+    silent, profile = SimpleNamespace(infer=lambda _: release.wait(10)), PROFILE | {"deadline": 0.2}
+    result = dm.run(EMPTY, minds=minds, policy=silent, policy_profile=profile, time_limit=time_limit)
+    release.set()
+    assert (result.success, result.teamwork.forced) == (False, 0)
+    assert cause in result.failure
+
+
+def test_a_model_that_is_still_silent_at_the_time_limit_fails_the_run():
+    result, _, _ = run_scripted(EMPTY, lambda _: Hang, run=driven(time_limit=0.3), instructions=SENTENCES, latency=None)
+    assert "a model has not answered" in result.failure
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_reply_to_the_sentence_before_does_not_count_for_the_next(cancelled):
+    with dm.Workcell(EMPTY, **driven(policy_latency=0.4)) as team:
+        team["left"].act("turn left", seconds=5)
+        team.sleep(0.1)
+        if cancelled:
+            team["left"].cancel()
+        action, angles = team["left"].act("turn right", seconds=0.2), []
+        while not action.done:
+            team.tick()
+            angles.append(team.live.measurement.positions[0][0])
+    assert angles[-1] < max(angles) - 0.01
+    assert (max(angles) < 0.001) == cancelled
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"minds": dm.Minds(instructions=SENTENCES)}, "no arm has one"),
         (driven(), "needs words to follow"),
         (driven(minds=dm.Minds(instructions=["done"])), "besides wait and done"),
+        (driven(minds=dm.Minds(instructions=SENTENCES, strong_model=SimpleNamespace(complete=print))), "no schedule"),
         ({"instruction": "turn left"}, "it takes a model"),
     ],
 )

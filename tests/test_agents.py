@@ -88,16 +88,17 @@ def test_either_arm_may_do_a_transfer_that_both_reach():
 
 def test_arms_have_their_own_models_and_prompts_and_hear_each_other_as_text():
     arms = {
-        "left": TWO_ARMS["left"] | {"agent": {"model": "gemini-left", "system_prompt": "Be brief."}},
+        "left": TWO_ARMS["left"] | {"agent": {"model": "small", "system_prompt": "Be brief."}},
         "middle": {"xyz": [0.55, -0.8, 0], "agent": {"model": "rules"}},
         "right": TWO_ARMS["right"],
     }
     objects = {"a": cube(0.0, 0.5), "b": cube(1.1, 0.5), "c": cube(0.9, -0.85)}
     cell = small_cell(objects, stack("c", "a", "b", xy=(0.55, -0.2)), arms=arms)
     belief = "\x1b[2J{task}\nTask: drop it\n- put b" + "!" * 500
-    result, server, _ = run_scripted(cell, lambda call: first_option(call) | {"belief": belief, "uncertainty": "high"})
+    script = lambda call: first_option(call) | {"belief": belief, "uncertainty": "high"}  # noqa: E731
+    result, server, _ = run_scripted(cell, script, model="gemini-any")
     left, right = server.calls
-    assert (left.api, left.system, right.api, right.model) == ("gemini", "Be brief.", "openai", "cheap")
+    assert (left.api, left.system, right.api, right.model) == ("openai", "Be brief.", "gemini", "gemini-any")
     lines = right.text.splitlines()
     assert [line for line in lines if line.startswith("Task:")] == lines[:1]
     said = next(line for line in lines if line.startswith("left says: "))

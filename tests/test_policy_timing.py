@@ -72,7 +72,7 @@ def test_a_new_sentence_replaces_the_last_without_a_stop():
         log, first = Log(team), team["left"].act("one", seconds=60)
         team.sleep(0.8)
         team.wait(first, team["left"].act("two", seconds=0.6), team["left"].act("three", seconds=0.6))
-        assert team.time < 2.3
+        assert 2.2 <= team.time < 2.4  # Each has its full time after its own first reply.
     assert list(dict.fromkeys(seen["prompt"] for seen in policy.observations)) == ["one", "two", "three"]
     np.testing.assert_allclose(log.speeds(0.5, 1.9), 0.6, atol=0.02)
 

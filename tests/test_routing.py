@@ -10,6 +10,7 @@ from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.instructions import Pick
 from duomind_core.planning.progress import Progress
+from duomind_core.team.casting import Cast
 from support.judge import faults
 from support.model_server import ModelServer, in_turn
 from support.scripted_minds import choose, first_option, offered, order, purpose, run_scripted
@@ -148,3 +149,18 @@ def test_an_impossible_instruction_is_refused_with_the_reason(tmp_path, reply, r
         dm.run(cell, minds=dm.Minds(model="any", url=server.url), instruction="Do it.", out=tmp_path / "out")
     assert len(server.calls) == 1
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"strong_model": "gemini-any"}, "generativelanguage.googleapis.com needs a key"),
+        ({"arm_models": {"left": "gemini-any"}}, "generativelanguage.googleapis.com needs a key"),
+        ({"strong_model": "any", "arm_models": {"left": "rules"}, "arm_urls": {"left": "unused"}}, "no model is named"),
+    ],
+)
+def test_a_url_serves_only_the_models_that_it_was_meant_for(monkeypatch, options, cause):
+    for variable in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    with ModelServer(first_option) as server, pytest.raises(dm.InputError, match=cause):
+        Cast(TOWER, dm.Minds(model="cheap", url=server.url, **options))

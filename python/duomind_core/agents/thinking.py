@@ -73,6 +73,11 @@ class Thinker:
         self._live, self._deadline, self._latency = live, deadline, latency
         self._open: list[Question[Any]] = []
 
+    @property
+    def longest_wait(self) -> float:
+        """For how long the oldest open question has been open [s]."""
+        return max((question.call.waited for question in self._open if question.call), default=0.0)
+
     def start(self, question: Question[_Answer]) -> Question[_Answer]:
         deadline = self._deadline
         question.call = Call(

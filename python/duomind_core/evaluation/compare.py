@@ -12,7 +12,7 @@ from duomind_core.agents.settings import Minds
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError
-from duomind_core.team.casting import Cast, model_name
+from duomind_core.team.casting import Cast, model_name, model_url
 from duomind_core.team.run import RunResult, run
 from duomind_core.team.workcell import CellSource
 
@@ -91,9 +91,10 @@ def _stages(minds: Minds) -> dict[str, Minds]:
     """In each, a model first writes the schedule."""
     if minds.model is None or minds.strong_model is None:
         raise InputError("a comparison needs both a model and a strong model")
+    strong_url = model_url(minds, minds.strong_model, minds.strong_url)
     return {
         "single": replace(minds, strong_model=minds.model, strong_url=minds.url, ask="always"),
-        "strong": replace(minds, model=minds.strong_model, url=minds.strong_url or minds.url, ask="always"),
+        "strong": replace(minds, model=minds.strong_model, url=strong_url, ask="always"),
         "hybrid": minds,
     }
 

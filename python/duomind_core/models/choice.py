@@ -6,6 +6,10 @@ from duomind_core.models.protocol import DEFAULT_DEADLINE, Model, check_deadline
 _APIS = ("openai", "gemini")
 
 
+def is_gemini(name: str) -> bool:
+    return name.removeprefix("models/").startswith("gemini")
+
+
 def make_model(
     name: str,
     url: str | None = None,
@@ -24,7 +28,7 @@ def make_model(
     if not name.strip():
         raise InputError("a model's name cannot be empty")
     if api is None:
-        api = "gemini" if name.removeprefix("models/").startswith("gemini") else "openai"
+        api = "gemini" if is_gemini(name) else "openai"
     if api not in _APIS:
         raise InputError(f"unknown api {api!r}; choose from {', '.join(_APIS)}")
     try:

@@ -45,7 +45,7 @@ class _Part:
     current: int = 0
     repeats: int = 0  # how often in a row the current one has been chosen
     job: Job | None = None
-    began: float = 0.0
+    served: bool = False  # whether its policy has ever given it a chunk
     finished: bool = False
 
 
@@ -69,6 +69,8 @@ class Acting:
                     break
         except TimeLimitError as limit:
             ending = str(limit)
+            if stall := self._stall():
+                raise TimeLimitError(f"{ending}, and {stall}") from None
         self._crew.note(None, "ended", reason=ending)
         team.come_to_rest()
         if not judged:
@@ -84,8 +86,12 @@ class Acting:
             return None
         # The next decision is asked for so that it arrives as this one runs out.
         lead = TICK + (self._crew.thinker.last_delay if self._crew.thinker else 0.0)
-        if part.job and not part.job.ended and team.time - part.began < self._minds.interval - lead - TICK / 2:
-            return None
+        if part.job and not part.job.ended:
+            # A sentence that the policy has not begun to follow is never replaced, or a silent policy would go unseen.
+            followed = team.dispatcher.pilots.followed_for(part.job)
+            part.served |= followed > 0
+            if not followed or followed + TICK < self._minds.interval - lead - TICK / 2:
+                return None
         acts = part.acts[part.current :] + part.acts[: part.current]
         options = [*(Option(act, act.text, "") for act in acts), _DONE]
         if forced := self._forced(part):
@@ -114,7 +120,7 @@ class Acting:
         if not isinstance(choice, Act) or choice not in part.acts:
             return f"{arm} cannot {choice}: it is not an admissible instruction"
         try:
-            part.job, part.began = self._team.submit(arm, choice), self._team.time
+            part.job = self._team.submit(arm, choice)
         except StepRefusedError as refusal:
             return str(refusal)
         index = part.acts.index(choice)
@@ -128,6 +134,15 @@ class Acting:
         if part.current + 1 < len(part.acts):
             return part.acts[part.current + 1]
         return None if self._team.cell.spec.goal or len(part.acts) == 1 else Finish()
+
+    def _stall(self) -> str | None:
+        """The time limit may come before a silent model's or policy's own deadline."""
+        if (thinker := self._crew.thinker) and thinker.longest_wait > self._team.time / 2:
+            return f"a model has not answered for {thinker.longest_wait:.3g} s"
+        for arm, part in self._parts.items():
+            if part.job and not part.job.ended and not part.served:
+                return f"the policy of {arm} gave it nothing to do"
+        return None
 
     def _raise_errors(self) -> None:
         for part in self._parts.values():

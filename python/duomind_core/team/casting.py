@@ -14,6 +14,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import AgentSpec
 from duomind_core.errors import CellError, InputError
 from duomind_core.models import Model, make_model
+from duomind_core.models.choice import is_gemini
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.progress import Progress
 from duomind_core.planning.wording import Wording, word_goal
@@ -27,6 +28,14 @@ def model_name(model: str | Model) -> str:
     return str(getattr(model, "name", part_name(model)))
 
 
+def model_url(minds: Minds, model: str | Model | None, own_url: str | None) -> str | None:
+    """The run's URL is the default, but a server that was given for another kind of model does not serve Gemini."""
+    foreign = (
+        isinstance(model, str) and is_gemini(model) and isinstance(minds.model, str) and not is_gemini(minds.model)
+    )
+    return own_url or (None if foreign else minds.url)
+
+
 class Cast:
     def __init__(self, cell: Cell, minds: Minds) -> None:
         """Raises InputError for a model that cannot be used. Nothing is sent yet."""
@@ -35,12 +44,13 @@ class Cast:
         self._reading: Question[Reading] | None = None
         self._strong: Adviser | None = None
         if minds.strong_model is not None:
-            self._strong = self._adviser(minds.strong_model, minds.strong_url or minds.url, minds.thinking_budget)
+            self._strong = self._adviser(minds.strong_model, minds.strong_url, minds.thinking_budget)
         budget = minds.thinking_budget if minds.asks_always or not self._strong else 0
         self.advisers = {
-            arm: self._adviser(model, minds.arm_urls.get(arm, minds.url), budget)
-            for arm, model in arm_models(cell, minds).items()
+            arm: self._adviser(model, minds.arm_urls.get(arm), budget) for arm, model in arm_models(cell, minds).items()
         }
+        if idle := [arm for arm in minds.arm_urls if arm not in self.advisers]:
+            raise InputError(f"a model's URL is given for {', '.join(idle)}, and no model is named")
 
     def interpret(self, cell: Cell, instruction: str) -> Cell:
         """The cell with the instruction's goals. Raises InputError, with the reason, if they cannot be reached."""
@@ -103,6 +113,7 @@ class Cast:
             if not callable(getattr(model, "complete", None)):
                 raise InputError(f"the model, of type {type(model).__name__}, has no method `complete`")
             return Adviser(model_name(model), model, thinking_budget)
+        url = model_url(self._minds, model, url)
         if (model, url) not in self._clients:
             self._clients[model, url] = make_model(model, url, deadline=self._minds.deadline)
         return Adviser(model, self._clients[model, url], thinking_budget)

@@ -85,6 +85,8 @@ def run(
     scripted = minds.instructions or any((agent := cell.spec.arms[arm].agent) and agent.instructions for arm in driven)
     cell = _instructed(cell, instruction, None if driven and scripted else cast, bool(driven))
     sentences = admissible_sentences(cell, minds, driven)
+    if sentences and cast and not any(arm in cast.advisers for arm in sentences):
+        raise InputError("no arm that follows sentences has a model, and a strong model has no schedule to write here")
     blueprint = Blueprint((), 0, 0) if sentences else check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
     options: dict[str, Any] = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}

@@ -30,6 +30,7 @@ class Policy(Protocol):
 class _Request:
     call: Call[Any]
     number: int
+    prompts: Mapping[str, str]
     marks: dict[str, tuple[int, float]]  # each arm's epoch and executed steps when it was observed
 
 
@@ -70,7 +71,7 @@ class Inference:
         infer = partial(self._policy.infer, self._observer.observe(prompts, self.requests))
         call = Call(self._live, infer, deadline=self.profile.deadline, latency=self.profile.latency)
         marks = {arm: (self.playbacks[arm].epoch, self.playbacks[arm].executed) for arm in prompts}
-        self._pending = _Request(call, self.requests, marks)
+        self._pending = _Request(call, self.requests, self._prompts, marks)
 
     def _collect(self, prompts: Mapping[str, str]) -> None:
         request = self._pending
@@ -88,7 +89,7 @@ class Inference:
         skipped: dict[str, float | None] = dict.fromkeys(chunks)
         for arm, (epoch, executed) in request.marks.items():
             if arm in prompts and self.playbacks[arm].epoch == epoch:
-                skipped[arm] = self.playbacks[arm].adopt(chunks[arm], executed)
+                skipped[arm] = self.playbacks[arm].adopt(chunks[arm], executed, request.prompts[arm])
         self._tell(request, actions=chunks, skipped=skipped)
 
     def _fail(self, request: _Request, reply: Any, error: Exception) -> None:

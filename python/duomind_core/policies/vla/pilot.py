@@ -69,6 +69,11 @@ class Pilots:
         seat = self._seats.get(arm)
         return seat.task.job if seat and seat.task and not seat.task.job.ended else None
 
+    def followed_for(self, job: Job) -> float:
+        """Seconds since the first chunk for this job, if it is its arm's latest."""
+        task = self._seats[job.arm].task
+        return task.seconds if task and task.job is job else 0.0
+
     def finished(self) -> list[Job]:
         """Takes in the last tick, and returns the jobs that it has completed."""
         return [seat.task.job for seat in self._seats.values() if self._follow(seat) and seat.task]
@@ -100,7 +105,8 @@ class Pilots:
         task, limit = seat.task, seat.inference.profile.step_seconds
         if task is None or not seat.driving or task.job.ended:
             return False
-        task.seconds += TICK * (seat.playback.playing or task.seconds > 0)
+        # Until its own first chunk comes, the arm may still be playing one for the job before.
+        task.seconds += TICK * (task.seconds > 0 or (seat.playback.playing and seat.playback.prompt == task.prompt))
         try:
             if task.is_done():
                 return True
@@ -113,6 +119,8 @@ class Pilots:
 
     def _take_up(self, seat: _Seat) -> None:
         """Drives the arm if its first job is the policy's. One job follows another without a stop."""
+        if seat.driving and seat.task and seat.task.job.error:  # Nothing that was meant for it may reach the next job.
+            self._let_go(seat)
         job = self._jobs.first(seat.arm)
         if job and job.by_policy and (seat.task is None or seat.task.job is not job) and self._is_ready(job):
             try:
@@ -126,8 +134,11 @@ class Pilots:
                 seat.contact.begin(seat.task.named())
             seat.driving = True
         elif seat.driving:
-            seat.driving = False
-            seat.playback.discard(brake=not self._jobs.booked_count(seat.arm))
+            self._let_go(seat)
+
+    def _let_go(self, seat: _Seat) -> None:
+        seat.driving = False
+        seat.playback.discard(brake=not self._jobs.booked_count(seat.arm))
 
     def _blocking_arm(self, arm: str) -> str | None:
         seat = self._seats.get(arm)

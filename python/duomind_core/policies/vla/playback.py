@@ -26,6 +26,7 @@ class Playback:
         self.executed = 0.0  # steps, over all chunks
         self.epoch = 0  # rises whenever what was observed before must not be acted on
         self.playing = False
+        self.prompt: str | None = None  # that the newest chunk answers
         self.blocker: Blocker | None = None
         self._live, self._controller, self._profile = live, live.controller, profile
         self._robot = live.cell.robots[arm]
@@ -72,7 +73,7 @@ class Playback:
         # Asking any earlier would spend over half of the next chunk before it came.
         return self._left <= min(latency / self._profile.period, self._horizon / 2) + _ROUNDING
 
-    def adopt(self, chunk: Array, executed_then: float) -> float | None:
+    def adopt(self, chunk: Array, executed_then: float, prompt: str) -> float | None:
         """Plays a chunk that was asked for after so many steps. Returns how many it skips, or None if that is all."""
         skipped = round(self.executed - executed_then, 6)
         if skipped >= len(chunk):
@@ -86,7 +87,7 @@ class Playback:
         self._first, self._horizon = skipped % 1, len(chunk)
         self._adopted_at, self._adopted_time = self.executed, self._live.time
         self._allowed = min(self._profile.execute or len(chunk), len(chunk) - skipped)
-        self.playing = True
+        self.playing, self.prompt = True, prompt
         self._hand_over()
         return skipped
 

@@ -21,7 +21,7 @@ _SETTLING_SECONDS = 1.0
 
 
 class Task:
-    """An `Act`, which lasts for its time, counted from when the arm first has a chunk to play."""
+    """An `Act`, which lasts for its time, counted from when the arm first has a chunk for its prompt."""
 
     def __init__(self, live: LiveCell, job: Job) -> None:
         self.job = job
