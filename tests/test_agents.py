@@ -212,3 +212,8 @@ def test_an_arm_on_a_real_clock_cannot_be_given_a_latency():
     with ModelServer(first_option) as server, pytest.raises(dm.InputError, match="only in simulation"):
         dm.run(ONE_CUBE, backend=Real, minds=dm.Minds(model="any", url=server.url, latency=1))
     assert server.calls == []
+
+
+def test_an_orchestrator_that_models_would_replace_is_refused():
+    with ModelServer(first_option) as server, pytest.raises(dm.InputError, match="would direct none"):
+        dm.run("tower", minds=dm.Minds(model="any", url=server.url), orchestrator=lambda arm: None)

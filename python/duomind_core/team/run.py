@@ -87,6 +87,8 @@ def run(
     sentences = admissible_sentences(cell, minds, driven)
     if sentences and cast and not any(arm in cast.advisers for arm in sentences):
         raise InputError("no arm that follows sentences has a model, and a strong model has no schedule to write here")
+    if orchestrator != "rules" and cast and all(arm in cast.advisers for arm in cell.arms):
+        raise InputError(f"every arm has a model, so the orchestrator {part_name(orchestrator)} would direct none")
     blueprint = Blueprint((), 0, 0) if sentences else check_cell(cell, schedule=schedule)
     orchestrators = {arm: make_orchestrator(orchestrator, arm) for arm in cell.arms}
     options: dict[str, Any] = {"schedule": schedule, "orchestrator": part_name(orchestrator), "disturb": disturb}
