@@ -126,7 +126,7 @@ def test_an_hour_of_running(compare, tmp_path):
         for minute in range(1, 61):
             started, ticks = perf_counter(), team.time * 50
             while team.time < 60 * minute:
-                team.wait(*(arm.move_joints(READY + random.uniform(-0.5, 0.5, 7)) for arm in team))
+                team.wait(*(arm.move_joints(READY + random.uniform(-0.3, 0.3, 7)) for arm in team))
             costs.append((perf_counter() - started) / (team.time * 50 - ticks))
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             megabytes.append(pages * resource.getpagesize() / 1e6)

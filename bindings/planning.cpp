@@ -55,10 +55,11 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
 }
 
 py::tuple plan(const Forecast& forecast, py::handle arm, py::handle source, std::uint64_t seed, bool through_arms,
-               std::vector<Move> make_room_for) {
+               const py::iterable& except_arms, std::vector<Move> make_room_for) {
   MoveRequest request = read_request(forecast.scene(), arm_index(forecast.scene(), arm), source);
   request.transfer.seed = seed;
   request.through_arms = through_arms;
+  for (const py::handle other : except_arms) request.except_arms |= bit(arm_index(forecast.scene(), other));
   request.make_room_for = std::move(make_room_for);
   MovePlan result;
   {
@@ -134,7 +135,7 @@ void bind_planning(py::module_& module) {
           "arm"_a, py::kw_only(), "slack"_a)
       .def("plan_together", &plan_together, "arms"_a, "requests"_a)
       .def("plan", &plan, "arm"_a, "request"_a, py::kw_only(), "seed"_a = 0, "through_arms"_a = false,
-           "make_room_for"_a = std::vector<Move>{})
+           "except_arms"_a = py::tuple(), "make_room_for"_a = std::vector<Move>{})
       .def(
           "arms_in_the_way",
           [](const Forecast& self, const Move& move) {

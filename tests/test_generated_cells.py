@@ -60,6 +60,7 @@ def test_a_tall_heavy_object_is_carried_gently_enough_not_to_swivel():
     assert "retry" not in events
 
 
-def test_a_way_is_found_round_an_arm_that_cannot_make_room_once_the_others_have():
-    result, faults = run_and_judge(generate("several_goals", 2)[0], seed=1)
+@pytest.mark.parametrize(("kind", "number", "seed"), [("several_goals", 2, 1), ("twin_stacks", 5009, 0)])
+def test_a_way_is_found_round_an_arm_that_cannot_make_room(kind, number, seed):
+    result, faults = run_and_judge(generate(kind, number)[0], seed=seed)
     assert (result.failure, faults) == (None, [])

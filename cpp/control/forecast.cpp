@@ -65,7 +65,10 @@ MovePlan Forecast::plan(MoveRequest request) const {
   const ArmModel& arm = scene_->arms[request.arm];
   Surroundings surroundings = surroundings_;
   // An arm can make room, but not with its base or the link that turns on it.
-  for (Neighbour& other : surroundings.arms) other.absent = request.through_arms ? kAllBodies & ~0b11U : 0;
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    surroundings.arms[other].absent =
+        request.through_arms && (request.except_arms & bit(other)) == 0 ? kAllBodies & ~0b11U : 0;
+  }
   FreeSpace space(surroundings, request.arm, loads_[request.arm],
                   request.through_arms ? 0 : zones_of_others(request.arm));
 

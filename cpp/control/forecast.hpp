@@ -14,7 +14,8 @@ struct MoveRequest {
   Grip grip = Grip::kKeep;
   double drop = 0;            ///< How far a released load will fall [m].
   int object = -1;            ///< What a grasp takes.
-  bool through_arms = false;  ///< Plans as if only the bases of the other arms were there.
+  bool through_arms = false;  ///< Plans as if only the bases of the other arms were there,
+  ArmMask except_arms = 0;    ///< and the whole of these.
   std::vector<Move> make_room_for;
 };
 

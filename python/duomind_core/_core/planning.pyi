@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from duomind_core.arrays import Array
@@ -41,6 +41,7 @@ class Forecast:
         *,
         seed: int = 0,
         through_arms: bool = False,
+        except_arms: Iterable[str] = (),
         make_room_for: Sequence[Move] = (),
     ) -> tuple[Move | None, str, _Blocker | None]:
         """A move, or why there is none and what is in the way."""

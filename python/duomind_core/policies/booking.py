@@ -1,6 +1,6 @@
 """Plans a job's move and takes a ticket for it, first clearing its way of resting arms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from duomind_core._core import Forecast, Move
@@ -37,10 +37,14 @@ class Booker:
         if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
             return False
         blockers: list[str] = []
+        immovable: dict[str, MotionError] = {}  # arms that could not clear an earlier path, and why
         for _ in range(_MAX_ROUNDS + len(self._live.cell.arms)):
             forecast = self._controller.forecast()
             requests = Skills(self._live.cell, forecast, job.arm).requests(job.instruction)
-            request, move = _plan(forecast, job, requests, through_arms=True)
+            try:
+                request, move = _plan(forecast, job, requests, through_arms=True, except_arms=immovable)
+            except MotionError as error:
+                raise next(iter(immovable.values()), error) from None
             blockers = forecast.arms_in_the_way(move)
             if not blockers:
                 return self._issue(job, request, move)
@@ -56,7 +60,14 @@ class Booker:
                     raise
             if busy:
                 return False
-            self._make_what_room_can_be(blockers, move, job)
+            for arm in blockers:
+                try:
+                    self._make_room(arm, [move], job, {job.arm})
+                except MotionError as refusal:
+                    # There may still be a way round it, and all the more once it has turned its back.
+                    immovable[arm] = refusal
+                    with suppress(MotionError):
+                        self._make_room(arm, [], job, {job.arm}, turn_from=job.arm)
             if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
                 return self._issue(job, request, move)
         raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
@@ -79,17 +90,6 @@ class Booker:
                 self._make_room(other, chunk + skill, job, {job.arm})
                 return
         self._make_room(other, chunk, job, {job.arm})
-
-    def _make_what_room_can_be(self, blockers: Sequence[str], move: Move, job: Job) -> None:
-        """Once the rest have moved, there may be a way round an arm that cannot."""
-        refusals = []
-        for arm in blockers:
-            try:
-                self._make_room(arm, [move], job, {job.arm})
-            except MotionError as refusal:
-                refusals.append(refusal)
-        if len(refusals) == len(blockers):
-            raise refusals[0]
 
     def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
         back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return")
@@ -141,7 +141,9 @@ class Booker:
         except MotionError:
             return False  # It fails in its own turn.
 
-    def _make_room(self, arm: str, moves: Sequence[Move], asker: Job, asking: set[str]) -> None:
+    def _make_room(
+        self, arm: str, moves: Sequence[Move], asker: Job, asking: set[str], *, turn_from: str | None = None
+    ) -> None:
         if self._controller.status(arm).fault:
             raise MotionError(f"{arm} is in its way, and in a fault")
         errand = Job(arm, Withdraw(), errand="make room")
@@ -151,7 +153,8 @@ class Booker:
         load = forecast.load(arm)
         if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold)):
             raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
-        requests = [Skills(self._live.cell, forecast, arm).refuge()]
+        skills = Skills(self._live.cell, forecast, arm)
+        requests = [skills.turn_from(turn_from) if turn_from else skills.refuge()]
         try:
             request, move = _plan(forecast, errand, requests, room_for=moves)
         except MotionError:
@@ -194,12 +197,18 @@ def _plan(
     requests: Sequence[MoveRequest],
     *,
     through_arms: bool = False,
+    except_arms: Iterable[str] = (),
     room_for: Sequence[Move] = (),
 ) -> tuple[MoveRequest, Move]:
     failures = []
     for request in requests:
         move, failure, blocker = forecast.plan(
-            job.arm, request, seed=job.attempts, through_arms=through_arms, make_room_for=room_for
+            job.arm,
+            request,
+            seed=job.attempts,
+            through_arms=through_arms,
+            except_arms=except_arms,
+            make_room_for=room_for,
         )
         if move is not None:
             return request, move

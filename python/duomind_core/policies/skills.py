@@ -36,6 +36,7 @@ _SWING = 30.0  # about the hand's greatest acceleration [m/s²]
 _UP = (0.0, 0.0, 1.0)
 _NEAR_BASE = 0.25
 _REFUGES = 150
+_LEANING = (0.1, -1.5)  # joints 2 and 4, with the elbow just ahead of the base and the hand high
 
 
 class Skills:
@@ -103,6 +104,16 @@ class Skills:
         home = self._cell.start[self._cell.index(self._arm)]
         joints = np.vstack((self._nearby(), home, inside))
         return MoveRequest(joints=joints, outside_zones=True, departure=self._departure(), pace=self._pace())
+
+    def turn_from(self, other: str) -> MoveRequest:
+        """Postures in which the whole arm leans away from another's base."""
+        robot = self._cell.robots[self._arm]
+        x, y, _, _ = np.linalg.solve(self._cell.bases[self._arm], self._cell.bases[other][:, 3])
+        away = np.arctan2(-y, -x) + np.array([0.0, 0.5, -0.5, 1.0, -1.0])
+        joints = np.tile(robot.ready, (len(away), 1))
+        joints[:, 0] = np.clip((away + np.pi) % (2 * np.pi) - np.pi, robot.lower[0] + 0.1, robot.upper[0] - 0.1)
+        joints[:, 1], joints[:, 3] = _LEANING
+        return replace(self.refuge(), joints=joints)
 
     def _other_ways_out(self, load: str) -> list[Array]:
         """Where there is no room straight up: back the way a slanted hand came in, or off from the arm's own base."""
