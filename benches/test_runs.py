@@ -17,9 +17,11 @@ import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.planning.check import check_cell
 from support.cell_generator import generate
+from support.fr3_limits import violations
 from support.ideal_backend import IdealBackend
 from support.judge import run_and_judge
 from support.loop import READY, ring
+from support.watched import Watched
 from timing import Calls, Timing
 
 PUBLISHED_PROTOCOL_SECONDS = 31.4
@@ -27,7 +29,9 @@ GENERATED = ("stack", "ordered", "put_on_fixture", "several_goals", "twin_stacks
 
 
 def makespan(cell, seed, schedule="async"):
-    result, faults = run_and_judge(cell, seed=seed, schedule=schedule)
+    backend = Watched(dm.Cell.load(cell).spec, seed=seed)
+    result, faults = run_and_judge(cell, seed=seed, schedule=schedule, backend=lambda *_, **__: backend)
+    assert not violations(*backend.motion, 0.001)
     assert result.success, result.failure
     assert not faults
     return result.makespan_s
@@ -49,7 +53,7 @@ def test_tower_makespan(compare):
     cell = dm.Cell.load("tower")
     ours = Timing.of([makespan(cell, seed) for seed in range(100)])
     published = Timing.typical(PUBLISHED_PROTOCOL_SECONDS)
-    quality = "100 of 100 seeds, no contact"
+    quality = "100 of 100 seeds, no contact, no limit broken"
     compare(
         "the tower, simulated", ours, published, peer_name="10-turn protocol, a prototype's", target=2, quality=quality
     )

@@ -8,25 +8,12 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 import duomind_core as dm
-from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.mujoco_scene import vendor_assets
 from support.fr3_limits import violations, violations_of_positions
-from support.loop import TICK, oracle
+from support.loop import oracle
+from support.watched import Watched
 
 ARMS = ("FR3_1", "FR3_2", "FR3_3")
-
-
-class Watched(MujocoBackend):
-    """Keeps every command at 1 kHz."""
-
-    def __init__(self, spec, *, seed):
-        super().__init__(spec, seed=seed)
-        self.motion = []
-
-    def advance(self, trajectories):
-        stamps = trajectories[0].start + np.arange(20) * (TICK // 20)
-        self.motion.append([trajectory.sample(stamps) for trajectory in trajectories])
-        super().advance(trajectories)
 
 
 def read(folder):
@@ -46,7 +33,7 @@ def tower(tmp_path_factory):
     cell = dm.Cell.load("tower")
     backend = Watched(cell.spec, seed=3)
     result = dm.run(cell, backend=backend, out=tmp_path_factory.mktemp("tower"))
-    return cell, result, read(result.folder), np.array(backend.motion).transpose(2, 0, 3, 1, 4).reshape(3, -1, 3, 7)
+    return cell, result, read(result.folder), backend.motion
 
 
 def test_nine_blocks_stand_in_one_column(tower):
