@@ -129,7 +129,7 @@ def test_a_dataset_gets_the_global_and_each_arms_own_camera_in_step_with_the_joi
 
 def test_a_cell_with_one_camera_gives_one_video(tmp_path, options):
     run = filmed(tmp_path / "run", IdealBackend, CELL | {"cameras": {"top": CAMERAS["top"]}}, record_fps=10)
-    with pytest.raises(dm.InputError, match="none on left: add it, take only the `global`"):
+    with pytest.raises(dm.InputError, match="none on left: add it, give `--views global`"):
         export_runs([run], **options)
     export_runs([run], **options, views="global")
     assert [(GLOBAL in episode, WRIST in episode) for episode in episodes(options["out"])] == [(True, False)] * 2

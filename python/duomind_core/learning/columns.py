@@ -87,8 +87,8 @@ class Columns(BaseModel):
             if (camera := cell.spec.camera_of(arm)) is None:
                 lacking, other = (f"on {arm}", "global") if arm else ("that is fixed", "wrist")
                 raise InputError(
-                    f"{cell.name} declares cameras, and none {lacking}: add it, take only the `{other}` of the "
-                    "`--views`, or observe `symbolic`"
+                    f"{cell.name} declares cameras, and none {lacking}: add it, give `--views {other}`, or observe "
+                    "`symbolic`"
                 )
             cameras.append(camera)
         return cameras
