@@ -153,12 +153,12 @@ IMPOSSIBLE = {
         "no room.*goal.0",
     ),
     "no relay to a stack": (
-        small_cell({"a": cube(-0.3, 0.4)}, stack("a", xy=(1.4, 0.4)), arms=TWO_ARMS, bench=ISLANDS),
+        small_cell({"a": cube(-0.3, 0.4, side=0.02)}, stack("a", xy=(1.4, 0.4)), arms=TWO_ARMS, bench=ISLANDS),
         "goal.0.stack.xy",
-        "no relay.*left.*right",
+        "no relay.*left.*right.*handover",
     ),
     "no relay to a table": (
-        small_cell({"a": cube(-0.3, 0.4)}, put("a", onto="far"), arms=TWO_ARMS, bench=ISLANDS),
+        small_cell({"a": cube(-0.3, 0.4, side=0.02)}, put("a", onto="far"), arms=TWO_ARMS, bench=ISLANDS),
         "goal.0.put.onto",
         "no relay.*left.*right",
     ),

@@ -130,11 +130,11 @@ def test_a_drawer_is_opened_before_what_is_in_it_is_asked_for():
     assert done_at_once(source).touching()["cube"] == {"table"}
 
 
-def test_what_walls_keep_from_a_handover_is_set_aside_first():
+def test_what_lies_between_walls_gets_to_a_far_bin():
     bins = {"near": BIN | {"xyz": [0.3, -0.3, 0.03]}, "far": BIN | {"xyz": [0.3, 0.35, 0.03]}}
     objects = bins | {"a": cube(-0.3, -0.3), "b": cube(-0.3, -0.5)}
     source = after("robopoly_table", inside("near", "a", "b"), "then", inside("far", "a"), objects=objects)
-    assert "left: set a aside" in map(str, check_cell(dm.Cell.load(source)).steps)
+    assert done_at_once(source).touching()["a"] == {"far"}
 
 
 CUP = {"cylinder": {"radius": 0.035, "height": 0.05}, "xyz": [0.5, 0.2, 0.025], "wall": 0.003}
@@ -146,8 +146,8 @@ REFUSALS = {
     "goal.0.stack.xy: bin is hollow": cell(
         {"a": A}, {"stack": {"objects": ["a"], "xy": [0.5, 0.2]}}, fixtures=BENCH | {"bin": HOLLOW}
     ),
-    "objects.cup: cup cannot be carried by one hand while ball is in": cell(
-        {"cup": CUP, "ball": BALL, "b": B}, inside("cup", "ball"), "then", put("cup", "b")
+    "goal.1.put: too heavy: cup and all in it weigh 2.6 kg": cell(
+        {"cup": CUP | {"mass": 2}, "ball": BALL | {"mass": 0.6}, "b": B}, inside("cup", "ball"), "then", put("cup", "b")
     ),
     "no room for a hand to take it, beside pot": after(
         "cook_pot", {"open": "lid"}, inside("pot", "carrot"), "then", put("carrot", "oven")

@@ -216,13 +216,17 @@ class Layout:
         lowest = -self.reach(name, -X_world[:3, 2]) - X_world[:3, 3] @ X_world[:3, 2]
         return bool(between and z > -rim and (z < rim or lowest < -rim + (shape.wall or 0) + CONTACT))
 
+    def filling(self, name: str) -> list[str]:
+        """The objects in a container."""
+        others = self.cell.objects if self.cell.solids[name].wall else ()
+        return [other for other in others if other != name and self.is_inside(other, name)]
+
     def contents(self, name: str) -> list[str]:
         """The objects that go where this one goes: in it, on it or joined to it."""
         objects = self.cell.spec.objects
-        inside = [other for other in objects if other != name and objects[name].wall and self.is_inside(other, name)]
         joined = [other for other, item in objects.items() if item.joint and item.joint.to == name]
         resting = [] if objects[name].joint else self.lying_on(name)
-        return list(dict.fromkeys([*inside, *joined, *resting]))
+        return list(dict.fromkeys([*self.filling(name), *joined, *resting]))
 
     def lying_on(self, name: str) -> list[str]:
         """The objects anywhere above this one that would be disturbed if it were lifted, lowest first."""

@@ -14,7 +14,7 @@ from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
 from duomind_core.planning.routes import Setbacks, Transfer
-from duomind_core.planning.transfers import plan_transfers
+from duomind_core.planning.transfers import Impasse, plan_transfers
 
 ScheduleKind = Literal["async", "turns", "waves"]
 
@@ -63,18 +63,25 @@ def make_blueprint(
     *,
     schedule: ScheduleKind = "async",
     setbacks: Setbacks | None = None,
-    goals: Mapping[int, Goal] | None = None,
-    busy: Collection[str] = (),
 ) -> Blueprint:
-    """Plans goals that stack and put, by default all the cell's, without the `busy` arms.
-
-    Raises CellError, naming the cause, if they cannot be reached from this state.
-    """
+    """For a cell whose goals stack and put. Raises CellError, naming the cause, if picks and places cannot do it."""
     if schedule not in get_args(ScheduleKind):
         raise InputError(unknown("schedule", str(schedule), get_args(ScheduleKind)))
-    transfers = plan_transfers(
-        layout, goals or dict(enumerate(layout.cell.spec.goal)), held or {}, busy, setbacks or {}
-    )
+    transfers, impasse = plan_transfers(layout, dict(enumerate(layout.cell.spec.goal)), held or {}, (), setbacks or {})
+    if impasse:
+        raise impasse.error
+    return _scheduled(layout, transfers, schedule)
+
+
+def blueprint_until_stuck(
+    layout: Layout, goals: Mapping[int, Goal], busy: Collection[str], setbacks: Setbacks
+) -> tuple[Blueprint, Impasse | None]:
+    """As far as picks and places get with these goals, without the `busy` arms."""
+    transfers, impasse = plan_transfers(layout, goals, {}, busy, setbacks)
+    return _scheduled(layout, transfers, "async"), impasse
+
+
+def _scheduled(layout: Layout, transfers: Sequence[Transfer], schedule: ScheduleKind) -> Blueprint:
     steps, sites = _steps(transfers)
     zones = _zones_at(layout, sites)
     in_turns = _schedule(layout, steps, zones, [1.0] * len(steps))

@@ -16,6 +16,14 @@ class NoRoomError(CellError):
     """A surface is full, which closer packing might cure."""
 
 
+class NoRelayError(CellError):
+    """The arms that can get an object share no spot with those that reach its goal."""
+
+
+class HemmedInError(CellError):
+    """No usual grasp has room."""
+
+
 def check_movable(layout: Layout, name: str) -> None:
     """Raises CellError for an object that no arm could take, wherever it stood."""
     if reason := why_ungraspable(layout, name):
@@ -32,6 +40,11 @@ def cannot_carry(name: str, contents: Sequence[str], key: str) -> CellError:
     return CellError(key, f"{name} cannot be carried by one hand while {contents[-1]} is in or on it")
 
 
+def unwieldy(name: str) -> CellError:
+    cause = f"each lies so far from the middle of {name} that its weight would twist it out of one hand"
+    return CellError(f"objects.{name}.grasps", cause)
+
+
 def cannot_take(layout: Layout, name: str) -> CellError:
     cell, centre = layout.cell, layout.pose(name)[:3, 3]
     suspects = [*neighbours(layout, centre), *cell.arms]
@@ -40,7 +53,7 @@ def cannot_take(layout: Layout, name: str) -> CellError:
         if blockers is not None and (reason := why_too_heavy(cell, arm, name)):
             return CellError(f"objects.{name}.mass", reason)
         if blockers:
-            return CellError(f"objects.{name}.xyz", f"no room for a hand to take it, beside {blockers}")
+            return HemmedInError(f"objects.{name}.xyz", f"no room for a hand to take it, beside {blockers}")
     return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(layout, centre)}")
 
 
@@ -81,7 +94,7 @@ def cannot_put(layout: Layout, name: str, onto: str, holders: Collection[str], k
 
 
 def _no_relay(name: str, holders: Collection[str], reachers: Sequence[str], key: str) -> CellError:
-    return CellError(
+    return NoRelayError(
         key,
         f"no relay is possible: {name} can get to {', '.join(sorted(holders))}, only {', '.join(reachers)} can reach "
         "its goal, and they share no free spot on a fixture",

@@ -14,6 +14,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.fr3 import PAD_REACH
 from duomind_core.cell.layout import Layout
 from duomind_core.cell.solids import ObjectSpec, Solid
+from duomind_core.planning.gripper import runs_into_itself
 
 FINGERTIP = 0.0125  # how far the fingers' shapes reach past the point between them [m]
 MAX_GRASP_WIDTH = fr3.MAX_WIDTH - 0.006
@@ -21,6 +22,8 @@ MAX_GRASP_WIDTH = fr3.MAX_WIDTH - 0.006
 PAYLOAD = 3.0 - 0.73
 # With no more than this about the line between the fingertips, a load does not swivel [Nm].
 GRIP_TORQUE = 0.25
+# What the simulated fingers bear about each axis of the hand, when it moves slowly. They close along y [Nm].
+_SLIP_TORQUES = (1.2, 0.55, 1.2)
 _MAX_DEPTH = 0.025  # below an object's top; any deeper and the palm would touch it
 _PALM = 0.033  # no corner of the object may come further than this from the fingertips toward the palm
 _MIN_OVERLAP = 0.004
@@ -34,6 +37,9 @@ _SLANTS = (0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT)
 _MAX_SLANT = _SLANTS[-1] + 0.05
 # From this rank on, a grasp may let the object turn, and serves only to move it somewhere roomier.
 ASKEW_RANK = len(_SLANTS) + 1
+# Last of all the fingertips take only the top of an object, which keeps the hand above walls around it.
+_SHALLOW_RANK, _SHALLOW = 100, 0.002
+_PINCH_SLANTS = np.radians([12, 22, 35, 45, 58]).tolist()
 # A slanted fingertip needs this much more height [m].
 _SLANT_RISE = 0.006
 
@@ -104,6 +110,8 @@ def why_ungraspable(layout: Layout, name: str) -> str | None:
         return f"it is {height * 1e3:.0f} mm tall, and the fingers need {least_height * 1e3:.0f} mm"
     if not _closings(layout.cell.solids[name], layout.pose(name)[:3, :3])[1]:
         return f"it is too wide every way: the fingers take at most {MAX_GRASP_WIDTH * 1e3:.0f} mm"
+    if item.parts and not any(grasps(layout, name)):
+        return "its `parts` leave the hand no room on its main shape; give it `grasps`"
     return None
 
 
@@ -114,6 +122,22 @@ def why_too_heavy(cell: Cell, arm: str, name: str) -> str | None:
         carried = "the hand and its tool" if tool and tool.mass else "the hand"
         return f"too heavy: it weighs {mass:g} kg, and the arm's 3 kg payload, less {carried}, is {limit:.2f} kg"
     return None
+
+
+def twists_out(layout: Layout, name: str, X_object_tcp: Array) -> bool:
+    """Whether the weight of the object, and of all that goes with it, would turn it in a hand that holds it there."""
+    X_world_tcp, torque = layout.pose(name) @ X_object_tcp, np.zeros(3)
+    for each in (name, *layout.contents(name)):
+        item = layout.cell.spec.objects[each]
+        centre = np.average([piece.xyz for piece in item.pieces], 0, [piece.volume for piece in item.pieces])
+        torque += np.cross((layout.pose(each) @ [*centre, 1] - X_world_tcp[:, 3])[:3], [0, 0, -9.81 * item.mass])
+    return bool(np.linalg.norm(torque @ X_world_tcp[:3, :3] / _SLIP_TORQUES) > 1)
+
+
+def is_unwieldy(layout: Layout, name: str) -> bool:
+    """Whether it would twist out of one hand at each of its declared grasps."""
+    item = layout.cell.spec.objects[name]
+    return bool(item.grasps) and not item.joint and all(twists_out(layout, name, X) for X, _ in declared_grasps(item))
 
 
 def is_toppled(layout: Layout, name: str) -> bool:
@@ -139,9 +163,9 @@ def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]
     rise = half_extent(solid, X_world_object, upright[:, 2])
     clearance, weight = fingertip_clearance(layout.cell), 9.81 * layout.cell.spec.objects[name].mass
 
-    def slanted(closing: _Closing, slant: float, rank: int) -> Iterator[Grasps]:
+    def slanted(closing: _Closing, slant: float, rank: int, deepest: float = _MAX_DEPTH) -> Iterator[Grasps]:
         lowest = layout.bottom(name) + clearance + _SLANT_RISE * bool(slant)
-        depth = min(rise, _MAX_DEPTH, centre[2] + rise - lowest)
+        depth = min(rise, deepest, centre[2] + rise - lowest)
         frames = upright @ about_z(closing.yaws)
         # The hand leans toward its own +x, and so takes a long object nearer to that end.
         length = half_extent(solid, X_world_object, frames[0, :, 0])
@@ -154,7 +178,11 @@ def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]
         found = poses(frames @ _about_y(slant) @ _DOWN, position)
         if slant:
             found = np.concatenate((found, found @ HALF_TURN))
-        yield Grasps(found, closing.width, closing.span, upright[:, 2], rank)
+        if solid.parts:
+            own = np.linalg.solve(X_world_object, found)
+            found = found[[not runs_into_itself(solid, X_object_tcp, closing.span) for X_object_tcp in own]]
+        if len(found):
+            yield Grasps(found, closing.width, closing.span, upright[:, 2], rank)
 
     if toppled:
         for closing in square:
@@ -167,6 +195,29 @@ def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]
         sides = [half_extent(solid, X_world_object, upright[:, axis]) for axis in (0, 1)]
         for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(*sides)), start=ASKEW_RANK):
             yield from slanted(closing, slant, rank)
+    if askew and layout.is_flat(name):
+        for closing in square:
+            yield from slanted(closing, 0.0, _SHALLOW_RANK, _SHALLOW)
+
+
+def pinches(layout: Layout, name: str) -> Iterator[Grasps]:
+    """The fingertips on an upper edge of a plain shape, from many sides: enough to draw it out of a tight corner."""
+    solid, X_world_object = layout.cell.solids[name], layout.pose(name)
+    upright, closings = _closings(solid, X_world_object[:3, :3])
+    halves = [half_extent(solid, X_world_object, upright[:, axis]) for axis in range(3)]
+    if solid.kind == "box":
+        closings += _askew_closings(*halves[:2])
+    centre = X_world_object[:3, 3] + upright[:, 2] * (halves[2] - _SHALLOW if layout.is_flat(name) else 0.0)
+    if centre[2] < layout.bottom(name) + fingertip_clearance(layout.cell):
+        return
+    for closing, share, slant in product(closings, (0.0, 0.35, 0.7), _PINCH_SLANTS):
+        frames = upright @ about_z(closing.yaws)
+        length = half_extent(solid, X_world_object, frames[0, :, 0])
+        # Askew, the pads meet the object only near its middle.
+        shift = share * min(length, _MAX_OFF_CENTRE) * (1.0 if closing.span == closing.width else 0.5)
+        if (length - shift) * sin(slant) < _PALM - _SHALLOW and not (solid.kind == "sphere" and share):
+            found = poses(frames @ _about_y(slant) @ _DOWN, centre + frames[..., 0] * shift)
+            yield Grasps(found, closing.width, closing.span, upright[:, 2], _SHALLOW_RANK)
 
 
 def _askew_closings(half_x: float, half_y: float) -> Iterator[_Closing]:

@@ -108,10 +108,11 @@ class TakeHold:
 
 @dataclass(frozen=True, slots=True)
 class Carry:
-    """With the other arm that holds it, takes an object to a pose along a straight line."""
+    """With the other arm that holds it, or `alone`, takes an object to a pose along a straight line."""
 
     object: str
     X_world: Matrix
+    alone: bool = False
 
     def __str__(self) -> str:
         x, y, z = (row[3] for row in self.X_world[:3])

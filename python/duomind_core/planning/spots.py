@@ -22,7 +22,7 @@ class _Room(NamedTuple):
 
 _ROOMY = _Room(gap=0.055, edge=0.014, base=0.28, column=0.14)
 _TIGHT = _Room(gap=0.022, edge=0.0, base=0.17, column=0.04)
-_HEADROOM = 0.3
+_HEADROOM = 0.3  # for a hand that comes from above [m]
 _SPACING = 0.02
 _MAX_GRID = 100
 # Where an arm works best, as a distance from its base [m].
@@ -42,10 +42,17 @@ class Spots:
     """Follows a layout as its objects move. With `tight`, it never leaves more room than the fingers need."""
 
     def __init__(
-        self, layout: Layout, *, columns: Mapping[tuple[float, float], float], reserved: Collection[str], tight: bool
+        self,
+        layout: Layout,
+        *,
+        columns: Mapping[tuple[float, float], float],
+        reserved: Collection[str],
+        tight: bool,
+        headroom: float = _HEADROOM,
     ) -> None:
         """`columns` has the radius of each stack that will stand; `reserved` are surfaces that goals need."""
         self._layout, self._columns, self._reserved = layout, columns, reserved
+        self._headroom = headroom
         self._rooms = (_TIGHT,) if tight else (_ROOMY, _TIGHT)
         self._first_poses = layout.poses.copy()
         self._grids: dict[tuple[str, str], _Grid] = {}
@@ -89,7 +96,7 @@ class Spots:
         grid = self._grids.get((surface, arm))
         if grid is None or grid.is_stale():
             columns = {} if surface in layout.cell.spec.objects else self._columns
-            grid = self._grids[surface, arm] = _Grid(layout, surface, base, columns, self._first_poses)
+            grid = self._grids[surface, arm] = _Grid(layout, surface, base, columns, self._first_poses, self._headroom)
         grid.update()
         return grid
 
@@ -104,9 +111,10 @@ class _Grid:
         base: Array,
         columns: Mapping[tuple[float, float], float],
         first_poses: Array,
+        headroom: float,
     ) -> None:
         self.surface = surface
-        self._layout, self._first_poses = layout, first_poses
+        self._layout, self._first_poses, self._headroom = layout, first_poses, headroom
         centre, radius = layout.xy(surface), layout.radius(surface)
         low, high = np.maximum(centre - radius, base - MAX_REACH), np.minimum(centre + radius, base + MAX_REACH)
         spacing = min(_SPACING, max(_SPACING / 4, float((high - low).max()) / _MAX_GRID))
@@ -154,7 +162,9 @@ class _Grid:
             return clearances
         low, high = xy.min(0), xy.max(0)
         near = layout.distances((low + high) / 2) < (high - low).max() + self._horizon
-        for index in np.flatnonzero(near & (layout.tops > level + CONTACT / 4) & (layout.bottoms < level + _HEADROOM)):
+        for index in np.flatnonzero(
+            near & (layout.tops > level + CONTACT / 4) & (layout.bottoms < level + self._headroom)
+        ):
             around = _lengths(xy, layout.poses[index, :2, 3]) - layout.radii[index]
             # An object that the plan has moved may end up at any heading.
             if (layout.poses[index] == self._first_poses[index]).all():

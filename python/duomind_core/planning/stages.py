@@ -1,6 +1,7 @@
 """One blueprint for goals of all kinds, stage after stage."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal, stages
@@ -11,9 +12,11 @@ from duomind_core.planning.blueprint import Blueprint, ScheduleKind, make_bluepr
 from duomind_core.planning.conditions import failing, is_inside
 from duomind_core.planning.hooks import hooked_on
 from duomind_core.planning.routes import Setbacks
-from duomind_core.planning.routines import containers, holding, joints, tools
+from duomind_core.planning.routines import containers, holding, joints, placing, tools
+from duomind_core.planning.routines.clearing import work_with_room
 from duomind_core.planning.routines.grips import Grip
 from duomind_core.planning.routines.rehearsal import Rehearsal
+from duomind_core.planning.routines.setting import set_aside
 from duomind_core.poses import relative
 
 # By arm: the object that it holds, the pose of the point between its fingertips, and their opening.
@@ -32,12 +35,24 @@ def plan_job(
     first_stage: int = 0,
     schedule: ScheduleKind = "async",
     setbacks: Setbacks | None = None,
+    picks_only: bool = False,
 ) -> Blueprint:
-    """Raises CellError, naming the cause, if the cell's goals cannot be reached from this state."""
+    """Raises CellError, naming the cause, if the cell's goals cannot be reached from this state.
+
+    With `picks_only`, no routine takes over where picks and places are stuck.
+    """
     hands, spec = hands or {}, layout.cell.spec
     if only_transfers(spec) and not any(hooked_on(layout, name) for goal in spec.goal for name in goal.objects):
         held = {arm: name for arm, (name, _, _) in hands.items()}
-        return make_blueprint(layout, held, schedule=schedule, setbacks=setbacks)
+        try:
+            return make_blueprint(layout, held, schedule=schedule, setbacks=setbacks)
+        except CellError as error:
+            if picks_only:
+                raise
+            if schedule != "async":
+                raise CellError(
+                    error.key, f"{error.cause} (the schedule {schedule!r} has only picks and places)"
+                ) from None
     if schedule != "async":
         raise InputError(f"the schedule {schedule!r} is for goals that only stack and put, with no `then`")
     return plan_routines(layout, stages(spec.goal)[first_stage:], hands, setbacks or {})
@@ -81,22 +96,12 @@ def _rehearse(rehearsal: Rehearsal, todo: Sequence[Mapping[int, Goal]], hands: H
         transfers = {index: goal for index, goal in stage.items() if goal.stack or goal.put}
         for index, goal in stage.items():
             if index == min(transfers, default=None):
-                _transfer(rehearsal, transfers, reserved)
+                for number, transfer in transfers.items():
+                    _make_ready(rehearsal, transfer, f"goal.{number}.{transfer.kind}", reserved)
+                placing.place(rehearsal, transfers)
             elif index not in transfers and failing(layout, goal, _holding(rehearsal)):
                 _make_ready(rehearsal, goal, key := f"goal.{index}.{goal.kind}", reserved)
-                _work_toward(rehearsal, goal, key, reserved)
-
-
-def _transfer(rehearsal: Rehearsal, goals: Mapping[int, Goal], reserved: Sequence[str]) -> None:
-    """A stage's stacks and puts are planned as one, since each may be in another's way."""
-    for index, goal in goals.items():
-        _make_ready(rehearsal, goal, f"goal.{index}.{goal.kind}", reserved)
-    try:
-        blueprint = make_blueprint(rehearsal.layout, goals=goals, busy=rehearsal.hands, setbacks=rehearsal.setbacks)
-    except CellError as error:
-        busy = "".join(f"; {arm} has to go on holding {name}" for arm, name in _holding(rehearsal).items())
-        raise CellError(error.key, error.cause + busy) from None
-    rehearsal.add_blueprint(blueprint)
+                work_with_room(rehearsal, partial(_work_toward, rehearsal, goal, key, reserved), goal, key, reserved)
 
 
 def _make_ready(rehearsal: Rehearsal, goal: Goal, key: str, reserved: Sequence[str]) -> None:
@@ -115,7 +120,7 @@ def _make_ready(rehearsal: Rehearsal, goal: Goal, key: str, reserved: Sequence[s
         if (carrier := hooked_on(layout, name)) and not stays and failing(layout, goal, _holding(rehearsal)):
             tools.take_down(rehearsal, name, carrier, key)
             # The grip that suits a hook seldom suits what follows, and from a fixture any grip can be had.
-            containers.set_aside(rehearsal, name, key, reserved)
+            set_aside(rehearsal, name, key, reserved)
 
 
 def _work_toward(rehearsal: Rehearsal, goal: Goal, key: str, reserved: Sequence[str]) -> None:
@@ -150,7 +155,7 @@ def _put_down(rehearsal: Rehearsal, name: str, reserved: Sequence[str], *, toget
     elif layout.contents(name) or (together and len(arms) == 2):
         holding.lower(rehearsal, name)
     else:
-        containers.set_aside(rehearsal, name, f"objects.{name}", reserved)
+        set_aside(rehearsal, name, f"objects.{name}", reserved)
 
 
 def _holding(rehearsal: Rehearsal) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.goals import in_place, stack_base, stacked, stacking_order
-from duomind_core.planning.grasps import heading_deg
+from duomind_core.planning.grasps import heading_deg, is_unwieldy
 from duomind_core.planning.reach import Grasp, find_grasp, find_placement, in_the_way, neighbours
 from duomind_core.planning.routes import Hop, Router, Setbacks, Transfer
 from duomind_core.planning.spots import Spots, open_surfaces
@@ -22,16 +23,22 @@ _LOAD_GAP, _SHADOW = 0.022, 0.25
 _MAX_MOVES_EACH = 12
 
 
+class Impasse(NamedTuple):
+    """Why picks and places get no further, and with which object."""
+
+    error: CellError
+    object: str
+    is_due: bool  # its goal is ready for it
+
+
 def plan_transfers(
     layout: Layout, goals: Mapping[int, Goal], held: Mapping[str, str | None], busy: Collection[str], setbacks: Setbacks
-) -> list[Transfer]:
-    """Raises CellError, naming the cause, if the goals cannot be reached from this state."""
-    try:
-        return _Rehearsal(layout, goals, held, busy, setbacks, tight=False).play()
-    except CellError as error:
-        if not setbacks and not isinstance(error, causes.NoRoomError):
-            raise
-    return _Rehearsal(layout, goals, held, busy, {}, tight=True).play()
+) -> tuple[list[Transfer], Impasse | None]:
+    """All the transfers, or those up to the point at which they are stuck."""
+    transfers, impasse = _Rehearsal(layout, goals, held, busy, setbacks, tight=False).play()
+    if impasse and (setbacks or isinstance(impasse.error, causes.NoRoomError)):
+        return _Rehearsal(layout, goals, held, busy, {}, tight=True).play()
+    return transfers, impasse
 
 
 class _Rehearsal:
@@ -60,8 +67,16 @@ class _Rehearsal:
         self._transfers: list[Transfer] = []
         self._moves = dict.fromkeys(self._cell.objects, 0)
         self._waiting: set[str] = set()  # objects for whose sake others are being moved
+        self._latest = self._due = ""  # the objects that were last asked for: for any reason, and for their goal
 
-    def play(self) -> list[Transfer]:
+    def play(self) -> tuple[list[Transfer], Impasse | None]:
+        try:
+            self._play()
+        except CellError as error:
+            return self._transfers, Impasse(error, self._latest, self._latest == self._due != "")
+        return self._transfers, None
+
+    def _play(self) -> None:
         for name in list(self._held):
             self._set_aside(name)
         puts = sorted(self._puts, key=self._depth)
@@ -81,7 +96,6 @@ class _Rehearsal:
                     rising[index] = top
             for index in filter(self._depth, puts):
                 self._put(index, self._puts[index])
-        return self._transfers
 
     def _depth(self, index: int) -> int:
         """How many objects lie under those of a `put`, not counting the lower ones of a stack."""
@@ -93,7 +107,7 @@ class _Rehearsal:
     def _raise(self, index: int, stack: Stack) -> float | None:
         """Adds one object to the stack, or clears the way for one. Returns its height, or None if it is complete."""
         layout, key, count = self._layout, f"goal.{index}.stack", len(self._transfers)
-        done = stacked(layout, stack)
+        done, self._due = stacked(layout, stack), ""
         todo = stacking_order(layout, stack, done, self._supports)
         if not todo:
             return None
@@ -116,6 +130,7 @@ class _Rehearsal:
         if squatters := layout.select(site, without=neighbouring):
             self._set_aside(squatters[-1])
             return float(point[2])
+        self._due = name
         takers = self._free(name)
         if len(self._transfers) > count:
             return float(point[2])
@@ -160,6 +175,7 @@ class _Rehearsal:
             return self._spots.free(name, [onto], [arm], near, packed=packed)
 
         for name in sorted(set(put.objects) - done, key=lambda name: (-round(layout.top(name), 2), layout.index[name])):
+            self._due = name
             while not (hops := self._router.route(name, self._free(name), partial(destination, name), upright=True)):
                 error = causes.cannot_put(layout, name, onto, self._router.holders, f"goal.{index}.put.onto")
                 on_it = (layout.distances_to(onto, layout.poses[:, :2, 3]) < layout.radii) & layout.is_object
@@ -179,14 +195,17 @@ class _Rehearsal:
 
     def _free(self, name: str) -> list[tuple[str, Grasp]]:
         """Moves what lies on the object or hems it in. Returns the arms that can then take it."""
-        layout = self._layout
+        layout, self._latest = self._layout, name
         if name in self._held:
             return self._router.takers(name)
         causes.check_movable(layout, name)
-        if filling := self._filling(name):
+        if filling := layout.filling(name):
             raise causes.cannot_carry(name, filling, f"objects.{name}")
+        if is_unwieldy(layout, name):
+            raise causes.unwieldy(name)
         self._waiting.add(name)
         while True:
+            self._latest = name
             if above := layout.lying_on(name):
                 self._set_aside(above[-1])
             elif takers := self._router.takers(name):
@@ -206,13 +225,8 @@ class _Rehearsal:
     def _movable_near(self, xyz: Array) -> list[str]:
         """Those that are best left alone first: the ones in place, then the ones that are hard to take."""
         names = [name for name in neighbours(self._layout, xyz) if name in self._moves and name not in self._waiting]
-        names = [name for name in names if not self._filling(name) and not self._cell.spec.objects[name].joint]
+        names = [name for name in names if not self._layout.filling(name) and not self._cell.spec.objects[name].joint]
         return sorted(names, key=lambda name: (not self._is_in_place(name), bool(self._router.takers(name))))
-
-    def _filling(self, name: str) -> list[str]:
-        """The objects in a container."""
-        others = self._cell.objects if self._cell.solids[name].wall else ()
-        return [other for other in others if other != name and self._layout.is_inside(other, name)]
 
     def _set_aside(self, name: str, *, off: str | None = None) -> None:
         if name in self._waiting:

@@ -50,12 +50,14 @@ def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: In
     match instruction:
         case Pick() | Place() | PlaceRelative() | TakeHold() | Grasp() if layout.cell.spec.arms[arm].robot != "fr3":
             return f"the built-in grasps are for the FR3 only, and {arm} comes from a URDF"
-        case Carry(name):
+        case Carry(name, alone=False):
             return None if held == name and sharer else "that takes two arms that hold it"
         case _ if sharer and not isinstance(instruction, Open):
             return f"it shares {held} with {sharer}, and can only carry it with that arm or let go"
         case Pick() | Grasp() | TakeHold() if held is not None:
             return f"it already holds {held}"
+        case Carry(name):
+            return None if held == name else f"it does not hold {name}"
         case Bring(name, anchor=anchor):
             if anchor is not None and anchor not in layout.index:
                 return unknown("fixture or object", str(anchor), layout.names)

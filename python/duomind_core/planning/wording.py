@@ -27,12 +27,18 @@ def word_steps(goals: Sequence[Goal], steps: Sequence[Step]) -> list[Wording]:
             continue
         if isinstance(step.instruction, Place):
             x, y = step.instruction.xy
-            where = point = f"at ({x + 0:.2f}, {y + 0:.2f})"
+            point = f"at ({x + 0:.2f}, {y + 0:.2f})"
             if goal and name not in latest:
-                where = f"on {goal.put.onto}" if goal.put else "on the stack" + f" {point}" * several_stacks
-            latest[name] = Wording(f"put {name} {where}", f"{name} is {where}")
+                latest[name] = word_place(goal, name, f" {point}" * several_stacks)
+            else:
+                latest[name] = Wording(f"put {name} {point}", f"{name} is {point}")
         words.append(Wording("go home", "the arm is home") if isinstance(step.instruction, GoHome) else latest[name])
     return words[::-1]
+
+
+def word_place(goal: Goal, name: str, which_stack: str = "") -> Wording:
+    where = f"on {goal.put.onto}" if goal.put else f"on the stack{which_stack}"
+    return Wording(f"put {name} {where}", f"{name} is {where}")
 
 
 def word_task(spec: CellSpec) -> str:

@@ -73,7 +73,7 @@ class Dispatcher:
         if running and isinstance(running.instruction, told.Act) and isinstance(instruction, told.Act):
             self._outcomes.end(running)
         job = self._queue(arm, instruction, intentions, layout, set(after))
-        if isinstance(instruction, told.Carry):
+        if isinstance(instruction, told.Carry) and not instruction.alone:
             other = next(other for other, name in intentions.holding.items() if name == job.object and other != arm)
             job.partner = self._queue(other, instruction, intentions, layout, set())
             job.partner.partner = job
@@ -118,6 +118,7 @@ class Dispatcher:
             meets = isinstance(job.instruction, told.TakeHold | told.Open) and earlier.object == job.object
             # A routine's moves are planned against what other arms have really done.
             meets |= earlier.arm != job.arm and _is_routine(job.instruction)
+            meets |= isinstance(job.instruction, told.Carry) and earlier.object != job.object
             if not (earlier.ended or (earlier.booking and not meets and not job.by_policy)):
                 return False
         if job.not_before:

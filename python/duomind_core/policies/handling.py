@@ -9,8 +9,9 @@ from duomind_core.cell import fr3
 from duomind_core.cell.layout import UPRIGHT, Layout
 from duomind_core.planning.conditions import joint_position
 from duomind_core.planning.grasps import load_berth
+from duomind_core.planning.gripper import FINGER_GAP
 from duomind_core.planning.instructions import Swing, TakeHold
-from duomind_core.planning.routines.grips import FINGER_GAP, Grip, way_out
+from duomind_core.planning.routines.grips import Grip, way_out
 from duomind_core.planning.routines.joints import hand_path
 from duomind_core.policies.request import Corridor, MoveRequest, Touches
 
@@ -78,11 +79,11 @@ def swing(layout: Layout, arm: str, X_world_tcp: Array, told: Swing) -> MoveRequ
     return MoveRequest(poses=path @ layout.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach)
 
 
-def pinched_piece(layout: Layout, X_world_tcp: Array) -> str | None:
-    """The object that the point between the fingertips lies in."""
+def pinched_piece(layout: Layout, X_world_tcp: Array, within: float = _PINCH) -> str | None:
+    """The object that the point between the fingertips lies in, or that near to."""
     for name, item in layout.cell.spec.objects.items():
         X_world = layout.pose(name)
         offset = X_world_tcp[:3, 3] - X_world[:3, 3]
-        if np.abs(offset).max() < 1 and item.piece_at(offset @ X_world[:3, :3], within=_PINCH):
+        if np.abs(offset).max() < 1 and item.piece_at(offset @ X_world[:3, :3], within=within):
             return name
     return None

@@ -24,7 +24,7 @@ from duomind_core.planning.grasps import (
     why_ungraspable,
 )
 from duomind_core.planning.reach import find_grasp
-from duomind_core.planning.routines.grips import way_out
+from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
 from duomind_core.planning.spots import beside
 from duomind_core.policies import handling
 from duomind_core.policies.request import Corridor, MoveRequest, Touches
@@ -38,7 +38,7 @@ _MAX_RISE = 0.12  # a load is lifted over lower neighbours, and moves away from 
 _SWING = 30.0  # about the hand's greatest acceleration [m/s²]
 _UP = (0.0, 0.0, 1.0)
 _NEAR_BASE = 0.25
-_LEVEL = -0.45  # a hand whose axis points down by less than this cannot leave upward
+_BESIDE = 0.05  # from the point between the fingertips [m]
 _REFUGES = 150
 _LEANING = (0.1, -1.5)  # joints 2 and 4, with the elbow just ahead of the base and the hand high
 
@@ -177,7 +177,7 @@ class Skills:
                 poses=shift @ option.X_world_tcp @ self._X_tcp_tool,
                 departure=departure,
                 approach=Corridor(
-                    self._rise_to_clear(name, shift @ option.X_world_tcp[0]),
+                    rise_to_clear(self._layout, name, shift @ option.X_world_tcp[0]),
                     {name: "gripper"},
                     min(option.span + 2 * room, fr3.MAX_WIDTH),
                     up,
@@ -263,7 +263,16 @@ class Skills:
 
     def _withdraw(self) -> list[MoveRequest]:
         near = MoveRequest(joints=self._nearby(), outside_zones=True, departure=self._departure())
-        return [near, self.refuge(), replace(near, outside_zones=False)]
+        ways = [near, self.refuge(), replace(near, outside_zones=False)]
+        if (
+            near.departure
+            or self._load
+            or not (beside := handling.pinched_piece(self._layout, self._X_world_tcp, _BESIDE))
+        ):
+            return ways
+        # What it let go of has fallen or swung out from between the fingers, and may still lie against one.
+        back = handling.corridor(way_out(self._layout, beside, self._X_world_tcp), {beside: "gripper"})
+        return ways + [replace(way, departure=back) for way in ways]
 
     def _nearby(self) -> Array:
         """Postures with the hand raised, and then ever further off to each side."""
@@ -287,16 +296,6 @@ class Skills:
         around &= (layout.tops > z - FINGERTIP - self._berth) & (layout.bottoms < z)
         return next(reversed(layout.select(around)), None) or handling.pinched_piece(layout, self._X_world_tcp)
 
-    def _rise_to_clear(self, name: str, X_world_tcp: Array) -> float:
-        """How far the fingertips must rise from there to pass over the object."""
-        slant = float(np.linalg.norm(X_world_tcp[:2, 2]))
-        return (
-            self._layout.reach(name, np.array(_UP))
-            + FINGERTIP * (1 + slant / 2)
-            + self._berth
-            - float(X_world_tcp[2, 3])
-        )
-
     def _departure(self) -> Corridor | None:
         """Straight up, until the load is clear of all that it stood on or beside, or the fingers of what they held."""
         layout, name = self._layout, self._load
@@ -305,10 +304,10 @@ class Skills:
             if inside is None:
                 return None
             opened = min(self._width + 0.004, self._max_width)
-            if inside in self._carried or not layout.cell.solids[inside].is_plain or self._X_world_tcp[2, 2] > _LEVEL:
+            if inside in self._carried or backs_off_along_itself(layout, inside, self._X_world_tcp):
                 back = way_out(layout, inside, self._X_world_tcp, shared=inside in self._carried)
                 return handling.corridor(back, {inside: "gripper"}, opened)
-            return Corridor(self._rise_to_clear(inside, self._X_world_tcp), {inside: "gripper"}, opened)
+            return Corridor(rise_to_clear(layout, inside, self._X_world_tcp), {inside: "gripper"}, opened)
         berth = load_berth(self._cell, name)
         near = layout.distances(layout.xy(name)) < layout.radius(name) + berth
         near &= (layout.tops > layout.bottom(name) - berth) & (layout.bottoms < layout.top(name) - CONTACT)
@@ -327,6 +326,8 @@ class Skills:
         berth, bottom = load_berth(self._cell, name), layout.bottom(name)
         under = layout.distances(layout.xy(name)) < layout.radius(name) + berth
         under &= (layout.tops > bottom - berth) & (layout.tops < bottom + CONTACT / 2)
+        if (support := layout.support(name)) and layout.rests_on(name, support):
+            under[layout.index[support]] = True  # also the floor of a container
         touches: Touches = dict.fromkeys(layout.select(under, without=self._carried), "load")
         return Corridor(berth, touches) if touches else None
 

@@ -30,7 +30,7 @@ def admissible_sentences(cell: Cell, minds: Minds, driven: Sequence[str]) -> dic
     agents = {arm: cell.spec.arms[arm].agent for arm in driven}
     given = {arm: (agent and agent.instructions) or tuple(minds.instructions) for arm, agent in agents.items()}
     if cell.spec.goal and not any(given.values()):
-        if not driven or only_transfers(cell.spec):
+        if not driven or (only_transfers(cell.spec) and not check_cell(cell).fixed):
             return {}
         if undriven := [arm for arm in cell.arms if arm not in driven]:
             raise InputError(f"this goal takes more than picks and places, so {undriven[0]} needs a policy too")

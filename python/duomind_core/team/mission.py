@@ -14,7 +14,7 @@ from duomind_core.cell.layout import Layout
 from duomind_core.errors import CameraError, FaultError, MotionError, PolicyError, StepRefusedError
 from duomind_core.planning.blueprint import Blueprint, ScheduleKind
 from duomind_core.planning.goals import STACK_TOLERANCE
-from duomind_core.planning.instructions import Pick, Place, Withdraw
+from duomind_core.planning.instructions import Carry, Instruction, Pick, Place, Swing, TakeHold, Withdraw
 from duomind_core.planning.progress import Progress
 from duomind_core.planning.referee import Referee
 from duomind_core.planning.sharing import Sharing
@@ -139,8 +139,15 @@ class Mission:
         layout = state.layout()
         self._referee.rewind(layout, state.held)
         self._follow_stages()
+        # No built-in routine stands in for a learned policy.
+        driven = any(arm in self._team.dispatcher.pilots for arm in self._team.cell.arms)
         blueprint = plan_job(
-            layout, hands, first_stage=self._referee.reached, schedule=self._schedule, setbacks=self._setbacks
+            layout,
+            hands,
+            first_stage=self._referee.reached,
+            schedule=self._schedule,
+            setbacks=self._setbacks,
+            picks_only=driven,
         )
         # The rules keep to the schedule, and so have no use for other arms' transfers.
         can_take = None if self._crew.follows_rules else Sharing(layout, blueprint, self._setbacks).can_take
@@ -189,7 +196,11 @@ class Mission:
                 continue
             self._progress.done.add(index)
             later = (step.instruction for i, step in enumerate(self._progress.steps) if i not in self._progress.done)
-            if isinstance(job.instruction, Place) and job.object and Pick(job.object) not in later:
+            if (
+                isinstance(job.instruction, Place)
+                and job.object
+                and not any(_may_move(step, job.object) for step in later)
+            ):
                 self._placed[job.object] = self._team.state.objects[job.object][:3, 3]
 
     def _follow_stages(self) -> None:
@@ -242,6 +253,13 @@ class Mission:
             lambda: min(live.objects_still_for, live.time - max(live.last_motion, started)) >= _STILL_SECONDS,
             _MAX_SETTLING_SECONDS,
         )
+
+
+def _may_move(instruction: Instruction, name: str) -> bool:
+    """What is carried or swung takes along all that lies in or on it."""
+    return isinstance(instruction, Carry | Swing) or (
+        isinstance(instruction, Pick | TakeHold) and instruction.object == name
+    )
 
 
 def _hovering(layout: Layout) -> bool:

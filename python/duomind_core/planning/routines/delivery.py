@@ -1,8 +1,9 @@
 """Gets an object into a hand that can do the last step with it, passing it from hand to hand in the air if need be."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, product
 
 import numpy as np
@@ -10,21 +11,25 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
-from duomind_core.planning.grasps import about_z, poses
+from duomind_core.planning.grasps import about_z, is_unwieldy, poses
 from duomind_core.planning.instructions import Bring, matrix
-from duomind_core.planning.routines.grips import Grip, all_grips, leave_room, way_out
+from duomind_core.planning.routines.grips import Grip, all_grips, leave_room, pinching_grips, way_out
 from duomind_core.planning.routines.rehearsal import Rehearsal
 from duomind_core.poses import about_axis
 
 # How an arm that holds the object so would end the job, or None if it cannot.
 Finish = Callable[[str, Grip], Bring | None]
 
-_MAX_FIRST_GRIPS = 12
+_PLAINEST_GRIPS = 12  # are tried first, even if they take a handover and another would not
 _MAX_APART = 1.85  # between bases that can meet [m]
 _HEIGHTS, _SIDEWAYS = (0.35, 0.5, 0.25), (0.0, 0.2, -0.2)  # of a meeting, from the middle between the bases [m]
 _MAX_TURNS_TRIED = 6
 # A hand is most at ease pointing away from its base and down.
 _EASY_PITCH = np.radians(35)
+
+
+class UndeliverableError(CellError):
+    """The object can be taken, but not got to its goal without being set down."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,57 +42,86 @@ class _Hand:
         return [*(self.giver.chain() if self.giver else ()), self]
 
 
-def deliver(rehearsal: Rehearsal, name: str, finish: Finish, key: str, subgoal: str) -> None:
-    """Adds the steps, with as few handovers as will do. Raises CellError, for the goal at `key`, if none will."""
+def deliver_in_hand(
+    rehearsal: Rehearsal,
+    name: str,
+    finish: Finish,
+    key: str,
+    subgoal: str,
+    *,
+    alone: bool = False,
+    pinching: bool = False,
+) -> None:
+    """Adds the steps, with as few handovers as will do. Raises CellError, for the goal at `key`, if none will.
+
+    With `alone` there are none. With `pinching`, an object that is hemmed in may be taken by an edge.
+    """
     layout = rehearsal.layout
     if above := layout.contents(name):
         raise causes.cannot_carry(name, above, key)
+    if is_unwieldy(layout, name):
+        raise causes.unwieldy(name)
     if holders := [_Hand(arm, grip) for arm, (held, grip) in rehearsal.hands.items() if held == name]:
         for other in holders[1:]:
             rehearsal.let_go(other.arm, (f"let go of {name}", subgoal))
-        starts = holders[:1]
+        starts, ways = holders[:1], {}
     else:
-        lifters = [arm for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)]
-        starts = [
-            _Hand(arm, grip) for arm in lifters for grip in islice(rehearsal.ways_to_take(arm, name), _MAX_FIRST_GRIPS)
-        ]
+        if (item := rehearsal.cell.spec.objects[name]).is_plain and not item.grasps:
+            causes.check_movable(layout, name)
+        ways = {
+            arm: rehearsal.ways_to_take(arm, name) for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)
+        }
+        starts = [_Hand(arm, grip) for arm, grips in ways.items() for grip in islice(grips, _PLAINEST_GRIPS)]
     if not starts:
         causes.check_movable(layout, name)
+    if pinching and not starts:
+        pinches = (_Hand(arm, grip) for grip in pinching_grips(layout, name) for arm in ways)
+        starts = list(
+            islice((hand for hand in pinches if rehearsal.can_take(hand.arm, name, hand.grip)), _PLAINEST_GRIPS)
+        )
+    if not starts:
         for arm, (held, _) in rehearsal.hands.items():
             if any(rehearsal.ways_to_take(arm, name)):
                 raise CellError(key, f"no free arm can take {name}: {arm} could, but has to go on holding {held}")
         raise causes.cannot_take(layout, name)
-    for hands, last in _routes(rehearsal, name, starts, finish):
+    others = (_Hand(arm, grip) for arm, grips in ways.items() for grip in grips)
+    for hands, last in _routes(rehearsal, name, (starts, others), finish, alone):
         meetings = [_meeting(rehearsal, name, hand) for hand in hands[1:]]
         if all(meeting is not None for meeting in meetings):
             return _add_steps(
                 rehearsal, name, hands, [meeting for meeting in meetings if meeting is not None], last, subgoal
             )
     takers = ", ".join(dict.fromkeys(hand.arm for hand in starts))
-    raise CellError(key, f"unreachable: {takers} can take {name}, but no arm that it can be handed to reaches its goal")
+    raise UndeliverableError(
+        key, f"unreachable: {takers} can take {name}, but no arm that it can be handed to reaches its goal"
+    )
 
 
 def _routes(
-    rehearsal: Rehearsal, name: str, starts: list[_Hand], finish: Finish
+    rehearsal: Rehearsal, name: str, rounds: Iterable[Iterable[_Hand]], finish: Finish, alone: bool
 ) -> Iterator[tuple[list[_Hand], Bring]]:
-    """Chains of hands whose grips fit together, the shortest first."""
+    """Chains of hands whose grips fit together, round by round of first hands, and the shortest first."""
     cell, grips = rehearsal.cell, all_grips(rehearsal.cell.spec.objects[name])
     endings: dict[tuple[str, Grip], Bring | None] = {}
-    queue = deque(starts)
-    while queue:
+
+    @cache
+    def fitting(giving: Grip) -> list[Grip]:
+        return [grip for grip in grips if leave_room(cell, giving, grip)]
+
+    queue, later = deque[_Hand](), iter(rounds)
+    while queue or (queue := deque(next(later, ()))):
         hand = queue.popleft()
         first_seen = (hand.arm, hand.grip) not in endings
         if first_seen:
             endings[hand.arm, hand.grip] = finish(hand.arm, hand.grip)
         if last := endings[hand.arm, hand.grip]:
             yield hand.chain(), last
-        if not first_seen:
+        if alone or not first_seen:
             continue
         before = {earlier.arm for earlier in hand.chain()}
         takers = [arm for arm in rehearsal.free_arms(name) if arm not in before and rehearsal.can_lift(arm, name)]
         takers = [arm for arm in takers if np.linalg.norm((cell.bases[arm] - cell.bases[hand.arm])[:3, 3]) < _MAX_APART]
-        fitting = [grip for grip in grips if leave_room(cell, hand.grip, grip)] if takers else []
-        queue.extend(_Hand(arm, grip, hand) for arm, grip in product(takers, fitting))
+        queue.extend(_Hand(arm, grip, hand) for arm in takers for grip in fitting(hand.grip))
 
 
 def _meeting(rehearsal: Rehearsal, name: str, taker: _Hand) -> Array | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -11,16 +11,24 @@ from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import Layout
-from duomind_core.cell.shapes import spheres
 from duomind_core.cell.solids import ObjectSpec
 from duomind_core.errors import CellError
-from duomind_core.planning.grasps import FINGERTIP, HALF_TURN, MAX_GRASP_WIDTH, declared_grasps, grasps, load_berth
-from duomind_core.poses import relative
+from duomind_core.planning.conditions import UP
+from duomind_core.planning.grasps import (
+    FINGERTIP,
+    HALF_TURN,
+    MAX_GRASP_WIDTH,
+    declared_grasps,
+    grasps,
+    load_berth,
+    pinches,
+)
+from duomind_core.planning.gripper import FINGER_GAP, gripper_spheres, runs_into_itself
 
-FINGER_GAP = 0.004  # between each open finger and the object [m]
 _DEPTHS = (0.025, 0.012)  # of the point between the fingertips, behind the face that the hand comes to [m]
 _SHIFT = 0.03  # along a long object, which leaves room for a second hand [m]
-_FINGER_EXCESS, _HAND_EXCESS = 0.003, 0.015  # of their spheres over the real shapes [m]
+_LEVEL = -0.45  # a hand whose axis points down by less than this cannot leave upward
+_NEARLY_LEVEL = 0.2
 _SPARE = 0.003  # what planning keeps beyond the margins, and more [m]
 
 
@@ -47,6 +55,18 @@ def way_out(layout: Layout, name: str, X_world_tcp: Array, *, shared: bool = Fal
     return back * (layout.reach(name, back) - float(X_world_tcp[:3, 3] @ back) + FINGERTIP + berth)
 
 
+def backs_off_along_itself(layout: Layout, name: str, X_world_tcp: Array) -> bool:
+    """Whether a hand that lets go leaves along its own axis. From a plain shape it goes straight up if it can."""
+    return not layout.cell.solids[name].is_plain or bool(X_world_tcp[2, 2] > _LEVEL)
+
+
+def rise_to_clear(layout: Layout, name: str, X_world_tcp: Array) -> float:
+    """How far the fingertips must rise from there to pass over the object."""
+    spec, slant = layout.cell.spec, float(np.linalg.norm(X_world_tcp[:2, 2]))
+    berth = spec.margins.fixtures + spec.tracking.at_rest + _SPARE
+    return layout.reach(name, UP) + FINGERTIP * (1 + slant / 2) + berth - float(X_world_tcp[2, 3])
+
+
 def taking_grips(layout: Layout, name: str) -> Iterator[Grip]:
     """For the object where it lies, the plainest first."""
     if (item := layout.cell.spec.objects[name]).grasps:
@@ -56,6 +76,17 @@ def taking_grips(layout: Layout, name: str) -> Iterator[Grip]:
         yield from (
             Grip(X_object_tcp, option.width) for X_object_tcp in np.linalg.solve(layout.pose(name), option.X_world_tcp)
         )
+    # With the hand level, as under a shelf.
+    yield from (
+        grip for grip in all_grips(item) if abs(layout.pose(name)[2, :3] @ grip.X_object_tcp[:3, 2]) < _NEARLY_LEVEL
+    )
+
+
+def pinching_grips(layout: Layout, name: str) -> Iterator[Grip]:
+    """For an object that none of the others can take. They serve only to move it somewhere roomier."""
+    item = layout.cell.spec.objects[name]
+    for option in pinches(layout, name) if item.is_plain and not item.grasps else ():
+        yield from (Grip(X_tcp, option.span) for X_tcp in np.linalg.solve(layout.pose(name), option.X_world_tcp))
 
 
 def all_grips(item: ObjectSpec) -> list[Grip]:
@@ -77,14 +108,13 @@ def all_grips(item: ObjectSpec) -> list[Grip]:
         round_side = item.sphere or (item.cylinder and 2 not in (along, across))
         X_object_tcp[:3, 3] = shift * _SHIFT * axes[third] - (0 if round_side else z * max(half[along] - depth, 0))
         grips.setdefault(X_object_tcp.tobytes(), Grip(X_object_tcp, 2 * half[across]))
-    return list(grips.values())
+    return [
+        grip for grip in grips.values() if not (item.parts and runs_into_itself(item, grip.X_object_tcp, grip.width))
+    ]
 
 
 def check_grasps(cell: Cell) -> None:
-    """Raises CellError for a declared grasp that is too wide, or for which the object itself leaves no room.
-
-    The guard cannot tell, since a hand may touch all of the object that it takes.
-    """
+    """Raises CellError for a declared grasp that is too wide, or for which the object itself leaves no room."""
     for name, item in cell.spec.objects.items():
         for index, (X_object_tcp, width) in enumerate(declared_grasps(item)):
             key = f"objects.{name}.grasps.{index}"
@@ -92,43 +122,27 @@ def check_grasps(cell: Cell) -> None:
                 raise CellError(
                     key, f"it is {width * 1e3:.0f} mm across, and the fingers take {MAX_GRASP_WIDTH * 1e3:.0f} mm"
                 )
-            fingers, hand = _gripper(Grip(X_object_tcp, Grip(X_object_tcp, width).opened))
-            for body, rows, excess in (("an open finger", fingers, _FINGER_EXCESS), ("the hand", hand, _HAND_EXCESS)):
-                gaps = (
-                    piece.gaps((rows[:, :3] - piece.xyz) @ piece.pose[:3, :3]) - rows[:, 3] for piece in item.pieces
-                )
-                if min(gap.min() for gap in gaps) < -excess:
-                    raise CellError(key, f"{body} would run into another piece of {name}")
+            if body := runs_into_itself(item, X_object_tcp, width):
+                raise CellError(key, f"{body} would run into another piece of {name}")
 
 
 def leave_room(cell: Cell, one: Grip, other: Grip) -> bool:
     """Whether two hands can hold the object so, each also with its fingers open."""
     spec = cell.spec
     allowance = 2 * spec.tracking.at_rest + _SPARE
-    (our_fingers, our_hand), (their_fingers, their_hand) = _gripper(one), _gripper(other)
+    (our_fingers, our_hand), (their_fingers, their_hand) = _spheres(one), _spheres(other)
     close = (our_fingers, their_fingers), (our_fingers, their_hand), (our_hand, their_fingers)
     return _gap(our_hand, their_hand) > spec.margins.arms + allowance and all(
         _gap(*pair) > spec.margins.fixtures + allowance for pair in close
     )
 
 
-def _gripper(grip: Grip) -> tuple[Array, Array]:
-    """The spheres of the fingers, at the grip's width, and of the hand and wrist, in the object's frame."""
-    finger, hand = _spheres_at_tcp()
-    left = finger + [0, grip.width / 2, 0, 0]
-    placed = np.concatenate((left, left * [-1, -1, 1, 1])), hand.copy()
-    for rows in placed:
-        rows[:, :3] = rows[:, :3] @ grip.X_object_tcp[:3, :3].T + grip.X_object_tcp[:3, 3]
-    return placed
-
-
-@cache
-def _spheres_at_tcp() -> tuple[Array, Array]:
-    X_tcp_hand = relative(fr3.X_HAND_TCP, np.eye(4))
-    wrist = spheres("link7", X_tcp_hand @ np.linalg.inv(fr3.X_LINK7_HAND))
-    return spheres("finger", X_tcp_hand @ fr3.X_HAND_FINGERS), np.concatenate((spheres("hand", X_tcp_hand), wrist))
+@lru_cache(maxsize=256)
+def _spheres(grip: Grip) -> tuple[Array, Array]:
+    return gripper_spheres(grip.X_object_tcp, grip.width)
 
 
 def _gap(ours: Array, theirs: Array) -> float:
-    distances = np.linalg.norm(ours[:, None, :3] - theirs[:, :3], axis=-1)
+    squares = (ours[:, :3] ** 2).sum(1)[:, None] + (theirs[:, :3] ** 2).sum(1) - 2 * ours[:, :3] @ theirs[:, :3].T
+    distances = np.sqrt(np.maximum(squares, 0))
     return float((distances - ours[:, None, 3] - theirs[:, 3]).min())

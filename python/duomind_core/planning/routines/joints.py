@@ -1,5 +1,6 @@
 """Opening and closing what has a joint: drawers, doors and hinged lids."""
 
+from collections.abc import Iterator
 from itertools import product, takewhile
 
 import numpy as np
@@ -9,18 +10,24 @@ from duomind_core.cell.layout import UPRIGHT, Layout
 from duomind_core.cell.solids import JointSpec
 from duomind_core.errors import CellError
 from duomind_core.planning.conditions import is_closed, is_open, joint_position
+from duomind_core.planning.gripper import runs_into_itself
 from duomind_core.planning.instructions import GoHome, Swing
-from duomind_core.planning.routines.grips import Grip
-from duomind_core.planning.routines.postures import postures_along
+from duomind_core.planning.routines.grips import Grip, all_grips
+from duomind_core.planning.routines.postures import ROOMS, postures_along
 from duomind_core.planning.routines.rehearsal import Rehearsal
-from duomind_core.poses import about_axis
+from duomind_core.planning.routines.sweeps import first_met
+from duomind_core.poses import about_axis, relative
 
 # Fingers that close along a hinge's axis let the object turn between them, so the hand need not follow all of it.
 _TURNS = (1.0, 0.5, 0.0, -0.25)
-_STEPS = 32
+_STEPS, _MAX_MOVES = 32, 6
+_WRIST_BEHIND, _WRIST_RADIUS = 0.14, 0.08  # from the fingertips, and with room to spare [m]
+_ROUND_THE_HINGE = np.radians([25, -25, 50, -50, 75, -75, 100, -100, 125, -125]).tolist()
+_FURNITURE = 0.02  # a fixture this near the closed object belongs to it [m]
 _STOP_GAP = {"slide": 0.001, "hinge": 0.004}  # the hand ends this short of an end stop [m, rad]
 # A lid is left to fall only where gravity has this share of its greatest leverage.
 _TIPPED = 0.15
+_NEARLY_OPEN = (0.92, 0.84)  # shares of the travel that still count as open
 _STILL = np.zeros(3)
 
 
@@ -32,23 +39,92 @@ def swing(rehearsal: Rehearsal, name: str, key: str, *, opening: bool) -> None:
     if not rehearsal.cell.spec.objects[name].grasps:
         raise CellError(f"objects.{name}.grasps", "an object with a `joint` needs one to be opened or closed by")
     gap = _STOP_GAP["slide" if joint.slide else "hinge"]
-    positions = np.linspace(joint_position(layout, name), joint.open - gap if opening else gap, _STEPS + 1)
+    ends, now = [joint.open - gap if opening else gap], joint_position(layout, name)
+    if opening and abs(_leverage(layout.closed_pose(name), joint, np.array(ends))[0]) < _TIPPED / 10:
+        ends += [share * joint.open for share in _NEARLY_OPEN]  # It stays where it is left.
     words = f"{'open' if opening else 'close'} {name}", f"{name} is {'open' if opening else 'closed'}"
+    if obstacle := _obstacle(layout, name, np.linspace(now, ends[0], 4 * _STEPS), layout.contents(name)):
+        raise CellError(key, f"{obstacle} as {name} {'opens' if opening else 'closes'}")
+    if not any(_follow(rehearsal, name, np.linspace(now, end, _STEPS + 1), words) for end in ends):
+        raise CellError(
+            key, f"unreachable: no free arm can take hold of {name}, follow its joint far enough and back off"
+        )
+
+
+def _follow(rehearsal: Rehearsal, name: str, positions: Array, words: tuple[str, str]) -> bool:
+    """Adds the steps, if some arm can take the joint through these positions."""
+    layout, joint = rehearsal.layout, rehearsal.cell.spec.objects[name].joint
+    assert joint is not None
     moving = [name, *layout.contents(name)]
-    for arm in rehearsal.free_arms(name):
-        for grip, turn in product(rehearsal.ways_to_take(arm, name), _TURNS):
+    for room, as_declared, arm in product(ROOMS, (True, False), rehearsal.free_arms(name)):
+        grips = rehearsal.ways_to_take(arm, name) if as_declared else _ways_round_the_hinge(rehearsal, arm, name)
+        for grip, turn in product(grips, _TURNS):
             if turn != 1 and not (joint.hinge and abs(grip.X_object_tcp[:3, 1] @ joint.axis) > UPRIGHT):
                 continue
             path = hand_path(layout, name, layout.pose(name) @ grip.X_object_tcp, positions, turn)
             last = _last_needed(rehearsal, arm, name, grip.width, path, positions)
-            if last and (postures := postures_along(layout, arm, path[: last + 1], grip.opened, moving)):
+            if not (last and _can_leave(rehearsal, arm, name, grip, path[last], positions[last])):
+                continue
+            if postures := postures_along(layout, arm, path[: last + 1], grip.opened, moving, room):
                 _clear_the_way(rehearsal, arm, name, words[1])
                 rehearsal.take(arm, name, grip, words, swivels=turn != 1, postures=postures)
-                rehearsal.add(arm, Swing(name, words[0], float(positions[last]), turn), name, words)
+                for stop in _stops(layout, path[: last + 1], moving[1:]):
+                    rehearsal.add(arm, Swing(name, words[0], float(positions[stop]), turn), name, words)
                 rehearsal.let_go(arm, words)
                 rehearsal.move(name, layout.closed_pose(name) @ joint.motion(positions[-1]), moving[1:])
-                return
-    raise CellError(key, f"unreachable: no free arm can take hold of {name} and follow its joint far enough")
+                return True
+    return False
+
+
+def _ways_round_the_hinge(rehearsal: Rehearsal, arm: str, name: str) -> Iterator[Grip]:
+    """Fingers that close along the hinge pinch the same two faces from whichever side the hand comes."""
+    item = rehearsal.cell.spec.objects[name]
+    assert item.joint is not None
+    for angle, declared in product(_ROUND_THE_HINGE if item.joint.hinge else (), all_grips(item)):
+        if abs(declared.X_object_tcp[:3, 1] @ item.joint.axis) > UPRIGHT:
+            grip = Grip(declared.X_object_tcp.copy(), declared.width)
+            grip.X_object_tcp[:3, :3] = about_axis(item.joint.axis, angle) @ declared.X_object_tcp[:3, :3]
+            if not runs_into_itself(item, grip.X_object_tcp, grip.width) and rehearsal.can_take(arm, name, grip):
+                yield grip
+
+
+def _stops(layout: Layout, path: Array, contents: list[str]) -> Iterator[int]:
+    """The points at which moves end. Each is planned around the contents as they lie when it begins.
+
+    So a wrist that follows a drawer in must stop before it comes to where they were.
+    """
+    wrists, begun = path[:, :3, 3] - _WRIST_BEHIND * path[:, :3, 2], 0
+    for index in range(2, len(path)):
+        lagging = wrists[index] - (path[begun, :3, 3] - path[0, :3, 3])
+        gaps = (
+            np.linalg.norm(lagging - layout.pose(name)[:3, 3]) - layout.cell.solids[name].radius for name in contents
+        )
+        if index - begun > len(path) // _MAX_MOVES and min(gaps, default=np.inf) < _WRIST_RADIUS:
+            yield (begun := index - 1)
+    yield len(path) - 1
+
+
+def _can_leave(rehearsal: Rehearsal, arm: str, name: str, grip: Grip, X_world_tcp: Array, position: float) -> bool:
+    layout, joint = rehearsal.layout, rehearsal.cell.spec.objects[name].joint
+    assert joint is not None
+    X_world = layout.closed_pose(name) @ joint.motion(position)
+    swivelled = Grip(relative(X_world, X_world_tcp), grip.width)
+    return rehearsal.can_leave(arm, name, swivelled, X_world, ignoring=layout.contents(name))
+
+
+def _obstacle(layout: Layout, name: str, positions: Array, contents: list[str]) -> str | None:
+    """What would run into what. The object's own furniture is for its joint to keep it clear of."""
+    joint, X_world_closed = layout.cell.spec.objects[name].joint, layout.closed_pose(name)
+    assert joint is not None
+    path = np.array([X_world_closed @ joint.motion(position) for position in positions])
+    others = [other for other in layout.names if other != name and other not in contents]
+    for each in contents:
+        if met := first_met(layout, each, path @ relative(layout.pose(name), layout.pose(each)), others):
+            return f"{each} would run into {met}"
+    furniture = (other for other in others if other in layout.cell.spec.fixtures)
+    own = {other for other in furniture if first_met(layout, name, X_world_closed[None], [other], gap=_FURNITURE)}
+    met = first_met(layout, name, path, (other for other in others if other != joint.to and other not in own))
+    return met and f"{met} would be struck"
 
 
 def hand_path(layout: Layout, name: str, X_world_tcp: Array, positions: Array, turn: float) -> Array:

@@ -12,12 +12,15 @@ from duomind_core.planning.reach import obstacles_for
 from duomind_core.planning.routines.grips import way_out
 
 _TRIED, _KEPT = 32, 16  # for each way round of the hand, and in all
-_JUMP, _LEAST_ROOM = 0.4, 0.2  # between two poses of the path, and to a joint's limit [rad]
+_JUMP = 0.4  # between two poses of the path [rad]
+ROOMS = (0.2, 0.06)  # to a joint's limit, with ease and at a pinch [rad]
 _LEAST_SINGULAR_VALUE = 0.04
 _OUT_AND_IN = (0.0, 0.6, 1.2, 0.6)  # shares of the way out
 
 
-def postures_along(layout: Layout, arm: str, X_world_tcp: Array, width: float, moving: Sequence[str]) -> Matrix:
+def postures_along(
+    layout: Layout, arm: str, X_world_tcp: Array, width: float, moving: Sequence[str], least_room: float
+) -> Matrix:
     """Joints for the first of the poses, which lie a few centimetres apart. Empty if no posture gets through all.
 
     `moving` are the object that the hand takes, and those that go along.
@@ -39,7 +42,7 @@ def postures_along(layout: Layout, arm: str, X_world_tcp: Array, width: float, m
         smooth &= np.linalg.svd(robot.jacobian(q), compute_uv=False)[:, -1] > _LEAST_SINGULAR_VALUE
         room = np.minimum(room, np.minimum(q - robot.lower, robot.upper - q).min(1))
         smooth &= cell._free_postures(arm, q, width=width, obstacles=obstacles)
-        if not (going := smooth & (room > _LEAST_ROOM)).any():
+        if not (going := smooth & (room > least_room)).any():
             return ()
         paths, first, q, room = paths[going], first[going], q[going], room[going]
     return matrix(first[np.argsort(-room)[:_KEPT]])

@@ -3,19 +3,30 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.layout import Layout
 from duomind_core.planning.blueprint import Blueprint, Step
+from duomind_core.planning.conditions import UP
 from duomind_core.planning.grasps import why_too_heavy
-from duomind_core.planning.instructions import Instruction, Matrix, Open, TakeHold, Withdraw, matrix
+from duomind_core.planning.instructions import GoHome, Instruction, Matrix, Open, TakeHold, Withdraw, matrix
 from duomind_core.planning.reach import first_reachable
 from duomind_core.planning.routes import Setbacks
-from duomind_core.planning.routines.grips import Grip, taking_grips, way_out
+from duomind_core.planning.routines.grips import Grip, backs_off_along_itself, rise_to_clear, taking_grips, way_out
 
 _EASY_REACH = 0.5  # m
+
+
+class Mark(NamedTuple):
+    """A moment of a rehearsal, to go back to."""
+
+    steps: list[Step]
+    hands: dict[str, tuple[str, Grip]]
+    last: dict[str, int]
+    poses: Array
 
 
 class Rehearsal:
@@ -29,6 +40,14 @@ class Rehearsal:
         self.hands: dict[str, tuple[str, Grip]] = {}  # what each busy arm holds
         self._start = layout
         self._last: dict[str, int] = {}  # each arm's latest step
+
+    def mark(self) -> Mark:
+        return Mark(self.steps.copy(), self.hands.copy(), self._last.copy(), self.layout.poses.copy())
+
+    def go_back(self, mark: Mark) -> None:
+        self.steps, self.hands, self._last = mark.steps.copy(), mark.hands.copy(), mark.last.copy()
+        for index in np.flatnonzero((self.layout.poses != mark.poses).any((1, 2))):
+            self.layout.move(self.layout.names[index], mark.poses[index])
 
     def free_arms(self, name: str) -> list[str]:
         """Those that have failed least with the object first, and then the less busy and the better placed."""
@@ -50,8 +69,34 @@ class Rehearsal:
         hands = grip.hands(X_world_object)
         return first_reachable(self.layout, arm, hands, grip.opened, back, ignoring={name, *ignoring}) is not None
 
+    def can_set(self, arm: str, name: str, grip: Grip, X_world_object: Array, back: Array) -> bool:
+        """As `reaches`, and the hand can then let go and back off."""
+        return self.reaches(arm, name, grip, X_world_object, back) and self.can_leave(arm, name, grip, X_world_object)
+
+    def can_leave(
+        self, arm: str, name: str, grip: Grip, X_world_object: Array, *, ignoring: Collection[str] = ()
+    ) -> bool:
+        layout, X_world_tcp = self._with(name, X_world_object), X_world_object @ grip.X_object_tcp
+        along = backs_off_along_itself(layout, name, X_world_tcp)
+        back = way_out(layout, name, X_world_tcp) if along else rise_to_clear(layout, name, X_world_tcp) * UP
+        return self.reaches(arm, name, grip, X_world_object, back, ignoring=ignoring)
+
+    def could_take(self, arm: str, name: str, X_world_object: Array) -> bool:
+        """Whether the arm would be free and able to take the object, if it lay there."""
+        layout, free = self._with(name, X_world_object), self.hands.get(arm, (name,))[0] == name
+        grips = taking_grips(layout, name) if free and self.can_lift(arm, name) else ()
+        return any(_can_take(layout, arm, name, grip) for grip in grips)
+
+    def _with(self, name: str, X_world_object: Array) -> Layout:
+        layout = self.layout.copy()
+        layout.move(name, X_world_object)
+        return layout
+
     def ways_to_take(self, arm: str, name: str) -> Iterator[Grip]:
-        return (grip for grip in taking_grips(self.layout, name) if _can_take(self.layout, arm, name, grip))
+        return (grip for grip in taking_grips(self.layout, name) if self.can_take(arm, name, grip))
+
+    def can_take(self, arm: str, name: str, grip: Grip) -> bool:
+        return _can_take(self.layout, arm, name, grip)
 
     def can_lift(self, arm: str, name: str) -> bool:
         return why_too_heavy(self.cell, arm, name) is None
@@ -84,6 +129,10 @@ class Rehearsal:
         postures: Matrix = (),
         early: bool = False,
     ) -> None:
+        # Once it is held, a container's hollow is part of the load, so a hand that is still in there could never leave.
+        for other, last in list(self._last.items()):
+            if other not in (arm, *self.hands) and self.steps[last].object in self.layout.filling(name):
+                self.add(other, GoHome(), name, ("go home", words[1]), early=True)
         x, y, z = grip.X_object_tcp[:3, 3].tolist()
         instruction = TakeHold(name, (x, y, z), matrix(grip.X_object_tcp[:3, :3]), grip.width, swivels, postures)
         self.add(arm, instruction, name, words, early=early)

@@ -12,10 +12,10 @@ from duomind_core.planning.conditions import UP, top_centre
 from duomind_core.planning.grasps import HALF_TURN, about_z, load_berth, poses
 from duomind_core.planning.hooks import sag
 from duomind_core.planning.instructions import Bring, matrix
-from duomind_core.planning.routines.containers import bring
-from duomind_core.planning.routines.delivery import deliver
 from duomind_core.planning.routines.grips import Grip
 from duomind_core.planning.routines.rehearsal import Rehearsal
+from duomind_core.planning.routines.relay import deliver
+from duomind_core.planning.routines.setting import bring
 from duomind_core.poses import relative
 
 _STROKE = 0.08  # of a blow [m]
@@ -29,7 +29,7 @@ def hang(rehearsal: Rehearsal, goal: Hung, key: str) -> None:
 
     def finish(arm: str, grip: Grip) -> Bring | None:
         for X_world, back in _threaded(layout, name, goal.on):
-            if rehearsal.reaches(arm, name, grip, X_world, back):
+            if rehearsal.can_set(arm, name, grip, X_world, back):
                 return bring(layout, name, f"hang {name} on {goal.on}", [X_world], goal.on, back, drop=0.0)
         return None
 
