@@ -2,10 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.planning.check import check_cell
+from duomind_core.cell.layout import Layout
+from duomind_core.planning.check import check_cell, takes_only_picks
+from duomind_core.planning.routines import relay
+from duomind_core.planning.stages import plan_job
+from duomind_core.team.acting import admissible_sentences
 from support.task_judge import witnessed_run
 
 FOLDER = Path(__file__).parent / "support" / "own_tasks"
@@ -38,6 +43,25 @@ def test_a_put_is_fed_by_handovers_but_not_under_a_schedule_of_picks_and_places(
     assert {"b: take hold of red", "b: put red on far", "b: put blue on far"} <= set(plan(source))
     with pytest.raises(dm.CellError, match=r"no relay.*'turns' has only picks and places"):
         check_cell(dm.Cell.load(source), schedule="turns")
+    assert not takes_only_picks(dm.Cell.load(source))
+    assert takes_only_picks(dm.Cell.load("tower"))
+
+
+def test_the_schedule_is_not_blamed_for_what_no_routine_could_do():
+    cell = dm.Cell.load(own("across_a_gap", objects={"green": {"mass": 5}}))
+    with pytest.raises(dm.CellError, match="too heavy") as caught:
+        check_cell(cell, schedule="turns")
+    assert "schedule" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("arms", "cause"), [({}, "unreachable"), ({"c": {"xyz": [0, 3.5, 0], "yaw_deg": -90}}, "no relay is possible")]
+)
+def test_no_relay_is_tried_toward_a_goal_that_none_can_lead_to(monkeypatch, arms, cause):
+    monkeypatch.setattr(relay, "leave_for", lambda *_: pytest.fail("a relay was tried"))
+    island = {"island": {"box": [0.3, 0.3, 0.1], "xyz": [0, 3, -0.05]}}
+    with pytest.raises(dm.CellError, match=cause):
+        plan(own("across_a_gap", arms=arms, fixtures=island, goal=[{"put": {"objects": ["red"], "onto": "island"}}]))
 
 
 def test_what_is_too_small_for_two_hands_is_relayed_on_the_table():
@@ -82,6 +106,33 @@ def test_what_an_earlier_stage_put_on_a_tray_goes_along():
 
 def test_a_full_container_goes_into_another():
     assert done_at_once(own("mug_in_basin")).touching()["mug"] == {"basin", "pea"}
+
+
+def test_a_full_cup_is_carried_round_the_base_and_crowns_a_stack():
+    assert done_at_once(own("full_cup")).touching()["cup"] == {"plinth", "die"}
+
+
+def test_a_full_cup_that_is_in_the_hand_after_a_mishap_stays_level():
+    cell = dm.Cell.load(own("full_cup"))
+    layout = Layout.of_file(cell).settled()
+    X_world_tcp = layout.pose("cup") @ np.diag([1.0, -1, -1, 1])
+    steps = [str(step) for step in plan_job(layout, {"busy": ("cup", X_world_tcp, 0.06)}).steps]
+    assert any("carry cup" in step for step in steps)
+    assert not any("place" in step for step in steps)
+
+
+def test_a_policy_has_words_for_an_arm_that_the_plan_leaves_idle():
+    sentences = admissible_sentences(dm.Cell.load(own("full_cup")), dm.Minds(), ["busy", "idle"])
+    assert "put cup on the stack" in sentences["busy"]
+    assert sentences["idle"] == ("stack plinth, cup at (0.10, -0.45), in that order",)
+
+
+def test_a_loaded_block_goes_into_a_bin():
+    goal = [{"put": {"objects": ["die"], "onto": "plinth"}}, "then", {"inside": {"objects": ["plinth"], "of": "bin"}}]
+    fixtures = {"bin": {"box": [0.25, 0.25, 0.04], "xyz": [0.4, 0.3, 0.02], "wall": 0.005}}
+    source = own("full_cup", objects={"cup": None, "die": {"xyz": [0.4, -0.2, 0.01]}}, fixtures=fixtures, goal=goal)
+    source["objects"]["plinth"] = {"xyz": [0.55, 0.05, 0.02]}
+    assert done_at_once(source).touching()["plinth"] == {"bin", "die"}
 
 
 def test_a_raised_cup_stays_up_until_it_is_filled():
@@ -146,6 +197,9 @@ REFUSALS = {
         "extends": "cook_pot",
         "goal": [{"held": {"object": "pot", "raised": 0.05}}],
     },
+    "goal.0.put: key lies in drawer, and drawer is not open": own(
+        "side_drawer", goal=[{"put": {"objects": ["key"], "onto": "table"}}]
+    ),
     "goal.0.inside: lid is not open": own("toy_chest", goal=[{"inside": {"objects": ["toy"], "of": "chest"}}]),
 }
 

@@ -13,7 +13,7 @@ from duomind_core.planning.blueprint import Blueprint, ScheduleKind
 from duomind_core.planning.goals import is_round, stack_base
 from duomind_core.planning.grasps import PAYLOAD
 from duomind_core.planning.routines.grips import check_grasps
-from duomind_core.planning.stages import plan_job
+from duomind_core.planning.stages import only_transfers, plan_job
 from duomind_core.runtime.controller import Controller
 
 
@@ -55,6 +55,11 @@ def check_cell(cell: Cell, *, schedule: ScheduleKind = "async") -> Blueprint:
     layout = Layout.of_file(cell).settled()
     _check_goals(layout)
     return plan_job(layout, schedule=schedule)
+
+
+def takes_only_picks(cell: Cell) -> bool:
+    """Whether picks and places reach the cell's goals, with no routine. May raise as `check_cell` does."""
+    return only_transfers(cell.spec) and not check_cell(cell).fixed
 
 
 def _check_goals(layout: Layout) -> None:

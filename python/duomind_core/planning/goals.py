@@ -23,8 +23,8 @@ def stack_base(layout: Layout, stack: Stack) -> str | None:
 def stacked(layout: Layout, stack: Stack, held: Collection[str | None] = ()) -> list[str]:
     """The objects that already stand as the stack wants them, from the bottom up."""
     done: list[str] = []
-    below = None
-    for name in layout.column(stack.xy):
+    below, filling = None, {other for name in stack.objects for other in layout.filling(name)}
+    for name in layout.column(stack.xy, without=filling.difference(stack.objects)):
         if name in layout.cell.spec.fixtures:
             below, done = name, []
             continue
@@ -75,6 +75,13 @@ def in_place(layout: Layout, goal: Goal, held: Collection[str | None] = ()) -> l
         return stacked(layout, goal.stack, held)
     assert goal.put
     return [name for name in goal.objects if name not in held and layout.rests_on(name, goal.put.onto)]
+
+
+def cargo(layout: Layout, name: str, freed: Collection[str] = ()) -> list[str]:
+    """What has to go along with the object: all in it, and what a goal wants on it, but for the `freed`."""
+    puts = (goal for goal in layout.cell.spec.goal if goal.put and goal.put.onto == name)
+    wanted = (other for goal in puts for other in goal.objects if other not in freed)
+    return list(dict.fromkeys([*layout.filling(name), *(other for other in wanted if layout.rests_on(other, name))]))
 
 
 def unmet(layout: Layout, held: Collection[str | None] = ()) -> list[str]:

@@ -1,6 +1,7 @@
 """One blueprint for goals of all kinds, stage after stage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from duomind_core.arrays import Array
@@ -50,9 +51,9 @@ def plan_job(
             if picks_only:
                 raise
             if schedule != "async":
-                raise CellError(
-                    error.key, f"{error.cause} (the schedule {schedule!r} has only picks and places)"
-                ) from None
+                plan_routines(layout, stages(spec.goal), hands, setbacks or {})  # Or else the schedule is not to blame.
+                cause = f"{error.cause} (the schedule {schedule!r} has only picks and places; 'async' can do it)"
+                raise CellError(error.key, cause) from None
     if schedule != "async":
         raise InputError(f"the schedule {schedule!r} is for goals that only stack and put, with no `then`")
     return plan_routines(layout, stages(spec.goal)[first_stage:], hands, setbacks or {})
@@ -98,10 +99,24 @@ def _rehearse(rehearsal: Rehearsal, todo: Sequence[Mapping[int, Goal]], hands: H
             if index == min(transfers, default=None):
                 for number, transfer in transfers.items():
                     _make_ready(rehearsal, transfer, f"goal.{number}.{transfer.kind}", reserved)
-                placing.place(rehearsal, transfers)
+                with _blaming_lids(layout, transfers):
+                    placing.place(rehearsal, transfers)
             elif index not in transfers and failing(layout, goal, _holding(rehearsal)):
                 _make_ready(rehearsal, goal, key := f"goal.{index}.{goal.kind}", reserved)
-                work_with_room(rehearsal, partial(_work_toward, rehearsal, goal, key, reserved), goal, key, reserved)
+                work = partial(_work_toward, rehearsal, goal, key, reserved)
+                with _blaming_lids(layout, {index: goal}):
+                    work_with_room(rehearsal, work, goal, key, reserved)
+
+
+@contextmanager
+def _blaming_lids(layout: Layout, goals: Mapping[int, Goal]) -> Iterator[None]:
+    """A closed lid is the cause of a failure, whichever way that shows."""
+    try:
+        yield
+    except CellError:
+        for index, goal in goals.items():
+            containers.check_not_shut_in(layout, goal, f"goal.{index}.{goal.kind}")
+        raise
 
 
 def _make_ready(rehearsal: Rehearsal, goal: Goal, key: str, reserved: Sequence[str]) -> None:

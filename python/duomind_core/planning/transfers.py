@@ -12,7 +12,7 @@ from duomind_core.cell.goals import Goal, Put, Stack
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
-from duomind_core.planning.goals import in_place, stack_base, stacked, stacking_order
+from duomind_core.planning.goals import cargo, in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.grasps import heading_deg, is_unwieldy
 from duomind_core.planning.reach import Grasp, find_grasp, find_placement, in_the_way, neighbours
 from duomind_core.planning.routes import Hop, Router, Setbacks, Transfer
@@ -60,6 +60,8 @@ class _Rehearsal:
         self._stacks = {index: goal.stack for index, goal in goals.items() if goal.stack}
         self._puts = {index: goal.put for index, goal in goals.items() if goal.put}
         self._supports = {put.onto for put in self._puts.values()}
+        later = (goal for index, goal in enumerate(self._cell.spec.goal) if index > max(goals, default=0))
+        self._carried_later = {name for goal in later if not goal.held for name in goal.objects} & self._supports
         self._held = {name: arm for arm, name in held.items() if name is not None}
         columns = {stack.xy: max(map(layout.radius, stack.objects)) for stack in self._stacks.values()}
         self._spots = Spots(self._layout, columns=columns, reserved=self._supports, tight=tight)
@@ -196,13 +198,14 @@ class _Rehearsal:
     def _free(self, name: str) -> list[tuple[str, Grasp]]:
         """Moves what lies on the object or hems it in. Returns the arms that can then take it."""
         layout, self._latest = self._layout, name
-        if name in self._held:
-            return self._router.takers(name)
-        causes.check_movable(layout, name)
-        if filling := layout.filling(name):
-            raise causes.cannot_carry(name, filling, f"objects.{name}")
+        if name not in self._held:
+            causes.check_movable(layout, name)
+        if load := cargo(layout, name, self._goal_of):
+            raise causes.cannot_carry(name, load, f"objects.{name}")
         if is_unwieldy(layout, name):
             raise causes.unwieldy(name)
+        if name in self._held:
+            return self._router.takers(name)
         self._waiting.add(name)
         while True:
             self._latest = name
@@ -225,7 +228,8 @@ class _Rehearsal:
     def _movable_near(self, xyz: Array) -> list[str]:
         """Those that are best left alone first: the ones in place, then the ones that are hard to take."""
         names = [name for name in neighbours(self._layout, xyz) if name in self._moves and name not in self._waiting]
-        names = [name for name in names if not self._layout.filling(name) and not self._cell.spec.objects[name].joint]
+        names = [name for name in names if not cargo(self._layout, name, self._goal_of)]
+        names = [name for name in names if not self._cell.spec.objects[name].joint]
         return sorted(names, key=lambda name: (not self._is_in_place(name), bool(self._router.takers(name))))
 
     def _set_aside(self, name: str, *, off: str | None = None) -> None:
@@ -251,7 +255,9 @@ class _Rehearsal:
             source = None if self._held.pop(name, None) else layout.pose(name)[:3, 3].copy()
             layout.move(name, hop.X_world_object)
             # Spots on an object are where the plan has them only if it is set down at the plan's heading.
-            yaw_deg = heading_deg(layout, name) if name in self._supports else None
+            # Likewise the room for a hand that is to carry an object off with its load.
+            pinned = name in self._supports or (self._carried_later and layout.support(name) in self._carried_later)
+            yaw_deg = heading_deg(layout, name) if pinned else None
             size = layout.radius(name), layout.height(name)
             self._transfers.append(
                 Transfer(hop.arm, name, source, hop.target, hop.X_world_object, *size, yaw_deg=yaw_deg)

@@ -294,7 +294,10 @@ class Skills:
         layout, (x, y, z) = self._layout, self._X_world_tcp[:3, 3]
         around = layout.is_object & (layout.distances((x, y)) < CONTACT) & layout.plain
         around &= (layout.tops > z - FINGERTIP - self._berth) & (layout.bottoms < z)
-        return next(reversed(layout.select(around)), None) or handling.pinched_piece(layout, self._X_world_tcp)
+        name = next(reversed(layout.select(around)), None)
+        if name and (cup := layout.support(name)) and name in layout.filling(cup) and self._span(cup) < self._width:
+            return cup  # The fingers are around its container.
+        return name or handling.pinched_piece(layout, self._X_world_tcp)
 
     def _departure(self) -> Corridor | None:
         """Straight up, until the load is clear of all that it stood on or beside, or the fingers of what they held."""

@@ -8,11 +8,10 @@ from duomind_core.agents.settings import Minds
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import MAX_INSTRUCTIONS
 from duomind_core.errors import InputError, MotionError, StepRefusedError
-from duomind_core.planning.check import check_cell
+from duomind_core.planning.check import check_cell, takes_only_picks
 from duomind_core.planning.instructions import Act
 from duomind_core.planning.referee import Referee
-from duomind_core.planning.stages import only_transfers
-from duomind_core.planning.wording import word_steps
+from duomind_core.planning.wording import word_steps, word_task
 from duomind_core.policies.jobs import Job
 from duomind_core.runtime.live import TICK
 from duomind_core.team.crew import Crew, TimeLimitError
@@ -30,7 +29,7 @@ def admissible_sentences(cell: Cell, minds: Minds, driven: Sequence[str]) -> dic
     agents = {arm: cell.spec.arms[arm].agent for arm in driven}
     given = {arm: (agent and agent.instructions) or tuple(minds.instructions) for arm, agent in agents.items()}
     if cell.spec.goal and not any(given.values()):
-        if not driven or (only_transfers(cell.spec) and not check_cell(cell).fixed):
+        if not driven or takes_only_picks(cell):
             return {}
         if undriven := [arm for arm in cell.arms if arm not in driven]:
             raise InputError(f"this goal takes more than picks and places, so {undriven[0]} needs a policy too")
@@ -45,10 +44,11 @@ def admissible_sentences(cell: Cell, minds: Minds, driven: Sequence[str]) -> dic
 
 
 def _planned_sentences(cell: Cell) -> dict[str, tuple[str, ...]]:
-    """What each arm would do with built-in skills, in words. No skill then stands in for the policy."""
+    """What each arm would do with built-in skills, in words, or else the task. No skill stands in for the policy."""
     steps = check_cell(cell).steps
     worded = list(zip(steps, word_steps(cell.spec.goal, steps), strict=True))
-    return {arm: tuple(dict.fromkeys(words.sentence for step, words in worded if step.arm == arm)) for arm in cell.arms}
+    own = {arm: tuple(dict.fromkeys(words.sentence for step, words in worded if step.arm == arm)) for arm in cell.arms}
+    return {arm: sentences or (word_task(cell.spec),) for arm, sentences in own.items()}
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from duomind_core.cell.goals import Goal
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.errors import CellError
 from duomind_core.planning.conditions import failing, is_open
+from duomind_core.planning.goals import cargo
 from duomind_core.planning.grasps import why_ungraspable
 from duomind_core.planning.reach import in_the_way
 from duomind_core.planning.routines.rehearsal import Rehearsal
@@ -91,9 +92,9 @@ def _suspects(rehearsal: Rehearsal, involved: list[str], sites: dict[tuple[float
 
 
 def _may_move(layout: Layout, name: str) -> bool:
-    """Not if it is a closed lid or a full container, or if a goal has it where it is."""
+    """Not if it has a joint or a load, or is a closed lid, or if a goal has it where it is."""
     spec = layout.cell.spec
-    if name not in spec.objects or why_ungraspable(layout, name):
+    if name not in spec.objects or spec.objects[name].joint or why_ungraspable(layout, name) or cargo(layout, name):
         return False
     if spec.objects[name].covers:
         return is_open(layout, name)

@@ -7,10 +7,11 @@ from itertools import islice, product
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.goals import Inside
+from duomind_core.cell.goals import Goal, Inside
 from duomind_core.cell.layout import CONTACT, UPRIGHT, Layout
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import UP, is_closed, is_inside, is_open, top_centre
+from duomind_core.planning.conditions import UP, failing, is_closed, is_inside, is_open, top_centre
+from duomind_core.planning.goals import cargo
 from duomind_core.planning.grasps import about_z, is_unwieldy, load_berth, poses
 from duomind_core.planning.instructions import Bring
 from duomind_core.planning.reach import is_near, may_reach
@@ -34,17 +35,17 @@ def put_inside(rehearsal: Rehearsal, goal: Inside, key: str) -> None:
     names = [name for name in goal.objects if not is_inside(layout, name, goal)]
     # What lies on another goes first, and then what needs the most room.
     names.sort(key=lambda name: (len(layout.contents(name)), -round(layout.radius(name), 2)))
-    lids = [lid for lid in rehearsal.cell.objects if _shuts(layout, lid, container)]
+    lids = _lids(layout, container)
     for lid in lids if names else ():
         if not is_open(layout, lid):
-            raise CellError(key, f"{lid} is not open; put `open: {lid}` and `then` before this goal")
+            raise CellError(key, _not_open(lid))
     if names and layout.pose(container)[2, 2] < UPRIGHT:
         raise CellError(key, f"{container} does not stand upright")
     for count, name in enumerate(names, start=1):
         turns = resting_turns(layout, name, rehearsal.cell.solids[name].pose[2, :3], _headings(layout, container))
         if next(_spots(layout, name, goal, turns, layout.xy(container), 0), None) is None:
             raise CellError(key, f"no room for {name} in {container}")
-        if layout.filling(name) or is_unwieldy(layout, name):
+        if cargo(layout, name, goal.objects) or is_unwieldy(layout, name):
             spots = _spots(layout, name, goal, layout.pose(name)[None, :3, :3], layout.xy(name), len(names) - count)
             points = (np.array([*xy, layout.level(container, name)]) for xy, _ in spots)
             carry_level(rehearsal, name, points, (f"put {name} in {container}", f"{name} is in {container}"), key)
@@ -62,6 +63,27 @@ def put_inside(rehearsal: Rehearsal, goal: Inside, key: str) -> None:
             except CellError:
                 if way is ways[-1]:
                     raise
+
+
+def check_not_shut_in(layout: Layout, goal: Goal, key: str) -> None:
+    """Raises CellError if an object that the goal still needs lies in a closed container."""
+    for name in failing(layout, goal, {}):
+        container = layout.support(name)
+        if name not in layout.cell.spec.objects or container is None or name not in layout.filling(container):
+            continue
+        for lid in _lids(layout, container):
+            # Picks and places take a loose lid off by themselves.
+            stays = layout.cell.spec.objects[lid].joint or not (goal.stack or goal.put)
+            if lid != name and stays and is_closed(layout, lid):
+                raise CellError(key, f"{name} lies in {container}, and {_not_open(lid)}")
+
+
+def _not_open(lid: str) -> str:
+    return f"{lid} is not open; put `open: {lid}` and `then` before this goal"
+
+
+def _lids(layout: Layout, container: str) -> list[str]:
+    return [lid for lid in layout.cell.objects if _shuts(layout, lid, container)]
 
 
 def _shuts(layout: Layout, lid: str, container: str) -> bool:

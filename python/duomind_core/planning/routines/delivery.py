@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, product
+from math import dist
 
 import numpy as np
 
@@ -105,13 +106,18 @@ def _routes(
     endings: dict[tuple[str, Grip], Bring | None] = {}
 
     @cache
-    def fitting(giving: Grip) -> list[Grip]:
-        return [grip for grip in grips if leave_room(cell, giving, grip)]
+    def fit(giving: Grip, taking: Grip) -> bool:
+        return leave_room(cell, giving, taking)
+
+    arms = [arm for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)]
+    xyz = {arm: base[:3, 3].tolist() for arm, base in cell.bases.items()}
 
     queue, later = deque[_Hand](), iter(rounds)
     while queue or (queue := deque(next(later, ()))):
         hand = queue.popleft()
         first_seen = (hand.arm, hand.grip) not in endings
+        if not (first_seen or endings[hand.arm, hand.grip]) or (hand.giver and not fit(hand.giver.grip, hand.grip)):
+            continue
         if first_seen:
             endings[hand.arm, hand.grip] = finish(hand.arm, hand.grip)
         if last := endings[hand.arm, hand.grip]:
@@ -119,9 +125,8 @@ def _routes(
         if alone or not first_seen:
             continue
         before = {earlier.arm for earlier in hand.chain()}
-        takers = [arm for arm in rehearsal.free_arms(name) if arm not in before and rehearsal.can_lift(arm, name)]
-        takers = [arm for arm in takers if np.linalg.norm((cell.bases[arm] - cell.bases[hand.arm])[:3, 3]) < _MAX_APART]
-        queue.extend(_Hand(arm, grip, hand) for arm in takers for grip in fitting(hand.grip))
+        takers = [arm for arm in arms if arm not in before and dist(xyz[arm], xyz[hand.arm]) < _MAX_APART]
+        queue.extend(_Hand(*way, hand) for way in product(takers, grips) if endings.get(way, True))
 
 
 def _meeting(rehearsal: Rehearsal, name: str, taker: _Hand) -> Array | None:

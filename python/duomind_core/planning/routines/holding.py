@@ -12,18 +12,23 @@ from duomind_core.cell.layout import CONTACT
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.conditions import UP
+from duomind_core.planning.goals import cargo
 from duomind_core.planning.grasps import PAYLOAD, is_unwieldy, load_berth, twists_out
 from duomind_core.planning.instructions import Bring, Carry, Matrix, Open, Withdraw, matrix
+from duomind_core.planning.reach import first_reachable, may_reach
 from duomind_core.planning.routines.grips import Grip, leave_room
 from duomind_core.planning.routines.postures import ROOMS, postures_along
 from duomind_core.planning.routines.rehearsal import Rehearsal
 from duomind_core.planning.routines.relay import deliver
 from duomind_core.planning.routines.setting import DROP, bring
 from duomind_core.planning.routines.sweeps import first_met
+from duomind_core.poses import relative
 
 _EXTRA_RISE, _FLAT_BULGE = 0.02, 0.25  # in metres, and as a share of its half width
 _HURDLES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)  # further rises, to pass over what stands on the way [m]
 _MAX_GRIPS, _PATH_POINTS, _MAX_SPOTS = 16, 24, 12
+# A load that would pass this near an arm's base goes round it, by a point that far off [m].
+_BASE_BERTH, _ROUND_THE_BASE = 0.25, 0.45
 _STILL = np.zeros(3)
 
 _Hand = tuple[str, Grip, Matrix]  # with the postures in which to take hold
@@ -44,7 +49,7 @@ def hold(rehearsal: Rehearsal, goal: Held, key: str) -> None:
         if _take_hold(rehearsal, name, goal.by, way, words):
             _carry(rehearsal, name, way, words)
             return
-    if goal.by == 1 and way and not (layout.filling(name) or is_unwieldy(layout, name)):
+    if goal.by == 1 and way and not (cargo(layout, name) or is_unwieldy(layout, name)):
 
         def finish(arm: str, grip: Grip) -> Bring | None:
             reached = rehearsal.reaches(arm, name, grip, way[-1], _STILL)
@@ -116,15 +121,34 @@ def _way(rehearsal: Rehearsal, name: str, over: Array | None, key: str, *, heigh
     raised[2, 3] += max(rises if over is None else [*rises, over[2] + berth - layout.bottom(name)])
     if over is None:
         return [raised]
-    way = np.array([raised, raised])
-    way[1, :2, 3] = over[:2]
+    corners = _across(rehearsal, raised[:2, 3], over[:2])
+    way = np.tile(raised, (len(corners), 1, 1))
+    way[:, :2, 3] = corners
     others = [other for other in layout.names if other not in (name, *layout.contents(name))]
     met = None
     for hurdle in _HURDLES:
         way[:, 2, 3] = raised[2, 3] + hurdle
-        if not (met := first_met(layout, name, np.linspace(way[0], way[1], _PATH_POINTS), others, gap=berth - CONTACT)):
+        if not (met := first_met(layout, name, _path(way), others, gap=berth - CONTACT)):
             return list(way)
     raise CellError(key, f"{name} cannot be lifted over {met}")
+
+
+def _across(rehearsal: Rehearsal, start: Array, end: Array) -> list[Array]:
+    """The corners of a way between two points of the plane, which is straight unless a base stands on it."""
+    length = float(np.linalg.norm(end - start))
+    along = (end - start) / max(length, CONTACT)
+    normal = np.array([-along[1], along[0]])
+    for base in rehearsal.cell.bases.values():
+        offset = base[:2, 3] - start
+        if _BASE_BERTH < offset @ along < length - _BASE_BERTH and abs(offset @ normal) < _BASE_BERTH:
+            # The first joint cannot turn past the back of the base, so its front is favoured.
+            side = np.copysign(_ROUND_THE_BASE, (_BASE_BERTH * base[:2, 0] - offset) @ normal)
+            return [start, base[:2, 3] + side * normal, end]
+    return [start, end]
+
+
+def _path(corners: Iterable[Array]) -> Array:
+    return np.array([X_world for pair in pairwise(corners) for X_world in np.linspace(*pair, _PATH_POINTS)])
 
 
 def _take_hold(rehearsal: Rehearsal, name: str, count: int, way: list[Array], words: tuple[str, str]) -> bool:
@@ -138,7 +162,9 @@ def _hands(rehearsal: Rehearsal, name: str, count: int, way: list[Array], room: 
     layout, bases = rehearsal.layout, rehearsal.cell.bases
     arms = sorted(rehearsal.free_arms(name), key=lambda arm: arm != rehearsal.favourite)
     X_world, moving = layout.pose(name), [name, *layout.contents(name)]
-    path = np.array([X for pair in pairwise([X_world, *way]) for X in np.linspace(*pair, _PATH_POINTS)])
+    path = _path([X_world, *way])
+    if len(arms := [arm for arm in arms if any(rehearsal.ways_to_take(arm, name))]) < count:
+        return
 
     def options(arm: str) -> list[_Hand]:
         """The grip on the arm's own side first."""
@@ -148,8 +174,10 @@ def _hands(rehearsal: Rehearsal, name: str, count: int, way: list[Array], room: 
         )
         if not way:
             return [(arm, grip, ()) for grip in grips]
+        grips = [grip for grip in grips if may_reach(layout.cell, arm, path @ grip.X_object_tcp, _STILL).all()]
         if count == 1:
             grips = [grip for grip in grips if not twists_out(layout, name, grip.X_object_tcp)]
+            grips = [grip for grip in grips if _passes_its_load(rehearsal, arm, name, grip, way)]
         hands = (
             (arm, grip, postures_along(layout, arm, path @ grip.X_object_tcp, grip.opened, moving, room))
             for grip in grips
@@ -160,6 +188,20 @@ def _hands(rehearsal: Rehearsal, name: str, count: int, way: list[Array], room: 
         for hands in product(*chosen):
             if all(leave_room(rehearsal.cell, one[1], other[1]) for one, other in combinations(hands, 2)):
                 yield hands
+
+
+def _passes_its_load(rehearsal: Rehearsal, arm: str, name: str, grip: Grip, way: list[Array]) -> bool:
+    """Each move is planned around what lies on the object as it lay at first, so the hand must keep out of there."""
+    layout = rehearsal.layout.copy()
+    riders = [other for other in layout.contents(name) if other not in layout.filling(name)]
+    others = set(layout.names).difference(riders)
+    for start, end in pairwise([rehearsal.layout.pose(name), *way]) if riders else ():
+        for rider in riders:
+            layout.move(rider, start @ relative(rehearsal.layout.pose(name), rehearsal.layout.pose(rider)))
+        hands = map(grip.hands, _path([start, end]))
+        if any(first_reachable(layout, arm, hand, grip.width, _STILL, ignoring=others) is None for hand in hands):
+            return False
+    return True
 
 
 def _carry(rehearsal: Rehearsal, name: str, way: list[Array], words: tuple[str, str]) -> None:

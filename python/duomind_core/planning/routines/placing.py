@@ -1,6 +1,6 @@
 """Stacks and puts. Picks and places do what they can, and a routine takes over where they are stuck."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, islice
@@ -9,12 +9,10 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal
-from duomind_core.cell.layout import Layout
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.blueprint import blueprint_until_stuck
-from duomind_core.planning.conditions import failing
-from duomind_core.planning.goals import stack_base, stacked
+from duomind_core.planning.goals import cargo, stack_base, stacked
 from duomind_core.planning.grasps import is_unwieldy, why_ungraspable
 from duomind_core.planning.routines import holding
 from duomind_core.planning.routines.rehearsal import Rehearsal
@@ -30,10 +28,6 @@ _MAX_POINTS = 20
 
 def place(rehearsal: Rehearsal, goals: Mapping[int, Goal]) -> None:
     """They are planned as one, since each may be in another's way. Raises CellError with the cause."""
-    for index, goal in goals.items():
-        for name in failing(rehearsal.layout, goal, {}) if goal.put else ():
-            if _is_laden(rehearsal.layout, name, goals.values()):
-                _carry(rehearsal, name, index, goal)
     tried = set[tuple[str, str]]()
     while True:
         blueprint, impasse = blueprint_until_stuck(rehearsal.layout, goals, rehearsal.hands, rehearsal.setbacks)
@@ -53,8 +47,9 @@ def _gets_past(rehearsal: Rehearsal, impasse: Impasse, goals: Mapping[int, Goal]
     if impasse.is_due:
         index, goal = next((index, goal) for index, goal in goals.items() if name in goal.objects)
         key, words = f"goal.{index}.{goal.kind}", word_place(goal, name)
-        if not why_ungraspable(layout, name) and (is_unwieldy(layout, name) or layout.filling(name)):
-            _carry(rehearsal, name, index, goal)
+        freed = [other for each in goals.values() for other in each.objects]
+        if not why_ungraspable(layout, name) and (is_unwieldy(layout, name) or cargo(layout, name, freed)):
+            holding.carry_level(rehearsal, name, _points(rehearsal, name, goal, None), words, key)
             return True
         with suppress(CellError):
             finish = setting_down(
@@ -67,17 +62,6 @@ def _gets_past(rehearsal: Rehearsal, impasse: Impasse, goals: Mapping[int, Goal]
             set_aside(rehearsal, name, impasse.error.key, [goal.put.onto for goal in goals.values() if goal.put])
             return True
     return False
-
-
-def _is_laden(layout: Layout, name: str, goals: Collection[Goal]) -> bool:
-    """Whether another stage has put something on it, which must then go along rather than be set aside."""
-    others = (goal for goal in layout.cell.spec.goal if goal.put and goal.put.onto == name and goal not in goals)
-    return any(set(goal.objects) & set(layout.lying_on(name)) for goal in others)
-
-
-def _carry(rehearsal: Rehearsal, name: str, index: int, goal: Goal) -> None:
-    points = _points(rehearsal, name, goal, None)
-    holding.carry_level(rehearsal, name, points, word_place(goal, name), f"goal.{index}.{goal.kind}")
 
 
 def _points(rehearsal: Rehearsal, name: str, goal: Goal, arm: str | None) -> list[Array]:

@@ -13,7 +13,7 @@ from duomind_core.planning.blueprint import Blueprint, Step
 from duomind_core.planning.conditions import UP
 from duomind_core.planning.grasps import why_too_heavy
 from duomind_core.planning.instructions import GoHome, Instruction, Matrix, Open, TakeHold, Withdraw, matrix
-from duomind_core.planning.reach import first_reachable
+from duomind_core.planning.reach import first_reachable, is_near
 from duomind_core.planning.routes import Setbacks
 from duomind_core.planning.routines.grips import Grip, backs_off_along_itself, rise_to_clear, taking_grips, way_out
 
@@ -93,7 +93,8 @@ class Rehearsal:
         return layout
 
     def ways_to_take(self, arm: str, name: str) -> Iterator[Grip]:
-        return (grip for grip in taking_grips(self.layout, name) if self.can_take(arm, name, grip))
+        near = is_near(self.cell, arm, self.layout.pose(name)[:3, 3], self.cell.solids[name].radius)
+        return (grip for grip in (taking_grips(self.layout, name) if near else ()) if self.can_take(arm, name, grip))
 
     def can_take(self, arm: str, name: str, grip: Grip) -> bool:
         return _can_take(self.layout, arm, name, grip)

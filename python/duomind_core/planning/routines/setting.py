@@ -1,6 +1,7 @@
 """Setting a held object down, on a given point or out of the way."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.planning.conditions import UP
 from duomind_core.planning.grasps import about_z, load_berth, poses
 from duomind_core.planning.instructions import Bring, matrix
+from duomind_core.planning.reach import is_near, may_reach
 from duomind_core.planning.routines.delivery import Finish, deliver_in_hand
 from duomind_core.planning.routines.grips import Grip
 from duomind_core.planning.routines.rehearsal import Rehearsal
@@ -44,9 +46,13 @@ def leave_for(rehearsal: Rehearsal, name: str, taker: str, key: str) -> None:
     layout, surfaces = rehearsal.layout, open_surfaces(rehearsal.cell)
     spots = Spots(layout, columns={}, reserved=(), tight=False)
 
+    @cache
+    def shared(arm: str) -> list[Array]:
+        return list(islice(spots.free(name, surfaces, [arm, taker], None), _MAX_RELAY_SPOTS))
+
     def finish(arm: str, grip: Grip) -> Bring | None:
         words = f"set {name} aside" if arm == taker else f"set {name} down for {taker}"
-        for point in islice(spots.free(name, surfaces, [arm, taker], None), _MAX_RELAY_SPOTS):
+        for point in shared(arm):
             last = setting_down(rehearsal, name, words, lambda _, point=point: [point])(arm, grip)  # type: ignore[misc]
             if last and rehearsal.could_take(taker, name, np.array(last.poses[0])):
                 return last
@@ -66,10 +72,16 @@ def setting_down(
         turns = resting_turns(layout, name, -grip.X_object_tcp[:3, 2], _HEADINGS, upright=upright)
         # Later steps count on the turn that is rehearsed, so it gets one: the least.
         turns = turns[np.argsort(-(turns * layout.pose(name)[:3, :3]).sum((1, 2)))]
-        for point in points(arm) if len(turns) else ():
-            if not _is_roomy(layout, name, point):
+        if not len(turns):
+            return None
+        rise = (item.reach(-turns[0, 2]) + DROP) * UP
+        for point in points(arm):
+            if not is_near(layout.cell, arm, point + rise, float(np.linalg.norm(grip.X_object_tcp[:3, 3]))):
                 continue
-            level = poses(turns, point + (item.reach(-turns[0, 2]) + DROP) * UP)
+            level = poses(turns, point + rise)
+            level = level[may_reach(layout.cell, arm, level @ grip.X_object_tcp, back)]
+            if not (len(level) and _is_roomy(layout, name, point)):
+                continue
             reached = (X_world for X_world in level if rehearsal.can_set(arm, name, grip, X_world, back))
             if targets := list(islice(reached, 1)):
                 return bring(layout, name, words, targets, None, back, drop=DROP)
