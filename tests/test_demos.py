@@ -62,6 +62,12 @@ def test_a_routine_is_labelled_with_what_its_policy_would_be_sent():
         assert set(sentences[arm]) - {"wait"} == set(admissible)
 
 
+def test_a_put_that_needs_a_handover_is_demonstrated_by_default(options):
+    gap = Path(__file__).parent / "support/own_tasks/across_a_gap.yaml"
+    make_demos({"extends": str(gap), "goal": [{"put": {"objects": ["red"], "onto": "far"}}]}, episodes=1, **options)
+    assert {"hand red to b", "put red on far"} <= {task for own in episodes(options["out"]) for task in own["task"]}
+
+
 def test_an_action_is_the_next_frames_state(relay):
     assert np.abs(relay.actions[:-1, :, :7] - relay.states[1:, :, :7]).max() < 1e-3
     assert np.abs(relay.actions[:, :, :7] - relay.states[:, :, :7]).max() > 0.02

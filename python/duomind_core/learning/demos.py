@@ -25,8 +25,7 @@ from duomind_core.learning.parsing import parse_json, read_json
 from duomind_core.learning.reading import demonstration_in
 from duomind_core.learning.replay import replay, with_noise
 from duomind_core.planning.blueprint import ScheduleKind
-from duomind_core.planning.check import check_cell
-from duomind_core.planning.stages import only_transfers
+from duomind_core.planning.check import check_cell, takes_only_picks
 from duomind_core.report.record import Record
 from duomind_core.runtime.fitting import dump_spec
 from duomind_core.runtime.recording import RunFolder
@@ -77,7 +76,7 @@ def make_demos(
     if not cell.spec.goal:
         raise InputError(f"{cell.name} has no `goal`, so there is nothing to demonstrate")
     # A policy is not told to reach for what is still on its way, so neither should its examples.
-    schedule = schedule or ("turns" if only_transfers(cell.spec) else "async")
+    schedule = schedule or ("turns" if takes_only_picks(cell) else "async")
     check_cell(cell, schedule=schedule)
     digest = hashlib.sha256(json.dumps(dump_spec(cell.spec)).encode()).hexdigest()
     recipe = Recipe(cell=digest, schedule=schedule, noise=float(noise))
