@@ -8,6 +8,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.cell.layout import Layout
 from duomind_core.planning.check import check_cell, takes_only_picks
+from duomind_core.planning.instructions import TakeHold
 from duomind_core.planning.routines import relay
 from duomind_core.planning.stages import plan_job
 from duomind_core.team.acting import admissible_sentences
@@ -71,6 +72,20 @@ def test_what_is_too_small_for_two_hands_is_relayed_on_the_table():
     witness = done_at_once(source)
     assert witness.touching()["red_cube"] == {"bin"}
     assert not witness.shared_in_air
+
+
+def test_after_a_setback_the_grip_is_another_and_nothing_is_fetched_ahead():
+    layout = Layout.of_file(dm.Cell.load("put_object_cabinet"))
+
+    def taking(setbacks):
+        steps = plan_job(layout, setbacks=setbacks).steps
+        return next(step for step in steps if step.object == "cube" and isinstance(step.instruction, TakeHold))
+
+    first = taking({})
+    second = taking({(first.arm, "cube"): 1})
+    assert (first.arm, first.after) == (second.arm, ())
+    assert second.after
+    assert second.instruction != first.instruction
 
 
 def test_a_level_hand_follows_a_full_drawer_in():

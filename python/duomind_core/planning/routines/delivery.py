@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice, product
 from math import dist
 
@@ -22,6 +22,7 @@ from duomind_core.poses import about_axis
 Finish = Callable[[str, Grip], Bring | None]
 
 _PLAINEST_GRIPS = 12  # are tried first, even if they take a handover and another would not
+_SKIPPED_PER_SETBACK = 3  # neighbours in the list are much alike
 _MAX_APART = 1.85  # between bases that can meet [m]
 _HEIGHTS, _SIDEWAYS = (0.35, 0.5, 0.25), (0.0, 0.2, -0.2)  # of a meeting, from the middle between the bases [m]
 _MAX_TURNS_TRIED = 6
@@ -72,14 +73,13 @@ def deliver_in_hand(
         ways = {
             arm: rehearsal.ways_to_take(arm, name) for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)
         }
-        starts = [_Hand(arm, grip) for arm, grips in ways.items() for grip in islice(grips, _PLAINEST_GRIPS)]
+        starts = [hand for arm, grips in ways.items() for hand in _first_hands(rehearsal, arm, name, grips)]
     if not starts:
         causes.check_movable(layout, name)
     if pinching and not starts:
-        pinches = (_Hand(arm, grip) for grip in pinching_grips(layout, name) for arm in ways)
-        starts = list(
-            islice((hand for hand in pinches if rehearsal.can_take(hand.arm, name, hand.grip)), _PLAINEST_GRIPS)
-        )
+        for arm in ways:
+            pinches = filter(partial(rehearsal.can_take, arm, name), pinching_grips(layout, name))
+            starts += _first_hands(rehearsal, arm, name, pinches)
     if not starts:
         for arm, (held, _) in rehearsal.hands.items():
             if any(rehearsal.ways_to_take(arm, name)):
@@ -96,6 +96,14 @@ def deliver_in_hand(
     raise UndeliverableError(
         key, f"unreachable: {takers} can take {name}, but no arm that it can be handed to reaches its goal"
     )
+
+
+def _first_hands(rehearsal: Rehearsal, arm: str, name: str, grips: Iterable[Grip]) -> list[_Hand]:
+    """Each setback starts further down the list, so that a new plan does not repeat the one that failed."""
+    skipped = _SKIPPED_PER_SETBACK * rehearsal.setbacks.get((arm, name), 0)
+    hands = deque(_Hand(arm, grip) for grip in islice(grips, _PLAINEST_GRIPS + skipped))
+    hands.rotate(-skipped)
+    return list(hands)
 
 
 def _routes(

@@ -142,7 +142,9 @@ class Rehearsal:
     def fetch(self, arm: str, name: str, grip: Grip, words: tuple[str, str]) -> None:
         """Takes an object that is to be carried off."""
         untouched = (self._start.pose(name) == self.layout.pose(name)).all() and not self._start.contents(name)
-        early = bool(untouched and set(self._last) - {arm}) and _can_take(self._start, arm, name, grip)
+        # An arm that fetches ahead may stand in another's way, so after a setback each waits its turn.
+        early = bool(untouched and not self.setbacks and set(self._last) - {arm})
+        early = early and _can_take(self._start, arm, name, grip)
         self.take(arm, name, grip, words, early=early)
         if early:  # Lifted, it can make room while it waits.
             self.add(arm, Withdraw(), name, words, early=True)
