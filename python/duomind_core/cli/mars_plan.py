@@ -72,7 +72,7 @@ def execute(arguments: argparse.Namespace) -> int:
             _write(arguments, done)
     valid = sum(draft.fault is None for _, draft in done)
     cost = f"; {count(panel.calls, 'call')}, {panel.tokens_in:,} tokens in, {panel.tokens_out:,} out" if panel else ""
-    complain(f"{valid} of {count(len(tasks), 'task')} have a valid plan{cost}")
+    complain(f"a valid plan for {valid} of {count(len(tasks), 'task')}{cost}")
     return int(valid < len(tasks))
 
 
