@@ -1,5 +1,7 @@
 """Runs a task while watching the simulator's own contacts. It shares no code with the product's goals."""
 
+import numpy as np
+
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 
@@ -29,19 +31,29 @@ class Witness(MujocoBackend):
             prefix, slash, part = self.model.body(body).name.partition("/")
             if slash:
                 self._names[body] = list(spec.arms)[int(prefix.removeprefix("arm"))], part
-        self._spec = spec
+        self._spec, self._met = spec, []
+        drive = self._servo.drive
 
-    def touching(self):
-        """For each object, the objects, fixtures and (arm, part) pairs that touch it now."""
+        def watched_drive(*arguments):  # At each step of physics, since a blow can be over within a tick.
+            self._met.append(self.data.contact.geom.copy())
+            drive(*arguments)
+
+        self._servo.drive = watched_drive
+
+    def touching(self, geoms=None):
+        """For each object, the objects, fixtures and (arm, part) pairs that touch it, by default now."""
         found = {name: set() for name in self._spec.objects}
-        for pair in {tuple(pair) for pair in self.model.geom_bodyid[self.data.contact.geom].tolist()}:
+        geoms = self.data.contact.geom if geoms is None else geoms
+        for pair in {tuple(pair) for pair in self.model.geom_bodyid[geoms].tolist()}:
             for one, other in (pair, pair[::-1]):
                 if self._names.get(one) in found:
                     found[self._names[one]].add(self._names.get(other, "the floor"))
         return found
 
     def advance(self, trajectories):
+        self._met.clear()
         super().advance(trajectories)
+        met = self.touching(np.concatenate([*self._met, self.data.contact.geom]))
         squeezing = [arm for arm, trajectory in zip(self._spec.arms, trajectories, strict=True) if trajectory.squeezing]
         for name, others in self.touching().items():
             parts = {other for other in others if isinstance(other, tuple)}
@@ -49,7 +61,7 @@ class Witness(MujocoBackend):
             self.gripped |= {(arm, name) for arm in gripping}
             if len(gripping) == 2 and others.isdisjoint(self._spec.fixtures):
                 self.shared_in_air.add(name)
-            for arm, part in parts:
+            for arm, part in (other for other in met[name] if isinstance(other, tuple)):
                 pair = (f"the {'fingers' if part.endswith('_finger') else part} of {arm}", name)
                 self.contacts.setdefault(pair, round(self.data.time * 1e9))
                 if part.endswith("_finger") and (arm, name) in self.gripped:
