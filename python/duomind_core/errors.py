@@ -96,3 +96,8 @@ def require(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise InputError(f"{purpose} needs an extra ({error}): pip install 'duomind-core[{extra}]'") from None
+
+
+def require_between(name: str, value: float, least: float, most: float) -> None:
+    if not (isinstance(value, int | float) and least <= value <= most):
+        raise InputError(f"{name} must be a number from {least:g} to {most:g}, got {value!r}")

@@ -16,7 +16,7 @@ from duomind_core.backends.protocol import Measurement, Traits, Trajectory
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec, Tracking
-from duomind_core.errors import BackendError, CellError, InputError
+from duomind_core.errors import BackendError, CellError, InputError, require_between
 from duomind_core.transport.network import Network
 
 _MAX_SKEW = 50 * MILLISECOND
@@ -69,8 +69,8 @@ class FrankaBackend:
         self.network = network = network or Network()
         addresses = check_cell(spec, network)
         speed = self.traits.speed_for(spec)
-        _check_range("reflex_torque", reflex_torque, 1, max(fr3.MAX_TORQUE))
-        _check_range("reflex_force", reflex_force, 1, 100)
+        require_between("reflex_torque", reflex_torque, 1, max(fr3.MAX_TORQUE))
+        require_between("reflex_force", reflex_force, 1, 100)
         check_force(grip_force)
         settings = Settings(realtime, reflex_torque, reflex_force)
         self._clock = clock or Clock()
@@ -193,11 +193,6 @@ def _addresses(spec: CellSpec) -> dict[str, str]:
             raise CellError(f"arms.{name}.address", f"another arm has the address {arm.address} too")
         addresses[name] = arm.address
     return addresses
-
-
-def _check_range(name: str, value: float, least: float, most: float) -> None:
-    if not (isinstance(value, int | float) and least <= value <= most):
-        raise InputError(f"{name} must be a number from {least:g} to {most:g}, got {value!r}")
 
 
 def _check_domain(network: Network) -> None:

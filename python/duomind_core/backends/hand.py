@@ -10,7 +10,7 @@ from duomind_core.backends.franka_clock import MILLISECOND
 from duomind_core.backends.protocol import Trajectory
 from duomind_core.backends.threads import in_thread
 from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
-from duomind_core.errors import InputError
+from duomind_core.errors import require_between
 
 _SPEED = 2 * FINGER_SPEED  # of the opening [m/s]
 _SAME = 0.0005  # m
@@ -23,8 +23,7 @@ _AT_REST = 10**12  # ns, later than any trajectory ends
 
 
 def check_force(force: float) -> None:
-    if not (isinstance(force, int | float) and 1 <= force <= 70):
-        raise InputError(f"grip_force must be a number from 1 to 70, got {force!r}")
+    require_between("grip_force", force, 1, 70)
 
 
 class Goal(NamedTuple):

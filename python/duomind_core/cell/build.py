@@ -75,5 +75,7 @@ def placed(rows: Array, X_parent_body: Array) -> Array:
 
 def sphere_gaps(first: Array, second: Array) -> Array:
     """Between each sphere of one body and each of the other."""
-    distances: Array = np.linalg.norm(first[:, None, :3] - second[:, :3], axis=-1)
+    # A matrix product is quicker than a difference for each pair.
+    squares = (first[:, :3] ** 2).sum(1)[:, None] + (second[:, :3] ** 2).sum(1) - 2 * first[:, :3] @ second[:, :3].T
+    distances: Array = np.sqrt(np.maximum(squares, 0))
     return distances - first[:, None, 3] - second[:, 3]

@@ -6,6 +6,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
+from duomind_core.cell.build import placed
 from duomind_core.cell.shapes import spheres
 from duomind_core.cell.solids import Compound
 from duomind_core.poses import relative
@@ -31,10 +32,7 @@ def gripper_spheres(X_object_tcp: Array, width: float) -> tuple[Array, Array]:
     """The spheres of the fingers, at that width, and of the hand and wrist, in the object's frame."""
     finger, hand = _spheres_at_tcp()
     left = finger + [0, width / 2, 0, 0]
-    placed = np.concatenate((left, left * [-1, -1, 1, 1])), hand.copy()
-    for rows in placed:
-        rows[:, :3] = rows[:, :3] @ X_object_tcp[:3, :3].T + X_object_tcp[:3, 3]
-    return placed
+    return placed(np.concatenate((left, left * [-1, -1, 1, 1])), X_object_tcp), placed(hand, X_object_tcp)
 
 
 @cache

@@ -15,10 +15,10 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import Layout, once_per_cell
 from duomind_core.cell.shapes import spheres
 from duomind_core.planning.grasps import grasps, set_down_poses
+from duomind_core.planning.gripper import FINGER_GAP
 
 # An arm that reaches a place must also be able to rise this far from it [m].
 _LIFT = 0.05
-_FINGER_GAP = 0.004
 _ORIGINS = [joint.X_parent_joint[:, 3] for joint in fr3.JOINTS]
 # From the shoulder to the wrist when outstretched, from there across to the hand's axis, and along that to the tips.
 _ARM_LENGTH = np.linalg.norm((_ORIGINS[2] + _ORIGINS[3])[:3]) + np.linalg.norm(_ORIGINS[4][:3])
@@ -51,9 +51,7 @@ def find_grasp(
     obstacles = _obstacles(layout, arm, name, X_world_object[:3, 3], ignoring)
     for option in grasps(layout, name, askew=askew):
         poses = option.X_world_tcp
-        while (
-            index := _first_reachable(layout.cell, arm, poses, option.span + 2 * _FINGER_GAP, obstacles)
-        ) is not None:
+        while (index := _first_reachable(layout.cell, arm, poses, option.span + 2 * FINGER_GAP, obstacles)) is not None:
             # Closing may bring a finger too near something else.
             if _first_reachable(layout.cell, arm, poses[index : index + 1], option.width, obstacles) is not None:
                 return Grasp(np.linalg.solve(X_world_object, poses[index]), option.span, option.rank)
@@ -75,7 +73,7 @@ def find_placement(
         return None
     targets = set_down_poses(layout, name, grasp.pointing(layout, name), xyz_surface)
     obstacles = _obstacles(layout, arm, name, targets[0, :3, 3], ignoring)
-    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * _FINGER_GAP, obstacles)
+    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * FINGER_GAP, obstacles)
     return None if index is None else targets[index]
 
 

@@ -1,6 +1,7 @@
 """Putting things into containers, and taking loose lids off and on."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice, product
 
@@ -41,28 +42,23 @@ def put_inside(rehearsal: Rehearsal, goal: Inside, key: str) -> None:
             raise CellError(key, _not_open(lid))
     if names and layout.pose(container)[2, 2] < UPRIGHT:
         raise CellError(key, f"{container} does not stand upright")
+    closed_later = any(other.closed in lids for other in rehearsal.cell.spec.goal)
     for count, name in enumerate(names, start=1):
+        subgoal = f"{name} is in {container}"
         turns = resting_turns(layout, name, rehearsal.cell.solids[name].pose[2, :3], _headings(layout, container))
         if next(_spots(layout, name, goal, turns, layout.xy(container), 0), None) is None:
             raise CellError(key, f"no room for {name} in {container}")
         if cargo(layout, name, goal.objects) or is_unwieldy(layout, name):
             spots = _spots(layout, name, goal, layout.pose(name)[None, :3, :3], layout.xy(name), len(names) - count)
             points = (np.array([*xy, layout.level(container, name)]) for xy, _ in spots)
-            carry_level(rehearsal, name, points, (f"put {name} in {container}", f"{name} is in {container}"), key)
+            carry_level(rehearsal, name, points, (f"put {name} in {container}", subgoal), key)
             continue
         finish = partial(_into, rehearsal, name, goal, len(names) - count, {})
-        ways = [partial(finish, lying=False)]
-        if any(later.closed in lids for later in rehearsal.cell.spec.goal) and _sticks_out(
-            layout, name, container, turns
-        ):
-            ways.insert(0, partial(finish, lying=True))
-        for way in ways:
-            try:
-                deliver(rehearsal, name, way, key, f"{name} is in {container}")
-                break
-            except CellError:
-                if way is ways[-1]:
-                    raise
+        if closed_later and _sticks_out(layout, name, container, turns):
+            with suppress(CellError):
+                deliver(rehearsal, name, partial(finish, lying=True), key, subgoal)
+                continue
+        deliver(rehearsal, name, partial(finish, lying=False), key, subgoal)
 
 
 def check_not_shut_in(layout: Layout, goal: Goal, key: str) -> None:

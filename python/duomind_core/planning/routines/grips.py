@@ -9,6 +9,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
+from duomind_core.cell.build import sphere_gaps
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import Layout
 from duomind_core.cell.solids import ObjectSpec
@@ -132,17 +133,11 @@ def leave_room(cell: Cell, one: Grip, other: Grip) -> bool:
     allowance = 2 * spec.tracking.at_rest + _SPARE
     (our_fingers, our_hand), (their_fingers, their_hand) = _spheres(one), _spheres(other)
     close = (our_fingers, their_fingers), (our_fingers, their_hand), (our_hand, their_fingers)
-    return _gap(our_hand, their_hand) > spec.margins.arms + allowance and all(
-        _gap(*pair) > spec.margins.fixtures + allowance for pair in close
+    return bool(sphere_gaps(our_hand, their_hand).min() > spec.margins.arms + allowance) and all(
+        sphere_gaps(*pair).min() > spec.margins.fixtures + allowance for pair in close
     )
 
 
 @lru_cache(maxsize=256)
 def _spheres(grip: Grip) -> tuple[Array, Array]:
     return gripper_spheres(grip.X_object_tcp, grip.width)
-
-
-def _gap(ours: Array, theirs: Array) -> float:
-    squares = (ours[:, :3] ** 2).sum(1)[:, None] + (theirs[:, :3] ** 2).sum(1) - 2 * ours[:, :3] @ theirs[:, :3].T
-    distances = np.sqrt(np.maximum(squares, 0))
-    return float((distances - ours[:, None, 3] - theirs[:, 3]).min())

@@ -6,14 +6,15 @@ from itertools import product
 import numpy as np
 
 from duomind_core.arrays import Array
+from duomind_core.cell.build import placed
 from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.cell.solids import Compound
 
 _LATTICE = np.array(list(product(np.linspace(-1, 1, 5), repeat=3)))
-GRAZE = -CONTACT / 2  # as a gap, it lets things slide along what they rest on
+_GRAZE = -CONTACT / 2  # as a gap, it lets things slide along what they rest on
 
 
-def first_met(layout: Layout, name: str, path: Array, others: Iterable[str], *, gap: float = GRAZE) -> str | None:
+def first_met(layout: Layout, name: str, path: Array, others: Iterable[str], *, gap: float = _GRAZE) -> str | None:
     """The first of the others that comes within `gap` [m] of the object at any of these poses."""
     ours = layout.cell.solids[name]
     for other in others:
@@ -31,6 +32,6 @@ def first_met(layout: Layout, name: str, path: Array, others: Iterable[str], *, 
 
 def _least_gap(small: Compound, large: Compound, X_large_small: Array) -> float:
     lattices = ((piece, _LATTICE * piece.half_extents) for piece in small.pieces)
-    own = np.concatenate([rows[piece.gaps(rows) < 1e-9] @ piece.pose[:3, :3].T + piece.xyz for piece, rows in lattices])
+    own = np.concatenate([placed(rows[piece.gaps(rows) < 1e-9], piece.pose) for piece, rows in lattices])
     points = (own @ X_large_small[:, :3, :3].transpose(0, 2, 1) + X_large_small[:, None, :3, 3]).reshape(-1, 3)
     return min(float(piece.gaps((points - piece.xyz) @ piece.pose[:3, :3]).min()) for piece in large.pieces)
