@@ -35,6 +35,7 @@ class Robot(_core.Robot):
         self.max_speed = _frozen([joint.max_speed for joint in joints])
         self.max_acceleration = _frozen([joint.max_acceleration for joint in joints])
         self.max_jerk = _frozen([joint.max_jerk for joint in joints])
+        self.continuous = tuple(joint.continuous for joint in joints)
         self.X_last_tool = _frozen(X_last_tool)
         self.ready = _frozen(ready)
 
