@@ -24,6 +24,10 @@ class CellError(InputError):
         return f"{self.key}: {self.cause}" if self.key else self.cause
 
 
+class InstructionError(InputError):
+    """An instruction in which a model found no goal, or one that the arms cannot reach."""
+
+
 class TransformError(DuoMindError, LookupError):
     """A transform that the cache cannot give: an unknown frame, no route, or no data for that time."""
 

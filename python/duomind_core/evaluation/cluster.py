@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from duomind_core.errors import InputError, LinkError, require
-from duomind_core.evaluation.episode import Episode
+from duomind_core.evaluation.episode import WORKERS_DIED, Episode
 from duomind_core.evaluation.running import Drafts, Episodes, Keep, as_they_end, is_kept
 from duomind_core.evaluation.workers import Order, Workers
 
@@ -84,7 +84,7 @@ def _received(order: Order, future: Future[dict[str, Any]], draft: Path | None) 
     try:
         reply = future.result()
     except distributed.KilledWorker:
-        return Episode.crash(order.cell, order.seed, "every Dask worker that took it died")
+        return Episode.crash(order.cell, order.seed, WORKERS_DIED)
     if "refusal" in reply:
         raise InputError(reply["refusal"])
     if "lost" in reply:

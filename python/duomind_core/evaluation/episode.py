@@ -1,6 +1,9 @@
 """One run of one cell, as a line of episodes.jsonl."""
 
+import errno
+import os
 import re
+import signal
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,10 +12,23 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictInt
 
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import DuoMindError, InputError
+from duomind_core.errors import DuoMindError, InputError, InstructionError
 
 _MAX_FAILURE, _MAX_CAUSE, _MAX_TRACEBACK = 2000, 160, 8000  # characters
 _NUMBER = r"(?<![\w.])(?:0x[0-9a-f]+|[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+
+# These come from outside, as when memory runs out or a job is pre-empted.
+OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+WORKERS_DIED = "every Dask worker that took it died"
+_HOST_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+# Matched as text, which is all that is left of an error once it has crossed a thread, a process or a stored line.
+_HOST_TROUBLE = (
+    *map(os.strerror, _HOST_ERRNOS),
+    *(f"was killed: {signal.strsignal(number)}" for number in OUTSIDE_SIGNALS),
+    "MemoryError",
+    "can't start new thread",
+    WORKERS_DIED,
+)
 
 
 class Episode(BaseModel):
@@ -45,6 +61,11 @@ class Episode(BaseModel):
     def crash(cls, cell: str, seed: int, failure: str, **more: Any) -> Self:
         return cls(cell=cell, seed=seed, success=False, crashed=True, **_failing(failure), **more)
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether trouble with the host, such as a full disk, ended it. That is no result, so it has to run again."""
+        return self.judge == "measurement" and any(text in (self.failure or "") for text in _HOST_TROUBLE)
+
     def judged(self, success: bool, reason: str = "") -> Self:
         """With an operator's verdict in place of the measured one."""
         failure = None if success else reason or self.failure or "the operator judged it a failure"
@@ -58,6 +79,8 @@ def play(cell: Cell, seed: int, options: Mapping[str, Any], out: Path | None) ->
 
     try:
         result = run(cell, seed=seed, out=out, report=False, **options)  # Most records are not kept.
+    except InstructionError as error:  # The model is what is being evaluated.
+        return Episode(cell=cell.name, seed=seed, success=False, **_failing(str(error), cell))
     except InputError as error:
         raise InputError(f"{cell.name}: {error}") from None
     except (Exception, SystemExit) as error:

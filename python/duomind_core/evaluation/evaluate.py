@@ -1,7 +1,7 @@
 """Runs cells by seeds, and sums up what came of it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from math import inf
@@ -13,7 +13,7 @@ from typing import Any, Unpack, get_args
 from duomind_core import __version__
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
-from duomind_core.errors import InputError
+from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.ledger import Ledger, open_ledger
 from duomind_core.evaluation.running import Episodes, Keep, Operator, in_local_processes, in_this_process, is_kept
@@ -28,6 +28,7 @@ from duomind_core.team.workcell import CellSource
 MAX_EPISODES = 1_000_000  # over all cells
 MAX_WORKERS = 1024
 MAX_TIMEOUT = 7 * 86_400.0  # s
+_MAX_LOST_IN_A_ROW = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,8 @@ def evaluate(
         raise InputError(f"the back end {part_name(options['backend'])} may move real arms, so it needs an operator")
     if operator and (dask is not None or (workers or 0) > 1):
         raise InputError("with an operator, episodes run one at a time in this process: give no workers or cluster")
+    if "instruction" in options:
+        loaded = [_with_goal_as_test(cell, options["instruction"]) for cell in loaded]
     is_here = operator is not None or workers == 0
     packed = {} if is_here else {cell.name: pack(cell, options) for cell in loaded}
     judge = "operator" if operator else "measurement"
@@ -112,7 +115,7 @@ def evaluate(
             results = in_local_processes(orders, workers or len(os.sched_getaffinity(0)), drafts)
         try:
             with closing(results):
-                for episode in results:
+                for episode in _not_lost(results):
                     with signals_held():
                         added = ledger.add(episode, keep_record=is_kept(episode, keep))
                     if added.record:
@@ -152,6 +155,30 @@ def _load(sources: CellSource | Iterable[CellSource]) -> list[Cell]:
     if not cells:
         raise InputError("there is no cell to evaluate")
     return list(cells.values())
+
+
+def _with_goal_as_test(cell: Cell, instruction: str) -> Cell:
+    """A model's reading of the instruction replaces the goal, but it must not become what the model is judged by."""
+    test = cell.spec.success or cell.spec.goal
+    return type(cell)(cell.spec.model_copy(update={"instruction": instruction, "success": test})) if test else cell
+
+
+def _not_lost(results: Iterable[Episode]) -> Iterator[Episode]:
+    """Raises DuoMindError at the end if any was lost to the host, and at once if that keeps happening."""
+    lost, in_a_row = None, 0
+    for episode in results:
+        if episode.is_lost:
+            lost, in_a_row = episode, in_a_row + 1
+        else:
+            in_a_row = 0
+            yield episode
+        if in_a_row == _MAX_LOST_IN_A_ROW:
+            break
+    if lost:
+        raise DuoMindError(
+            f"seed {lost.seed} of {lost.cell} was lost to trouble with the host: {lost.failure}. "
+            "Lost episodes are not counted, and the same command runs them again"
+        )
 
 
 def require_whole(what: str, value: int, least: int, most: int) -> None:

@@ -88,8 +88,10 @@ class Ledger:
                 if not line.endswith(b"\n"):  # torn by a kill
                     break
                 raise InputError(f"{where}: it is not JSON; delete it, and its episode runs again") from None
-            if episode and self.episodes.setdefault((episode.cell, episode.seed), episode) is not episode:
-                raise InputError(f"{where}: seed {episode.seed} of {episode.cell} is there twice; delete one")
+            if episode and not episode.is_lost:
+                if (episode.cell, episode.seed) in self.episodes:
+                    raise InputError(f"{where}: seed {episode.seed} of {episode.cell} is there twice; delete one")
+                self.episodes[episode.cell, episode.seed] = episode
             end += len(line)
         return end
 
@@ -107,8 +109,8 @@ class Ledger:
 
     def _append(self, data: bytes) -> None:
         with self._writing():
-            self._file.write(data)
-            self._file.flush()
+            while data:  # Unbuffered, so that closing the file does not repeat a write that has failed.
+                data = data[os.write(self._file.fileno(), data) :]
             os.fsync(self._file.fileno())
 
     def _write(self, name: str, content: Mapping[str, Any]) -> None:

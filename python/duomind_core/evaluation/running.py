@@ -38,7 +38,7 @@ def in_this_process(
         if operator and not operator.reset(cell, seed):
             return
         episode = play(cell, seed, options, drafts(cell.name, seed))
-        yield episode.judged(*operator.judge(episode)) if operator else episode
+        yield episode.judged(*operator.judge(episode)) if operator and not episode.is_lost else episode
 
 
 def in_local_processes(orders: Iterable[Order], count: int, drafts: Drafts) -> Episodes:

@@ -15,13 +15,11 @@ from time import perf_counter
 
 from duomind_core import __version__
 from duomind_core.errors import InputError, LinkError
-from duomind_core.evaluation.episode import Episode, play
+from duomind_core.evaluation.episode import OUTSIDE_SIGNALS, Episode, play
 from duomind_core.team.children import Child
 
 IS_WORKER = "DUOMIND_EVALUATION_WORKER"
 _STARTING_SECONDS = 120.0
-# These come from outside, as when a job is pre-empted, so the episode gets a second try.
-_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +48,7 @@ class Workers:
             reply = json.loads(child.connection.recv_bytes()) if child.connection.poll(order.timeout) else None
         except (EOFError, OSError):
             status = self._end(child)
-            if may_retry and -status in _FROM_OUTSIDE:
+            if may_retry and -status in OUTSIDE_SIGNALS:
                 if out:
                     shutil.rmtree(out, ignore_errors=True)
                 return self.play(order, out, may_retry=False)
