@@ -26,4 +26,3 @@ class Joint(NamedTuple):
     max_jerk: float
     prismatic: bool = False
     envelope: Envelope | None = None
-    continuous: bool = False  # it turns without end, so positions a whole turn apart are the same

@@ -22,6 +22,11 @@ def _frozen(values: ArrayLike) -> Array:
     return array
 
 
+def middles(joints: Sequence[Joint]) -> list[float]:
+    """Of the joints' ranges, and 0 for a continuous joint."""
+    return [(joint.lower + joint.upper) / 2 if isfinite(joint.lower) else 0.0 for joint in joints]
+
+
 class Robot(_core.Robot):
     """Forward and inverse kinematics inside an arm's limits. It never changes, so threads may share it."""
 
@@ -35,7 +40,7 @@ class Robot(_core.Robot):
         self.max_speed = _frozen([joint.max_speed for joint in joints])
         self.max_acceleration = _frozen([joint.max_acceleration for joint in joints])
         self.max_jerk = _frozen([joint.max_jerk for joint in joints])
-        self.continuous = tuple(joint.continuous for joint in joints)
+        self.continuous = tuple(not isfinite(joint.lower) for joint in joints)
         self.X_last_tool = _frozen(X_last_tool)
         self.ready = _frozen(ready)
 
@@ -66,8 +71,7 @@ class Robot(_core.Robot):
             joints, X_last_tool = Urdf(Path(path), base=base, tip=tip).joints(
                 default_speed=default_speed, max_acceleration=max_acceleration, max_jerk=max_jerk
             )
-            middle = [(joint.lower + joint.upper) / 2 if isfinite(joint.lower) else 0.0 for joint in joints]
-            return cls(joints, X_last_tool, middle if ready is None else ready)
+            return cls(joints, X_last_tool, middles(joints) if ready is None else ready)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -42,8 +42,7 @@ class Urdf:
             prismatic, X_urdf_ours = self.motion(index)
             X_parent_joint = X_ours_urdf @ self.model.jointPlacements[index].homogeneous @ X_urdf_ours
             limits = (*self.limits(index), self.speed(index) or default_speed, max_acceleration, max_jerk)
-            continuous = self.model.joints[index].nq == 2
-            joints.append(Joint(name, X_parent_joint, *limits, prismatic, continuous=continuous))
+            joints.append(Joint(name, X_parent_joint, *limits, prismatic))
             X_ours_urdf = X_urdf_ours.T
         return joints, X_ours_urdf @ self._tip.placement.homogeneous
 

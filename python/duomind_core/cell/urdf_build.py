@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import isfinite, tau
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.build import USABLE_TORQUE, Build, Inertia, placed
-from duomind_core.cell.joint import Joint
 from duomind_core.cell.quick_cover import cover
-from duomind_core.cell.robot import Robot
+from duomind_core.cell.robot import Robot, middles
 from duomind_core.cell.robot_spec import GripperSpec, UrdfSpec
 from duomind_core.cell.urdf import Urdf
 from duomind_core.cell.urdf_bodies import Bodies
@@ -88,15 +86,10 @@ def _robot(spec: UrdfSpec, urdf: Urdf) -> Robot:
         raise CellError("max_speed", f"needed, as the URDF states none for {read[speeds.index(0)].name}")
     limits = zip(speeds, *(_per_joint(spec, key, len(read)) for key in ("max_acceleration", "max_jerk")), strict=True)
     joints = [
-        _bounded(joint)._replace(max_speed=speed, max_acceleration=acceleration, max_jerk=jerk)
+        joint._replace(max_speed=speed, max_acceleration=acceleration, max_jerk=jerk)
         for joint, (speed, acceleration, jerk) in zip(read, limits, strict=True)
     ]
-    return Robot(joints, X_last_tip, [(joint.lower + joint.upper) / 2 for joint in joints])
-
-
-def _bounded(joint: Joint) -> Joint:
-    """Searches draw postures from between the limits, so a continuous joint gets a turn each way."""
-    return joint if isfinite(joint.lower) else joint._replace(lower=-tau, upper=tau)
+    return Robot(joints, X_last_tip, middles(joints))
 
 
 def _fingers(gripper: GripperSpec, urdf: Urdf) -> list[_Finger]:
@@ -168,7 +161,7 @@ def _self_pairs(
 ) -> list[tuple[int, int]]:
     """All bodies with two joints or more between them, except neighbours."""
     last = len(robot.joints)
-    postures = np.random.default_rng(0).uniform(robot.lower, robot.upper, (_POSTURES, last))
+    postures = np.random.default_rng(0).uniform(*np.nan_to_num([robot.lower, robot.upper], posinf=3, neginf=-3), (_POSTURES, last))
     frames = np.array([[np.eye(4), *robot.joint_poses(q)] for q in postures])
     pairs = []
     for near, far in combinations(sorted(body for body, spheres in bodies.items() if len(spheres)), 2):
