@@ -15,7 +15,7 @@ from duomind_core.agents.thinking import Adviser, Question, Thinker
 from duomind_core.cameras.frames import Frame
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import AgentSpec, CellSpec
-from duomind_core.errors import CellError, InputError
+from duomind_core.errors import CellError, InputError, InstructionError
 from duomind_core.models import Model, make_model
 from duomind_core.models.choice import is_gemini
 from duomind_core.planning.check import check_cell
@@ -62,19 +62,19 @@ class Cast:
         return list({adviser.name: None for adviser in (*self.advisers.values(), self._strong) if adviser})
 
     def interpret(self, cell: Cell, instruction: str) -> Cell:
-        """The cell with the instruction's goals. Raises InputError, with the reason, if they cannot be reached."""
+        """The cell with the instruction's goals. Raises InstructionError, with the reason, if they cannot be reached."""
         adviser = self._strong or next(iter(self.advisers.values()))
         self._reading = goal_question(adviser, cell, instruction)
         reading = self._reading.put(self._minds.deadline)
         if not reading.spec.goal:
-            raise InputError(
+            raise InstructionError(
                 f"{adviser.name} found no goal in the instruction: {reading.problem or 'it gave no reason'}"
             )
         try:
             check_cell(cell := Cell(reading.spec))
         except CellError as error:
             goals = "; ".join(map(word_goal, reading.spec.goal))
-            raise InputError(f"the instruction, read as '{goals}', cannot be carried out: {error}") from None
+            raise InstructionError(f"the instruction, read as '{goals}', cannot be carried out: {error}") from None
         return cell
 
     def join(self, team: Workcell, crew: Crew, cleanup: ExitStack) -> dict[str, Orchestrator]:

@@ -202,10 +202,12 @@ def _instructed(cell: Cell, instruction: str | None, cast: "Cast | None", has_po
         instruction = cell.spec.instruction
     if not instruction.strip():
         raise InputError("there is nothing to do: give an instruction, or a `goal` in the cell file")
+    # The file's test is for the file's instruction. For any other, it belongs to another task.
+    success = cell.spec.success if instruction == cell.spec.instruction else ()
     if cast and cell.objects:
-        return cast.interpret(cell, instruction)
-    if has_policy:  # The file's goal was for another task.
-        return Cell(cell.spec.model_copy(update={"instruction": instruction, "goal": (), "success": ()}))
+        return Cell(cast.interpret(cell, instruction).spec.model_copy(update={"success": success}))
+    if has_policy:
+        return Cell(cell.spec.model_copy(update={"instruction": instruction, "goal": (), "success": success}))
     if cast:
         raise InputError("the cell has no `objects`, so only a policy can carry out an instruction")
     raise InputError("it takes a model to read an instruction; give one, or write a `goal` in the cell file")
