@@ -62,7 +62,7 @@ class Cast:
         return list({adviser.name: None for adviser in (*self.advisers.values(), self._strong) if adviser})
 
     def interpret(self, cell: Cell, instruction: str) -> Cell:
-        """The cell with the instruction's goals. Raises InstructionError, with the reason, if they cannot be reached."""
+        """The cell with the instruction's goals. Raises InstructionError if they are missing or impossible."""
         adviser = self._strong or next(iter(self.advisers.values()))
         self._reading = goal_question(adviser, cell, instruction)
         reading = self._reading.put(self._minds.deadline)
