@@ -48,6 +48,7 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
   bodies_[kTool] = Body(shapes.tool);
   bodies_[kLeftFinger] = Body(shapes.left_finger);
   bodies_[kRightFinger] = Body(shapes.right_finger);
+  set_meshes(shapes);
   for (int index = 0; index < kBodyCount; ++index) {
     if (bodies_[index].empty()) continue;
     present_ |= 1U << index;
@@ -66,6 +67,37 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
     const double offset = index == 0 ? 0 : joint.X_parent_joint.translation().norm();
     frame_reach_[index + 1] = frame_reach_[index] + static_cast<float>(offset + travel(joint));
   }
+}
+
+void ArmModel::set_meshes(const ArmShapes& shapes) {
+  for (const auto& [index, mesh] : shapes.meshes) {
+    if (index < 0 || index >= kBodyCount || bodies_[index].empty() || !mesh)
+      throw InputError(name_ + " has a mesh that belongs to none of its bodies");
+    // The levers must bound how far a vertex moves, and vertices lie further out than the spheres' centres.
+    bodies_[index].reach = std::max(bodies_[index].reach, mesh->reach());
+    bodies_[index].axial_reach = std::max(bodies_[index].axial_reach, mesh->axial_reach());
+    if (index >= joint_count()) continue;
+    for (const int body : {kTool, kLoad}) mesh_pairs_[index].push_back({body, mesh, nullptr});
+  }
+  for (const auto& [near, far] : shapes.mesh_pairs) {
+    if (std::min(near, far) < 0 || std::max(near, far) >= std::ssize(shapes.meshes) ||
+        std::ranges::count(shapes.self_pairs, std::pair(shapes.meshes[near].body, shapes.meshes[far].body)) == 0 ||
+        shapes.meshes[near].body >= joint_count())
+      throw InputError(name_ + " has a pair of meshes that belongs to none of its self pairs");
+    const BodyMesh &ours = shapes.meshes[near], &theirs = shapes.meshes[far];
+    mesh_pairs_[ours.body].push_back({theirs.body, ours.mesh, theirs.mesh});
+  }
+}
+
+float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little) const {
+  std::optional<float> gap;
+  for (const auto& [index, near, far] : mesh_pairs_[link]) {
+    if (index != body) continue;
+    const float least = gap.value_or(enough);
+    gap = far ? near->least_gap(*far, moving, least, too_little) : near->least_gap(moving, least, too_little);
+    if (*gap < std::max(too_little, 0.0F)) break;
+  }
+  return gap.value_or(-kInfinity);
 }
 
 void ArmModel::set_gap_floors() {

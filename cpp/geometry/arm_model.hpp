@@ -2,12 +2,14 @@
 
 #include <array>
 #include <bit>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "geometry/gap_floor.hpp"
+#include "geometry/mesh.hpp"
 #include "geometry/shape.hpp"
 #include "kinematics/dynamics.hpp"
 
@@ -60,6 +62,12 @@ struct Tracking {
   bool stepwise_fingers = false;
 };
 
+/// A part of a body, in the frame of that body's spheres and inside them.
+struct BodyMesh {
+  int body;
+  std::shared_ptr<const Mesh> mesh;
+};
+
 /// The spheres around an arm. Links are in their joints' frames, and the rest in the last joint's.
 struct ArmShapes {
   std::vector<std::vector<Sphere>> links;  ///< The base first.
@@ -68,6 +76,9 @@ struct ArmShapes {
   Eigen::Vector3d opening_direction;              ///< That of the left finger.
   double max_width, width_speed;
   std::vector<std::pair<int, int>> self_pairs;  ///< A link, and a body further out that could meet it.
+  /// Optional. Where the spheres of a self pair are too near, these pairs of meshes decide instead.
+  std::vector<BodyMesh> meshes{};
+  std::vector<std::pair<int, int>> mesh_pairs{};  ///< Indices into `meshes`, in the order of their self pair.
 };
 
 /// An object in an arm's grip.
@@ -120,6 +131,8 @@ class ArmModel {
     const std::optional<GapFloor>& floor = gap_floors_[body];
     return link == joint_count() - 2 && floor ? &*floor : nullptr;
   }
+  /// As `Mesh::least_gap`, for a self pair, in the link's frame. Minus infinity if it has no meshes.
+  [[nodiscard]] float mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little) const;
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.
   [[nodiscard]] int frame_of(int body) const {
@@ -140,6 +153,13 @@ class ArmModel {
   [[nodiscard]] Load grip(int object, const Shape& shape, double mass, const Pose& X_tool_object) const;
 
  private:
+  /// Without `far`, the body's spheres stand in for it.
+  struct MeshPair {
+    int body;
+    std::shared_ptr<const Mesh> near, far;
+  };
+
+  void set_meshes(const ArmShapes& shapes);
   void set_gap_floors();
   void set_levers(int index, const Body& body, Levers& levers) const;
 
@@ -153,6 +173,7 @@ class ArmModel {
   std::vector<Body> bodies_;
   BodyMask present_ = 0;
   BodyPairs self_pairs_{};
+  std::array<std::vector<MeshPair>, kMaxArmJoints + 1> mesh_pairs_;  ///< By link.
   Levers levers_{};
   std::array<float, kMaxArmJoints + 1> frame_reach_{};
   std::array<std::optional<GapFloor>, kBodyCount> gap_floors_;

@@ -14,6 +14,8 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 inline float greatest(Float8 values) { return -least(-values); }
 
+inline Float8 as_share(Float8 value) { return min(max(value, Float8{}), splat(1)); }
+
 inline Vec3<Float8> in_all_lanes(const Vec3<float>& point) { return {splat(point.x), splat(point.y), splat(point.z)}; }
 
 /// One bit for each vector that is shorter than its `length`.

@@ -9,8 +9,6 @@ namespace {
 constexpr float kRounding = 1e-6F;
 constexpr float kTiny = 1e-12F;
 
-Float8 as_share(Float8 value) { return min(max(value, Float8{}), splat(1)); }
-
 /// By the tangent plane at about where the two chords come nearest.
 Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
   const Vec3<Float8> apart = a.at - b.at;
@@ -27,6 +25,11 @@ Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
 }  // namespace
 
 // These stay out of line: "no closer than now" compares two of their results, which must round alike.
+
+[[gnu::noinline]] Rigid<float> relative(const Rigid<float>& X_world_a, const Rigid<float>& X_world_b) {
+  return {X_world_a.unrotate(X_world_b.x), X_world_a.unrotate(X_world_b.y), X_world_a.unrotate(X_world_b.z),
+          X_world_a.unapply(X_world_b.origin)};
+}
 
 [[gnu::noinline]] Float8 least_gap(const MovingSpheres& spheres, const Solid& solid, Float8 enough) {
   const Vec3<Float8> at = solid.frame().unapply(spheres.at);

@@ -53,6 +53,9 @@ struct MovingBody {
   [[nodiscard]] MovingSpheres enclosing() const { return move({scaled(body->centre, splat(1)), splat(body->radius)}); }
 };
 
+/// The pose of `b` in the frame of `a`.
+Rigid<float> relative(const Rigid<float>& X_world_a, const Rigid<float>& X_world_b);
+
 /// The least gap on the way. It need not be exact above `enough`, and the search ends early below `too_little`.
 float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little);
 float least_gap(const MovingBody& moving, const Solid& solid, float enough);

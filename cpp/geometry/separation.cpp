@@ -180,13 +180,10 @@ struct ArmCheck {
 struct SelfCheck {
   const Stretch& mover;
   float margin;
-  GapsNow gaps_now;
+  GapsNow gaps_now, mesh_gaps_now;
 
-  [[nodiscard, gnu::noinline]] Rigid<float> relative(int link, int body, int sample) const {
-    const Rigid<float> X_world_link = mover.sweep->pose(link, sample);
-    const Rigid<float> X_world_body = mover.sweep->pose(body, sample);
-    return {X_world_link.unrotate(X_world_body.x), X_world_link.unrotate(X_world_body.y),
-            X_world_link.unrotate(X_world_body.z), X_world_link.unapply(X_world_body.origin)};
+  [[nodiscard]] Rigid<float> pose(int link, int body, int sample) const {
+    return relative(mover.sweep->pose(link, sample), mover.sweep->pose(body, sample));
   }
 
   bool proves(int link, int body, Steps steps, const Slice& slice) {
@@ -196,11 +193,11 @@ struct SelfCheck {
     const float bow = slack.bow[body % kLanes];
     if (mover.now != Stretch::kNever && drift + bow == 0) return true;
 
-    const Tracking& tracking = sweep.arm().tracking();
-    const Rule rule{margin,
-                    tracking.at_rest + sweep.arm().claim_seconds(slice.joints.speed) * slack.speed[body % kLanes],
+    const ArmModel& arm = sweep.arm();
+    const Tracking& tracking = arm.tracking();
+    const Rule rule{margin, tracking.at_rest + arm.claim_seconds(slice.joints.speed) * slack.speed[body % kLanes],
                     tracking.at_rest};
-    if (const GapFloor* floor = sweep.arm().gap_floor(link, body)) {
+    if (const GapFloor* floor = arm.gap_floor(link, body)) {
       const auto [low, high] = std::minmax(sweep.sample(steps.from)[link], sweep.sample(steps.to)[link]);
       const float off_line = slice.joints.drift[link];
       if (floor->between(static_cast<float>(low) - off_line, static_cast<float>(high) + off_line) >= rule.full())
@@ -210,14 +207,20 @@ struct SelfCheck {
 
     constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
     const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
-    const MovingBody moving{&sweep.body(body), relative(link, body, steps.from), relative(link, body, steps.to), drift,
-                            bow};
+    const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow};
     if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
+    const auto mesh_gap_is = [&](float needed) { return arm.mesh_gap(link, body, moving, needed, needed) >= needed; };
+    if (mesh_gap_is(rule.full())) return true;
     if (mover.now == Stretch::kNever) return false;
-    const float needed = rule.given(gaps_now.get(link, body, rule.full(), [&] {
-      const Rigid<float> now = relative(link, body, mover.now);
-      return least_gap({moving.body, now, now, 0, 0}, fixed, rule.full(), -kInfinity);
-    }));
+
+    const Rigid<float> now = pose(link, body, mover.now);
+    const MovingBody still{moving.body, now, now, 0, 0};
+    const float mesh_gap_now =
+        mesh_gaps_now.get(link, body, rule.full(), [&] { return arm.mesh_gap(link, body, still, rule.full(), 0); });
+    // Spheres may part while the meshes in them close, so they decide only where meshes are missing or touch already.
+    if (mesh_gap_now > 0) return rule.given(mesh_gap_now) < rule.full() && mesh_gap_is(rule.given(mesh_gap_now));
+    const float needed = rule.given(
+        gaps_now.get(link, body, rule.full(), [&] { return least_gap(still, fixed, rule.full(), -kInfinity); }));
     return needed < rule.full() && least_gap(moving, fixed, needed, needed) >= needed;
   }
 
@@ -254,7 +257,7 @@ std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, flo
 std::optional<int> body_near_itself(const Stretch& mover, float margin) {
   BodyPairs pairs = mover.sweep->arm().self_pairs();
   for (auto& others : pairs) others &= mover.sweep->bodies();
-  return SelfCheck{mover, margin, {}}.search(mover.sweep->all(), pairs);
+  return SelfCheck{mover, margin, {}, {}}.search(mover.sweep->all(), pairs);
 }
 
 }  // namespace duomind
