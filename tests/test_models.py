@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field
 
 import duomind_core as dm
 from duomind_core.models import Reply, Request, ask, asking, make_model
+from duomind_core.models.protocol import THINKING_ROOM
 from support.model_server import Drop, Endless, Hang, ModelServer, Refuse, Say, Status, Trickle, in_turn
 
 KEY = "k3y/that-must-stay-secret"
@@ -131,13 +132,12 @@ def test_a_long_reason_is_shortened():
 def test_a_truncated_reply_gets_more_room_once():
     with ModelServer(in_turn(Say("{", "length"))) as server:
         failure(make_model("local-model", server.url))
-    assert [call.max_tokens for call in server.calls] == [40, 80, 80]
+    assert [call.max_tokens - THINKING_ROOM for call in server.calls] == [40, 80, 80]
 
 
 @pytest.mark.parametrize(
     ("bad", "kind", "calls"),
     [
-        (Status(429), "rate_limit", 2),
         (Status(500), "server", 2),
         (Status(401), "rejected", 1),
         (Drop, "unreachable", 2),

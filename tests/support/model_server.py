@@ -214,7 +214,7 @@ def _openai_call(body):
         images=[_image(part["image_url"]["url"].split(",")[1]) for part in parts if part["type"] == "image_url"],
         schema=body.get("response_format", {}).get("json_schema", {}).get("schema"),
         thinking_budget=0 if body.get("reasoning_effort") == "none" else body.get("thinking_budget_tokens"),
-        max_tokens=body.get("max_tokens"),
+        max_tokens=body.get("max_tokens", body.get("max_completion_tokens")),
         body=body,
     )
 

@@ -9,13 +9,15 @@ from typing import NoReturn, TypeVar
 from pydantic import ValidationError
 
 from duomind_core.errors import InputError, ModelError
-from duomind_core.models.protocol import DEFAULT_DEADLINE, Model, Reply, Request, check_deadline
+from duomind_core.models.protocol import DEFAULT_DEADLINE, THINKING_ROOM, Model, Reply, Request, check_deadline
 
 T = TypeVar("T")
 
 _FIRST_BACKOFF = 0.25  # s, doubled each time
+_LONGEST_BACKOFF = 8.0
 _WORTH_A_WAIT = ("rate_limit", "server", "unreachable", "malformed")
 _FINAL = ("rejected", "deadline")
+_MORE_THINKING = "; if the model thinks at length, give it a larger --thinking-budget"
 _MAX_REASON = 400  # characters, so that a long wrong answer cannot swell the next prompt
 
 
@@ -46,6 +48,7 @@ def ask(
 ) -> T:
     """What `parse` makes of the first acceptable reply, within `deadline` seconds for all attempts together.
 
+    A rate limit or an overload uses up time, and none of the `attempts`.
     Servers may ignore the schema, so `parse` must check the text, and raise with a reason that the model can act on.
     It sees only replies that finished and, if the request has a schema, are strict JSON. Raises ModelError.
     """
@@ -53,7 +56,7 @@ def ask(
         raise InputError(f"attempts must be 1 or more, got {attempts}")
     check_deadline(deadline)
     end = time.monotonic() + deadline
-    current, attempt, backoff = request, 0, _FIRST_BACKOFF
+    current, attempt, failures, backoff = request, 0, 0, _FIRST_BACKOFF
     report = on_exchange or (lambda _: None)
     while True:
         attempt, reply, started = attempt + 1, None, time.monotonic()
@@ -70,18 +73,25 @@ def ask(
             return answer
         report(Exchange(attempt, sent, reply, error, time.monotonic() - started))
 
+        is_busy = error.kind == "rate_limit" or (error.kind == "server" and error.retry_after is not None)
+        failures += not is_busy
         wait = max(backoff, error.retry_after or 0.0) if error.kind in _WORTH_A_WAIT else 0.0
-        if error.kind in _FINAL or attempt >= attempts or time.monotonic() + wait >= end:
+        is_final = error.kind in _FINAL or failures >= attempts
+        if is_final or time.monotonic() + wait >= end:
             tried = f"{attempt} attempt{'s' * (attempt > 1)}"
-            late = "" if error.kind in _FINAL or attempt >= attempts else f", and no time for another in {deadline:g} s"
-            raise ModelError(error.kind, f"no usable answer from the model after {tried}{late}: {error}")
+            late = "" if is_final else f", and no time for another in {deadline:g} s"
+            advice = _MORE_THINKING if reply and reply.finish == "length" else ""
+            raise ModelError(error.kind, f"no usable answer from the model after {tried}{late}: {error}{advice}")
         if wait:
             time.sleep(wait)
-            backoff *= 2
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
         else:
             # Only the last reason is stated, so the prompt does not grow from one attempt to the next.
             text = f"{request.text}\n\nYour last reply was not accepted: {error}. Answer again."
-            room = 2 * request.max_tokens if error.kind == "truncated" else current.max_tokens
+            room = current.max_tokens
+            if error.kind == "truncated":
+                # A reply that was cut off before its first word went on thinking, whatever the budget said.
+                room = max(room, 2 * request.max_tokens + (0 if reply and reply.text else THINKING_ROOM))
             current = replace(request, text=text, max_tokens=room)
 
 

@@ -17,6 +17,7 @@ import httpx2
 
 from duomind_core.errors import InputError, ModelError
 from duomind_core.models.protocol import Reply, Request
+from duomind_core.models.retry_hints import named_wait, spent_quota
 
 MAX_REPLY_BYTES = 1 << 20
 # The SDKs are given this, and the real key is added on the way out, so nothing of theirs can log it.
@@ -32,6 +33,7 @@ _SENT_HEADERS = ("host", "accept", "content-type", "content-length", "user-agent
 # Shorter keys are stand-ins such as "EMPTY", which a proper answer could hold by chance.
 _MIN_SECRET_LENGTH = 8
 _MASK = "[key]"
+_OVERLOADED = (503, 529)
 _MAX_QUOTE = 300  # characters of a server's complaint
 
 
@@ -63,7 +65,7 @@ class Endpoint:
         finally:
             future.cancel()
         if (failure := future.exception()) is not None:
-            raise self._explain(failure)
+            raise self.explain(failure)
         reply = future.result()
         counts = (reply.tokens_in, reply.tokens_out, reply.tokens_thinking)
         if not isinstance(reply.text, str | None) or any(type(n) is not int or n < 0 for n in counts if n is not None):
@@ -94,11 +96,21 @@ class Endpoint:
         await response.stream.aclose()
         text = self._masked(body.decode(errors="replace"))
         if status >= 400:
-            kind = "rate_limit" if status == 429 else "server" if status >= 500 or status == 408 else "rejected"
-            raise ModelError(kind, f"{self.url} answered HTTP {status}: {self._quote(text)}", _retry_after(response))
+            raise self._refusal(response, text)
         response.stream = httpx2.ByteStream(text.encode())
 
-    def _explain(self, failure: BaseException) -> ModelError:
+    def _refusal(self, response: httpx2.Response, body: str) -> ModelError:
+        status, wait = response.status_code, named_wait(response.headers, body)
+        cause = f"{self.url} answered HTTP {status}: {self._quote(body)}"
+        if status == 429 and (quota := spent_quota(body)):
+            return ModelError("rejected", f"{quota} is used up: {cause}")
+        if status == 429:
+            return ModelError("rate_limit", cause, wait)
+        if status in _OVERLOADED:  # Any wait, even of nothing, says that the trouble will pass.
+            return ModelError("server", cause, wait or 0.0)
+        return ModelError("server", cause, wait) if status >= 500 or status == 408 else ModelError("rejected", cause)
+
+    def explain(self, failure: BaseException) -> ModelError:
         """A new error, since the SDK's own holds the request and so the key."""
         cause: BaseException | None = failure
         while cause is not None:
@@ -161,8 +173,3 @@ def _read_key(url: str, host: str, variable: str | None) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"the key in {' or '.join(names)} holds characters that a header cannot carry")
     return key
-
-
-def _retry_after(response: httpx2.Response) -> float | None:
-    seconds = response.headers.get("retry-after", "")
-    return float(seconds) if seconds.isdecimal() else None

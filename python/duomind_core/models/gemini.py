@@ -3,12 +3,10 @@
 from google.genai import Client, types
 
 from duomind_core.models.endpoint import PLACEHOLDER_KEY, Endpoint
-from duomind_core.models.protocol import Reply, Request
+from duomind_core.models.protocol import THINKING_ROOM, Reply, Request
 from duomind_core.transport.images import encode_image
 
 _GOOGLE = "https://generativelanguage.googleapis.com"
-# Gemini thinks unless told not to, out of the same allowance as its answer.
-_ROOM_FOR_DEFAULT_THINKING = 8192
 _FINISHES = {"STOP": "stop", "MAX_TOKENS": "length"} | dict.fromkeys(
     ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"), "refusal"
 )
@@ -31,7 +29,7 @@ class GeminiModel:
         budget = request.thinking_budget
         config = types.GenerateContentConfig(
             system_instruction=request.system or None,
-            max_output_tokens=request.max_tokens + (_ROOM_FOR_DEFAULT_THINKING if budget is None else budget),
+            max_output_tokens=request.max_tokens + (THINKING_ROOM if budget is None else budget),
             thinking_config=None if budget is None else types.ThinkingConfig(thinking_budget=budget),
             temperature=request.temperature,
             seed=request.seed,

@@ -10,6 +10,7 @@ from duomind_core.errors import InputError
 from duomind_core.transport.images import check_image
 
 DEFAULT_DEADLINE = 120.0  # s
+THINKING_ROOM = 8192  # tokens for a model that thinks without a budget, out of the same allowance as its answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,7 @@ class Request:
     images: tuple[Image, ...] = field(default=(), repr=False)
     schema: Mapping[str, Any] | None = None  # the JSON schema of the answer
     thinking_budget: int | None = None  # tokens; 0 for no thinking, None for the model's own default
-    max_tokens: int = 512  # for the answer; the thinking budget comes on top
+    max_tokens: int = 512  # for the answer; room to think comes on top
     deadline: float | None = None  # seconds that the caller will wait, if less than the model's own limit
     temperature: float | None = None  # None for the server's own
     seed: int | None = None  # of the sampling, where the server takes one

@@ -78,7 +78,7 @@ class Panel:
 
 def is_outage(error: ModelError) -> bool:
     """Whether the server is at fault and not the answer, so that asking about the next task is pointless."""
-    return error.kind in ("unreachable", "rejected")
+    return error.kind in ("unreachable", "rejected", "rate_limit")
 
 
 def load_image(path: Path) -> Image:
