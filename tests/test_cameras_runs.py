@@ -98,7 +98,7 @@ def test_on_a_real_clock_it_stops_in_the_middle_of_a_chunk():
         with pytest.raises(CameraError, match="camera top is stale"):
             action.wait()
         assert team.run_until(lambda: not team.live.controller.moving("left"), 0.5)
-    assert len(server.observations) == 1
+    assert len(server.observations) == 2  # with the warm-up
 
 
 def test_a_run_under_a_policy_ends_at_once_and_names_the_camera():

@@ -1,26 +1,45 @@
 """What a policy's numbers mean, and what it is shown."""
 
 import numpy as np
+import pinocchio as pin
 import pytest
+from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.policies.vla.actions import joint_path
 from duomind_core.policies.vla.profile import load_profile
 from support.loop import READY, ring
+from support.pinocchio_arm import PinocchioArm
 from support.policy_rig import BARE, POSITIONS, TOOL, VELOCITIES, Log, Scripted, steady
 
 
 @pytest.mark.parametrize("horizon", [10, 15])
-def test_droids_half_is_a_tenth_of_a_radian_a_step_and_one_closes(horizon):
+def test_droids_half_is_an_offset_of_a_tenth_of_a_radian_and_one_closes(horizon):
     chunk = steady(0.5, gripper=1, steps=horizon)
     path = joint_path(chunk, load_profile("droid"), dm.Robot.fr3(), READY, 0)
-    np.testing.assert_allclose(np.diff([READY, *path], axis=0), [[0.1, 0, 0, 0, 0, 0, 0]] * horizon, atol=1e-12)
-    with dm.Workcell(BARE, policy=Scripted(chunk), policy_profile=VELOCITIES, policy_latency=0) as team:
+    np.testing.assert_allclose(np.diff([READY, *path], axis=0), [[0.045, 0, 0, 0, 0, 0, 0]] * horizon, atol=1e-12)
+    profile = {"extends": "droid", "images": {}}
+    with dm.Workcell(BARE, policy=Scripted(chunk), policy_profile=profile, policy_latency=0) as team:
         log = Log(team)
         team["left"].act("turn", seconds=1.4).wait()
-        assert log.speeds(0.8, 1.4).mean() == pytest.approx(0.1 * 15, rel=0.03)
+        assert log.speeds(0.8, 1.4).mean() == pytest.approx(0.045 * 15, rel=0.03)
         assert team["left"].state.width < 0.001
+
+
+def test_droids_response_is_the_share_of_an_offset_that_its_controller_covers():
+    """Its joint and Cartesian springs pull towards the measured joints plus the offset, which is renewed each step."""
+    arm, profile = PinocchioArm.fr3(), load_profile("droid")
+    J, q = arm.jacobian(READY), np.pad(READY, (0, arm.model.nq - 7))
+    M = pin.crba(arm.model, arm.data, q)[:7, :7]
+    K = np.diag([40, 30, 50, 25, 35, 25, 10]) + J.T @ np.diag([400] * 3 + [15] * 3) @ J
+    D = np.diag([4, 6, 5, 5, 3, 2, 1]) + J.T @ np.diag([37] * 3 + [2] * 3) @ J
+    dynamics = np.block([[np.zeros((7, 7)), np.eye(7)], [-np.linalg.solve(M, K), -np.linalg.solve(M, D)]])
+    step, offsets, velocities = expm(dynamics * profile.period), np.eye(7), np.zeros((7, 7))
+    for _ in range(100):
+        errors, velocities = np.split(step @ np.vstack([-offsets, velocities]), 2)
+    shares = np.diag(offsets + errors)
+    assert profile.response == pytest.approx(shares.mean(), abs=0.03)
 
 
 def spoilt(value, column=3):

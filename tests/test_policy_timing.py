@@ -121,7 +121,7 @@ def test_four_arms_outlast_a_late_reply_and_a_restart_of_their_server():
     calls, late = count(), threading.Event()
 
     def infer(_):
-        if next(calls) == 0:
+        if next(calls) == 4:  # the first after each arm's warm-up
             late.wait(10)
             return {"actions": steady(-1)}
         return {"actions": steady(0.05)}

@@ -67,7 +67,7 @@ def test_agents_apart_give_a_policy_its_sentences_in_order():
         options = {"policy": server.address, "policy_profile": VELOCITIES, "minds": minds}
         result = dm.run(BARE, distributed=True, network=NETWORK, **options)
     assert result.failure is None
-    assert list(dict.fromkeys(seen["prompt"] for seen in server.observations)) == ["reach", "wipe"]
+    assert list(dict.fromkeys(seen["prompt"] for seen in server.observations[1:])) == ["reach", "wipe"]
 
 
 def test_parts_that_another_process_cannot_make_are_refused():

@@ -9,8 +9,8 @@ from support.fr3_limits import violations
 from support.small_cells import BENCH, ONE_ARM
 
 BARE = {"version": 1, "arms": ONE_ARM, "fixtures": BENCH}
-# DROID's actions, without its cameras.
-VELOCITIES = {"extends": "droid", "images": {}}
+# DROID's actions, covered in full, without its cameras.
+VELOCITIES = {"extends": "droid", "images": {}, "response": 1}
 POSITIONS = {
     "action": "joint_positions",
     "rate_hz": 20,

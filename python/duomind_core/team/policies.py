@@ -9,7 +9,7 @@ from typing import Any
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError, PolicyError
 from duomind_core.policies.vla.inference import Policy
-from duomind_core.policies.vla.profile import Profile, ProfileSource, builtin_profiles, load_profile
+from duomind_core.policies.vla.profile import SERVER_WARM_UP, Profile, ProfileSource, builtin_profiles, load_profile
 from duomind_core.runtime.background import LATENCY_ON_A_REAL_CLOCK
 from duomind_core.team.parts import make_policy, part_name
 
@@ -67,6 +67,8 @@ def assign_policies(
                 f"{', '.join(builtin_profiles())}, or a file of your own"
             )
         profile = load_profile(declared, **overrides)
+        if profile.warm_up is None and _is_address(sources[arm]):
+            profile = profile.model_copy(update={"warm_up": SERVER_WARM_UP})
         joint = [arms for arms, *alike in groups if profile.all_arms and alike == [sources[arm], profile]]
         if joint:
             joint[0].append(arm)
@@ -76,7 +78,8 @@ def assign_policies(
         return _assign_elsewhere(groups, cleanup)
     locks: dict[int, Lock] = {}
     opened = (
-        (arms, *open_policy(source, profile.deadline, locks, cleanup), profile) for arms, source, profile in groups
+        (arms, *open_policy(source, profile.deadline, profile.warm_up or 0.0, locks, cleanup), profile)
+        for arms, source, profile in groups
     )
     return [Assignment(tuple(arms), policy, profile, name) for arms, policy, name, profile in opened]
 
@@ -93,18 +96,25 @@ def _assign_elsewhere(groups: list[tuple[list[str], PolicySource, Profile]], cle
                 "leave it: give ws://HOST:PORT or module:factory"
             )
     sidecar = cleanup.enter_context(Sidecar())
-    made = ((arms, SidecarPolicy(sidecar, str(source), profile.deadline), profile) for arms, source, profile in groups)
+    made = (
+        (arms, SidecarPolicy(sidecar, str(source), profile.deadline, profile.warm_up or 0.0), profile)
+        for arms, source, profile in groups
+    )
     return [Assignment(tuple(arms), policy, profile, policy.name) for arms, policy, profile in made]
 
 
 def open_policy(
-    source: PolicySource, deadline: float, locks: dict[int, Lock], cleanup: ExitStack
+    source: PolicySource, deadline: float, warm_up: float, locks: dict[int, Lock], cleanup: ExitStack
 ) -> tuple[Policy, str]:
     """The policy, in this process, and its name for the record."""
-    if isinstance(source, str) and "://" in source:
+    if _is_address(source):
         from duomind_core.policies.vla.client import WebsocketPolicy
 
-        client = cleanup.enter_context(WebsocketPolicy(source, deadline=deadline))
+        client = cleanup.enter_context(WebsocketPolicy(str(source), deadline=deadline, warm_up=warm_up))
         return client, client.name
     policy = make_policy(source)
     return _OneCallAtATime(policy, locks.setdefault(id(policy), Lock()), deadline), part_name(source)
+
+
+def _is_address(source: PolicySource) -> bool:
+    return isinstance(source, str) and "://" in source

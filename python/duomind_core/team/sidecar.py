@@ -83,9 +83,9 @@ class SidecarModel:
 
 
 class SidecarPolicy:
-    def __init__(self, sidecar: Sidecar, source: str, deadline: float) -> None:
+    def __init__(self, sidecar: Sidecar, source: str, deadline: float, warm_up: float = 0.0) -> None:
         self._sidecar = sidecar
-        self._number, self.name = sidecar.call("load_policy", source, deadline)
+        self._number, self.name = sidecar.call("load_policy", source, deadline, warm_up)
 
     def infer(self, observation: dict[str, Any]) -> Mapping[str, Any]:
         reply: Mapping[str, Any] = self._sidecar.call("infer", self._number, observation)
@@ -111,8 +111,8 @@ class _Services:
     def complete(self, where: list[Any], request: Request) -> Reply:
         return self._model(*where).complete(request)
 
-    def load_policy(self, source: str, deadline: float) -> tuple[int, str]:
-        policy, name = open_policy(source, deadline, self._locks, self._cleanup)
+    def load_policy(self, source: str, deadline: float, warm_up: float) -> tuple[int, str]:
+        policy, name = open_policy(source, deadline, warm_up, self._locks, self._cleanup)
         self._policies.append(policy)
         return len(self._policies) - 1, name
 

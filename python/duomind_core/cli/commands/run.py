@@ -12,6 +12,7 @@ from duomind_core.cli.progress import Progress
 from duomind_core.cli.source import add_cell_argument, cell_source
 from duomind_core.cli.terminal import columns, complain, count, plan_size, say
 from duomind_core.cli.watching import add_watch_arguments, read_watch
+from duomind_core.errors import InputError
 
 if TYPE_CHECKING:
     from duomind_core.team.run import RunResult
@@ -59,14 +60,21 @@ def add_run_options(parser: argparse.ArgumentParser, *, time_limit: str = "") ->
     option("--policy-profile", metavar="NAME", help="what its numbers mean: droid, libero, robopoly, or a file")
     option("--policy-execute", type=int, metavar="N", help="steps of each chunk to play (default: the profile's)")
     option("--policy-latency", type=float, metavar="S", help="in simulation, of each inference (default: measured)")
+    option("--policy-deadline", type=float, metavar="S", help="for one inference (default: the profile's)")
 
 
 def read_run_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """As `run` takes them."""
     as_given = ("orchestrator", "instruction", "time_limit", "disturb", "schedule")
     of_policy = ("policy", "policy_profile", "policy_execute", "policy_latency")
-    read = {"backend": read_backend(arguments), "minds": read_minds(arguments), "cameras": dict(arguments.camera)}
-    read["prices"] = dict(arguments.price)
+    read: dict[str, Any] = {"backend": read_backend(arguments), "minds": read_minds(arguments)}
+    read |= {"cameras": dict(arguments.camera), "prices": dict(arguments.price)}
+    if arguments.policy_deadline is not None:
+        from duomind_core.policies.vla.profile import load_profile
+
+        if arguments.policy_profile is None:
+            raise InputError("--policy-deadline needs a --policy and its --policy-profile")
+        read["policy_profile"] = load_profile(arguments.policy_profile, deadline=arguments.policy_deadline)
     return {key: getattr(arguments, key) for key in (*as_given, *of_policy)} | read
 
 

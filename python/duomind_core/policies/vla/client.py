@@ -15,6 +15,7 @@ from websockets.uri import parse_uri
 
 from duomind_core.errors import InputError, PolicyError, ProtocolError
 from duomind_core.policies.vla.codec import MAX_MESSAGE_BYTES, decode, encode
+from duomind_core.policies.vla.notice import announced_wait
 
 KEY_VARIABLE = "DUOMIND_POLICY_KEY"
 _RECONNECT_PAUSE = 0.1  # s
@@ -32,8 +33,12 @@ class WebsocketPolicy:
     taken for the next one. The next call connects again.
     """
 
-    def __init__(self, address: str, *, deadline: float = 10.0) -> None:
-        """Connects at once, or raises PolicyError. `deadline` [s] bounds each call, reconnecting included."""
+    def __init__(self, address: str, *, deadline: float = 10.0, warm_up: float = 0.0) -> None:
+        """Connects at once, or raises PolicyError. `deadline` [s] bounds each call, reconnecting included.
+
+        With `warm_up` [s], that bounds the greeting and the first call instead. A server that is compiling its model,
+        for this client or another, answers neither.
+        """
         try:
             self._uri = parse_uri(address)
         except (InvalidURI, ValueError):
@@ -44,15 +49,20 @@ class WebsocketPolicy:
         self.name = public_address(address)
         self.metadata: dict[str, Any] = {}  # what the server said when it last greeted us
         self._address, self._deadline = address, deadline
+        self._next_deadline = warm_up or deadline
         self._lock, self._open, self._closed = Lock(), ExitStack(), False
         self._connection: ClientConnection | None = None
-        with self._discarding_on_failure():
-            self._connect(monotonic() + deadline)
+        with self._discarding_on_failure(deadline):
+            direct = self._dial(monotonic() + deadline)
+        limit = self._next_deadline
+        with self._discarding_on_failure(limit), announced_wait(f"the greeting of {self.name}", limit):
+            self._greet(direct, monotonic() + limit)
 
     def infer(self, observation: Mapping[str, Any]) -> dict[str, Any]:
         """Raises PolicyError, or its subclass ProtocolError for a reply that cannot be read."""
-        request, until = encode(observation), monotonic() + self._deadline
-        with self._lock, self._discarding_on_failure():
+        limit, self._next_deadline = self._next_deadline, self._deadline
+        request, until = encode(observation), monotonic() + limit
+        with self._lock, self._discarding_on_failure(limit):
             connection = self._connection or self._reconnect(until)
             # Sending has no timeout of its own, and blocks on a server that has stopped reading.
             watchdog = Timer(_left(until), _cut, [connection.socket])
@@ -83,14 +93,14 @@ class WebsocketPolicy:
         self.close()
 
     @contextmanager
-    def _discarding_on_failure(self) -> Iterator[None]:
+    def _discarding_on_failure(self, limit: float) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
             self._connection = None
             self._open.close()
             if isinstance(error, TimeoutError):
-                raise PolicyError(f"no reply from {self.name} within {self._deadline:g} s") from None
+                raise PolicyError(f"no reply from {self.name} within {limit:g} s") from None
             # The library refuses a redirect with a ValueError.
             if isinstance(error, OSError | WebSocketException | ValueError) and not isinstance(error, InputError):
                 raise PolicyError(f"the connection to {self.name} failed: {self._masked(str(error))}") from None
@@ -100,17 +110,20 @@ class WebsocketPolicy:
         """A server that is starting again refuses connections for a while."""
         while not self._closed:
             try:
-                return self._connect(until)
+                return self._greet(self._dial(until), until)
             except ConnectionRefusedError:
                 if monotonic() + 2 * _RECONNECT_PAUSE > until:
                     raise
                 sleep(_RECONNECT_PAUSE)
         raise PolicyError(f"the client of {self.name} is closed")
 
-    def _connect(self, until: float) -> ClientConnection:
+    def _dial(self, until: float) -> socket.socket:
         # On a socket of our own, neither a proxy from the environment nor a redirect can lead to another host.
         direct = self._open.enter_context(socket.create_connection((self._uri.host, self._uri.port), _left(until)))
         direct.settimeout(None)
+        return direct
+
+    def _greet(self, direct: socket.socket, until: float) -> ClientConnection:
         opening = connect(
             self._address,
             sock=direct,

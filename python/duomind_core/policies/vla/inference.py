@@ -2,17 +2,20 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from reprlib import Repr
 from typing import Any, Protocol, runtime_checkable
 
 from duomind_core.arrays import Image
 from duomind_core.errors import DuoMindError, PolicyError
+from duomind_core.planning.wording import word_task
 from duomind_core.policies.vla.actions import read_chunk
+from duomind_core.policies.vla.notice import announced_wait
 from duomind_core.policies.vla.observing import Observer
 from duomind_core.policies.vla.playback import Playback
 from duomind_core.policies.vla.profile import Profile
-from duomind_core.runtime.background import Call, check_latency
+from duomind_core.runtime.background import Call, check_latency, is_simulated
 from duomind_core.runtime.live import TICK, LiveCell
 from duomind_core.transport.images import Encoding, encode_image
 
@@ -45,6 +48,7 @@ class _Request:
 
 class Inference:
     def __init__(self, live: LiveCell, policy: Policy, profile: Profile, arms: Sequence[str]) -> None:
+        """Returns once the policy is warm, if its profile has a `warm_up`. Raises PolicyError if that runs out."""
         check_latency(live, profile.latency)
         self.profile = profile
         self.playbacks = {arm: Playback(live, arm, profile) for arm in arms}
@@ -56,6 +60,8 @@ class Inference:
         self._prompts: Mapping[str, str] = {}
         self._latencies: deque[float] = deque([0.0], maxlen=_LATENCIES_KEPT)
         self._failures_in_a_row = 0
+        if profile.warm_up:
+            self._warm_up(profile.warm_up)
 
     @property
     def waited(self) -> float | None:
@@ -78,6 +84,27 @@ class Inference:
             self._collect(prompts)
         for arm in prompts:
             self.playbacks[arm].hold_if_starved()
+
+    def _warm_up(self, seconds: float) -> None:
+        """Shows the policy one observation and discards the reply, so that it compiles before anything moves."""
+        live, arms = self._live, ", ".join(self.playbacks)
+        observed = self._observer.observe(dict.fromkeys(self.playbacks, word_task(live.cell.spec)), None)
+
+        def infer() -> None:
+            # A policy may know only its own sentences. Any other fault shows again in the requests that count.
+            with suppress(Exception):
+                self._policy.infer(observed()[0])
+
+        with announced_wait(f"the first reply from the policy of {arms}", seconds):
+            call = Call(live, infer, deadline=seconds, latency=0 if is_simulated(live) else None)
+            while not call.ready():
+                live.tick()
+        try:
+            call.result()
+        except TimeoutError:
+            raise PolicyError(
+                f"the policy of {arms} gave no first reply within its `warm_up` of {seconds:g} s"
+            ) from None
 
     def _ask(self, prompts: Mapping[str, str]) -> None:
         self.requests += 1

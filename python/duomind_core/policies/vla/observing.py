@@ -8,7 +8,7 @@ import numpy as np
 
 from duomind_core.arrays import Array, Image
 from duomind_core.cameras.frames import Frame
-from duomind_core.policies.vla.profile import Profile, Quantity
+from duomind_core.policies.vla.profile import Picture, Profile, Quantity
 from duomind_core.runtime.cameras import Cameras
 from duomind_core.runtime.live import LiveCell
 from duomind_core.transport.images import fit_image
@@ -19,7 +19,7 @@ Shown = tuple[Image, int]  # as the policy gets it, and the stamp of its exposur
 class Observer:
     def __init__(self, live: LiveCell, profile: Profile, arms: Sequence[str]) -> None:
         self._live, self._profile, self._arms = live, profile, arms
-        sizes = {f"{picture.camera}_size": (picture.width, picture.height) for picture in profile.images.values()}
+        sizes = {f"{picture.camera}_size": picture.drawn_size for picture in profile.images.values()}
         self._cameras = Cameras(live.cell, live.backend, live.cameras, **sizes) if sizes else None
         views = {picture.camera for picture in profile.images.values()}
         # Arms that share a policy show it the global camera once.
@@ -35,11 +35,10 @@ class Observer:
             self._cameras.check(arm, wanted)
 
     def observe(
-        self, prompts: Mapping[str, str], request: int
+        self, prompts: Mapping[str, str], request: int | None
     ) -> Callable[[], tuple[dict[str, Any], dict[str, Shown]]]:
-        """Takes the cell as it is now, and records that. The pixels are worked on later, on any thread.
-
-        That is done by the function that it returns, which gives the observation, and its images by topic.
+        """Takes the cell as it is now, and records that under its `request`, if any. The pixels are worked on
+        later, on any thread, by the function that it returns. That gives the observation, and its images by topic.
         """
         captures = {arm: self._cameras.frames(arm, wanted) for arm, wanted in self._views.items() if self._cameras}
         observation = self._state() | {self._profile.prompt: self._one_prompt(prompts)}
@@ -51,8 +50,9 @@ class Observer:
         }
         if self._profile.stamps:
             observation[self._profile.stamps] = {"state": self._live.measurement.stamp, "images": stamps}
-        content = {"request": request, "observation": dict(observation), "frame_stamps": stamps}
-        self._live.event("observations", arms=self._arms, **content)
+        if request is not None:
+            content = {"request": request, "observation": dict(observation), "frame_stamps": stamps}
+            self._live.event("observations", arms=self._arms, **content)
 
         def finish() -> tuple[dict[str, Any], dict[str, Shown]]:
             shown: dict[str, Shown] = {}
@@ -82,11 +82,19 @@ class Observer:
         for key, picture in self._profile.images.items():
             if picture.camera not in frames:
                 continue
-            frame = fit_image(frames[picture.camera].image, picture.width, picture.height, picture.fit)
+            frame = _fit(frames[picture.camera].image, picture)
             frame = frame[:, :: -1 if picture.mirrored else 1]
             shown[f"policy/{arm}/{picture.camera}"] = frame, frames[picture.camera].stamp
             holder = observation.setdefault(picture.inside, {}) if picture.inside else observation
             holder[key.replace("{arm}", arm)] = (frame.transpose(2, 0, 1) if picture.channels_first else frame).copy()
+
+
+def _fit(image: Image, picture: Picture) -> Image:
+    """A default view needs only its bars, and so no OpenCV."""
+    if picture.fit != "pad" or image.shape[1::-1] != picture.drawn_size:
+        return fit_image(image, picture.width, picture.height, picture.fit)
+    rows, columns = picture.height - image.shape[0], picture.width - image.shape[1]
+    return np.pad(image, ((rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2), (0, 0)))
 
 
 def _measure(live: LiveCell, profile: Profile, arm: str, quantity: Quantity) -> Array:

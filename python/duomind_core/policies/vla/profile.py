@@ -16,7 +16,10 @@ from duomind_core.transport.images import Fit
 
 MAX_STEPS = 512  # in a chunk, as in the controller
 MAX_IMAGE_SIDE = 2048
+SERVER_WARM_UP = 600.0  # s; openpi compiles its model on the first call, which can take minutes
 _BUILTIN = Path(__file__).with_name("profiles")
+# Left out of dumps, since an evaluation resumes only with a profile equal to the one that it stored.
+_UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 Quantity = Literal[
     "joints",
@@ -58,7 +61,15 @@ class Picture(Model):
     channels_first: Flag = False
     mirrored: Flag = False
     fit: Fit = "pad"  # where a declared camera has another shape
+    aspect: Positive | None = _UNSET  # the width over the height of the camera that a default view stands for
     inside: Text | None = None  # the key of a map that holds it
+
+    @property
+    def drawn_size(self) -> tuple[int, int]:
+        """The width and height of a default view: the largest of its `aspect` that fits."""
+        aspect = self.aspect or self.width / self.height
+        width, height = min(self.width, self.height * aspect), min(self.height, self.width / aspect)
+        return max(1, round(width)), max(1, round(height))
 
 
 class Profile(Model):
@@ -80,13 +91,14 @@ class Profile(Model):
     execute: Annotated[_Count, Field(le=MAX_STEPS)] | None = None
     latency: NonNegative | None = None
     deadline: Positive = 10.0
+    warm_up: Annotated[NonNegative, Field(le=86_400)] | None = _UNSET
     step_seconds: Positive = 30.0
 
     @model_validator(mode="after")
     def _pictures(self) -> Self:
-        sizes: dict[str, tuple[int, int]] = {}
+        sizes: dict[str, tuple[int, int, float | None]] = {}
         for key, picture in self.images.items():
-            if sizes.setdefault(picture.camera, size := (picture.height, picture.width)) != size:
+            if sizes.setdefault(picture.camera, size := (picture.height, picture.width, picture.aspect)) != size:
                 raise CellError(f"images.{key}", f"the {picture.camera} camera already has another size")
             if self.all_arms and picture.camera == "wrist" and "{arm}" not in key:
                 raise CellError(f"images.{key}", "with `all_arms`, a wrist camera's key must hold {arm}")
