@@ -4,7 +4,6 @@ JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 CELL ?= tower
 FUZZ_SECONDS ?= 60
 MANISKILL ?= .venv-maniskill
-TORCH ?= torch==2.13.0
 PYTHON_312 ?= python3.12
 # Name a Python that has LeRobot already, and none is installed.
 LEROBOT ?= $(CURDIR)/.venv-lerobot/bin/python
@@ -111,9 +110,12 @@ soak: build .venv/with-test
 real-models: build .venv/with-models
 	$(BIN)/python scripts/real_models.py $(ARGS)
 
-maniskill: build $(MANISKILL)/with-maniskill $(MANISKILL)/with-vulkan
-	VK_ICD_FILENAMES=$$(ls "$(abspath $(MANISKILL))"/vulkan/share/vulkan/icd.d/lvp_icd.*.json) PYTHONPATH=python \
-		$(MANISKILL)/venv/bin/python scripts/maniskill_check.py $(ARGS)
+# The evaluator's environment gets the client alone, and the team runs in .venv.
+maniskill: build .venv/with-urdf .venv/with-cameras $(MANISKILL)/with-robofactory $(MANISKILL)/with-vulkan
+	$(MANISKILL)/robofactory/bin/pip install --quiet ./client
+	$(MANISKILL)/robofactory/bin/pip check
+	VK_ICD_FILENAMES=$$(ls "$(abspath $(MANISKILL))"/vulkan/share/vulkan/icd.d/lvp_icd.*.json) \
+		DUOMIND_TEAM_PYTHON="$(CURDIR)/$(BIN)/python" $(MANISKILL)/robofactory/bin/python scripts/maniskill_check.py $(ARGS)
 
 wheel-check:
 	$(PYTHON) scripts/check_wheel.py $(ARGS)
@@ -140,7 +142,7 @@ build/lint/build.ninja: .venv/with-core
 	@$(DEVELOP) .
 	@touch $@
 
-.venv/with-test .venv/with-lint .venv/with-bench .venv/with-models: .venv/with-%: .venv/with-core
+$(addprefix .venv/with-,test lint bench models urdf cameras): .venv/with-%: .venv/with-core
 	@echo "Installing the $* tools in .venv"
 	@$(DEVELOP) ".[$*]"
 	@touch $@
@@ -150,13 +152,11 @@ build/lint/build.ninja: .venv/with-core
 	@$(PIP) --no-deps openpi-client==0.1.2
 	@touch $@
 
-# ManiSkill brings torch, which nothing else here needs.
-$(MANISKILL)/with-maniskill: pyproject.toml
-	$(PYTHON) -m venv $(MANISKILL)/venv
-	$(PYTHON) -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["dependencies"], sep="\n")' \
-		> $(MANISKILL)/requirements.txt
-	$(MANISKILL)/venv/bin/pip install --quiet $(TORCH)
-	$(MANISKILL)/venv/bin/pip install --quiet mani-skill==3.0.1 -r $(MANISKILL)/requirements.txt
+# RoboFactory's versions of Python, torch and ManiSkill, which needs NumPy 1. The scripted policies need websockets.
+$(MANISKILL)/with-robofactory:
+	micromamba create --quiet --yes --prefix "$(abspath $(MANISKILL))/robofactory" --channel conda-forge \
+		python=3.10 pip 'pytorch=2.6.0=cpu_generic*' 'numpy<2'
+	$(MANISKILL)/robofactory/bin/pip install --quiet mani_skill==3.0.0b12 torch==2.6.0 websockets
 	@touch $@
 
 # A Vulkan driver that draws on the CPU. Debian 12's is too old.

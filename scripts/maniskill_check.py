@@ -1,25 +1,35 @@
 """Drive two Pandas in ManiSkill at the same point, with and without the guard, and count the simulator's contacts.
 
-`make maniskill` runs it. The two loops call a policy as the evaluators of RoboPoly and RoboFactory do.
+`make maniskill` runs it in RoboFactory's environment, where only the client is installed. The two loops call a policy
+as the evaluators of RoboPoly and RoboFactory do.
 """
 
 import argparse
 import sys
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
+from threading import Thread
 from types import SimpleNamespace
 
 import mplib
 import numpy as np
+import sapien
 import torch
 from mani_skill.envs.tasks.tabletop.two_robot_pick_cube import TwoRobotPickCube
+from websockets.sync.server import serve
 
-import duomind_core as dm
 from duomind_core.harnesses.maniskill import first_of_batch
 from duomind_core.harnesses.robofactory import DeployPolicy
 from duomind_core.harnesses.robopoly import RobotPolicy
+from duomind_core.policies.vla import codec
 
 CELL = Path(__file__).parents[1] / "examples/two_pandas.yaml"
+PACKAGES = ("numpy", "torch", "mani_skill", "duomind-client")
+ARMS = ("left", "right")
+HOME = np.array([0, 0.3927, 0, -1.9635, 0, 2.3562, 0.7854])
 HORIZON, STRIDE, ARRIVED = 10, 0.06, 0.03  # steps; rad a step; rad
 STEPS, CHUNKS = 1500, 60  # the evaluators' own limits
 TASK = "meet in the middle"
@@ -33,7 +43,8 @@ class Table(TwoRobotPickCube):
 
     def __init__(self, robot, cameras=False):
         self.touching = 0
-        options = {"sim_backend": "physx_cpu", "render_backend": "cpu", "control_mode": "pd_joint_pos"}
+        torch.cuda.synchronize = lambda: None  # This ManiSkill waits for a GPU after each picture, even on the CPU.
+        options = {"sim_backend": "cpu", "render_backend": "cpu", "control_mode": "pd_joint_pos"}
         super().__init__(robot_uids=(robot, robot), obs_mode="rgb" if cameras else "state_dict", **options)
         robots = enumerate(agent.robot for agent in self.agent.agents)
         self._arm_of = {link._objs[0]: arm for arm, robot in robots for link in robot.links}
@@ -68,23 +79,39 @@ class Tour:
         return {"actions": np.column_stack([path, np.full(HORIZON, goal[7])])}
 
 
-def reach(cell, arm, point, gripper=1.0, yaw=0.0):
-    X_world_tool = cell.tool_pose(arm, home := cell.row(arm, cell.start))
-    turn = np.array([[np.cos(yaw), -np.sin(yaw), 0], [np.sin(yaw), np.cos(yaw), 0], [0, 0, 1]])
-    X_world_tool[:3, :3], X_world_tool[:3, 3] = turn @ X_world_tool[:3, :3], point
-    solution = cell.robots[arm].ik(np.linalg.solve(cell.bases[arm], X_world_tool), home)
-    if not solution.solved:
-        raise SystemExit(f"{arm} cannot reach {point}")
-    return np.append(solution.q, gripper)
+@contextmanager
+def served(tour):
+    """The address of a server for it, on openpi's protocol."""
+
+    def attend(connection):
+        connection.send(codec.encode({}))
+        for request in connection:
+            connection.send(codec.encode(tour.infer(codec.decode(request))))
+
+    with serve(attend, "127.0.0.1", 0, max_size=None, ping_interval=None) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
 
 
-def meeting(cell, seed):
+def reach(agent, point, gripper=1.0, yaw=0.0):
+    """By the simulator's own kinematics, with the hand turned by `yaw` from where it is at home."""
+    model, tool, home = agent.robot.create_pinocchio_model(), int(agent.tcp.index), np.append(HOME, [0.04, 0.04])
+    model.compute_forward_kinematics(home)
+    X_world_base, turn = agent.robot.pose.sp, sapien.Pose(q=[np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
+    X_world_tool = sapien.Pose(point, (turn * X_world_base * model.get_link_pose(tool)).q)
+    q, solved, _ = model.compute_inverse_kinematics(tool, X_world_base.inv() * X_world_tool, home)
+    if not solved:
+        raise SystemExit(f"an arm cannot reach {point}")
+    return np.append(q[:7], gripper)
+
+
+def meeting(env, seed):
     """Each arm swings in from a random side to one point, and back."""
     rng = np.random.default_rng(seed)
     point, tours = rng.uniform([-0.1, -0.03, 0.1], [0.1, 0.03, 0.3]), {}
-    for arm, home in zip(cell.arms, cell.start, strict=True):
-        aside = home + [rng.choice([-0.6, 0.6]), -0.3, 0, 0, 0, 0, 0]
-        tours[arm] = Tour([np.append(aside, -1), reach(cell, arm, point), np.append(aside, 1)])
+    for arm, agent in zip(ARMS, env.agent.agents, strict=True):
+        aside = HOME + [rng.choice([-0.6, 0.6]), -0.3, 0, 0, 0, 0, 0]
+        tours[arm] = Tour([np.append(aside, -1), reach(agent, point), np.append(aside, 1)])
     return tours
 
 
@@ -127,8 +154,7 @@ def as_robofactory(env, get_chunk, tours):
             return
 
 
-def through_robopoly(env, cell, tours, profile=NO_IMAGES):
-    config = {"version": 1, "cell": cell, "policy": tours, "profile": profile}
+def through_robopoly(env, config, tours):
     policies = [RobotPolicy(config=config), RobotPolicy(config=config)]
     for robot, policy in enumerate(policies):
         policy.reset(seed=0, robot_id=robot)
@@ -136,8 +162,8 @@ def through_robopoly(env, cell, tours, profile=NO_IMAGES):
     return policies[0].team
 
 
-def through_robofactory(env, cell, tours):
-    policy = DeployPolicy({"version": 1, "cell": cell, "policy": tours, "profile": NO_IMAGES, "task": TASK})
+def through_robofactory(env, config, tours):
+    policy = DeployPolicy(config | {"task": TASK})
 
     def get_chunk():
         policy.update_obs(env.get_obs())
@@ -159,50 +185,61 @@ def bare_robofactory(env, _, tours):
     as_robofactory(env, get_chunk, tours)
 
 
-def episode(env, cell, drive, seed, plan):
+def episode(env, cell, drive, seed, plan, profile=NO_IMAGES):
     """Whether the arms touched, which ends it, and whether both reached every goal with no fault."""
     env.reset(seed=seed)
-    env.touching, tours = 0, plan(cell, seed)
-    if team := drive(env, cell, tours):
-        team.end()
+    env.touching, tours = 0, plan(env, seed)
+    with ExitStack() as servers:
+        addresses = {arm: servers.enter_context(served(tour)) for arm, tour in tours.items()}
+        if team := drive(env, {"version": 1, "cell": cell, "policy": addresses, "profile": profile}, tours):
+            team.end()
     return env.touching > 0, not any(tour.goals for tour in tours.values()) and not (team and team.results[0].failure)
 
 
-def lifting(env, cell, _):
+def lifting(env, _):
     """The first arm picks up the cube, which the guard does not know of."""
     cube, (w, *_, z) = first_of_batch(env.cube.pose.p), first_of_batch(env.cube.pose.q)
-    at = partial(reach, cell, cell.arms[0], yaw=(2 * np.arctan2(z, w) + np.pi / 4) % (np.pi / 2) - np.pi / 4)
+    at = partial(reach, env.agent.agents[0], yaw=(2 * np.arctan2(z, w) + np.pi / 4) % (np.pi / 2) - np.pi / 4)
     above = cube + [0, 0, 0.15]
     goals = [at(above), at(cube), at(cube), at(cube, -1), at(cube, -1), at(above, -1)]
-    return dict(zip(cell.arms, (Tour(goals), Tour([np.append(cell.start[1], 1)])), strict=True))
+    return dict(zip(ARMS, (Tour(goals), Tour([np.append(HOME, 1)])), strict=True))
+
+
+LOOPS = {
+    "RoboPoly": ("panda_wristcam", "panda_v3.urdf", bare_robopoly, through_robopoly),
+    "RoboFactory": ("panda", "panda_v2.urdf", bare_robofactory, through_robofactory),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", choices=LOOPS, help="one evaluator's calls")
+    parser.add_argument("--no-lift", action="store_true", help="leave out the episodes with the cube")
     parser.add_argument(
         "--cameras", action="store_true", help="also run an episode with rendered images, which is slow"
     )
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     seeds, passed = range(arguments.seeds), arguments.seeds > 0
+    print(f"Python {python_version()}", *(f"{name} {version(name)}" for name in PACKAGES), sep=", ")
     print(f"{'loop':12} {'guard':6} {'touched':8} {'finished':9} lifts the cube")
-    for loop, robot, urdf, bare, guarded in (
-        ("RoboPoly", "panda_wristcam", "panda_v3.urdf", bare_robopoly, through_robopoly),
-        ("RoboFactory", "panda", "panda_v2.urdf", bare_robofactory, through_robofactory),
-    ):
+    for loop in [arguments.only] if arguments.only else LOOPS:
+        robot, urdf, bare, guarded = LOOPS[loop]
         model = {"robot": {"package": "mani_skill", "urdf": f"assets/robots/panda/{urdf}"}}
-        env, cell = Table(robot), dm.Cell.load({"extends": CELL, "arms": {"left": model, "right": model}})
+        env, cell = Table(robot), {"extends": CELL, "arms": dict.fromkeys(ARMS, model)}
         for drive in (bare, guarded):
             touched, finished = np.sum([episode(env, cell, drive, seed, meeting) for seed in seeds], axis=0)
-            lifts = episode(env, cell, drive, 0, partial(lifting, env))[1] and bool(env.cube.pose.p[0, 2] > 0.1)
+            lifts = "-"
+            if not arguments.no_lift:
+                lifts = "yes" if episode(env, cell, drive, 0, lifting)[1] and env.cube.pose.p[0, 2] > 0.1 else "no"
             counts = f"{f'{touched}/{len(seeds)}':8} {f'{finished}/{len(seeds)}':9}"
-            print(f"{loop:12} {'on' if drive is guarded else 'off':6} {counts} {'yes' if lifts else 'no'}", flush=True)
-            passed &= (touched, finished, lifts) == (0, len(seeds), True) if drive is guarded else touched > 0
+            print(f"{loop:12} {'on' if drive is guarded else 'off':6} {counts} {lifts}", flush=True)
+            passed &= (touched, finished) == (0, len(seeds)) and lifts != "no" if drive is guarded else touched > 0
         env.close()
     if arguments.cameras:
-        drive = partial(through_robopoly, profile="robopoly")
-        touched, finished = episode(Table("panda_wristcam", cameras=True), dm.Cell.load(CELL), drive, 0, meeting)
+        env = Table("panda_wristcam", cameras=True)
+        touched, finished = episode(env, CELL, through_robopoly, 0, meeting, "robopoly")
         print(f"With cameras: {'touched' if touched else 'did not touch'}, {'finished' if finished else 'unfinished'}")
         passed &= finished and not touched
     return 0 if passed else 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duomind_core.harnesses.relay import Waypoint
+from duomind_core.harnesses.protocol import Waypoint
 
 JOINTS = 7
 DRIVE_LAG = 0.1  # s: its damping, 100, over its stiffness, 1000

@@ -1,18 +1,18 @@
 """A harness as a back end. It calls us where a back end is called, so the two take turns on two threads."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import exp, inf
 from queue import SimpleQueue
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Array, Image
 from duomind_core.backends.protocol import Measurement, Traits, Trajectory
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import Tracking
 from duomind_core.errors import CameraError
+from duomind_core.harnesses.protocol import Sample, Waypoint
 from duomind_core.policies.vla.profile import Profile
 from duomind_core.runtime.live import TICK
 from duomind_core.team.crew import TimeLimitError
@@ -22,22 +22,6 @@ STEP = 50_000_000  # ns of the cell's time from one waypoint to the next
 _TICK = round(TICK * 1e9)
 _SHUT = 0.001  # m; fingers that are sent nearer than this are to press
 _NOT_FINITE = "the harness shows fingers whose opening is not finite"
-
-
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """What a harness shows of the cell."""
-
-    joints: Sequence[ArrayLike]  # by arm
-    openings: Sequence[float]  # of the fingers, from 0 to 1
-    images: Mapping[str | None, Image]  # by arm, and the global one under None
-    late: Collection[str] = ()  # arms that are shown as they were one waypoint ago
-
-
-@dataclass(frozen=True, slots=True)
-class Waypoint:
-    joints: Sequence[Array]  # by arm
-    openings: Sequence[float]  # 0 is closed and 1 open. They may lie outside that, and are -inf to press.
 
 
 class Relay:

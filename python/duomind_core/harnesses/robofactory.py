@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duomind_core.errors import InputError
+from duomind_core.harnesses.client import open_team
 from duomind_core.harnesses.maniskill import JOINTS, STROKE, first_of_batch, panda_action
-from duomind_core.harnesses.relay import Sample
-from duomind_core.harnesses.settings import SettingsSource, load_settings
-from duomind_core.harnesses.team import Team
+from duomind_core.harnesses.protocol import Sample, SettingsSource
 
 
 class DeployPolicy:
     def __init__(self, ckpt_path: SettingsSource) -> None:
         """The evaluator passes nothing else, so its `--ckpt-path` names the settings."""
-        settings = load_settings(ckpt_path)
         # The evaluator gives each waypoint the time that it takes, so the drives need no lead.
-        self.team = Team(settings, profile="robofactory", chunk=settings.chunk)
+        self.team = open_team(ckpt_path, profile="robofactory", chunked=True)
         self.team.require_arms("RoboFactory", joints=JOINTS)
         self._observation: Mapping[str, Any] | None = None
 
@@ -33,7 +31,7 @@ class DeployPolicy:
         """Each holds seven joints and a gripper for each arm."""
         if (observation := self._observation) is None:
             raise InputError("call update_obs before get_action")
-        agents, sensors, arms = observation["agent"], observation.get("sensor_data", {}), self.team.cell.arms
+        agents, sensors, arms = observation["agent"], observation.get("sensor_data", {}), self.team.arms
         self.team.require_arms("RoboFactory", arms=len(agents))
         states = [first_of_batch(agents[f"panda-{index}"]["qpos"]) for index in range(len(arms))]
         cameras = {None: "head_camera_global"} | {arm: f"head_camera_agent{index}" for index, arm in enumerate(arms)}

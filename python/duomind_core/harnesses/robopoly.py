@@ -7,10 +7,9 @@ import numpy as np
 
 from duomind_core.arrays import Image
 from duomind_core.errors import InputError
+from duomind_core.harnesses.client import open_team
 from duomind_core.harnesses.maniskill import DRIVE_LAG, JOINTS, STROKE, panda_action
-from duomind_core.harnesses.relay import Sample, Waypoint
-from duomind_core.harnesses.settings import load_settings
-from duomind_core.harnesses.team import Team
+from duomind_core.harnesses.protocol import Sample, Waypoint
 
 _ROBOTS = 2
 
@@ -20,7 +19,7 @@ class _Pair:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.config = dict(config)
-        self.team = Team(load_settings(config), profile="robopoly", drive_lag=DRIVE_LAG)
+        self.team = open_team(config, profile="robopoly", drive_lag=DRIVE_LAG)
         self.team.require_arms("RoboPoly", arms=_ROBOTS, joints=JOINTS)
         self.reset()
 
@@ -33,7 +32,7 @@ class _Pair:
     def act(self, robot: int, observation: Mapping[str, Any]) -> dict[str, Any]:
         if robot != self._turn:
             raise InputError(f"robot {robot} was asked out of turn: both robots must act in each step, robot 0 first")
-        self._turn, arms = 1 - robot, self.team.cell.arms
+        self._turn, arms = 1 - robot, self.team.arms
         images = {name: np.moveaxis(image, 0, -1).copy() for name, image in observation["images"].items()}
         state = np.array(observation["state"], float)
         self._seen[robot] = state, images["wrist_camera"]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from duomind_core.errors import InputError
-from duomind_core.harnesses.relay import Sample
-from duomind_core.harnesses.settings import load_settings
-from duomind_core.harnesses.team import Team
+from duomind_core.harnesses.client import open_team
+from duomind_core.harnesses.protocol import Sample, Team
 
 __all__ = ["eval", "get_model", "reset_model"]
 
@@ -16,7 +15,7 @@ __all__ = ["eval", "get_model", "reset_model"]
 def get_model(usr_args: Mapping[str, Any]) -> Team:
     if "duomind" not in usr_args:
         raise InputError("deploy_policy.yml needs the key `duomind`, with the settings or the path of their file")
-    team = Team(load_settings(usr_args["duomind"]), profile="robotwin")
+    team = open_team(usr_args["duomind"], profile="robotwin")
     team.require_arms("RoboTwin", arms=2)
     return team
 
@@ -25,7 +24,7 @@ def eval(TASK_ENV: Any, model: Team, observation: Mapping[str, Any]) -> None:
     """Takes one action."""
     # The observation's `joint_action` holds the drives' targets, which would hide an arm that has been held back.
     states = TASK_ENV.robot.get_left_arm_real_jointState(), TASK_ENV.robot.get_right_arm_real_jointState()
-    (left, right), shown = model.cell.arms, observation["observation"]
+    (left, right), shown = model.arms, observation["observation"]
     cameras = {None: "head_camera", left: "left_camera", right: "right_camera"}
     sample = Sample(
         [state[:-1] for state in states],

@@ -1,6 +1,5 @@
 """What a harness's own configuration says of the team."""
 
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +12,7 @@ from duomind_core.cell.loading import validate
 from duomind_core.cell.model import Model
 from duomind_core.cell.values import Flag, Positive, Text, Whole, listed, unwrap
 from duomind_core.errors import CellError, InputError
+from duomind_core.harnesses.protocol import SettingsSource
 
 MAX_CHUNK = 200
 _MINDS = Minds()
@@ -56,9 +56,6 @@ class Settings(Model):
             patience=self.patience,
             **for_model,
         )
-
-
-SettingsSource = str | PathLike[str] | Mapping[str, Any]
 
 
 def load_settings(source: SettingsSource) -> Settings:

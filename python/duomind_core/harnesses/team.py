@@ -12,20 +12,23 @@ import numpy as np
 
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, InputError
-from duomind_core.harnesses.relay import Relay, Sample, Waypoint
-from duomind_core.harnesses.settings import Settings
+from duomind_core.harnesses.protocol import Sample, SettingsSource, Waypoint
+from duomind_core.harnesses.relay import Relay
+from duomind_core.harnesses.settings import load_settings
 from duomind_core.policies.vla.profile import load_profile
 from duomind_core.team.run import RunResult, run
 
 _TIME_LIMIT = 86_400.0  # s; it is the harness that ends an episode
 
 
-class Team:
-    def __init__(
-        self, settings: Settings, *, profile: str, chunk: tuple[int, int] = (1, 1), drive_lag: float = 0.0
-    ) -> None:
-        """`profile` is the default. The other options are the relay's."""
+class LocalTeam:
+    """A `Team` in this process."""
+
+    def __init__(self, source: SettingsSource, *, profile: str, chunked: bool = False, drive_lag: float = 0.0) -> None:
+        """`profile` is the default. Unless `chunked`, each step gives one waypoint. `drive_lag` is the relay's."""
+        settings = load_settings(source)
         self.cell = Cell.load(settings.cell)
+        self.arms = self.cell.arms
         self.results: list[RunResult] = []  # of the runs that have ended
         self.sentences: dict[str, str] = {}  # that each arm's policy was last given
         for key in ("objects", "cameras"):
@@ -35,8 +38,11 @@ class Team:
         if policy is None or (isinstance(policy, Mapping) and set(policy) != set(self.cell.arms)):
             raise InputError(f"the harness settings: policy: give one for each of {', '.join(self.cell.arms)}")
         self._settings, self._minds = settings, settings.minds()
-        self._profile = load_profile(settings.profile or profile, execute=settings.execute, latency=0)
-        self._chunk, self._drive_lag = chunk, drive_lag
+        declared = load_profile(settings.profile or profile, execute=settings.execute, latency=0)
+        # A harness's cameras have shapes of their own.
+        pictures = {key: picture.model_copy(update={"aspect": None}) for key, picture in declared.images.items()}
+        self._profile = declared.model_copy(update={"images": pictures})
+        self._chunk, self._drive_lag = settings.chunk if chunked else (1, 1), drive_lag
         self._relay: Relay | None = None
         self._thread: Thread | None = None
         self._error: BaseException | None = None
@@ -49,10 +55,6 @@ class Team:
                 raise CellError(f"arms.{arm}.robot", f"{harness}'s arms have {joints} joints, not {len(robot.joints)}")
 
     def step(self, sample: Sample, task: str | None = None) -> list[Waypoint]:
-        """The harness must execute all of them before the next call. The first call after `end` starts an episode.
-
-        Once the agents are done, or the run has failed, the arms stand still. A run that cannot start raises here.
-        """
         for (arm, robot), q in zip(self.cell.robots.items(), sample.joints, strict=True):
             if np.shape(q) != robot.lower.shape:
                 raise InputError(f"the harness shows {np.size(q)} joints for {arm}, which has {len(robot.joints)}")
@@ -72,7 +74,6 @@ class Team:
         return chunk or [self._relay.resting()]
 
     def end(self) -> None:
-        """Ends the episode, if one is running, and finishes its record."""
         relay, self._relay = self._relay, None
         atexit.unregister(self.end)
         if relay:

@@ -13,28 +13,31 @@ _LAST_WORDS_SECONDS = 2.0
 class Child:
     """Nothing is pickled: the connection only frames bytes."""
 
-    def __init__(self, function: str) -> None:
-        """`function`, as `module:name`, is called there with the other end of the connection."""
+    def __init__(self, function: str, *, python: str | None = None) -> None:
+        """`function`, as `module:name`, is called there with the other end of the connection.
+
+        The child imports what this process would, unless `python` names the interpreter of another environment.
+        """
         ours, theirs = socket.socketpair()
         code = f"from {__name__} import main; main({function!r}, {theirs.fileno()})"
-        # It imports what this process would, and Ctrl-C reaches only this one, which first brings the arms to rest.
-        environment = {"OPENBLAS_NUM_THREADS": "1"} | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        paths = {"PYTHONPATH": "", "PYTHONHOME": ""} if python else {"PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", code],
+                [python or sys.executable, "-P", "-c", code],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=environment,
-                start_new_session=True,
+                env={"OPENBLAS_NUM_THREADS": "1"} | os.environ | paths,
+                start_new_session=True,  # Ctrl-C reaches only this process, which first brings the arms to rest.
             )
         self._socket = ours
         self.connection = Connection(os.dup(ours.fileno()))
 
-    def close(self) -> None:
+    def close(self, seconds: float = _LAST_WORDS_SECONDS) -> None:
+        """Kills a child that has not ended within `seconds`."""
         with self._socket:
             self._socket.shutdown(socket.SHUT_RDWR)  # also wakes a thread that is reading
         try:
-            self.process.wait(_LAST_WORDS_SECONDS)
+            self.process.wait(seconds)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
