@@ -122,9 +122,9 @@ def as_robopoly(env, policies, tours):
             name: np.moveaxis(first_of_batch(seen["rgb"]), -1, 0)
             for name, seen in observation.get("sensor_data", {}).items()
         }
+        # This ManiSkill leaves out the wrist cameras of a scene with several robots.
+        images = {"head_camera": frames.get("base_camera", BLANK), "wrist_camera": BLANK}
         for arm, (policy, state) in enumerate(zip(policies, env.states(), strict=True)):
-            cameras = {"head_camera": "base_camera", "wrist_camera": f"panda_wristcam-{arm}-hand_camera"}
-            images = {key: frames.get(camera, BLANK) for key, camera in cameras.items()}
             pending[arm] = pending[arm] or list(
                 np.atleast_2d(policy({"images": images, "state": state, "prompt": TASK})["actions"])
             )
