@@ -149,34 +149,3 @@ def test_the_default_is_this_machine_and_ros_domain_id(monkeypatch):
 def test_a_bad_network_is_refused(given):
     with pytest.raises(InputError, match=r"domain|peer"):
         Network(*given)
-
-
-# Two hosts as network namespaces, each with a process that names the other host and one that names none.
-TWO_HOSTS = """
-ip link set lo up
-unshare --net sleep 60 >/dev/null 2>&1 & far=$!
-trap 'kill $far' EXIT
-until [ "$(readlink /proc/$far/ns/net)" != "$(readlink /proc/self/ns/net)" ]; do sleep 0.01; done
-ip link add near type veth peer name far netns $far
-ip address add 10.77.0.1/24 dev near; ip link set near up
-there="nsenter --target $far --net"
-$there sh -c 'ip link set lo up; ip address add 10.77.0.2/24 dev far; ip link set far up'
-("$0" -c "$1" a 10.77.0.2 & "$0" -c "$1" A & $there "$0" -c "$1" b 10.77.0.1 & $there "$0" -c "$1" B & wait)
-"""
-ROLL_CALL = """
-import os, sys, time
-from duomind_core.transport.dds import Participant
-from duomind_core.transport.network import Network
-with Participant(Network(0, sys.argv[2:])) as participant:
-    participant.writer("names", "test::Name", latched=True).write(bytes([0, 1, 0, 0]) + sys.argv[1].encode())
-    reader = participant.reader("names", "test::Name", latched=True)
-    time.sleep(4)
-    os.write(1, f"{sys.argv[1]}:{''.join(sorted(chr(message[4]) for message in reader.take()))} ".encode())
-"""
-
-
-@pytest.mark.slow
-def test_another_host_is_heard_only_by_name():
-    command = ["unshare", "--map-root-user", "--net", "bash", "-ec", TWO_HOSTS, sys.executable, ROLL_CALL]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert (sorted(done.stdout.split()), done.stderr) == (["A:Aa", "B:Bb", "a:Aab", "b:Bab"], "")

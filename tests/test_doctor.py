@@ -199,6 +199,12 @@ def test_the_age_of_poses_is_judged_on_the_wall_clock(age, frame, expected):
         assert expected in heard(ros2=False, expecting=expected)
 
 
+@pytest.mark.parametrize("ros2", [False, True])
+def test_silence_comes_with_what_a_ros_node_needs_to_be_found(ros2):
+    *_, advice = check_topics(SPEC, NETWORK, ros2=ros2, seconds=0.05)
+    assert (advice.status, "ParticipantIndex" in advice.fix, "rmw_zenoh" in advice.fix) == ("note", True, True)
+
+
 @pytest.mark.parametrize(
     ("step", "prefix", "expected"),
     [

@@ -187,12 +187,13 @@ def test_what_is_missing_is_named(participant, connect):
         return str(caught.value)
 
     assert "no message on /clock" in refusal(lambda: None)
-    assert "left: nothing publishes /left/joint_states" in refusal(lambda: None, clock="wall")
+    unseen = refusal(lambda: None, clock="wall")
+    assert all(words in unseen for words in ("left: nothing publishes /left/joint_states", "ParticipantIndex", "zenoh"))
     robot = WireRobot(participant)
     assert "nothing subscribes to /left/joint_commands" in refusal(robot.publish, command="joint_trajectory")
-    assert "no position for thumb: it has 9 positions, of ['fr3_joint1'" in refusal(
-        robot.publish, arms={"left": {"fingers": ["thumb"]}}
-    )
+    misnamed = refusal(robot.publish, arms={"left": {"fingers": ["thumb"]}})
+    assert "no position for thumb: it has 9 positions, of ['fr3_joint1'" in misnamed
+    assert "ParticipantIndex" not in misnamed
     participant.ros_writer("/clock", cdr.CLOCK)
     assert "/clock has several publishers" in refusal(robot.publish)
 

@@ -20,7 +20,7 @@ from duomind_core.errors import BackendError, InputError
 from duomind_core.transport.cdr import EMPTY, STRING, encode_empty
 from duomind_core.transport.cdr_decoding import decode_string
 from duomind_core.transport.dds import Participant
-from duomind_core.transport.network import Network
+from duomind_core.transport.network import UNSEEN_NODES, Network
 
 _POLL = 0.01  # s, while waiting for discovery
 _OBJECTS_WAIT = 2.0  # s; an object that /tf has not shown by then starts where the file puts it
@@ -215,11 +215,17 @@ class Ros2Backend:
             if not (cause := missing()):
                 return
             sleep(_POLL)
-        raise BackendError(f"after {self._settings.timeout:g} s in {self._participant.network}, {cause}")
+        advice = f". {UNSEEN_NODES}" if self._finds_too_few() else ""
+        raise BackendError(f"after {self._settings.timeout:g} s in {self._participant.network}, {cause}{advice}")
+
+    def _finds_too_few(self) -> bool:
+        """Whether some node has not been found at all, as against one that sends the wrong thing."""
+        found = self._clock.sources and self._states.are_published and not self._commands.unheard_topics()
+        return not found or any(hand.node.missing() for hand in self._hands.values())
 
     def _await_objects(self) -> None:
         # A CDR string ends in a zero byte, so a frame can be looked for without decoding anything.
-        unseen = [frame.encode() + b"\0" for frame in self._settings.frames.values()]
+        unseen = [frame.removeprefix("/").encode() + b"\0" for frame in self._settings.frames.values()]
         for _ in range(ceil(_OBJECTS_WAIT / _POLL)):
             self._listen()
             heard = b"".join([*self._tf, *self._tf_static])

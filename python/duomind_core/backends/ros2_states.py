@@ -80,6 +80,10 @@ class JointStates:
         widths: Array = self._positions[:, JOINTS] + self._positions[range(len(self._arms)), self._second_fingers]
         return widths
 
+    @property
+    def are_published(self) -> bool:
+        return all(reader.matches for reader in self._readers)
+
     def update(self, now: int) -> None:
         for channel, reader in zip(self._channels, self._readers, strict=True):
             messages, unheard = reader.take(), set(channel.places.tolist())

@@ -9,7 +9,7 @@ from duomind_core.errors import CameraError, InputError, require
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant, Reader
 from duomind_core.transport.image_messages import CameraInfo, decode_camera_info, decode_compressed_image, decode_image
-from duomind_core.transport.network import Network
+from duomind_core.transport.network import UNSEEN_NODES, Network
 
 _WAIT = 0.1  # s
 _PINHOLE_MODELS = ("plumb_bob", "rational_polynomial")
@@ -52,7 +52,7 @@ class Ros2Source:
     def silence(self) -> str | None:
         """Why no frame comes, as far as is known."""
         if not self._published:
-            return f"nothing publishes {self._kind} on {self._topic} in {self._participant.network}"
+            return f"nothing publishes {self._kind} on {self._topic} in {self._participant.network}. {UNSEEN_NODES}"
         return self._refused or (f"no message on {self._info_topic}" if self._infos and not self._info else None)
 
     def read(self) -> Capture | None:

@@ -15,8 +15,7 @@ PATIENCE = 10.0  # s, the second process's start included
 
 def check_discovery(network: Network, *, needed: bool) -> Finding:
     topic = f"/duomind_doctor_{token_hex(8)}"
-    first = 7400 + 250 * network.domain
-    ports = f"UDP ports {first} to {min(first + 249, 65535)}"
+    ports = f"UDP ports {network.ports[0]} to {network.ports[-1]}"
     try:
         with Participant(network) as participant:
             reader = participant.ros_reader(topic, STRING, latched=True)

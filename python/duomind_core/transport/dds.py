@@ -1,5 +1,6 @@
 """DDS topics as raw CDR bytes, on CycloneDDS. docs/ros2.md says who can hear them."""
 
+import ctypes
 import threading
 from dataclasses import dataclass, field
 from functools import cache
@@ -7,11 +8,13 @@ from typing import Any, Self
 
 from duomind_core.errors import BackendError, InputError, require
 from duomind_core.transport.cdr import FIELDS
+from duomind_core.transport.loopback import confine_new_sockets, open_sockets
 from duomind_core.transport.network import LOOPBACK, Network
 
 with require("dds", "DDS"):
     from cyclonedds import core, domain, idl, pub, qos, sub, topic
 
+_LOG_WARNINGS = 4  # DDS_LC_WARNING
 _BATCH = 64  # samples taken in one call
 _ANY_SAMPLE = core.SampleState.Any | core.ViewState.Any | core.InstanceState.Any
 
@@ -31,7 +34,7 @@ def ros_type(name: str) -> str:
 FAST_DDS = "1.15"
 
 
-def _configuration(network: Network) -> str:
+def _configuration(network: Network, *, deaf: bool = False) -> str:
     """Given to the library directly, which then does not read CYCLONEDDS_URI."""
     routes = network.routes()
     # The library greets each peer from each interface, and logs every failure: loopback cannot be one among others.
@@ -50,6 +53,7 @@ def _configuration(network: Network) -> str:
         </Discovery>
         <Compatibility><IgnoreTypeInformation>{FAST_DDS}</IgnoreTypeInformation></Compatibility>
         <Internal>
+            {"<ControlTopic><Deaf>true</Deaf></ControlTopic>" if deaf else ""}
             <SocketReceiveBufferSize max="16MB"/>
             <Watermarks><WhcHigh>1GB</WhcHigh><WhcAdaptive>false</WhcAdaptive></Watermarks>
         </Internal>
@@ -159,10 +163,32 @@ _joined: dict[int, _Joined] = {}
 _lock = threading.RLock()
 
 
+def _local_domain(network: Network) -> Any:
+    """The library always binds its sockets to every address. So it starts deaf, and hears once they are confined."""
+    library, earlier = domain.Domain._dll_handle, open_sockets()
+    logged = library.dds_get_log_mask()
+    library.dds_set_log_mask(logged & ~_LOG_WARNINGS)  # It would print that starting deaf is deprecated.
+    try:
+        configured = domain.Domain(network.domain, _configuration(network, deaf=True))
+    finally:
+        library.dds_set_log_mask(logged)
+    try:
+        confine_new_sockets(earlier, network.ports)
+    except OSError as error:
+        configured.__del__()
+        raise BackendError(f"cannot close {network} to other hosts, which needs Linux 5.7 or later: {error}") from None
+    deaf, mute, for_ever = ctypes.c_bool(False), ctypes.c_bool(False), ctypes.c_int64(2**63 - 1)
+    if code := library.dds_domain_set_deafmute(configured._ref, deaf, mute, for_ever):
+        configured.__del__()
+        raise core.DDSException(code)
+    return configured
+
+
 def _join(network: Network) -> _Joined:
     if (joined := _joined.get(network.domain)) is None:
         try:
-            configured = domain.Domain(network.domain, _configuration(network))
+            local = set(network.routes()) == {LOOPBACK}
+            configured = _local_domain(network) if local else domain.Domain(network.domain, _configuration(network))
             joined = _Joined(network, configured, domain.DomainParticipant(network.domain))
         except core.DDSException as error:
             cause = "other code in this process has joined it, or its ports are all taken"

@@ -11,6 +11,17 @@ MAX_DOMAIN = 232  # the ports of a higher one would pass 65535
 MAX_PEERS = 64
 LOOPBACK = "127.0.0.1"
 
+# By default CycloneDDS takes random ports, and can be found only by multicast. Version 11 also needs the peer.
+FINDABLE_CYCLONEDDS = (
+    "<Discovery><ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>119</MaxAutoParticipantIndex>"
+    '<Peers><Peer Address="127.0.0.1"/></Peers></Discovery>'
+)
+# What to try when `ros2 topic echo` shows a topic that we do not find.
+UNSEEN_NODES = (
+    f"Start a ROS node that uses CycloneDDS with CYCLONEDDS_URI='{FINDABLE_CYCLONEDDS}'."
+    " rmw_zenoh is not DDS and cannot be heard: use RMW_IMPLEMENTATION=rmw_fastrtps_cpp"
+)
+
 _HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 
 
@@ -40,6 +51,12 @@ class Network:
 
     def __str__(self) -> str:
         return f"DDS domain {self.domain} on {', '.join(['this machine', *self.peers])}"
+
+    @property
+    def ports(self) -> range:
+        """The domain's UDP ports."""
+        first = 7400 + 250 * self.domain
+        return range(first, min(first + 250, 65536))
 
     def arguments(self) -> list[str]:
         """The options that put another `duomind` command on this network."""
