@@ -107,20 +107,22 @@ void bind_frames(py::module_& module) {
           "max_samples"_a = defaults.max_samples, "max_frames"_a = defaults.max_frames)
       .def(
           "stamps",
-          [](const TransformCache& self, std::string_view parent, const std::vector<std::string>& children) {
-            return self.stamps(parent, std::vector<std::string_view>(children.begin(), children.end()));
+          [](const TransformCache& self, std::string_view parent, const std::vector<std::string>& children,
+             std::optional<Stamp> now) {
+            return self.stamps(parent, std::vector<std::string_view>(children.begin(), children.end()), now);
           },
-          "parent"_a, "children"_a, "For each child, the latest time at which it can be looked up in the parent.")
+          "parent"_a, "children"_a, py::kw_only(), "now"_a = py::none(),
+          "For each child, the latest time at which it can be looked up in the parent.")
       .def("frames", &TransformCache::frames, "The names of all frames, sorted.")
       .def("reset", &TransformCache::reset, "Starts a new epoch, keeping only the static edges.")
       .def("clear", &TransformCache::clear, "Starts a new epoch, keeping nothing.")
-      .def_property_readonly("epoch", &TransformCache::epoch, "Rises each time the history is dropped.")
+      .def_property_readonly("epoch", &TransformCache::epoch, "Rises each time the whole tree starts over.")
       .def_property_readonly("newest_stamp", &TransformCache::newest_stamp, "Of any moving edge in this epoch.");
 
   def_fast<set>(cache, "set", {"parent", "child", "stamp", "xyz", "xyzw", "*", "static=False"},
                 "Stores the child's pose in the parent, at a stamp in nanoseconds.");
   def_fast<ingest>(cache, "ingest", {"cdr", "*", "static=False"},
-                   "Stores all of a CDR-encoded tf2_msgs/TFMessage, or raises and stores none of it.");
+                   "Stores the good transforms of a CDR-encoded tf2_msgs/TFMessage, and then raises for any bad one.");
   def_fast<lookup>(cache, "lookup", {"parent", "child", "stamp=None", "*", "max_age=None", "now=None"},
                    "The child's 4x4 pose in the parent, interpolated at the stamp, or else the latest.");
   def_fast<lookup_many>(cache, "lookup_many", {"parent", "children", "stamp=None", "*", "max_age=None", "now=None"},

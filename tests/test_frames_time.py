@@ -103,24 +103,42 @@ def test_static_edges_hold_at_all_times_and_the_last_one_set_wins(tf):
         tf.lookup("world", "base", 2 * SECOND)
 
 
+def publish_together(tf, children, start, end):
+    for tick in range(round(start * 50), round(end * 50) + 1):
+        for child in children:
+            tf.set(*sample(child, tick / 50))
+
+
 @pytest.mark.parametrize("end", [3, 100])
 def test_a_reset_drops_moving_edges_keeps_static_ones_and_ignores_stragglers(tf, end):
     for arm in range(4):
         tf.ingest(tf_message([sample(f"base{arm}", arm)]), static=True)
-    publish(tf, "B1", 0, end)
-    publish(tf, "B2", 0, end)
+    publish_together(tf, ["B1", "B2"], 0, end)
 
-    tf.ingest(tf_message([sample("new", 0), sample("B1", 0)]))
+    tf.ingest(tf_message([sample("B2", 0), sample("B1", 0)]))
     tf.set(*sample("B1", end - 0.1))
-    tf.set(*sample("B2", end + 0.02))
+    tf.set(*sample("new", 0))
     assert (tf.epoch, tf.newest_stamp) == (1, 0)
-    assert [x(tf, name) for name in ("new", "B1", "base0", "base1", "base2", "base3")] == [0, 0, 0, 1, 2, 3]
-    with pytest.raises(dm.TransformError, match="'B2' has no parent"):
-        tf.lookup("world", "B2")
+    assert [x(tf, name, max_age=0) for name in ("new", "B1", "B2", "base0", "base3")] == [0, 0, 0, 0, 3]
 
     # The new run may pass through the old one's times.
     publish(tf, "B1", 0, end - 0.1)
     assert (tf.epoch, x(tf, "B1")) == (1, end - 0.1)
+    with pytest.raises(dm.StaleTransformError):
+        tf.lookup("world", "B2", round((end - 0.1) * SECOND))
+
+
+@pytest.mark.parametrize(("returning", "error"), [(["B1"], "in the future"), (["B1", "B2"], "'gone' has no parent")])
+def test_a_frame_that_does_not_come_back_after_a_reset_is_not_fresh(tf, returning, error):
+    publish_together(tf, [*returning, "gone"], 95, 100)
+    publish_together(tf, returning, 0, 0.02)
+    assert x(tf, "B1", max_age=0.1) == 0.02
+    with pytest.raises(dm.StaleTransformError):
+        tf.lookup("world", "gone", max_age=0.1, now=TICK)
+    publish_together(tf, returning, 0.04, 1.1)
+    assert x(tf, "B1", max_age=0.1) == 1.1
+    with pytest.raises(dm.TransformError, match=error):
+        tf.lookup("world", "gone", max_age=0.1)
 
 
 def test_late_samples_and_lagging_publishers_are_not_resets(tf):
@@ -132,12 +150,60 @@ def test_late_samples_and_lagging_publishers_are_not_resets(tf):
     assert (tf.epoch, x(tf, "camera"), x(tf, "slow", 94 * SECOND)) == (0, 21, 94)
 
 
+@pytest.mark.parametrize("period", [0.02, 2])
 @pytest.mark.parametrize("wrong", [0, 1_760_000_000])
-def test_the_cache_recovers_from_one_wrong_stamp(tf, wrong):
-    publish(tf, "B1", 99, 100)
-    tf.set(*sample("B1", wrong))
-    publish(tf, "B1", 100.02, 101.1)
-    assert (tf.epoch, x(tf, "B1", max_age=0.1)) == (1, 101.1)
+def test_an_edge_keeps_its_history_through_one_wrong_stamp(tf, wrong, period):
+    tf.set(*sample("other", 100 - 2 * period))
+    for seconds in (100 - 2 * period, 100 - period, 100, wrong):
+        tf.set(*sample("B1", seconds))
+    assert x(tf, "B1", max_age=0.1, now=100 * SECOND) == 100
+    assert tf.stamps("world", ["B1"], now=100 * SECOND) == [100 * SECOND]
+    tf.set(*sample("B1", 100 + period))
+    assert x(tf, "B1", max_age=0.1) == 100 + period
+    assert x(tf, "B1", round((100 - period) * SECOND)) == 100 - period
+
+
+# For a tick and its time, the stamps that another publisher gives to its edges, in seconds.
+ODD_STAMPS = {
+    "one zero": lambda tick, now: [now, 0] if tick == 100 else [now],
+    "always zero": lambda tick, now: [0],
+    "a second host 2 s behind": lambda tick, now: [now] if tick % 5 else [now, now - 2],
+    "a second host 2 s ahead": lambda tick, now: [now] if tick % 5 else [now, now + 2],
+    "one far in the future": lambda tick, now: [now, 2e9] if tick == 100 else [now],
+    "always an hour ahead": lambda tick, now: [now + 3600],
+    "restarted on its own clock": lambda tick, now: [now if tick < 100 else (tick - 100) / 50],
+    "a bag in a loop": lambda tick, now: [500 + tick % 80 / 50],
+    "scattered": lambda tick, now: [tick * 7919 % 2000],
+}
+
+
+@pytest.mark.parametrize("edges", [1, 5])
+@pytest.mark.parametrize("stamps", ODD_STAMPS.values(), ids=ODD_STAMPS)
+def test_odd_stamps_on_other_edges_cost_a_frame_nothing(tf, stamps, edges):
+    for tick in range(300):
+        now = 1000 + tick / 50
+        tf.set(*sample("cube", now))
+        if tick % 25 == 0:
+            tf.set(*sample("slow", slow := now))
+        for seconds in stamps(tick, now):
+            for edge in range(edges):
+                tf.set(*sample(f"wheel{edge}", seconds))
+        assert x(tf, "cube", max_age=0.01, now=round(now * SECOND)) == now
+        assert (x(tf, "cube", max_age=0.01), x(tf, "slow", max_age=0.5)) == (now, slow)
+        assert (x(tf, "cube", 1000 * SECOND), x(tf, "slow", 1000 * SECOND)) == (1000, 1000)
+    assert tf.epoch == 0
+
+
+@pytest.mark.parametrize("name", ["one zero", "a second host 2 s behind", "one far in the future"])
+def test_a_frame_under_the_faulty_edge_is_served_from_its_good_samples(tf, name):
+    for tick in range(300):
+        now = 1000 + tick / 50
+        tf.set(*sample("tag", now, parent="camera"))
+        for seconds in ODD_STAMPS[name](tick, now):
+            tf.set(*sample("camera", seconds))
+        if tick >= 20:  # before then, an old sample may as well be a late one
+            assert x(tf, "tag", max_age=0.01, now=round(now * SECOND)) == 2 * now
+            assert x(tf, "tag", round((now - 0.1) * SECOND)) == 2 * (now - 0.1)
 
 
 def test_reset_keeps_static_edges_and_clear_keeps_nothing(tf):

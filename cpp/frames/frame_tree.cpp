@@ -59,8 +59,13 @@ std::size_t FrameTree::slot_of(std::string_view name) const {
 
 FrameId FrameTree::find(std::string_view name) const { return slots_[slot_of(name)]; }
 
+FrameId FrameTree::resolve(std::string_view name) const {
+  const FrameId id = find(name);
+  return id != kNoFrame ? id : find(without_slash(name));
+}
+
 FrameId FrameTree::require(std::string_view name) const {
-  if (const FrameId id = find(name); id != kNoFrame) return id;
+  if (const FrameId id = resolve(name); id != kNoFrame) return id;
   throw TransformError("unknown frame " + quote_frame(name) +
                        (frames_.empty() ? "; the cache is empty" : "; the frames are " + list(names(), ", ")));
 }
@@ -119,19 +124,17 @@ FrameId FrameTree::common_ancestor(FrameId one, FrameId other, Stamp stamp) {
                        place(one, top[0]) + " and " + place(other, top[1]));
 }
 
-void FrameTree::refuse_cycles(std::span<const Link> links, bool is_static, bool static_edges_only) {
-  const auto stays = [&](const Frame& frame) { return !frame.edge.empty() && (frame.is_static || !static_edges_only); };
+void FrameTree::refuse_cycles(std::span<const Link> links, bool is_static) {
   std::unordered_map<FrameId, Link> newest;
   for (const Link& link : links) {
     (*this)[link.parent].was_a_parent = true;
-    const Frame& child = (*this)[link.child];
-    if (!is_static && !child.is_static && stays(child) && link.stamp < child.edge.newest_stamp()) continue;
+    if (link.is_late) continue;
     Link& kept = newest.try_emplace(link.child, link).first->second;
     if (is_static || link.stamp >= kept.stamp) kept = link;
   }
   const auto parent_of = [&](FrameId id) {
     if (const auto found = newest.find(id); found != newest.end()) return found->second.parent;
-    return stays((*this)[id]) ? (*this)[id].edge.parent() : kNoFrame;
+    return (*this)[id].edge.parent();
   };
 
   const std::uint64_t first_walk = walks_ + 1;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "frames/clock_jumps.hpp"
 #include "frames/edge_history.hpp"
 
 namespace duomind {
@@ -20,18 +22,37 @@ struct Frame {
   bool was_a_parent = false;
   /// The last walk up the tree that passed through here.
   std::uint64_t walk = 0;
+  ClockJumps jumps;
+  /// While its stamps are far from the cache's present: that present, and the edge's first stamp since it last moved.
+  struct Apart {
+    Stamp present, since;
+  };
+  std::optional<Apart> apart;
+
+  [[nodiscard]] bool is_moving() const { return !is_static && !edge.empty(); }
+  void drop_history() {
+    edge = {};
+    jumps = {};
+    apart.reset();
+  }
 };
+
+/// tf2 drops one leading slash from each name that it receives, as ROS 1 drivers wrote them.
+inline std::string_view without_slash(std::string_view name) { return name.starts_with('/') ? name.substr(1) : name; }
 
 /// Named frames and the routes between them. Not thread-safe.
 class FrameTree {
  public:
   [[nodiscard]] std::size_t size() const { return frames_.size(); }
+  std::span<Frame> frames() { return frames_; }
   Frame& operator[](FrameId id) { return frames_[static_cast<std::size_t>(id)]; }
   const Frame& operator[](FrameId id) const { return frames_[static_cast<std::size_t>(id)]; }
 
   /// The frame of that name, or kNoFrame.
   [[nodiscard]] FrameId find(std::string_view name) const;
-  /// As `find`, but throws a TransformError that lists the frames.
+  /// As `find`, for a name in a query, which may have a leading slash.
+  [[nodiscard]] FrameId resolve(std::string_view name) const;
+  /// As `resolve`, but throws a TransformError that lists the frames.
   [[nodiscard]] FrameId require(std::string_view name) const;
   /// Throws InputError for a bad name, or if there would be more than `most` frames.
   FrameId find_or_add(std::string_view name, std::size_t most);
@@ -46,9 +67,11 @@ class FrameTree {
   struct Link {
     FrameId parent, child;
     Stamp stamp;
+    /// It only adds to the child's past, and leaves its present parent as it is.
+    bool is_late = false;
   };
-  /// Throws InputError if the links would close a loop with the present edges (or with the static ones alone).
-  void refuse_cycles(std::span<const Link> links, bool is_static, bool static_edges_only);
+  /// Throws InputError if the links would close a loop with the present edges.
+  void refuse_cycles(std::span<const Link> links, bool is_static);
 
  private:
   /// Where the name is in `slots_`, or else the empty slot where it belongs.

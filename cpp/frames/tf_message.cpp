@@ -33,7 +33,7 @@ class Reader {
   Stamp stamp() {
     const auto seconds = static_cast<std::int32_t>(word());
     const std::uint32_t nanoseconds = word();
-    if (nanoseconds >= kNanosecondsPerSecond) refuse("a stamp's nanosec is a whole second or more");
+    if (nanoseconds >= kNanosecondsPerSecond) return kMalformedStamp;
     return Stamp{seconds} * kNanosecondsPerSecond + nanoseconds;
   }
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <limits>
 #include <string_view>
 #include <vector>
 
 #include "frames/transform.hpp"
 
 namespace duomind {
+
+/// Stands for a stamp whose nanosec is a whole second or more.
+inline constexpr Stamp kMalformedStamp = std::numeric_limits<Stamp>::min();
 
 /// Decodes one tf2_msgs/TFMessage from plain CDR of either byte order, encapsulation header included.
 /// The names point into `cdr`. Throws InputError if the layout is wrong; the values are not judged here.

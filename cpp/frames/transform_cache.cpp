@@ -1,6 +1,7 @@
 // The cache's writing side. Reading is in transform_lookup.cpp.
 #include "frames/transform_cache.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "common/errors.hpp"
@@ -25,6 +26,9 @@ std::size_t to_limit(std::int64_t count, const char* option) {
 }
 
 void check_and_normalise(StampedTransform& transform) {
+  transform.parent = without_slash(transform.parent);
+  transform.child = without_slash(transform.child);
+  if (transform.stamp == kMalformedStamp) refuse(transform, "its stamp's nanosec is a whole second or more");
   check_stamp(transform.stamp);
   auto& [p, q] = transform.X_parent_child;
   if (!(std::abs(p.x) + std::abs(p.y) + std::abs(p.z) < kMetreLimit)) {
@@ -53,89 +57,158 @@ Stamp to_nanoseconds(double seconds, const char* option) {
 }
 
 TransformCache::TransformCache(const TransformCacheOptions& options)
-    : history_(to_nanoseconds(options.history, "history")),
+    : limits_{to_nanoseconds(options.history, "history"), to_nanoseconds(options.max_delay, "max_delay")},
       max_samples_(to_limit(options.max_samples, "max_samples")),
-      max_frames_(to_limit(options.max_frames, "max_frames")),
-      clock_(history_, to_nanoseconds(options.max_delay, "max_delay")) {}
+      max_frames_(to_limit(options.max_frames, "max_frames")) {}
 
-void TransformCache::set(StampedTransform transform, bool is_static) { store({&transform, 1}, is_static); }
+void TransformCache::set(StampedTransform transform, bool is_static) {
+  check_stamp(transform.stamp);
+  check_and_normalise(transform);
+  const std::scoped_lock lock(mutex_);
+  store({&transform, 1}, is_static);
+}
 
 void TransformCache::ingest(std::string_view cdr, bool is_static) {
   std::vector<StampedTransform> transforms = decode_tf_message(cdr);
-  store(transforms, is_static);
+  std::size_t refused = 0;
+  std::string first_cause;
+  const auto note = [&](const InputError& error) {
+    if (refused++ == 0) first_cause = error.what();
+  };
+
+  std::size_t kept = 0;
+  for (StampedTransform& transform : transforms) {
+    try {
+      check_and_normalise(transform);
+      if (refused > 0) transforms[kept] = transform;
+      ++kept;
+    } catch (const InputError& error) {
+      note(error);
+    }
+  }
+  transforms.resize(kept);
+
+  const std::scoped_lock lock(mutex_);
+  try {
+    // Together, transforms may turn an edge round, where the first alone would close a cycle.
+    store(transforms, is_static);
+  } catch (const InputError&) {
+    for (const StampedTransform& transform : transforms) {
+      try {
+        store({&transform, 1}, is_static);
+      } catch (const InputError& error) {
+        note(error);
+      }
+    }
+  }
+  if (refused == 0) return;
+  throw InputError(first_cause + (refused > 1 ? " (and " + std::to_string(refused - 1) + " more were refused)" : ""));
 }
 
-void TransformCache::store(std::span<StampedTransform> transforms, bool is_static) {
-  for (StampedTransform& transform : transforms) check_and_normalise(transform);
-  const std::scoped_lock lock(mutex_);
-
-  // All that can be refused comes first, on a copy of the clock.
-  EpochClock clock = clock_;
-  bool is_reset = false;
+void TransformCache::link(std::span<const StampedTransform> transforms, bool is_static) {
+  const std::size_t known_frames = tree_.size();
   bool reshapes = false;
   links_.clear();
-  for (const StampedTransform& transform : transforms) {
-    FrameTree::Link link{kNoFrame, tree_.find(transform.child), transform.stamp};
-    if (link.child != kNoFrame) {
-      const Frame& frame = tree_[link.child];
-      if (!frame.edge.empty() && tree_[frame.edge.parent()].name == transform.parent) link.parent = frame.edge.parent();
-      if (!is_static && !frame.is_static && !is_reset && clock.is_reset(frame.edge, link.stamp)) {
-        is_reset = true;
-        clock.restart(EpochClock::Jump{frame.edge.newest_stamp(), link.stamp});
-      }
-    }
-    links_.push_back(link);
-  }
-
-  const std::size_t known_frames = tree_.size();
   try {
-    std::size_t kept = 0;
-    for (std::size_t index = 0; index < transforms.size(); ++index) {
-      FrameTree::Link link = links_[index];
-      if (!is_static && clock.is_straggler(link.stamp)) continue;
-      if (link.parent == kNoFrame) {
+    for (const StampedTransform& transform : transforms) {
+      FrameId child = tree_.find(transform.child);
+      FrameId parent = child == kNoFrame ? kNoFrame : tree_[child].edge.parent();
+      if (parent == kNoFrame || tree_[parent].name != transform.parent) {
         reshapes = true;
-        link.parent = tree_.find_or_add(transforms[index].parent, max_frames_);
-        link.child = tree_.find_or_add(transforms[index].child, max_frames_);
+        parent = tree_.find_or_add(transform.parent, max_frames_);
+        child = tree_.find_or_add(transform.child, max_frames_);
       }
-      if (kept != index) transforms[kept] = transforms[index];
-      links_[kept++] = link;
+      links_.push_back({parent, child, transform.stamp});
     }
-    links_.resize(kept);
-    if (reshapes) tree_.refuse_cycles(links_, is_static, is_reset);
+    if (!reshapes) return;
+    for (FrameTree::Link& link : links_) {
+      const Frame& frame = tree_[link.child];
+      if (is_static || !frame.is_moving()) continue;
+      const ClockJumps::Kind kind = frame.jumps.classify(frame.edge, link.stamp, link.parent, limits_);
+      link.is_late = kind == ClockJumps::Kind::kStray ||
+                     (kind == ClockJumps::Kind::kNone && link.stamp < frame.edge.newest_stamp());
+    }
+    tree_.refuse_cycles(links_, is_static);
   } catch (const InputError&) {
     tree_.truncate(known_frames);
     throw;
   }
-
-  if (is_reset) drop_moving_edges();
-  for (std::size_t index = 0; index < links_.size(); ++index) {
-    const auto [parent, child, stamp] = links_[index];
-    Frame& frame = tree_[child];
-    if (is_static || frame.is_static) frame.edge = {};
-    frame.is_static = is_static;
-    frame.edge.insert({stamp, parent, transforms[index].X_parent_child}, history_, max_samples_);
-    if (!is_static) clock.observe(stamp);
-  }
-  clock_ = clock;
 }
 
-void TransformCache::drop_moving_edges() {
-  for (FrameId id = 0; static_cast<std::size_t>(id) < tree_.size(); ++id) {
-    if (!tree_[id].is_static) tree_[id].edge = {};
+void TransformCache::store(std::span<const StampedTransform> transforms, bool is_static) {
+  link(transforms, is_static);
+  std::optional<Stamp> back_to;
+  for (std::size_t index = 0; index < links_.size(); ++index) {
+    const FrameTree::Link& link = links_[index];
+    Frame& frame = tree_[link.child];
+    if (is_static || frame.is_static) frame.drop_history();
+    frame.is_static = is_static;
+    const ClockJumps::Kind kind = frame.jumps.classify(frame.edge, link.stamp, link.parent, limits_);
+    if (kind == ClockJumps::Kind::kStray) continue;
+    if (kind == ClockJumps::Kind::kBack) back_to = link.stamp;
+    frame.jumps.apply(kind, frame.edge, link.stamp);
+    frame.edge.insert({link.stamp, link.parent, transforms[index].X_parent_child}, limits_.history, max_samples_);
+    if (!is_static) advance_present(frame, link.stamp);
   }
+  if (back_to && all_went_back()) start_epoch(back_to);
+}
+
+void TransformCache::advance_present(Frame& frame, Stamp stamp) {
+  if (!present_ || std::abs(stamp - *present_) <= limits_.max_delay) {
+    present_ = std::max(present_.value_or(stamp), stamp);
+    frame.apart.reset();
+  } else if (stamp == frame.edge.newest_stamp()) {
+    follow_distant_stamp(frame, stamp);
+  }
+}
+
+/// The present moves to another clock only once that has run for `max_delay` while the present stood still.
+void TransformCache::follow_distant_stamp(Frame& frame, Stamp stamp) {
+  const Stamp present = present_.value_or(stamp);
+  if (!frame.apart || frame.apart->present != present || stamp < frame.apart->since) frame.apart = {present, stamp};
+  if (stamp - frame.apart->since <= limits_.max_delay) return;
+  present_ = stamp;
+  frame.apart.reset();
+  if (stamp > present || !frame.jumps.went_back() || !most_went_back()) return;
+
+  // The clock was reset, and some frames of the last run have not come back.
+  for (Frame& other : tree_.frames()) {
+    if (other.is_moving() && !other.jumps.went_back() && other.edge.newest_stamp() - stamp > limits_.max_delay) {
+      other.drop_history();
+    }
+  }
+  start_epoch(stamp);
+}
+
+bool TransformCache::all_went_back() const {
+  return std::ranges::all_of(tree_.frames(),
+                             [](const Frame& frame) { return !frame.is_moving() || frame.jumps.went_back(); });
+}
+
+bool TransformCache::most_went_back() const {
+  const auto went_back =
+      std::ranges::count_if(tree_.frames(), [](const Frame& frame) { return frame.jumps.went_back(); });
+  return 2 * went_back > std::ranges::count_if(tree_.frames(), &Frame::is_moving);
+}
+
+void TransformCache::start_epoch(std::optional<Stamp> present) {
+  ++epoch_;
+  present_ = present;
+  for (Frame& frame : tree_.frames()) frame.jumps.start_epoch();
 }
 
 void TransformCache::reset() {
   const std::scoped_lock lock(mutex_);
-  drop_moving_edges();
-  clock_.restart(std::nullopt);
+  for (Frame& frame : tree_.frames()) {
+    if (!frame.is_static) frame.drop_history();
+  }
+  start_epoch(std::nullopt);
 }
 
 void TransformCache::clear() {
   const std::scoped_lock lock(mutex_);
   tree_ = {};
-  clock_.restart(std::nullopt);
+  start_epoch(std::nullopt);
 }
 
 }  // namespace duomind

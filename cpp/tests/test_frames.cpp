@@ -76,7 +76,7 @@ TEST_CASE("an edge's history matches a sorted map under late, repeated and surpl
   }
 }
 
-TEST_CASE("a damaged TFMessage is stored soundly, or refused without a trace") {
+TEST_CASE("a damaged TFMessage leaves the cache sound, and no trace if it cannot be decoded") {
   const char* setting = std::getenv("DUOMIND_FUZZ_CASES");  // NOLINT(concurrency-mt-unsafe)
   const int cases = setting == nullptr ? 3000 : std::stoi(setting);
   Random random(2);

@@ -56,7 +56,7 @@ inline std::string observe(const TransformCache& cache, bool& is_sound) {
 
 enum class Outcome : std::uint8_t { kStored, kRefused, kBroken };
 
-/// Broken if a refused message left a trace, or a stored one gives a pose that is not rigid.
+/// Broken if a message that cannot be decoded left a trace, or any message gives a pose that is not rigid.
 inline Outcome try_ingest(TransformCache& cache, std::string_view cdr, bool is_static) {
   // An exact copy lets AddressSanitizer see a read of even one byte too many.
   const std::vector<char> exact(cdr.begin(), cdr.end());
@@ -64,8 +64,10 @@ inline Outcome try_ingest(TransformCache& cache, std::string_view cdr, bool is_s
   const std::string before = observe(cache, is_sound);
   try {
     cache.ingest({exact.data(), exact.size()}, is_static);
-  } catch (const InputError&) {
-    return observe(cache, is_sound) == before ? Outcome::kRefused : Outcome::kBroken;
+  } catch (const InputError& error) {
+    const bool is_unchanged = observe(cache, is_sound) == before;
+    const bool is_malformed = std::string_view(error.what()).starts_with("malformed TFMessage");
+    return is_sound && (is_unchanged || !is_malformed) ? Outcome::kRefused : Outcome::kBroken;
   }
   observe(cache, is_sound);
   return is_sound ? Outcome::kStored : Outcome::kBroken;

@@ -17,14 +17,14 @@ class TransformCache:
         """Stores the child's pose in the parent."""
 
     def ingest(self, cdr: Buffer, *, static: bool = False) -> None:
-        """Stores all of a CDR-encoded tf2_msgs/TFMessage, or raises and stores none of it."""
+        """Stores the good transforms of a CDR-encoded tf2_msgs/TFMessage, and then raises for any bad one."""
 
     def lookup(
         self, parent: str, child: str, stamp: int | None = None, *, max_age: float | None = None, now: int | None = None
     ) -> Array:
         """The child's 4x4 pose in the parent, interpolated at the stamp, or else the latest.
 
-        `max_age` is measured from `stamp`, or else from `now`, or else from `newest_stamp`.
+        `max_age` is measured from `stamp`, or else from `now`, or else from the cache's own present.
         """
 
     def lookup_many(
@@ -38,7 +38,7 @@ class TransformCache:
     ) -> Array:
         """As `lookup`, for N children at once: (N, 4, 4), with no write in between."""
 
-    def stamps(self, parent: str, children: Sequence[str]) -> list[int | None]:
+    def stamps(self, parent: str, children: Sequence[str], *, now: int | None = None) -> list[int | None]:
         """For each child, the latest time at which it can be looked up: 2**63 - 1 if fixed, None if not connected."""
 
     def frames(self) -> list[str]:
@@ -52,7 +52,7 @@ class TransformCache:
 
     @property
     def epoch(self) -> int:
-        """Rises each time the history is dropped."""
+        """Rises each time the whole tree starts over."""
 
     @property
     def newest_stamp(self) -> int | None:

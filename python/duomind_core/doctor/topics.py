@@ -14,7 +14,7 @@ from duomind_core.doctor.finding import Finding
 from duomind_core.errors import InputError
 from duomind_core.runtime.perception import EARLIEST_SIGHTING, OLDEST_SIGHTING, STATIC_STAMP
 from duomind_core.transport.dds import Participant
-from duomind_core.transport.network import Network
+from duomind_core.transport.network import UNSEEN_NODES, Network
 
 LAGGING = 0.5  # s; a run still uses such a pose, but an object can have moved far since
 _POLL = 0.01
@@ -58,6 +58,8 @@ def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float
     yield from findings
     if unreadable:
         yield unreadable
+    if any(_FIND_IT in finding.fix for finding in findings):
+        yield Finding("note", "ROS nodes", "one that is running may still not be found", UNSEEN_NODES)
 
 
 def _judge_joints(states: JointStates, settings: Ros2Spec, now: int) -> Iterator[Finding]:
@@ -78,7 +80,7 @@ def _judge_hand(arm: str, node: GripperNode) -> Finding:
 
 def _judge_frames(cache: TransformCache, settings: Ros2Spec, now: int) -> Iterator[Finding]:
     topic, frames = settings.tf_topic, list(settings.frames.values())
-    stamps = dict(zip(frames, cache.stamps(settings.world_frame, frames), strict=True))
+    stamps = dict(zip(frames, cache.stamps(settings.world_frame, frames, now=now), strict=True))
     ages = {
         frame: (now - stamp) * 1e-9 for frame, stamp in stamps.items() if stamp is not None and stamp != STATIC_STAMP
     }

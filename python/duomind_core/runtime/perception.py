@@ -150,10 +150,10 @@ class Perception:
                 try:
                     self._seen.ingest(message, static=static)
                 except InputError as error:
-                    self._warn_once("message", f"a message on /tf was left out: {error}")
+                    self._warn_once("message", f"left out of /tf: {error}")
         now = measurement.stamp
         for name, frame, stamp in zip(
-            self._cell.objects, self._frames, self._seen.stamps(self._world, self._frames), strict=True
+            self._cell.objects, self._frames, self._seen.stamps(self._world, self._frames, now=now), strict=True
         ):
             belief = self._beliefs[name]
             if stamp is None or stamp == belief.last_sighting:
