@@ -7,7 +7,9 @@ from typing import Any
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import Reader
 
+from duomind_core.cell.value_count import has_more_values
 from duomind_core.errors import CellError
 
 MAX_BYTES = 512 * 1024
@@ -30,6 +32,19 @@ def join_key(parent: str, child: object) -> str:
     return f"{parent}.{child}" if parent else str(child)
 
 
+def normalized(text: str) -> str:
+    return unicodedata.normalize("NFC", _whole_characters(text))
+
+
+def _whole_characters(text: str) -> str:
+    """JSON escapes a character past U+FFFF as a pair of surrogates, which the YAML parser leaves apart."""
+    try:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+    except UnicodeDecodeError as error:
+        code = int.from_bytes(error.object[error.start : error.start + 2], "little")
+        raise ValueError(f"holds \\u{code:04x}, which is half of a surrogate pair, and no character") from None
+
+
 def read_document(path: Path, *, required: str = "`version` and `arms`") -> dict[str, Any]:
     """The file's top-level mapping. Its keys, at every depth, are text. `required` is for error messages."""
     try:
@@ -43,6 +58,8 @@ def read_document(path: Path, *, required: str = "`version` and `arms`") -> dict
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
+        if has_more_values(Reader(content).buffer, MAX_VALUES):
+            raise CellError("", f"{path} has more than the limit of {MAX_VALUES:,} values")
         root = yaml.compose(content)
     except MaxDepthExceededError:
         raise CellError("", f"{path} is nested deeper than the limit of {MAX_DEPTH} levels") from None
@@ -97,7 +114,10 @@ class _Expansion:
             line = name_node.start_mark.line + 1
             if not isinstance(name_node.value, str):
                 raise CellError(key, f"the key on line {line} must be plain text")
-            name = unicodedata.normalize("NFC", name_node.value)
+            try:
+                name = normalized(name_node.value)
+            except ValueError as error:
+                raise CellError(key, f"the key on line {line} {error}") from None
             if name in lines:
                 raise CellError(join_key(key, name), f"duplicate key, on lines {lines[name]} and {line}")
             lines[name] = line
@@ -116,7 +136,10 @@ class _Expansion:
         if kind == "null":
             return None
         if kind in ("str", "timestamp"):
-            return str(node.value)
+            try:
+                return _whole_characters(node.value)
+            except ValueError as error:
+                raise CellError(key, str(error)) from None
         if kind not in ("bool", "int", "float"):
             raise CellError(key, f"the tag {node.tag} is not supported")
         text = Unquoted(node.value)

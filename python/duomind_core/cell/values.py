@@ -12,7 +12,7 @@ import numpy as np
 import webcolors
 from pydantic import AfterValidator, BeforeValidator
 
-from duomind_core.cell.document import Unquoted
+from duomind_core.cell.document import Unquoted, normalized
 
 MAX_MAGNITUDE = 1e6
 MAX_NAME_LENGTH = 64
@@ -88,7 +88,7 @@ def _flag(value: Any) -> bool:
 def _text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise ValueError(f"expected text, got {describe(value)}")
-    return unicodedata.normalize("NFC", str(value))
+    return normalized(str(value))
 
 
 def _name(name: str) -> str:
