@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 
-from duomind_core import CellError
+from duomind_core import Cell, CellError
 from duomind_core.cell.loading import load_spec, parse_spec
 
 TOWER = (files("duomind_core.cell") / "builtin/tower.yaml").read_text()
@@ -259,3 +259,17 @@ def test_any_value_anywhere_gives_a_cell_or_a_cell_error(data, junk):
         assert error.key.split(".")[0] in dump  # noqa: PT017
     else:
         assert parse_spec(json.loads(json.dumps(spec.model_dump(mode="json"), allow_nan=False))) == spec
+
+
+def test_json_may_escape_an_emoji_as_a_pair_but_not_as_half_of_one(load):
+    cell = {"version": 1, "instruction": "stack \N{GRINNING FACE}", "arms": {"\N{MECHANICAL ARM}": {"xyz": [0, 0, 0]}}}
+    spec = load(json.dumps(cell), "cell.json")
+    assert (spec.instruction, list(spec.arms)) == (cell["instruction"], ["\N{MECHANICAL ARM}"])
+    with pytest.raises(CellError, match=r"instruction: holds \\ud83d, which is half"):
+        load(json.dumps(cell | {"instruction": "\ud83d"}), "cell.json")
+
+
+def test_a_speed_at_which_nothing_can_move_is_refused_by_its_key(load):
+    Cell(load(SMALL + "speed: 0.001"))
+    with pytest.raises(CellError, match=r"speed: must be above 0\.00076 for fr3_joint1 to move, got 1e-06"):
+        Cell(load(SMALL + "speed: 0.000001"))

@@ -8,7 +8,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 import duomind_core as dm
-from duomind_core.backends.mujoco_scene import vendor_assets
+from duomind_core.cell.fr3 import vendor_assets
 from support.fr3_limits import violations, violations_of_positions
 from support.loop import oracle
 from support.watched import Watched

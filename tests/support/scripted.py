@@ -4,7 +4,7 @@ import numpy as np
 import pinocchio as pin
 from scipy.interpolate import BSpline
 
-from duomind_core.backends.mujoco_scene import vendor_assets
+from duomind_core.cell.fr3 import vendor_assets
 
 TICK = 0.02
 TOP_SPEED = 0.98 * np.array([2.62, 2.62, 2.62, 2.62, 5.26, 4.18, 5.26])

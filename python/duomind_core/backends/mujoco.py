@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from duomind_core.arrays import Image
 from duomind_core.backends.mujoco_cameras import MujocoCameras
 from duomind_core.backends.mujoco_friction import CentripetalTerm
-from duomind_core.backends.mujoco_scatter import scatter
+from duomind_core.backends.mujoco_scatter import ease_apart, scatter
 from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, STEP_NS, Scene
 from duomind_core.backends.mujoco_servo import Servo
 from duomind_core.backends.protocol import Measurement, Traits, Trajectory
@@ -23,7 +23,8 @@ class MujocoBackend:
     """Simulates a cell from stamp 0. The same cell, seed and trajectories give the same run.
 
     `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself,
-    another arm or a fixture. `physics_seconds` is the wall time inside MuJoCo's stepping.
+    another arm, a fixture, the floor or an object. Fingers may touch objects, and a hand the one in its fingers.
+    `physics_seconds` is the wall time inside MuJoCo's stepping.
     """
 
     traits = Traits(simulated=True, shows_everything=True)
@@ -36,12 +37,12 @@ class MujocoBackend:
         self._scene = scene = Scene(spec)
         self.model, self.data = scene.model, scene.new_data()
         scatter(spec, scene, self.data, int(seed))
+        ease_apart(scene, self.data)
         self._servo = Servo(self.model, self.data, len(spec.arms))
         self._centripetal = CentripetalTerm(scene, self.data)
         self._stamp = 0
         self._spec = spec
         self._cameras: MujocoCameras | None = None
-        self._objects = set(spec.objects)
         self._positions = self.data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._velocities = self.data.qvel[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._warnings = self.data.warning.number
@@ -63,7 +64,7 @@ class MujocoBackend:
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
         if len(trajectories) != len(self._positions):
             raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
-        model, data, drive, forbidden = self.model, self.data, self._servo.drive, self.data.sensordata
+        model, data, drive, counts = self.model, self.data, self._servo.drive, self.data.sensordata
         carrying = self._centripetal.update()
         for demand, losses in zip(*self._servo.plan(self._stamp, trajectories), strict=True):
             drive(demand, losses)
@@ -72,7 +73,8 @@ class MujocoBackend:
             # Each step ends with the first half of the next, so poses and inertia always belong to the present state.
             started = perf_counter()
             mujoco.mj_step2(model, data)
-            if forbidden[0]:
+            with_structure, with_anything, *of_fingers = counts.tolist()  # far quicker than reading the contacts
+            if with_structure or with_anything > sum(of_fingers):
                 self._note_contacts()
             mujoco.mj_step1(model, data)
             self.physics_seconds += perf_counter() - started
@@ -105,7 +107,15 @@ class MujocoBackend:
         mujoco.mj_step1(self.model, self.data)
 
     def _note_contacts(self) -> None:
-        for bodies in self.model.geom_bodyid[self.data.contact.geom].tolist():
-            first, second = sorted(self._scene.owners[body] for body in bodies)
-            if first not in self._objects and second not in self._objects:
-                self.contacts.setdefault((first, second), self._stamp)
+        scene, arms, objects = self._scene, self._spec.arms, self._spec.objects
+        pairs = self.model.geom_bodyid[self.data.contact.geom].tolist()
+        touches = {
+            (body, scene.owners[body], scene.owners[other])
+            for pair in pairs
+            for body, other in (pair, pair[::-1])
+            if scene.owners[body] in arms
+        }
+        gripped = {(arm, name) for body, arm, name in touches if body in scene.fingers and name in objects}
+        for body, arm, name in sorted(touches):
+            if not (body in scene.grippers and (arm, name) in gripped):
+                self.contacts.setdefault((min(arm, name), max(arm, name)), self._stamp)

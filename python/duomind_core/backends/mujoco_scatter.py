@@ -1,4 +1,4 @@
-"""Applies a cell's `randomize` to the simulator's start state."""
+"""The simulator's start state: applies a cell's `randomize`, and parts objects that touch too deeply."""
 
 from collections.abc import Mapping
 from random import Random
@@ -12,6 +12,7 @@ from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import ObjectSpec
 
 _DRAWS = 50
+_EASING_STEPS = 200
 _RESTING_GAP = 0.002  # an object this close above another rests on it
 _TOLERANCE = 1e-4
 _DOWN = np.array([0.0, 0.0, -1.0])
@@ -42,6 +43,20 @@ def scatter(spec: CellSpec, scene: Scene, data: mujoco.MjData, seed: int) -> Non
             piles.remove(pile)
         overlapping = layout.overlapping()
         misplaced = [pile for pile in piles if overlapping.intersection(pile)]
+
+
+def ease_apart(scene: Scene, data: mujoco.MjData) -> None:
+    """Lets contacts push objects out of what rounded numbers have sunk them in, without giving them any speed."""
+    model = scene.model
+    is_object = np.isin(model.geom_bodyid, list(scene.objects.bodies.values()))
+    arms = data.qpos[: scene.arm_dofs].copy()
+    for _ in range(_EASING_STEPS):
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        if not (is_object[data.contact.geom].any(1) & (data.contact.dist < -_TOLERANCE)).any():
+            return
+        mujoco.mj_step(model, data)
+        data.qpos[: scene.arm_dofs], data.qvel[:], data.time = arms, 0.0, 0.0
 
 
 class _Layout:

@@ -1,8 +1,6 @@
 """Builds the MuJoCo model of a cell around the vendor's FR3."""
 
 from copy import deepcopy
-from importlib.util import find_spec
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, fromstring, parse, tostring
 
 import mujoco
@@ -10,7 +8,9 @@ import numpy as np
 
 from duomind_core.backends.mujoco_objects import ObjectStates, add_geom, add_objects, add_pieces, numbers, placed
 from duomind_core.cell import fr3
+from duomind_core.cell.floor import Floor, floor_of
 from duomind_core.cell.schema import ArmSpec, CellSpec, ToolSpec
+from duomind_core.cell.shapes import fr3_build
 from duomind_core.errors import BackendError
 
 STEP_NS = 2_000_000
@@ -31,7 +31,8 @@ class Scene:
     def __init__(self, spec: CellSpec, *, styling: str | None = None, visual_meshes: bool = False) -> None:
         """`styling` is MJCF with lights and materials, for a model that is drawn. The visual meshes are slow."""
         spec.require_fr3("the MuJoCo simulation")
-        document = _document(spec, styling, visual_meshes)
+        floor = floor_of(spec, dict.fromkeys(spec.arms, fr3_build()))
+        document = _document(spec, floor, styling, visual_meshes)
         shows_tags = styling is not None and any(item.tag for item in spec.objects.values())
         if shows_tags:
             from duomind_core.backends import mujoco_tags  # It needs OpenCV.
@@ -47,6 +48,7 @@ class Scene:
         self.objects = ObjectStates(self.model, spec.objects)
         self.frames = dict(self.objects.bodies)
         self.owners = ["world"] * self.model.nbody  # by body
+        self.owners[self.model.body("structure").id] = floor.name
         for name, body in self.frames.items():
             self.owners[body] = name
         for index, name in enumerate(spec.fixtures):
@@ -59,6 +61,9 @@ class Scene:
         self.fingers = [
             body for frame, body in self.frames.items() if frame.endswith(("/left_finger", "/right_finger"))
         ]
+        # Each hand, with its tool and fingers.
+        hands = [self.model.body(f"arm{index}/hand").id for index in range(len(spec.arms))]
+        self.grippers = {body for hand, end in zip(hands, ends, strict=True) for body in range(hand, end)}
         self._start = [(*(arm.joints or fr3.READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
 
     def new_data(self) -> mujoco.MjData:
@@ -69,26 +74,9 @@ class Scene:
         return data
 
 
-def vendor_assets() -> Path:
-    """Where the vendor's model lies. Importing its package would load a robot server that we do not need."""
-    package = find_spec("franky_sim")
-    if package is None or package.origin is None:
-        raise BackendError("the FR3 model is missing: install the package franky-sim")
-    return Path(package.origin).with_name("assets")
-
-
-def floor_height(spec: CellSpec) -> float:
-    """The height of the floor: under every base, fixture and object."""
-    solids = [*spec.fixtures.values(), *spec.objects.values()]
-    return min(
-        [arm.xyz[2] for arm in spec.arms.values()]
-        + [solid.xyz[2] - solid.reach(-solid.pose[2, :3]) for solid in solids]
-    )
-
-
-def _document(spec: CellSpec, styling: str | None, visual_meshes: bool) -> Element:
+def _document(spec: CellSpec, floor: Floor, styling: str | None, visual_meshes: bool) -> Element:
     """Edits the vendor's XML instead of attaching copies of it, so that all arms share one set of meshes."""
-    assets = vendor_assets()
+    assets = fr3.vendor_assets()
     root = parse(assets / "fr3.xml").getroot()
     if not visual_meshes:
         _drop_visuals(root)
@@ -104,9 +92,9 @@ def _document(spec: CellSpec, styling: str | None, visual_meshes: bool) -> Eleme
 
     world = SubElement(root, "worldbody")
     structure = SubElement(world, "body", name="structure")
-    # The floor only catches objects that fall. The cell file alone says what an arm can hit.
-    floor = {"type": "plane", "size": "0 0 1", "pos": f"0 0 {floor_height(spec)}", "contype": "2", "conaffinity": "0"}
-    SubElement(structure, "geom", floor, name="floor")
+    plane = SubElement(structure, "geom", type="plane", size="0 0 1", pos=f"0 0 {floor.height}", name="floor")
+    if not floor.guarded:  # It then only catches objects that fall.
+        plane.attrib |= {"contype": "2", "conaffinity": "0"}
     for index, fixture in enumerate(spec.fixtures.values()):
         add_pieces(SubElement(structure, "body", placed(fixture), name=f"fixture{index}"), fixture)
     arms = SubElement(structure, "body", name="arms")
@@ -114,11 +102,20 @@ def _document(spec: CellSpec, styling: str | None, visual_meshes: bool) -> Eleme
         arms.append(_arm(robot, arm, f"arm{index}/"))
         _add_drives(root, f"arm{index}/")
     add_objects(world, spec.objects, {"solreflimit": _SOLREF, "solimplimit": _SOLIMP})
-    # Counts the contacts that must never happen, so that a step without any costs Python one read.
-    SubElement(SubElement(root, "sensor"), "contact", subtree1="arms", subtree2="structure", data="found")
+    _add_contact_counts(root, len(spec.arms))
     if styling is not None:
         root.extend(fromstring(styling))
     return root
+
+
+def _add_contact_counts(root: Element, arms: int) -> None:
+    """Of arms with arms, fixtures and the floor; of arms with anything; and then of each finger with anything."""
+    sensors = SubElement(root, "sensor")
+    SubElement(sensors, "contact", subtree1="arms", subtree2="structure", data="found")
+    SubElement(sensors, "contact", subtree1="arms", data="found")
+    for index in range(arms):
+        for finger in ("left_finger", "right_finger"):
+            SubElement(sensors, "contact", body1=f"arm{index}/{finger}", data="found")
 
 
 def _drop_visuals(root: Element) -> None:

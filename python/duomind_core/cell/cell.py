@@ -12,6 +12,7 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.build import Build, placed, sphere_gaps
 from duomind_core.cell.document import join_key
+from duomind_core.cell.floor import floor_of
 from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.robot_spec import UrdfSpec
@@ -23,6 +24,7 @@ from duomind_core.errors import CellError, InputError, require
 
 # Collision checks run in single precision, which resolves 0.01 mm within this distance of the origin [m].
 MAX_DISTANCE = 50.0
+_MIN_JOINT_SPEED = 0.002  # rad/s or m/s; the core keeps half of this in hand
 _SELF_MARGIN = 0.004  # m; the core's between an arm's own bodies, and what its planner adds
 
 
@@ -53,6 +55,9 @@ class Cell(_core.Scene):
         self.start = self.padded([arm.joints or self.robots[name].ready for name, arm in spec.arms.items()])
         self.start.flags.writeable = False
         self._check_bases()
+        self._check_speed()
+        self.floor = floor = floor_of(spec, self.builds)
+        self.floor_shapes = {floor.name: _core.Shape(_core_solid(floor.slab))} if floor.guarded else {}
         models = [
             _core.ArmModel(
                 name,
@@ -69,9 +74,12 @@ class Cell(_core.Scene):
             )
             for name, arm in spec.arms.items()
         ]
+        obstacles = [(name, self.shapes[name], 0.0) for name in spec.fixtures]
+        obstacles += [(name, shape, 0.0) for name, shape in self.floor_shapes.items()]
+        obstacles += [(name, self.shapes[name], item.mass) for name, item in spec.objects.items()]
         super().__init__(
             models,
-            [(name, self.shapes[name], getattr(solid, "mass", 0.0)) for name, solid in self.solids.items()],
+            obstacles,
             [(name, _core_solid(zone)) for name, zone in spec.zones.items()],
             arm_margin=spec.margins.arms,
             obstacle_margin=spec.margins.fixtures,
@@ -105,6 +113,13 @@ class Cell(_core.Scene):
         """The arm's tool point in the world."""
         self.index(arm)
         return self.bases[arm] @ self.robots[arm].fk(q)
+
+    def _check_speed(self) -> None:
+        joints = (joint for robot in self.robots.values() for joint in robot.joints)
+        slowest = min(joints, key=lambda joint: joint.max_speed)
+        if slowest.max_speed * self.spec.speed < _MIN_JOINT_SPEED:
+            least = _MIN_JOINT_SPEED / slowest.max_speed
+            raise CellError("speed", f"must be above {least:.2g} for {slowest.name} to move, got {self.spec.speed:g}")
 
     def _check_bases(self) -> None:
         for name, base in self.bases.items():

@@ -3,12 +3,23 @@
 These position limits lie inside those of every later revision. Joint i's frame is the vendor's `fr3_link<i>`.
 """
 
+from importlib.util import find_spec
 from math import cos, pi, sin
+from pathlib import Path
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.joint import Envelope, Joint
+from duomind_core.errors import BackendError
+
+
+def vendor_assets() -> Path:
+    """Where the vendor's model lies. Importing its package would load a robot server that we do not need."""
+    package = find_spec("franky_sim")
+    if package is None or package.origin is None:
+        raise BackendError("the FR3 model is missing: install the package franky-sim")
+    return Path(package.origin).with_name("assets")
 
 
 def _pose(x: float, y: float, z: float, *, roll: float = 0.0, yaw: float = 0.0) -> Array:

@@ -80,6 +80,11 @@ class Layout:
     def of_objects(cls, cell: Cell, object_poses: Array) -> Self:
         return cls(cell, np.concatenate((_Shapes(cell).poses[: len(cell.spec.fixtures)], object_poses)))
 
+    @classmethod
+    def of_obstacles(cls, cell: Cell, obstacle_poses: Array) -> Self:
+        """From the core's list, in which the objects come last."""
+        return cls.of_objects(cell, obstacle_poses[len(obstacle_poses) - len(cell.objects) :])
+
     def copy(self) -> Self:
         return type(self)(self.cell, self.poses.copy())
 
@@ -124,6 +129,14 @@ class Layout:
 
     def top(self, name: str) -> float:
         return float(self.tops[self.index[name]])
+
+    def top_at(self, name: str, xy: ArrayLike) -> float:
+        """The height of a flat solid's top face over a point. It is less than `top` if the solid is tilted."""
+        index = self.index[name]
+        X_world, axis = self.poses[index], np.abs(self.poses[index, 2, :3]).argmax()
+        normal = X_world[:3, axis] * np.sign(X_world[2, axis])
+        aside = normal[:2] @ (xy - X_world[:2, 3])
+        return float(X_world[2, 3] + (self._shapes.half[index, axis] - aside) / normal[2])
 
     def bottom(self, name: str) -> float:
         return float(self.bottoms[self.index[name]])
@@ -177,6 +190,11 @@ class Layout:
         below = (self.distances(self.xy(name)) <= 0) & (levels <= self.bottom(name) + CONTACT)
         below[self.index[name]] = False
         return self.names[max(np.flatnonzero(below)[::-1], key=levels.__getitem__)] if below.any() else None
+
+    def floor_near(self, name: str, distance: float) -> list[str]:
+        """The floor's name, for declaring contact, if it is guarded and the object comes this near to it."""
+        floor = self.cell.floor
+        return [floor.name] if floor.guarded and self.bottom(name) - floor.height < distance else []
 
     def level(self, support: str, name: str) -> float:
         """The height at which the object would rest on the support: its top or, if it fits inside, its floor."""

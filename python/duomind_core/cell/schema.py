@@ -18,6 +18,7 @@ from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
 from duomind_core.cell.tags import check_distinct
 from duomind_core.cell.values import (
     MAX_JOINTS,
+    Flag,
     Name,
     NonNegative,
     Number,
@@ -120,6 +121,7 @@ class CellSpec(Model):
     instruction: Text = ""
     arms: dict[Name, ArmSpec] = Field(min_length=1, max_length=MAX_ARMS)
     fixtures: dict[Name, Compound] = Field(default={}, max_length=MAX_SOLIDS)
+    floor: Flag = Field(default=True, exclude_if=bool)  # stored results are matched by the dump of their cell
     zones: dict[Name, Solid] = Field(default={}, max_length=MAX_ZONES)
     objects: dict[Name, ObjectSpec] = Field(default={}, max_length=MAX_SOLIDS)
     cameras: dict[Name, CameraSpec] = Field(default={}, max_length=MAX_CAMERAS)

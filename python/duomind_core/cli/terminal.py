@@ -46,5 +46,6 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def plan_size(steps: int, turns: int, lower_bound: int) -> str:
-    return f"{count(steps, 'step')} in {count(turns, 'turn')} (lower bound {lower_bound})"
+def plan_size(steps: int, turns: int, lower_bound: int | None) -> str:
+    size = f"{count(steps, 'step')} in {count(turns, 'turn')}"
+    return size if lower_bound is None else f"{size} (lower bound {lower_bound})"

@@ -10,7 +10,7 @@ import numpy as np
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.backends.mujoco_scene import GRIP_FORCE, floor_height
+from duomind_core.backends.mujoco_scene import GRIP_FORCE
 from duomind_core.calibration.writing import pose_keys
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
@@ -20,6 +20,8 @@ from duomind_core.isaac import run_cell
 from duomind_core.transport.network import Network
 
 _NAMES = ("clock_topic", "tf_topic", "reset_topic", "world_frame", "frames", "arms")
+# The script's floor is solid for arms too, so one that is not guarded lies beyond their reach [m].
+_CATCH_DEPTH = 3.0
 
 
 def resolve(cell: Cell, *, seed: int, network: Network) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def resolve(cell: Cell, *, seed: int, network: Network) -> dict[str, Any]:
     return {
         "version": run_cell.VERSION,
         "cell": keys,
-        "floor": floor_height(spec),
+        "floor": cell.floor.height - (0.0 if cell.floor.guarded else _CATCH_DEPTH),
         "hands": hands,
         "joints": [*(joint.name for joint in fr3.JOINTS), *fr3.FINGER_NAMES],
         "max_efforts": [*fr3.MAX_TORQUE, GRIP_FORCE, GRIP_FORCE],

@@ -29,7 +29,7 @@ _TOOL = dict.fromkeys(["xyz", "xyzw", "yaw_deg", "mass"]) | {"shapes": {"*": _SO
 _TOPICS = [f"{part}{kind}_topic" for part in ("", "gripper_") for kind in ("state", "command")]
 _ROS2 = ["clock_topic", "tf_topic", "tf_static_topic", "reset_topic", "reset_on_start", "timeout", "world_frame"]
 _WITHOUT_BODY = ["version", "name", "instruction", "goal", "zones", "work_surfaces", "load_envelope", "randomize"]
-BUILDABLE = dict.fromkeys([*_WITHOUT_BODY, "success", "speed", "margins", "tracking"]) | {
+BUILDABLE = dict.fromkeys([*_WITHOUT_BODY, "floor", "success", "speed", "margins", "tracking"]) | {
     "arms": {"*": dict.fromkeys(["xyz", "xyzw", "joints", "address", "agent"]) | {"tool": _TOOL}},
     "fixtures": {"*": _SOLID},
     "objects": {"*": _SOLID | dict.fromkeys(["mass", "color"])},

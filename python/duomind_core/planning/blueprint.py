@@ -43,7 +43,7 @@ class Step:
 class Blueprint:
     steps: tuple[Step, ...]  # in the schedule's order, which `after` and `behind` refer to
     turns: int  # that the job takes when each pick and place is one turn
-    lower_bound: int  # on those turns
+    lower_bound: int | None  # on those turns, for any order of these steps; None for routines, whose order is fixed
     poses: Mapping[str, Array] = field(default_factory=dict, compare=False)  # where its transfers leave their objects
     fixed: bool = False  # each arm must take its own steps, in their order
 
@@ -54,7 +54,7 @@ class Blueprint:
         for step in steps:
             latest[step.arm] = 1 + max([latest.get(step.arm, 0), *(turns[earlier] for earlier in step.after)])
             turns.append(latest[step.arm])
-        return cls(tuple(steps), max(turns, default=0), max(turns, default=0), fixed=True)
+        return cls(tuple(steps), max(turns, default=0), None, fixed=True)
 
 
 def make_blueprint(

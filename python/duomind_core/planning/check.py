@@ -4,6 +4,7 @@ from collections.abc import Collection
 from math import dist
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import Stack
@@ -12,13 +13,15 @@ from duomind_core.errors import CellError
 from duomind_core.planning.blueprint import Blueprint, ScheduleKind
 from duomind_core.planning.goals import is_round, stack_base
 from duomind_core.planning.grasps import PAYLOAD
+from duomind_core.planning.overlap import check_overlaps
 from duomind_core.planning.routines.grips import check_grasps
 from duomind_core.planning.stages import only_transfers, plan_job
 from duomind_core.runtime.controller import Controller
 
 
 def check_start(cell: Cell) -> None:
-    """Raises CellError if an arm starts in contact, or an object inside something."""
+    """Raises CellError if an arm starts in contact, solids overlap, or an object lies on a tilted fixture."""
+    check_overlaps(cell)
     forecast = Controller(cell).forecast()
     spec = cell.spec
     for arm in cell.arms:
@@ -33,18 +36,32 @@ def check_start(cell: Cell) -> None:
         if kind == "arm" and cell.clearance(cell.start) > 0:
             continue
         what = {"zone": f"zone {name}, as does another arm", "itself": "its own body"}.get(kind, name)
-        raise CellError(f"arms.{arm}", f"at the start its {body} meets {what}; move it, or give it other `joints`")
+        cause = f"at the start its {body} meets {what}; move it, or give it other `joints`"
+        if name == cell.floor.name:
+            cause += f", or write `floor: false` if there is no floor at z = {cell.floor.height:z.3f}"
+        raise CellError(f"arms.{arm}", cause)
 
     check_grasps(cell)
     layout = Layout.of_file(cell)
-    filled = np.array([solid.wall is None for solid in cell.solids.values()])
-    for name in (name for name in cell.objects if not cell.solids[name].wall):
-        depth = min(cell.solids[name].half_extents)
-        inside = layout.distances(layout.xy(name)) < depth - CONTACT
-        inside &= (layout.tops > layout.bottom(name) + CONTACT) & (layout.bottoms < layout.top(name) - CONTACT)
-        inside &= layout.flat & filled  # A tilted solid does not fill its outline.
-        if others := layout.select(inside, without=[name]):
-            raise CellError(f"objects.{name}.xyz", f"it overlaps {others[0]}; `xyz` is a shape's centre")
+    for name in (name for name, item in spec.objects.items() if not item.joint):
+        under = ~layout.is_object & layout.flat & (layout.distances(layout.xy(name)) <= 0)
+        for fixture in layout.select(under & (layout.tops > layout.bottom(name) + CONTACT)):
+            if layout.top_at(fixture, layout.xy(name)) < layout.bottom(name) + CONTACT:
+                _check_level(layout, fixture, layout.xy(name), f"where {name} lies")
+
+
+def _check_level(layout: Layout, fixture: str, xy: ArrayLike, where: str) -> None:
+    """Grasps and goals take the top of a flat solid to be at one height."""
+    if (rise := layout.top(fixture) - layout.top_at(fixture, xy)) > CONTACT:
+        cause = (
+            f"{fixture} is tilted by {_tilt_deg(layout, fixture):.2g} degrees, so its top rises {rise * 1e3:.1f} mm "
+            f"above {where}; a surface for objects must be level to within {CONTACT * 1e3:g} mm"
+        )
+        raise CellError(f"fixtures.{fixture}.xyzw", cause)
+
+
+def _tilt_deg(layout: Layout, name: str) -> float:
+    return float(np.degrees(np.arccos(min(np.abs(layout.pose(name)[2, :3]).max(), 1.0))))
 
 
 def check_cell(cell: Cell, *, schedule: ScheduleKind = "async") -> Blueprint:
@@ -70,6 +87,8 @@ def _check_goals(layout: Layout) -> None:
         solid = layout.cell.solids[onto]
         if is_round(solid) or not (layout.is_flat(onto) or onto in layout.cell.spec.objects):
             raise CellError(f"goal.{index}.put.onto", f"nothing can rest on {onto}: it has no level top")
+        if onto in layout.cell.spec.fixtures:
+            _check_level(layout, onto, layout.xy(onto), "its middle")
     sites: dict[str, tuple[tuple[float, float], float]] = {}
     for index, goal in enumerate(goals):
         if goal.then:
@@ -89,6 +108,7 @@ def _check_stack(layout: Layout, stack: Stack, supports: Collection[str], key: s
         raise CellError(f"{key}.xy", "no fixture lies under this point")
     if not layout.is_flat(base):
         raise CellError(f"{key}.xy", f"nothing can rest on {base}: it has no level top")
+    _check_level(layout, base, stack.xy, "where the stack is to stand")
     walls = ~layout.is_object & (layout.tops > layout.top(base) + CONTACT)
     walls &= layout.bottoms < layout.top(base) + sum(map(layout.height, stack.objects))
     if others := layout.select(walls & (layout.distances(stack.xy) < min(map(layout.inner_radius, stack.objects)))):

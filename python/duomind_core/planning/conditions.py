@@ -6,8 +6,9 @@ from math import cos, dist, radians
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.goals import HEAD, Goal, Held, Hung, Inside, Near
+from duomind_core.cell.goals import HEAD, Goal, Held, Hung, Inside, Near, Struck
 from duomind_core.cell.layout import CONTACT, UPRIGHT, Layout
+from duomind_core.cell.solids import Compound
 from duomind_core.planning.goals import in_place
 from duomind_core.planning.hooks import is_hooked
 from duomind_core.poses import relative
@@ -18,6 +19,7 @@ _SHUT = {"slide": 0.005, "hinge": 0.01}  # m and rad
 _OPEN_SHARE = 0.8  # of a joint's travel
 _LID_OFF_CENTRE = 0.015  # m
 _OVERTURNED = -0.5  # the upward part of a container's axis, below which it covers a thing rather than holds it
+_FACE_STEPS = 2048
 _CORNERS = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -86,8 +88,8 @@ def _holds(layout: Layout, goal: Goal, holding: Holding) -> bool:
         return goal.hung.object not in holding.values() and _hangs(layout, goal.hung)
     if goal.held:
         return list(holding.values()).count(goal.held.object) >= goal.held.by and _is_held_up(layout, goal.held)
-    if struck := goal.struck:
-        return dist(layout.point(struck.tool, HEAD)[:3, 3], top_centre(layout, struck.object)) <= struck.within
+    if goal.struck:
+        return goal.struck.tool in holding.values() and _is_struck(layout, goal.struck)
     if goal.near:
         return _is_near(layout, goal.near)
     if goal.upright:
@@ -96,6 +98,26 @@ def _holds(layout: Layout, goal: Goal, holding: Holding) -> bool:
             layout.pose(name)[2, :3] @ layout.cell.solids[name].pose[2, :3] > cos(radians(goal.upright.within_deg))
         )
     return goal.released not in holding.values()
+
+
+def striking_face(tool: Compound) -> Array:
+    """In the tool's frame: its `head`, moved along the blow to the tool's surface if the file has it inside."""
+    X_tool_face = tool.points[HEAD].pose
+    points = X_tool_face[:3, 3] - np.linspace(0, 2 * tool.radius, _FACE_STEPS)[:, None] * X_tool_face[:3, 2]
+    gaps = np.min([piece.gaps((points - piece.xyz) @ piece.pose[:3, :3]) for piece in tool.pieces], 0)
+    X_tool_face[:3, 3] = points[max((gaps > 1e-9).argmax() - 1, 0)]
+    return X_tool_face
+
+
+def _is_struck(layout: Layout, struck: Struck) -> bool:
+    """The face is down on the top: not beside the object, and not in the air over it."""
+    tool, X_world_tool = layout.cell.spec.objects[struck.tool], layout.pose(struck.tool)
+    face, mark = (X_world_tool @ striking_face(tool))[:3, 3], top_centre(layout, struck.object)
+    if dist(face, mark) > struck.within or abs(face[2] - mark[2]) > CONTACT:
+        return False
+    # A face that is wider than the object may cover it while its own middle is off to one side.
+    covers_mark = tool.piece_at((mark - X_world_tool[:3, 3]) @ X_world_tool[:3, :3], within=CONTACT) is not None
+    return covers_mark or bool(layout.distances_to(struck.object, face[:2]) <= 0)
 
 
 def _hangs(layout: Layout, hung: Hung) -> bool:

@@ -112,8 +112,9 @@ def neighbours(layout: Layout, xyz: Array) -> list[str]:
 
 
 def obstacles_for(layout: Layout, arm: str, ignoring: Collection[str]) -> list[_core.Shape]:
-    """Every fixture and object but those, and the other arms' bases."""
+    """Every fixture and object but those, the floor, and the other arms' bases."""
     shapes = [layout.cell.shapes[name].moved_to(layout.pose(name)) for name in layout.names if name not in ignoring]
+    shapes += layout.cell.floor_shapes.values()
     return shapes + [shape for other, (whole, _) in _bases(layout.cell).items() if other != arm for shape in whole]
 
 
@@ -157,6 +158,7 @@ def _obstacles(layout: Layout, arm: str, name: str, xyz: Array, ignoring: Collec
         for other in neighbours(layout, xyz)
         if other != name and other not in ignoring
     ]
+    found += cell.floor_shapes.values()
     for other, (whole, parts) in _bases(cell).items():
         if other != arm and other not in ignoring:
             found += parts if dist(cell.bases[other][:3, 3], xyz) < _NEAR_BASE else whole

@@ -72,7 +72,7 @@ def swing(layout: Layout, arm: str, X_world_tcp: Array, told: Swing) -> MoveRequ
     # Its joint, not the guard, keeps it clear of the furniture that it belongs to.
     reach = item.radius + load_berth(layout.cell, name) + float(np.linalg.norm(path[-1, :3, 3] - X_world_tcp[:3, 3]))
     around = layout.select(~layout.is_object & (layout.distances(layout.xy(name)) < reach))
-    touches: Touches = dict.fromkeys(around, "load")
+    touches: Touches = dict.fromkeys(around + layout.floor_near(name, load_berth(layout.cell, name)), "load")
     if item.joint and item.joint.to:
         touches[item.joint.to] = "load"
     approach = Corridor(0, touches | dict.fromkeys([name, *layout.contents(name)], "gripper"))

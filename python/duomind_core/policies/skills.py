@@ -48,7 +48,7 @@ class Skills:
 
     def __init__(self, cell: Cell, forecast: Forecast, arm: str) -> None:
         self._cell, self._arm = cell, arm
-        self._layout = Layout(cell, forecast.poses())
+        self._layout = Layout.of_obstacles(cell, forecast.poses())
         self._q, self._width, self._load = forecast.joints(arm), forecast.width(arm), forecast.load(arm)
         self._carried = {name for name in map(forecast.load, cell.arms) if name}
         self._X_tcp_tool = cell.tools[arm]
@@ -315,9 +315,10 @@ class Skills:
         near = layout.distances(layout.xy(name)) < layout.radius(name) + berth
         near &= (layout.tops > layout.bottom(name) - berth) & (layout.bottoms < layout.top(name) - CONTACT)
         touched = layout.select(near, without=self._carried)
+        rises = [layout.top(other) + berth - layout.bottom(name) for other in touched]
+        touched += layout.floor_near(name, berth)
         if not touched:
             return None
-        rises = [layout.top(other) + berth - layout.bottom(name) for other in touched]
         return Corridor(
             max((rise for rise in rises if rise < _MAX_RISE), default=berth), dict.fromkeys(touched, "load")
         )
@@ -331,7 +332,9 @@ class Skills:
         under &= (layout.tops > bottom - berth) & (layout.tops < bottom + CONTACT / 2)
         if (support := layout.support(name)) and layout.rests_on(name, support):
             under[layout.index[support]] = True  # also the floor of a container
-        touches: Touches = dict.fromkeys(layout.select(under, without=self._carried), "load")
+        touches: Touches = dict.fromkeys(
+            layout.select(under, without=self._carried) + layout.floor_near(name, berth), "load"
+        )
         return Corridor(berth, touches) if touches else None
 
 

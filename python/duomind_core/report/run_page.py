@@ -68,13 +68,15 @@ def _figures(record: Record, clearance: Array | None, models: Mapping[str, Usage
         wall = f"{summary['wall_s']:.1f} s on the wall" if "wall_s" in summary else ""
         yield "makespan", f"{summary['makespan_s']:.2f} s", wall
     if summary.get("steps"):
-        bound = f"lower bound {summary['turns_lower_bound']}"
-        yield "turns taken", str(summary["turns_taken"]), bound
+        bound = summary["turns_lower_bound"]
+        yield "turns taken", str(summary["turns_taken"]), "" if bound is None else f"lower bound {bound}"
     if clearance is not None:
         least = np.nanargmin(clearance)
         yield "least clearance", f"{clearance[least] * 1e3:.0f} mm", f"at {record.times[least]:.2f} s"
     if (contacts := summary.get("contacts")) is not None:
         yield "contacts", str(len(contacts)), clip(", ".join(map(" with ".join, contacts)))
+    if fallen := summary.get("fallen"):
+        yield "on the floor", str(len(fallen)), clip(", ".join(fallen))
     if "guard_interventions" in summary:
         yield "interventions", str(summary["guard_interventions"]), f"guard held {summary['guard_held_s']:.2f} s"
     faults = record.events_on("faults")

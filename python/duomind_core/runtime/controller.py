@@ -6,8 +6,13 @@ from typing import Literal
 
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.layout import Layout, once_per_cell
 from duomind_core.errors import InputError
 from duomind_core.runtime.status import Blocker, Fault, Status
+
+_Part = Literal["load", "fingers", "gripper"]
+# About how far the guard's shapes, with their tracking allowance, stick out from a finger and from a large load [m].
+_FINGER_BULGE, _LOAD_BULGE = 0.01, 0.08
 
 
 class Controller(_core.Controller):
@@ -48,9 +53,19 @@ class Controller(_core.Controller):
 
         An object counts also while another arm holds it. Each call replaces the last.
         """
-        touches: dict[str, Literal["load", "fingers", "gripper"]] = dict.fromkeys(_names(load), "load")
+        touches: dict[str, _Part] = dict.fromkeys(_names(load), "load")
         touches |= dict.fromkeys(_names(fingers), "fingers")
-        self._allow_contact(arm, touches | dict.fromkeys(_names(gripper), "gripper"))
+        touches |= dict.fromkeys(_names(gripper), "gripper")
+        self._allow_contact(arm, self._floor_touches(touches) | touches)
+
+    def _floor_touches(self, touches: Mapping[str, _Part]) -> dict[str, _Part]:
+        """The floor must not keep an arm from what lies on it, or from a thin fixture that covers it."""
+        heights = _heights_over_floor(self.cell)
+        surfaces = (name for name, part in touches.items() if part != "load" and name in self.cell.spec.fixtures)
+        if any(heights[name] < _FINGER_BULGE + self.cell.spec.margins.fixtures for name in surfaces):
+            return dict.fromkeys(self.cell.floor_shapes, "fingers")
+        is_low = any(heights.get(name, _LOAD_BULGE) < _LOAD_BULGE for name in touches)
+        return dict.fromkeys(self.cell.floor_shapes if is_low else (), "load")
 
     def assume_load(self, arm: str, *, carried: bool = True) -> None:
         """Makes the cell's `load_envelope` part of a streamed arm that holds no known object, or takes it off."""
@@ -62,6 +77,16 @@ class Controller(_core.Controller):
 
     def zone_holders(self) -> dict[str, str | None]:
         return dict(zip(self.cell.zones, self._zone_holders(), strict=True))
+
+
+@once_per_cell
+def _heights_over_floor(cell: Cell) -> dict[str, float]:
+    """Of each object's underside, and of the surface that each fixture offers, as the file has them."""
+    layout = Layout.of_file(cell)
+    return {
+        name: (layout.bottom(name) if solid.wall or name in cell.spec.objects else layout.top(name)) - cell.floor.height
+        for name, solid in cell.solids.items()
+    }
 
 
 def _names(names: Iterable[str]) -> Iterable[str]:

@@ -12,6 +12,7 @@ from duomind_core.agents.settings import Minds
 from duomind_core.agents.usage import Usage
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.layout import CONTACT, Layout
 from duomind_core.errors import CellError, DuoMindError, InputError
 from duomind_core.planning.blueprint import Blueprint, ScheduleKind
 from duomind_core.planning.check import check_cell
@@ -46,10 +47,10 @@ class RunResult:
     failure: str | None
     steps: int
     turns: int  # that the first blueprint takes when each pick and place is one turn
-    turns_lower_bound: int
+    turns_lower_bound: int | None  # None for a plan of routines
     turns_taken: int  # by the steps in the order that the agents took them
     plans: int
-    contacts: list[tuple[str, str]] | None  # of an arm with an arm or a fixture; None where nothing observed them
+    contacts: list[tuple[str, str]] | None  # of an arm with anything but what it grasps; None if unobserved
     guard_interventions: int  # how often the guard brought an arm to a stand; waiting its turn is not that
     guard_held_s: float  # for how long, summed over the arms
     teamwork: Teamwork
@@ -58,6 +59,7 @@ class RunResult:
     cost: float | None  # None if a model has no price, or a server gave no counts
     wall_s: float
     folder: Path | None
+    fallen: tuple[str, ...] = ()  # objects that have ended on the floor, and did not begin there
 
 
 def run(
@@ -189,9 +191,16 @@ def run(
             cost=cost_of(models, prices or {}),
             wall_s=round(perf_counter() - started, 3),
             folder=team.folder.path if team.folder else None,
+            fallen=_fallen(team.state.layout()),
         )
         team.summary |= {key: value for key, value in asdict(result).items() if key != "folder"}
     return result
+
+
+def _fallen(layout: Layout) -> tuple[str, ...]:
+    cell, start = layout.cell, Layout.of_file(layout.cell).settled()
+    raised = (name for name in cell.objects if start.bottom(name) > cell.floor.height + CONTACT and start.support(name))
+    return tuple(name for name in raised if layout.floor_near(name, CONTACT) and not layout.support(name))
 
 
 def _instructed(cell: Cell, instruction: str | None, cast: "Cast | None", has_policy: bool) -> Cell:

@@ -133,6 +133,7 @@ def _summary(result: "RunResult") -> list[tuple[str, str]]:
         ("makespan", f"{result.makespan_s:.2f} s ({result.wall_s:.1f} s of wall time)"),
         ("plan", plan_size(result.steps, result.turns, result.turns_lower_bound) if result.steps else "none"),
         ("contacts", "not observed" if result.contacts is None else contacts),
+        *([("on the floor", ", ".join(result.fallen))] if result.fallen else []),
         *(_model_rows(result) if result.models else ()),
         ("folder", str(result.folder)),
         *report_row(result.folder),

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.goals import HEAD, HOOK, LOOP, Hung, Struck
+from duomind_core.cell.goals import HOOK, LOOP, Hung, Struck
 from duomind_core.cell.layout import Layout
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import UP, top_centre
+from duomind_core.planning.conditions import UP, striking_face, top_centre
 from duomind_core.planning.grasps import HALF_TURN, about_z, load_berth, poses
 from duomind_core.planning.hooks import sag
 from duomind_core.planning.instructions import Bring, matrix
@@ -74,7 +74,7 @@ def strike(rehearsal: Rehearsal, goal: Struck, key: str) -> None:
     """The head strikes along its own -z, and stays there."""
     layout, tool = rehearsal.layout, goal.tool
     X_world_head = poses(_HEADINGS, top_centre(layout, goal.object) - _FOLLOW_THROUGH * UP)
-    blows = X_world_head @ np.linalg.inv(rehearsal.cell.solids[tool].points[HEAD].pose)
+    blows = X_world_head @ np.linalg.inv(striking_face(rehearsal.cell.solids[tool]))
 
     def finish(arm: str, grip: Grip) -> Bring | None:
         targets = [X_world for X_world in blows if rehearsal.reaches(arm, tool, grip, X_world, _STROKE * UP)]

@@ -7,8 +7,8 @@ import numpy as np
 import trimesh
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mujoco_scene import vendor_assets
 from duomind_core.cell import fr3
+from duomind_core.cell.fr3 import vendor_assets
 from duomind_core.cell.solids import Solid
 
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])

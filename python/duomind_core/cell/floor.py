@@ -1,0 +1,60 @@
+"""The level plane under a cell."""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from duomind_core.cell.build import Build, placed
+from duomind_core.cell.schema import ArmSpec, CellSpec
+from duomind_core.cell.solids import Solid
+
+_SIDE, _THICKNESS = 200.0, 10.0  # of the box that stands for the plane in the core [m]
+_STANDING = 0.9  # the least upward part of the z axis of a base that can stand on a floor
+_HANGING = 0.01  # a first joint that lies this far under its base hangs from it [m]
+_ROOM_TO_MOVE = 0.005  # what a link needs beyond the margin and the tracking bound at rest [m]
+
+
+class Floor(NamedTuple):
+    name: str  # in statuses, errors and contacts
+    height: float
+    guarded: bool
+
+    @property
+    def slab(self) -> Solid:
+        return Solid(box=(_SIDE, _SIDE, _THICKNESS), xyz=(0.0, 0.0, self.height - _THICKNESS / 2))
+
+
+def floor_of(spec: CellSpec, builds: Mapping[str, Build]) -> Floor:
+    """It lies under the lowest base, fixture and object. If an arm on a wall or a ceiling starts through that plane,
+    it is no floor, and is not guarded."""
+    levels = [arm.xyz[2] for arm in spec.arms.values()]
+    for solid in (*spec.fixtures.values(), *spec.objects.values()):
+        levels += [X_world[2, 3] - solid.reach(-X_world[2, :3]) for X_world in (solid.pose, solid.start_pose)]
+    plane = height = float(min(levels))
+    clearance = spec.margins.fixtures + spec.tracking.at_rest + _ROOM_TO_MOVE
+    lowest_hanging = np.inf
+    for name, arm in spec.arms.items():
+        if not _stands(arm, builds[name]):
+            lowest_hanging = min(lowest_hanging, *_undersides(arm, builds[name]))
+        elif arm.robot != "fr3":
+            # A low shoulder, and the links that lie level with it, may never be able to rise from the plane.
+            lows = [low - clearance for low in _undersides(arm, builds[name]) if low < np.inf]
+            height = min([height, *lows[:2], *takewhile(lambda low: low < plane, lows[1:])])
+    # No name in a cell file holds a slash.
+    is_taken = any("floor" in section for section in (spec.arms, spec.fixtures, spec.zones, spec.objects))
+    return Floor("world/floor" if is_taken else "floor", height, spec.floor and lowest_hanging > height + clearance)
+
+
+def _stands(arm: ArmSpec, build: Build) -> bool:
+    """A URDF may turn its arm upside down by itself."""
+    return bool(arm.pose[2, 2] > _STANDING and build.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
+
+
+def _undersides(arm: ArmSpec, build: Build) -> list[float]:
+    """The lowest height of each moving link at the start. The last includes the hand."""
+    frames = arm.pose @ np.array(build.robot.joint_poses(arm.joints or build.robot.ready))
+    bodies = [*build.links[1:-1], np.vstack((build.links[-1], build.hand, *build.fingers))]
+    spheres = (placed(body, X_world) for body, X_world in zip(bodies, frames, strict=True))
+    return [float((rows[:, 2] - rows[:, 3]).min(initial=np.inf)) for rows in spheres]
