@@ -77,6 +77,9 @@ def test_letter_case_and_every_layout_read_the_same(tmp_path, capsys):
     }
     talk = {"messages": [{"role": role, "content": text} for role, text in turns.items()], "images": ["a/task_7.png"]}
     layouts = [AS_MARS, AS_VIKI, talk, AS_VIKI | {"time_steps": None, "ground_truth": steps}]
+    layouts += [
+        AS_VIKI | {"time_steps": None, "plan_answer": spell(AS_VIKI["time_steps"])} for spell in (json.dumps, repr)
+    ]
     layouts += [json.loads(change(json.dumps(AS_MARS))) for change in (str.upper, str.lower)]
     layouts += [
         {"task_id": "task_7", "answer": AS_MARS["answer"] | {"action_plan": RELAY.answer()["action_plan"][::-1]}}
@@ -120,13 +123,39 @@ def test_the_published_conversations_are_read():
         (["answer", "action_plan", 2, "actions", "PANDA"], ["Move", "a"], "answer.action_plan[2].actions: 'PANDA' is"),
     ],
 )
-def test_a_malformed_submission_names_the_task_and_the_field(tmp_path, path, value, message):
+def test_a_malformed_plan_is_one_invalid_plan_and_its_field_is_named(tmp_path, capsys, path, value, message):
     entry = parent = deepcopy(AS_MARS)
     for key in path[:-1]:
         parent = parent[key]
     parent[path[-1]] = value
-    bad = saved(tmp_path / "bad.json", [entry])
-    assert f"bad.json: task Task_7: {message}" in refusal("score", bad, saved(tmp_path / "good.json", [AS_MARS]))
+    sound = {"task_id": "sound", "answer": plan(fetch=carry("a", "b")).answer()}
+    bad, good = saved(tmp_path / "bad.json", [entry, sound]), saved(tmp_path / "good.json", [AS_MARS, sound])
+    for files, totals in ((bad, good), {"Task_7": 0, "sound": 1}), ((good, bad), {"sound": 1}):
+        assert mars("score", *files, "--json") == 0
+        out, err = capsys.readouterr()
+        assert (json.loads(out)["tasks"], f"bad.json: task Task_7: {message}" in err) == (totals, True)
+    assert mars("check", bad, "--json") == 1
+    results = json.loads(capsys.readouterr().out)["tasks"]
+    reason, cause = ("missing", "there is no plan") if entry["answer"] is None else ("malformed", message)
+    assert (results["sound"]["valid"], results["Task_7"]["fault"]["reason"]) == (True, reason)
+    assert results["Task_7"]["fault"]["message"].startswith(cause)
+
+
+def test_a_file_with_no_plan_to_go_by_is_refused(tmp_path):
+    broken = saved(tmp_path / "broken.json", AS_MARS | {"answer": "Sorry, I cannot."})
+    good = saved(tmp_path / "good.json", AS_MARS)
+    assert "broken.json: task Task_7: answer: expected JSON" in refusal("score", good, broken)
+    assert "answer: missing" in refusal("check", KITCHEN)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("t,['Fetch']", "answer.action_plan: missing"), ("t,[],[id(1)]", "action_plan: expected JSON or")],
+)
+def test_a_malformed_cell_costs_only_its_row(tmp_path, row, message):
+    (tmp_path / "a.csv").write_text(f"task_id,answer.selected_robots,answer.action_plan\n{row}\nu,[],[]")
+    bad, good = read_tasks(tmp_path / "a.csv")
+    assert (bad.plan, message in bad.malformed, good.plan) == (None, True, Plan())
 
 
 @pytest.mark.parametrize(
@@ -140,10 +169,13 @@ def test_a_malformed_submission_names_the_task_and_the_field(tmp_path, path, val
         ("a.json", '{"version": 2, "tasks": []}', "version: expected 1"),
         ("a.json", '{"task_id": 1, "scene": {"a": "b", "b": "a"}}', "task 1: scene: the a lies in itself"),
         ("a.json", '{"task_id": 1, "scene": {"a": "b"}, "goal": [{"thing": "c", "at": "b"}]}', "goal[0].thing: exp"),
+        (
+            "a.json",
+            json.dumps({"task_id": 1, "scene": {"cup": None}, "orders": [[[{"thing": "cup", "at": "sink"}] * 51]]}),
+            "up to 50",
+        ),
         ("a.json", '{"task_id": 1, "robots": ["Spot"]}', "robots[0]: expected one of Stompy"),
         ("a.csv", "id,plan\n1,2", "must name the columns"),
-        ("a.csv", "task_id,answer.selected_robots\nt,['Fetch']", "task t: answer.action_plan: missing"),
-        ("a.csv", "task_id,answer.selected_robots,answer.action_plan\nt,[],[id(1)]", "action_plan: expected JSON or"),
         ("a.csv", "task_id,answer.selected_robots\nt,['Fetch', 'Panda']", "task t: its row has more cells"),
     ],
 )
@@ -194,11 +226,11 @@ MOVE = {"Fetch": ["Move", "cup"]}
     ("entry", "message"),
     [
         ({"messages": [{"role": role, "content": text} for role, text in UNCLOSED.items()]}, "lacks an <answer>"),
-        ({"answer": f"[{'(),' * 200_000}]"}, "task t: answer: may have up to 524,288 characters"),
+        ({"answer": f"[{'(),' * 200_000}]"}, "answer: may have up to 524,288 characters"),
         ({"time_steps": [{"step": 2, "actions": MOVE}, MOVE]}, "step 2 is given twice"),
-        ({"scene": {"cup": None}, "orders": [[[{"thing": "cup", "at": "sink"}] * 51]]}, "orders may have up to 50"),
+        ({"plan_answer": '[{"step": 1, "actions": {"R1": ["Mo'}, "plan_answer: expected JSON or a Python literal"),
     ],
 )
-def test_an_entry_that_would_take_long_or_lose_a_step_is_refused(entry, message):
-    with pytest.raises(InputError, match=message):
-        parse_tasks({"task_id": "t"} | entry)
+def test_a_plan_that_is_cut_short_would_take_long_or_would_lose_a_step_is_malformed(entry, message):
+    [task] = parse_tasks({"task_id": "t"} | entry)
+    assert (task.plan, message in task.malformed) == (None, True)

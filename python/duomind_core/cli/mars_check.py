@@ -25,8 +25,10 @@ def execute(arguments: argparse.Namespace) -> int:
         tasks = read_tasks(arguments.tasks)
         warn_of_mismatch(plans, tasks, arguments.tasks)
     results = {}
+    malformed = {entry.id.lower(): Fault(None, "malformed", entry.malformed) for entry in plans if entry.malformed}
     for task, plan in paired(plans, tasks):
-        verdict = Verdict(Fault(None, "missing", "there is no plan")) if plan is None else judge(plan, task)
+        absent = malformed.get(task.id.lower(), Fault(None, "missing", "there is no plan"))
+        verdict = Verdict(absent) if plan is None else judge(plan, task)
         assumed = [name for name, given in (("scene", task.scene), ("goal", task.goal)) if given is None]
         results[task.id] = {
             "valid": verdict.fault is None,

@@ -124,6 +124,7 @@ def _panel(arguments: argparse.Namespace) -> "Panel | None":
 def _method(arguments: argparse.Namespace, panel: "Panel | None") -> Callable[["Task"], "Draft"]:
     from duomind_core.planning.mars.grounding import solve
     from duomind_core.planning.mars.monitoring import close_loop
+    from duomind_core.planning.mars.scoring import why_no_plan
     from duomind_core.planning.mars.voting import vote
 
     if arguments.method != "vote" and (arguments.export or arguments.examples):
@@ -135,6 +136,8 @@ def _method(arguments: argparse.Namespace, panel: "Panel | None") -> Callable[["
     if arguments.method == "loop":
         return lambda task: close_loop(task, panel, rounds=arguments.rounds)
     examples = read_plans(arguments.examples) if arguments.examples else []
+    if unsolved := next((example for example in examples if example.plan is None), None):
+        raise InputError(f"{arguments.examples}: task {unsolved.id}: {why_no_plan(unsolved)}")
     if len(examples) > _MAX_EXAMPLES:
         raise InputError(f"{arguments.examples}: a prompt takes up to {_MAX_EXAMPLES} examples, got {len(examples):,}")
     return lambda task: vote(task, panel, samples=arguments.samples, seed=arguments.seed, examples=examples)

@@ -20,11 +20,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from duomind_core.planning.mars.scoring import Score, score_all
+    from duomind_core.planning.mars.scoring import Score, score_all, why_no_plan
     from duomind_core.planning.mars.vocabulary import VERBS
 
     plans, references = read_plans(arguments.plans), read_plans(arguments.reference)
     warn_of_mismatch(plans, references, arguments.reference)
+    unread = [
+        (f"{path}: task {task.id}: {why_no_plan(task)}", outcome)
+        for path, tasks, outcome in (
+            (arguments.reference, references, "the task is left out"),
+            (arguments.plans, plans, "it scores 0"),
+        )
+        for task in tasks
+        if task.plan is None
+    ]
+    if not (references := [task for task in references if task.plan]):
+        raise InputError(unread[0][0])
+    complain(*(f"{cause} ({outcome})" for cause, outcome in unread))
     verbs = {action.verb for task in plans if task.plan for step in task.plan.steps for action in step.values()}
     if unknown := sorted(verbs - set(VERBS)):
         complain(f"unknown verbs match nothing: {_some(unknown)}; the verbs are {', '.join(VERBS)}")
@@ -45,11 +57,11 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def read_plans(path: str) -> list["Task"]:
     from duomind_core.planning.mars.reading import read_tasks
+    from duomind_core.planning.mars.scoring import why_no_plan
 
     tasks = read_tasks(path)
-    for task in tasks:
-        if task.plan is None:
-            raise InputError(f"{path}: task {task.id}: answer: missing; expected selected_robots and action_plan")
+    if not any(task.plan or task.malformed for task in tasks):
+        raise InputError(f"{path}: task {tasks[0].id}: {why_no_plan(tasks[0])}")
     return tasks
 
 

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -86,7 +87,7 @@ def _task(field: Field, number: int, folder: Path) -> Task:
     robots, aliases = parsing.read_robots(_cell(active), entries["idle_robots"]) if active else ((), {})
     scene, goal = _scene_and_goal(entries, robots, aliases)
     instruction, image = entries.first("task_description", "description"), entries["image"]
-    return Task(
+    task = Task(
         id=name,
         instruction=instruction.text() if instruction else "",
         image=folder / image.text() if image else None,
@@ -94,13 +95,21 @@ def _task(field: Field, number: int, folder: Path) -> Task:
         aliases=aliases,
         scene=scene,
         goal=goal,
-        plan=_plan(entries, aliases),
         family=entries["task_name"].text() if entries["task_name"] else "",
     )
+    return _with_plan(task, lambda: _plan(entries, aliases))
+
+
+def _with_plan(task: Task, read: Callable[[], Plan | None]) -> Task:
+    """Models write plans, and one that is malformed must not cost the others their verdicts."""
+    try:
+        return replace(task, plan=read())
+    except InputError as error:
+        return replace(task, malformed=str(error).removeprefix(f"task {task.id}: "))
 
 
 def _cell(field: Field) -> Field:
-    """A CSV cell spells out its list."""
+    """A CSV cell spells out its list, and so do some of VIKI's scripts."""
     return field.parsed() if isinstance(field.value, str) else field
 
 
@@ -129,7 +138,7 @@ def _plan(entries: Entries, aliases: Mapping[str, str]) -> Plan | None:
 
 
 def _viki_plan(field: Field, aliases: Mapping[str, str]) -> Plan:
-    steps = parsing.read_steps(field)
+    steps = parsing.read_steps(_cell(field))
     return Plan(tuple(aliases or dict.fromkeys(robot for step in steps for robot in step)), steps).renamed(aliases)
 
 
@@ -146,13 +155,9 @@ def _conversation(entries: Entries, number: int, folder: Path) -> Task:
 
     labels = part("system", r"Available robot set: (.*)", "`Available robot set`").parsed()
     robots, aliases = parsing.read_robots(labels, Field(None))
-    plan = _viki_plan(part("assistant", r"(?s)^(?>.*<answer>)(.*)</answer>", "an <answer>").parsed(), aliases)
     instruction = part("user", r"(?s)(?:<image>)?(.*)", "an instruction").text()
-    return Task(
-        id=name,
-        instruction=instruction,
-        image=folder / image if image else None,
-        robots=robots,
-        aliases=aliases,
-        plan=plan,
+    task = Task(
+        id=name, instruction=instruction, image=folder / image if image else None, robots=robots, aliases=aliases
     )
+    answer = r"(?s)^(?>.*<answer>)(.*)</answer>"
+    return _with_plan(task, lambda: _viki_plan(part("assistant", answer, "an <answer>"), aliases))

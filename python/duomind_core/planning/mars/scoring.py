@@ -39,7 +39,7 @@ def score(plan: Plan, reference: Plan) -> Score:
 
 
 def score_all(submission: Iterable[Task], references: Iterable[Task]) -> dict[str, Score]:
-    """A score for each reference task, which is zero if the submission lacks it."""
+    """A score for each reference task, which is zero if the submission has no plan for it that can be read."""
     return {
         task.id: Score() if plan is None else score(plan, plan_of(task))
         for task, plan in paired(submission, references)
@@ -48,15 +48,19 @@ def score_all(submission: Iterable[Task], references: Iterable[Task]) -> dict[st
 
 def paired(submission: Iterable[Task], tasks: Iterable[Task]) -> list[tuple[Task, Plan | None]]:
     """Each task, with the plan that was submitted for it."""
-    plans = {entry.id.lower(): plan_of(entry) for entry in submission}
+    plans = {entry.id.lower(): entry.plan for entry in submission}
     pairs = [(task, plans.get(task.id.lower())) for task in tasks]
     return [(task, plan and plan.renamed(task.aliases)) for task, plan in pairs]
 
 
 def plan_of(task: Task) -> Plan:
     if task.plan is None:
-        raise InputError(f"task {task.id}: answer: missing")
+        raise InputError(f"task {task.id}: {why_no_plan(task)}")
     return task.plan
+
+
+def why_no_plan(task: Task) -> str:
+    return task.malformed or "answer: missing; expected selected_robots and action_plan"
 
 
 def _share_a_verb(ours: Step, theirs: Step) -> bool:

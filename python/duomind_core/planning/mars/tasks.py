@@ -94,4 +94,5 @@ class Task:
     scene: Scene | None = None
     goal: Goal | None = None
     plan: Plan | None = None
+    malformed: str | None = None  # why the plan that the file gives could not be read
     family: str = ""
