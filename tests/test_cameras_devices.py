@@ -3,12 +3,12 @@
 import time
 from contextlib import closing
 
-import cv2
 import numpy as np
 import pytest
 
 import duomind_core as dm
 from duomind_core.cameras.opencv import OpenCvSource
+from duomind_core.cameras.projection import project
 from duomind_core.errors import CameraError
 from support.camera_rig import FIXED, PICTURE, SIZE, Unhurried, Webcam, cell_with, problem
 from support.ros_wire import eventually
@@ -71,7 +71,9 @@ def rs():
     return pytest.importorskip("pyrealsense2", exc_type=ImportError)
 
 
-@pytest.mark.parametrize("model", ["brown_conrady", "inverse_brown_conrady", "modified_brown_conrady", "none"])
+@pytest.mark.parametrize(
+    "model", ["brown_conrady", "inverse_brown_conrady", "modified_brown_conrady", "kannala_brandt4", "none"]
+)
 def test_realsense_frames_have_their_age_and_the_librarys_own_projection(rs, tmp_path, model):
     from duomind_core.cameras.realsense import RealSenseSource
 
@@ -82,8 +84,7 @@ def test_realsense_frames_have_their_age_and_the_librarys_own_projection(rs, tmp
         assert 2.0 <= capture.age <= 2.0 + time.time() - before
         assert np.array_equal(capture.image, PICTURE)
     points = np.random.default_rng(0).uniform([-0.5, -0.3, 1], [0.5, 0.3, 1], (20, 3))
-    lens = capture.intrinsics
-    ours = cv2.projectPoints(points, np.zeros(3), np.zeros(3), lens.matrix, lens.coefficients)[0][:, 0]
+    ours = project(points, capture.intrinsics)
     assert ours == pytest.approx(np.array([rs.rs2_project_point_to_pixel(theirs, p) for p in points]), abs=0.005)
 
 

@@ -90,17 +90,24 @@ D = (0.1, -0.2, 0.001, 0.002, 0.05)
             ros_info((640, 480), (120, 122, 160.5, 92.5), binning=(2, 2), roi=(100, 50, 80, 124)),
             Intrinsics(*SIZE, 60, 61, 30, 21),
         ),
+        *(
+            (
+                ros_info(SIZE, (60, 61, 30, 21), sent, model="equidistant"),
+                Intrinsics(*SIZE, 60, 61, 30, 21, kept, fisheye=True),
+            )
+            for sent, kept in ((D[:4], D[:4]), ((*D[:4], 0), D[:4]), ((0,) * 4, ()))
+        ),
     ],
-    ids=["plumb_bob", "big_endian", "uncalibrated", "binned"],
+    ids=["plumb_bob", "big_endian", "uncalibrated", "binned", "fisheye", "padded_fisheye", "ideal_fisheye"],
 )
 def test_camera_info(participant, topic, info, expected):
     assert receive(participant, topic, ros_image(1, PICTURE, "rgb8"), info=info).intrinsics == expected
 
 
-def test_a_fisheye_is_refused(participant, topic):
-    with pytest.raises(CameraError, match="'equidistant'; expected plumb_bob or rational_polynomial"):
+def test_an_unknown_model_of_distortion_is_refused(participant, topic):
+    with pytest.raises(CameraError, match="'double_sphere'; expected one of plumb_bob"):
         receive(
-            participant, topic, ros_image(1, PICTURE, "rgb8"), info=ros_info(SIZE, (9,) * 4, D[:4], model="equidistant")
+            participant, topic, ros_image(1, PICTURE, "rgb8"), info=ros_info(SIZE, (9,) * 4, D, model="double_sphere")
         )
 
 
@@ -192,7 +199,7 @@ def test_wall_stamps_are_carried_over_to_another_clock(participant, topic):
 @pytest.mark.parametrize(
     ("encoding", "source", "cause"),
     [
-        ("yuv422", {}, "the encoding is 'yuv422'"),
+        ("32FC1", {}, "the encoding is '32FC1'"),
         ("rgb8", {"info_topic": "/nothing"}, "no message on /nothing"),
         ("rgb8", {"image_topic": "/nothing_at_all"}, "nothing publishes sensor_msgs/msg/Image on /nothing_at_all"),
     ],

@@ -14,6 +14,7 @@ from duomind_core.arrays import Array
 from duomind_core.calibration.bases import separation
 from duomind_core.calibration.board import SQUARE, Corners
 from duomind_core.cameras.frames import Intrinsics
+from duomind_core.cameras.projection import pinhole_view, project
 from duomind_core.errors import InputError, require
 
 with require("cameras", "calibrating cameras"):
@@ -25,9 +26,10 @@ MIN_COVERAGE = 0.4  # of the image, when the lens is fitted
 
 # These only weigh the arm against the picture. The reported errors come from the views themselves.
 _PIXEL_NOISE, _HAND_NOISE = 0.2, np.repeat([0.0003, 0.0005], 3)  # m and rad
-_CAMERA, _BOARD, _SCALE, _LENS = slice(0, 6), slice(6, 12), 12, slice(13, 19)
+_CAMERA, _BOARD, _SCALE, _LENS = slice(0, 6), slice(6, 12), 12, slice(13, None)
 _MAX_ITERATIONS, _NUDGE = 40, 1e-6
 _DEVIATIONS = 3.0
+_FISHEYE_ANGLES = np.geomspace(0.3, 2.5, 24)  # tried for the corner of a board that is furthest from the axis [rad]
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class _Unknowns:
         lens = self.lens
         if step[_LENS].any():
             fx, fy, cx, cy = (np.array([lens.fx, lens.fy, lens.cx, lens.cy]) + step[_LENS][:4]).tolist()
-            k1, k2 = (lens.coefficients[:2] + step[_LENS][4:]).tolist()
-            lens = Intrinsics(lens.width, lens.height, abs(fx), abs(fy), cx, cy, (k1, k2, 0.0, 0.0))
+            radial = step[_LENS][4:]
+            distortion = lens.coefficients[:4] + np.pad(radial, (0, 4 - len(radial)))
+            lens = replace(lens, fx=abs(fx), fy=abs(fy), cx=cx, cy=cy, distortion=tuple(distortion.tolist()))
         return replace(
             self,
             X_mount_camera=self.X_mount_camera @ _pose(*step[_CAMERA].reshape(2, 3)),
@@ -76,23 +79,22 @@ class _Unknowns:
         """Where the corners of all views should be, less where they are [pixels]."""
         poses = self.X_camera_board(X_mount_holders)
         points = [self.scale * view.p_board @ X[:3, :3].T + X[:3, 3] for X, view in zip(poses, views, strict=True)]
-        zero = np.zeros(3)
-        pixels, _ = cv2.projectPoints(np.vstack(points), zero, zero, self.lens.matrix, self.lens.coefficients)
-        misses: Array = pixels.ravel() - np.vstack([view.pixels for view in views]).ravel()
+        misses: Array = (project(np.vstack(points), self.lens) - np.vstack([view.pixels for view in views])).ravel()
         return misses
 
 
 def fit_camera(
     views: Sequence[Corners], X_world_hands: Sequence[Array], lens: Intrinsics, *, on_wrist: bool
 ) -> CameraFit:
-    """Least squares over every corner of every view. A `guessed` lens is fitted too, with two radial terms."""
+    """Least squares over every corner of every view. A `guessed` lens is fitted too."""
     if len(views) < MIN_VIEWS:
         raise InputError(f"too few views: {len(views)}, where {MIN_VIEWS} are needed")
     X_mount_holders = np.array(np.linalg.inv(X_world_hands) if on_wrist else X_world_hands, np.float64)
     _check_turns(X_mount_holders)
     if lens.guessed:
         _check_coverage(views, lens)
-    count = _LENS.stop if lens.guessed else _LENS.start
+    radial_terms = 4 if lens.fisheye else 2
+    count = _LENS.start + (4 + radial_terms if lens.guessed else 0)
     try:
         unknowns = _first_answer(views, X_mount_holders, _first_lens(views, lens) if lens.guessed else lens)
         for _ in range(_MAX_ITERATIONS):
@@ -134,19 +136,33 @@ def _check_coverage(views: Sequence[Corners], lens: Intrinsics) -> None:
 
 
 def _first_lens(views: Sequence[Corners], guess: Intrinsics) -> Intrinsics:
+    if guess.fisheye:
+        furthest = max(float(np.linalg.norm(view.pixels - (guess.cx, guess.cy), axis=1).max()) for view in views)
+        lenses = [replace(guess, fx=focal, fy=focal, guessed=False) for focal in (furthest / _FISHEYE_ANGLES).tolist()]
+        return min(lenses, key=lambda lens: sum(_misfit(view, lens) for view in views))
     pixels = [view.pixels.astype(np.float32) for view in views]
     size = guess.width, guess.height
     matrix = cv2.initCameraMatrix2D([view.p_board.astype(np.float32) for view in views], pixels, size)
     return Intrinsics(*size, float(matrix[0, 0]), float(matrix[1, 1]), guess.cx, guess.cy)
 
 
+def _misfit(view: Corners, lens: Intrinsics) -> float:
+    """The squared pixels that no pose of the board explains."""
+    X_camera_board = _board_pose(view, lens)
+    return float(
+        np.sum((project(view.p_board @ X_camera_board[:3, :3].T + X_camera_board[:3, 3], lens) - view.pixels) ** 2)
+    )
+
+
+def _board_pose(view: Corners, lens: Intrinsics) -> Array:
+    X_camera_view, rays = pinhole_view(view.pixels, lens)
+    _, turn, shift = cv2.solvePnP(view.p_board, rays, np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
+    return X_camera_view @ _pose(shift, turn)
+
+
 def _first_answer(views: Sequence[Corners], X_mount_holders: Array, lens: Intrinsics) -> _Unknowns:
     """In closed form, so that the cell file's pose may be any guess."""
-    seen = [
-        cv2.solvePnP(view.p_board, view.pixels, lens.matrix, lens.coefficients, flags=cv2.SOLVEPNP_SQPNP)
-        for view in views
-    ]
-    X_camera_boards = np.array([_pose(shift, turn) for _, turn, shift in seen])
+    X_camera_boards = np.array([_board_pose(view, lens) for view in views])
     X_holder_mounts = np.linalg.inv(X_mount_holders)
     parts = [list(X[:, :3, columns].copy()) for X in (X_holder_mounts, X_camera_boards) for columns in (slice(3), 3)]
     R, xyz = cv2.calibrateHandEye(parts[0], parts[1], parts[2], parts[3], method=cv2.CALIB_HAND_EYE_PARK)
@@ -174,11 +190,10 @@ def _normal_equations(
 
 
 def _gap(unknowns: _Unknowns, X_mount_holder: Array, view: Corners) -> tuple[float, float]:
-    expected, lens = unknowns.X_camera_board(X_mount_holder), unknowns.lens
+    X_camera_view, rays = pinhole_view(view.pixels, unknowns.lens)
+    expected = np.linalg.inv(X_camera_view) @ unknowns.X_camera_board(X_mount_holder)
     start = cv2.Rodrigues(expected[:3, :3])[0], expected[:3, 3:].copy()
-    _, turn, shift = cv2.solvePnP(
-        unknowns.scale * view.p_board, view.pixels, lens.matrix, lens.coefficients, *start, useExtrinsicGuess=True
-    )
+    _, turn, shift = cv2.solvePnP(unknowns.scale * view.p_board, rays, np.eye(3), None, *start, useExtrinsicGuess=True)
     return separation(expected, _pose(shift, turn))
 
 

@@ -1,7 +1,6 @@
 """A camera's file of views: for each picture of the board, the joint positions of the arm."""
 
 import json
-from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -86,14 +85,17 @@ def save_view(folder: Path, cell: Cell, camera: str, arm: str, q: Array, image: 
 
 def lens_keys(lens: Intrinsics) -> dict[str, object]:
     """As a cell file spells them."""
-    return {key: np.round(asdict(lens)[key], 6).tolist() for key in IntrinsicsSpec.model_fields}
+    numbers = {key: np.round(getattr(lens, key), 6).tolist() for key in ("fx", "fy", "cx", "cy", "distortion")}
+    return numbers | ({"fisheye": True} if lens.fisheye else {})
 
 
 def fit_views(folder: Path, views: Views, cell: Cell, camera: str, *, fit_lens: bool = False) -> CameraFit:
     """The lens is the cell file's `intrinsics`, or else the source's, as in a run. With neither it is fitted."""
     spec = cell.spec.cameras[camera]
-    if fit_lens or not (known := spec.intrinsics or views.intrinsics):
-        lens = Intrinsics(*spec.size, 1.0, 1.0, (spec.size[0] - 1) / 2, (spec.size[1] - 1) / 2, guessed=True)
+    known = spec.intrinsics or views.intrinsics
+    if fit_lens or not known:
+        centre = (spec.size[0] - 1) / 2, (spec.size[1] - 1) / 2
+        lens = Intrinsics(*spec.size, 1.0, 1.0, *centre, guessed=True, fisheye=bool(known and known.fisheye))
     else:
         lens = Intrinsics(*spec.size, **known.model_dump())
     corners = [_corners_in(folder / view.image, spec.size) for view in views.views]

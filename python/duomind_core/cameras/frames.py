@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from duomind_core.arrays import Array, Image
-from duomind_core.cell.cameras import DISTORTION_LENGTHS, CameraSpec
+from duomind_core.cell.cameras import CameraSpec, distortion_problem
 from duomind_core.errors import InputError
 
 DEFAULT_FOVY_DEG = 45.0
@@ -15,7 +15,7 @@ DEFAULT_FOVY_DEG = 45.0
 
 @dataclass(frozen=True, slots=True)
 class Intrinsics:
-    """OpenCV's model, in pixels: the centre of the top left pixel is (0, 0)."""
+    """OpenCV's pinhole or fisheye model, in pixels: the centre of the top left pixel is (0, 0)."""
 
     width: int
     height: int
@@ -23,15 +23,16 @@ class Intrinsics:
     fy: float
     cx: float
     cy: float
-    distortion: tuple[float, ...] = ()  # k1, k2, p1, p2, k3 and so on
+    distortion: tuple[float, ...] = ()  # k1, k2, p1, p2, k3 and so on; for a fisheye, k1 to k4
     guessed: bool = False  # neither the file nor the source gave them, so they are unfit for measuring
+    fisheye: bool = False
 
     def __post_init__(self) -> None:
         numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
         if not all(map(isfinite, numbers)) or min(self.width, self.height, self.fx, self.fy) <= 0:
             raise InputError(f"intrinsics must be finite, with a positive size and focal lengths, got {self}")
-        if len(self.distortion) not in DISTORTION_LENGTHS:
-            raise InputError(f"expected 4, 5, 8, 12 or 14 distortion coefficients, got {len(self.distortion)}")
+        if problem := distortion_problem(len(self.distortion), fisheye=self.fisheye):
+            raise InputError(f"distortion: {problem}")
 
     @classmethod
     def from_fov(cls, width: int, height: int, fovy_deg: float) -> Self:
@@ -42,8 +43,13 @@ class Intrinsics:
     def declared(cls, camera: CameraSpec) -> Self:
         """What the cell file says, which is also what a simulator draws."""
         if lens := camera.intrinsics:
-            return cls(*camera.size, lens.fx, lens.fy, lens.cx, lens.cy, lens.distortion)
+            return cls(*camera.size, lens.fx, lens.fy, lens.cx, lens.cy, lens.distortion, fisheye=lens.fisheye)
         return cls.from_fov(*camera.size, camera.fovy_deg or DEFAULT_FOVY_DEG)
+
+    @property
+    def is_pinhole(self) -> bool:
+        """Whether it keeps straight lines straight."""
+        return not (self.fisheye or any(self.distortion))
 
     @property
     def matrix(self) -> Array:
@@ -52,7 +58,7 @@ class Intrinsics:
     @property
     def coefficients(self) -> Array:
         """The distortion, as OpenCV's functions take it."""
-        return np.array(self.distortion or (0.0,) * 5)
+        return np.array(self.distortion or (0.0,) * (4 if self.fisheye else 5))
 
     def resized(self, width: int, height: int) -> Self:
         """For the whole image, stretched to that size."""

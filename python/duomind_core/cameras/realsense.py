@@ -75,8 +75,9 @@ def _colour_modes(device: Any) -> set[tuple[int, int, int]]:
 
 
 def _intrinsics(lens: Any) -> Intrinsics | None:
-    """None for a fisheye, which OpenCV's pinhole model cannot describe."""
-    if lens.model != rs.distortion.none and lens.model not in _BROWN:
+    """None for a model that OpenCV does not have."""
+    fisheye = lens.model == rs.distortion.kannala_brandt4
+    if not fisheye and lens.model != rs.distortion.none and lens.model not in _BROWN:
         return None
-    distortion = tuple(lens.coeffs) if lens.model in _BROWN else ()
-    return Intrinsics(lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy, distortion)
+    distortion = () if lens.model == rs.distortion.none else tuple(lens.coeffs[: 4 if fisheye else 5])
+    return Intrinsics(lens.width, lens.height, lens.fx, lens.fy, lens.ppx, lens.ppy, distortion, fisheye=fisheye)

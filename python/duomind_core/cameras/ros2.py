@@ -13,6 +13,7 @@ from duomind_core.transport.network import UNSEEN_NODES, Network
 
 _WAIT = 0.1  # s
 _PINHOLE_MODELS = ("plumb_bob", "rational_polynomial")
+_FISHEYE_MODELS = ("equidistant", "fisheye")
 
 
 class Ros2Source:
@@ -86,8 +87,12 @@ def _intrinsics(info: CameraInfo) -> Intrinsics | None:
     fx, _, cx, _, fy, cy = info.matrix[:6]
     if fx == 0:
         return None
-    if info.model not in _PINHOLE_MODELS and (any(info.distortion) or info.model == "equidistant"):
-        raise CameraError(f"its distortion model is {info.model!r}; expected {' or '.join(_PINHOLE_MODELS)}")
+    fisheye, distortion = info.model in _FISHEYE_MODELS, info.distortion if any(info.distortion) else ()
+    if distortion and not fisheye and info.model not in _PINHOLE_MODELS:
+        known = ", ".join(_PINHOLE_MODELS + _FISHEYE_MODELS)
+        raise CameraError(f"its distortion model is {info.model!r}; expected one of {known}")
+    if fisheye and not any(distortion[4:]):  # Drivers pad the list to plumb_bob's five.
+        distortion = distortion[:4]
     left, top, width, height = info.region
-    cropped = Intrinsics(width, height, fx, fy, cx - left, cy - top, info.distortion if any(info.distortion) else ())
+    cropped = Intrinsics(width, height, fx, fy, cx - left, cy - top, distortion, fisheye=fisheye)
     return cropped.resized(width // info.binning[0], height // info.binning[1])

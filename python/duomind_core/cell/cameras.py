@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from operator import not_
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -11,14 +12,13 @@ from duomind_core.arrays import Array
 from duomind_core.cell import values
 from duomind_core.cell.model import Model, Posed
 from duomind_core.cell.ros2 import Topic
-from duomind_core.cell.values import Name, NonNegative, Number, Pixels, Positive, Text, Xyz
+from duomind_core.cell.values import Flag, Name, NonNegative, Number, Pixels, Positive, Text, Xyz
 from duomind_core.errors import CellError
 from duomind_core.poses import facing, xyz_xyzw
 
 MAX_CAMERAS = 128
 LENS_KEYS = ("fovy_deg", "intrinsics")
 SOURCE_KEYS = ("realsense", "opencv", "image_topic", "compressed_topic")
-DISTORTION_LENGTHS = (0, 4, 5, 8, 12, 14)  # OpenCV's models
 
 # OpenCV would also open a URL, a pipeline or any file, none of which a cell file may name.
 _DEVICE = re.compile(r"/dev/(?!shm/)[\w:+-][\w:.+-]*(/[\w:+-][\w:.+-]*)*", re.ASCII)
@@ -33,6 +33,14 @@ def _device(value: Any) -> int | str:
     raise ValueError(f"expected an index from 0 to 99 or a path such as /dev/video0, got {values.describe(value)}")
 
 
+def distortion_problem(count: int, *, fisheye: bool) -> str | None:
+    """Why no model of OpenCV's has that many coefficients."""
+    if count in ((0, 4) if fisheye else (0, 4, 5, 8, 12, 14)):
+        return None
+    expected = "4 coefficients for a fisheye" if fisheye else "4, 5, 8, 12 or 14 coefficients in OpenCV's order"
+    return f"expected {expected}, got {count}"
+
+
 class IntrinsicsSpec(Model):
     """In pixels, at the camera's `size`, as OpenCV gives them."""
 
@@ -40,12 +48,13 @@ class IntrinsicsSpec(Model):
     fy: Positive
     cx: Number
     cy: Number
-    distortion: tuple[Number, ...] = ()  # k1, k2, p1, p2, k3 and so on
+    distortion: tuple[Number, ...] = ()  # k1, k2, p1, p2, k3 and so on; for a fisheye, k1 to k4
+    fisheye: Flag = Field(default=False, exclude_if=not_)  # stored results are matched by the dump of their cell
 
     @model_validator(mode="after")
     def _known_model(self) -> Self:
-        if (count := len(self.distortion)) not in DISTORTION_LENGTHS:
-            raise CellError("distortion", f"expected 4, 5, 8, 12 or 14 coefficients in OpenCV's order, got {count}")
+        if problem := distortion_problem(len(self.distortion), fisheye=self.fisheye):
+            raise CellError("distortion", problem)
         return self
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image as Pillow
 
 from duomind_core.arrays import Array
-from duomind_core.cameras.frames import Frame, Intrinsics
+from duomind_core.cameras.frames import Frame
+from duomind_core.cameras.projection import unproject
 from duomind_core.cameras.rays import first_hit
 from duomind_core.errors import CameraError, ModelError
 from duomind_core.models.asking import Exchange, ask
@@ -72,18 +73,9 @@ def locate(
     pixel = ask(model, request, parse, attempts=attempts, deadline=deadline, on_exchange=on_exchange)
     if pixel is None:
         raise ModelError("not_found", f"the model does not see {what!r} through camera {camera}")
-    direction = X_world_camera[:3, :3] @ _ray_through(frame.intrinsics, pixel)
+    direction = X_world_camera[:3, :3] @ unproject(np.array([pixel]), frame.intrinsics)[0]
     objects = dict(zip(team.cell.objects, poses, strict=True))
-    if (hit := first_hit(team.cell.spec, objects, X_world_camera[:3, 3], direction)) is None:
+    if np.isnan(direction).any() or not (hit := first_hit(team.cell.spec, objects, X_world_camera[:3, 3], direction)):
         where = f"pixel ({pixel[0]:.0f}, {pixel[1]:.0f}) of camera {camera}"
         raise ModelError("no_surface", f"the model points at {where}, where the cell has no fixture or object")
     return Located(hit[1], hit[0], pixel, frame)
-
-
-def _ray_through(lens: Intrinsics, pixel: tuple[float, float]) -> Array:
-    """Its direction in the camera's frame. Only a lens with distortion needs OpenCV."""
-    if not any(lens.distortion):
-        return np.array([(pixel[0] - lens.cx) / lens.fx, (pixel[1] - lens.cy) / lens.fy, 1.0])
-    from duomind_core.tracking.detecting import rays
-
-    return np.append(rays(np.array([pixel]), lens), 1.0)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from duomind_core.arrays import Array, Image
 from duomind_core.cameras.frames import Intrinsics
+from duomind_core.cameras.projection import project, unproject
 from duomind_core.errors import require
 
 with require("cameras", "tracking tags"):
@@ -42,7 +43,7 @@ class Detector:
         self._detector = cv2.aruco.ArucoDetector(codes, parameters)
         self._ids, self._cells = frozenset(ids), codes.markerSize + 2
 
-    def find(self, image: Image) -> dict[int, Array]:
+    def find(self, image: Image, lens: Intrinsics | None = None) -> dict[int, Array]:
         """By id, the pixels (4, 2) of the corners, clockwise from the tag's top left. An id seen twice is left out."""
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
         outlines, ids, _ = self._detector.detectMarkers(grey)
@@ -52,11 +53,13 @@ class Detector:
             return {}
         corners, good = np.array(outlines, float)[ours, 0], np.ones(len(ours), dtype=bool)
         for _ in range(2):
-            corners, sharp = self._sharpened(grey, corners)
+            corners, sharp = self._sharpened(grey, corners, lens)
             good &= sharp
         return {numbers[index]: tag for index, tag, kept in zip(ours, corners, good, strict=True) if kept}
 
-    def _sharpened(self, grey: cv2.typing.MatLike, corners: Array) -> tuple[Array, NDArray[np.bool_]]:
+    def _sharpened(
+        self, grey: cv2.typing.MatLike, corners: Array, lens: Intrinsics | None
+    ) -> tuple[Array, NDArray[np.bool_]]:
         """Where lines through the edges meet, (tags, 4, 2), and which tags are large and unhidden enough for that.
 
         Blur pulls a corner inwards, which would read as distance. It leaves a straight edge where it is.
@@ -67,7 +70,7 @@ class Detector:
         # Across each edge: the tag's width, and so a cell's.
         cells = 2 * ((corners - corners.mean(axis=1, keepdims=True)) * outward).sum(axis=2, keepdims=True) / self._cells
         reach = np.minimum(0.6 * cells, 4.0)
-        on_edge = corners[:, :, None] + _ALONG[:, None] * edges[:, :, None]
+        on_edge = _along_edges(corners) if lens is None or lens.is_pinhole else _along_bent_edges(corners, lens)
         points = on_edge[..., None, :] + _ACROSS[:, None] * (reach * outward)[:, :, None, None]
         where = points.reshape(len(corners), -1, 2).astype(np.float32)
         profiles = cv2.remap(grey, where[..., 0], where[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -81,12 +84,19 @@ class Detector:
 
 
 def rays(pixels: Array, lens: Intrinsics) -> Array:
-    """x / z and y / z in the camera's frame."""
-    undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 has merged the two
-    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
-    return np.reshape(
-        undistort(pixels[:, None], lens.matrix, lens.coefficients, R=None, P=None, criteria=until), (-1, 2)
-    )
+    """x / z and y / z in the camera's frame. They are NaN for what a fisheye sees beside or behind it."""
+    directions = unproject(pixels, lens)
+    return directions[:, :2] / np.where(directions[:, 2:] > 0, directions[:, 2:], np.nan)
+
+
+def _along_edges(corners: Array) -> Array:
+    return corners[:, :, None] + _ALONG[:, None] * (np.roll(corners, -1, axis=1) - corners)[:, :, None]
+
+
+def _along_bent_edges(corners: Array, lens: Intrinsics) -> Array:
+    """A tag's edges are straight in space, and a lens bows them."""
+    directions = _along_edges(unproject(corners.reshape(-1, 2), lens).reshape(-1, 4, 3))
+    return project(directions.reshape(-1, 3), lens).reshape(*directions.shape[:-1], 2)
 
 
 def _crossings(profiles: Array) -> Array:

@@ -8,9 +8,10 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cameras.frames import Frame
+from duomind_core.cameras.projection import pinhole_view
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.layout import Layout
-from duomind_core.tracking.detecting import Detector, rays
+from duomind_core.tracking.detecting import Detector
 from duomind_core.tracking.faces import faces_of
 from duomind_core.tracking.fitting import Evidence, View
 from duomind_core.tracking.locating import MAX_MISS, is_near, locate
@@ -76,10 +77,12 @@ class Tracker:
         views: dict[str, Views] = defaultdict(dict)
         intrinsics = shot.frame.intrinsics
         for dictionary, detector in self._detectors.items():
-            for tag_id, pixels in detector.find(shot.frame.image).items():
+            for tag_id, pixels in detector.find(shot.frame.image, intrinsics).items():
                 name, corners = self._tags[dictionary][tag_id]
-                view = View(corners, rays(pixels, intrinsics), shot.X_world_camera, intrinsics.fx)
-                views[name][shot.frame.camera, tag_id] = view
+                X_camera_view, rays = pinhole_view(pixels, intrinsics)
+                if np.isfinite(rays).all():
+                    view = View(corners, rays, shot.X_world_camera @ X_camera_view, intrinsics.fx)
+                    views[name][shot.frame.camera, tag_id] = view
         return views
 
     def _held(self, name: str, seen: Sequence[tuple[Shot, Views]], layout: Layout) -> Sighting | None:

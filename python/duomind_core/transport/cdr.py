@@ -229,17 +229,24 @@ def encode_compressed_image(stamp: int, encoding: str, encoded: bytes, frame: st
 
 
 def encode_camera_info(
-    stamp: int, frame: str, size: tuple[int, int], matrix: NDArray[np.float64], distortion: NDArray[np.float64]
+    stamp: int,
+    frame: str,
+    size: tuple[int, int],
+    matrix: NDArray[np.float64],
+    distortion: NDArray[np.float64],
+    *,
+    fisheye: bool = False,
 ) -> bytes:
     """One sensor_msgs/CameraInfo, of a whole image that is not rectified. A `matrix` of zeros means not calibrated."""
-    # ROS's two models have 5 and 8 coefficients; its tools hand longer lists on to OpenCV.
-    distortion = np.pad(distortion, (0, max(0, 5 - len(distortion))))
+    # ROS's two pinhole models have 5 and 8 coefficients; its tools hand longer lists on to OpenCV.
+    model = "equidistant" if fisheye else "plumb_bob" if len(distortion) <= 5 else "rational_polynomial"
+    distortion = np.pad(distortion, (0, max(0, (4 if fisheye else 5) - len(distortion))))
     numbers = np.concatenate((distortion, matrix, np.eye(3), np.pad(matrix, ((0, 0), (0, 1)))), axis=None)
     layout = _Layout()
     layout.add_header(frame)
     for side in reversed(size):
         layout.add_count(side)
-    layout.add_text("plumb_bob" if len(distortion) == 5 else "rational_polynomial")
+    layout.add_text(model)
     layout.add_count(len(distortion))
     layout.add_numbers(len(numbers))
     layout.body += bytes(6 * 4 + 1)  # no binning, and no region of interest

@@ -1,23 +1,12 @@
 """Reads sensor_msgs' Image, CompressedImage and CameraInfo."""
 
 from dataclasses import dataclass
-from reprlib import repr as brief
-
-import numpy as np
 
 from duomind_core.arrays import Image
-from duomind_core.errors import InputError
 from duomind_core.transport.cdr_decoding import Cursor
 from duomind_core.transport.images import check_size, decode_file
+from duomind_core.transport.pixel_formats import to_rgb
 
-# The bytes in a pixel, and which of them are red, green and blue.
-_ENCODINGS = {
-    "rgb8": (3, slice(0, 3)),
-    "bgr8": (3, slice(2, None, -1)),
-    "rgba8": (4, slice(0, 3)),
-    "bgra8": (4, slice(2, None, -1)),
-    "mono8": (1, slice(0, 1)),
-}
 _MAX_COEFFICIENTS = 14
 
 
@@ -31,19 +20,13 @@ class CameraInfo:
 
 
 def decode_image(message: bytes) -> tuple[int, Image]:
-    """The stamp, and an RGB view into the message."""
+    """The stamp, and the RGB pixels, which may be a view into the message."""
     cursor = Cursor(message)
     stamp, _, height, width, encoding = cursor.time(), cursor.text(), cursor.count(), cursor.count(), cursor.text()
     cursor.octets(1)  # the byte order, which single bytes do not have
     step, data = cursor.count(), cursor.octets(cursor.count())
-    if encoding not in _ENCODINGS:
-        raise InputError(f"the encoding is {brief(encoding)}; expected one of {', '.join(_ENCODINGS)}")
     check_size(width, height)
-    depth, colours = _ENCODINGS[encoding]
-    if step < width * depth or len(data) < step * height:
-        raise InputError(f"{len(data):,} bytes in rows of {step:,} cannot be {width} x {height} pixels of {encoding}")
-    pixels = np.ndarray((height, width, depth), np.uint8, data, strides=(step, depth, 1))
-    return stamp, np.broadcast_to(pixels[..., colours], (height, width, 3))
+    return stamp, to_rgb(data, encoding, width, height, step)
 
 
 def decode_compressed_image(message: bytes) -> tuple[int, Image]:

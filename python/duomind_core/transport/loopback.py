@@ -1,11 +1,11 @@
 """Confines UDP sockets that a library has bound to every address, so that only this machine can reach them."""
 
-import os
 import select
 import socket
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from duomind_core.transport.network import LOOPBACK
 
@@ -15,10 +15,10 @@ _PATIENCE = 10.0  # s
 def open_sockets() -> dict[str, int]:
     """This process's sockets: by the kernel's name for each, a file descriptor."""
     sockets = {}
-    for descriptor in os.listdir("/proc/self/fd"):
+    for descriptor in Path("/proc/self/fd").iterdir():
         with suppress(FileNotFoundError):  # closed since it was listed
-            if (name := os.readlink(f"/proc/self/fd/{descriptor}")).startswith("socket:"):
-                sockets[name] = int(descriptor)
+            if (name := str(descriptor.readlink())).startswith("socket:"):
+                sockets[name] = int(descriptor.name)
     return sockets
 
 

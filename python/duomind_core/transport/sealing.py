@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from duomind_core.transport.keys import Key
 
-VERSION = 2  # of everything that crosses a link. The header, the tag and REFUSED are the same in every version.
+VERSION = 3  # of everything that crosses a link. The header, the tag and REFUSED are the same in every version.
 MAX_PAYLOAD = 4 << 20
 SILENCE = 3.0  # s, after which the other side counts as lost, and a datagram as too old
 HEARTBEAT = 0.1  # s
