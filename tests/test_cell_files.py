@@ -273,3 +273,15 @@ def test_a_speed_at_which_nothing_can_move_is_refused_by_its_key(load):
     Cell(load(SMALL + "speed: 0.001"))
     with pytest.raises(CellError, match=r"speed: must be above 0\.00076 for fr3_joint1 to move, got 1e-06"):
         Cell(load(SMALL + "speed: 0.000001"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"```yaml\n{SMALL}```\n", "line 1 holds a Markdown fence"),
+        ('{\n  // the format\n  "version": 1\n}', "line 2 holds a comment that does not start with #"),
+    ],
+)
+def test_what_pasted_text_brings_is_named(load, text, cause):
+    with pytest.raises(CellError, match=cause):
+        load(text)

@@ -1,5 +1,6 @@
 """Reads one YAML 1.2 file into plain data, within fixed limits."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,12 @@ MAX_DEPTH = 16
 MAX_VALUES = 100_000  # with every alias expanded
 
 _TAG = "tag:yaml.org,2002:"
+# What pasted text brings, and the parser's own message does not name.
+_FOREIGN = {
+    "\N{NO-BREAK SPACE}": "a no-break space, which YAML does not count as a space",
+    r"^ *```": "a Markdown fence, which must be removed",
+    r"^[ \t]*/[/*]|, +// ": "a comment that does not start with #",
+}
 
 
 class Unquoted(str):
@@ -81,10 +88,11 @@ def _explain(error: MarkedYAMLError) -> str:
     cause = f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"
     if opened:
         cause += f" ({error.context} from line {opened.line + 1})"
-    # Text pasted from a web page brings these, and no editor shows them.
-    before, found, _ = mark.buffer.partition("\N{NO-BREAK SPACE}")
-    line = before.count("\n") + 1
-    return f"{cause}; line {line} holds a no-break space, which YAML does not count as a space" if found else cause
+    for pattern, what in _FOREIGN.items():
+        if found := re.search(pattern, mark.buffer, re.MULTILINE):
+            line = mark.buffer.count("\n", 0, found.start()) + 1
+            return f"{cause}; line {line} holds {what}"
+    return cause
 
 
 class _Expansion:
