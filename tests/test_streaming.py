@@ -63,7 +63,7 @@ def test_a_sine_with_a_jump_stays_inside_the_limits_at_1_khz(loop, rate):
 @pytest.mark.parametrize("joint", range(7))
 def test_every_joint_slows_inside_its_envelope(joint, end):
     upright = np.array([0, 0, 0, -0.6, 0, 2.2, 0.8])
-    loop = Loop(ring(1), [upright], samples=20)
+    loop = Loop(ring(1, floor=False), [upright], samples=20)
     target = np.where(np.arange(7) == joint, end, upright)
     loop.stream(4, A=target)
     assert not loop.breaches()
