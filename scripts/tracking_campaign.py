@@ -33,7 +33,7 @@ def main() -> int:
         successes += not failure
         contacts += len(result.contacts)
         print(f"seed {seed}: {result.makespan_s:.2f} s, {result.plans} plans, {failure or 'done'}", flush=True)
-    print(f"{successes} of {options.runs} done, with {contacts} contacts of an arm with an arm or a fixture")
+    print(f"{successes} of {options.runs} done, with {contacts} contacts")
     return int(successes < options.runs)
 
 

@@ -198,9 +198,9 @@ def run(
 
 
 def _fallen(layout: Layout) -> tuple[str, ...]:
-    cell, start = layout.cell, Layout.of_file(layout.cell).settled()
-    raised = (name for name in cell.objects if start.bottom(name) > cell.floor.height + CONTACT and start.support(name))
-    return tuple(name for name in raised if layout.floor_near(name, CONTACT) and not layout.support(name))
+    start = Layout.of_file(layout.cell)
+    low = (name for name in layout.cell.objects if layout.floor_near(name, CONTACT))
+    return tuple(name for name in low if start.support(name) and not layout.support(name))
 
 
 def _instructed(cell: Cell, instruction: str | None, cast: "Cast | None", has_policy: bool) -> Cell:
