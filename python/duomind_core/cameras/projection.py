@@ -36,7 +36,8 @@ def unproject(pixels: Array, lens: Intrinsics) -> Array:
             import cv2
         undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 has merged the two
         until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
-        flat = undistort(pixels[:, None], lens.matrix, lens.coefficients, R=None, P=None, criteria=until)[:, 0]
+        ideal = undistort(pixels[:, None], lens.matrix, lens.coefficients, R=None, P=None, criteria=until)
+        flat = np.asarray(ideal, float).reshape(-1, 2)
     return np.insert(flat, 2, 1.0, axis=1)
 
 
