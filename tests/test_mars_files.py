@@ -163,6 +163,7 @@ def test_a_malformed_cell_costs_only_its_row(tmp_path, row, message):
     [
         ("a.json", "", "not JSON"),
         ("a.json", "[" * 100_000, "recursion"),
+        ("a.json", "task_id,answer\n", "the name of a CSV file must end in .csv"),
         ("a.json", "[]", "no tasks"),
         ("a.json", '[{"answer": {}}]', "entry 1: task_id: missing"),
         ("a.json", '[{"task_id": "a"}, {"task_id": "A"}]', "task A: task_id: given twice"),
@@ -198,6 +199,12 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
     assert [row["task_description"] for row in rows[:-1]] == [f"'{text}" for text in risky] + safe
     assert rows[-1]["task_id"] == "'=2"
     assert read_tasks(tmp_path / "out.csv") == tasks
+
+
+@pytest.mark.parametrize("above", ["sep=;\r\n", "Plans, by their task_id\r\n\r\n", "model;small\r\n;;\r\n"])
+def test_rows_above_the_names_of_the_columns_are_passed_over(tmp_path, above):
+    (tmp_path / "a.csv").write_text(f"{above}task_id;answer.selected_robots;answer.action_plan\r\nt;['Fetch'];[]\r\n")
+    assert read_tasks(tmp_path / "a.csv") == [Task(id="t", plan=Plan(("fetch",)))]
 
 
 @pytest.mark.parametrize("name", ["plans.json", "plans.csv"])

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -37,7 +38,7 @@ def read_tasks(path: str | Path) -> list[Task]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except json.JSONDecodeError as error:
-        hint = "; the name of a CSV file must end in .csv" if error.pos == 0 else ""
+        hint = "; the name of a CSV file must end in .csv" if _is_header(error.doc.partition("\n")[0]) else ""
         raise InputError(f"{path}: not JSON ({error}){hint}") from None
     except (OSError, ValueError, RecursionError, csv.Error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
@@ -61,19 +62,24 @@ def parse_tasks(document: Any, folder: Path = Path()) -> list[Task]:
 
 
 def _rows(text: str) -> list[Pairs]:
-    header = text.lstrip().partition("\n")[0]
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=header.count), strict=True)
-    names, *rows = [row for row in reader if any(map(str.strip, row))] or [[]]
+    # A spreadsheet may have a title, or `sep=;`, above its header.
+    lines = list(dropwhile(lambda line: not _is_header(line), io.StringIO(text, newline="")))
+    if not lines:
+        raise InputError(f"a row must name the columns: task_id, {', '.join(_ANSWER_COLUMNS)}")
+    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), strict=True)
+    names, *rows = [row for row in reader if any(map(str.strip, row))]
     names = [plain(name) for name in names]
-    if "task_id" not in names:
-        raise InputError(f"the first row must name the columns: task_id, {', '.join(_ANSWER_COLUMNS)}")
     records = []
     for row in rows:
         cells = Pairs((name, unguarded(cell)) for name, cell in zip(names, row, strict=False) if name and cell.strip())
         if any(map(str.strip, row[len(names) :])):
-            raise InputError(f"task {dict(cells).get('task_id')}: its row has more cells than the first row has names")
+            raise InputError(f"task {dict(cells).get('task_id')}: its row has more cells than there are columns")
         records.append(cells)
     return records
+
+
+def _is_header(line: str) -> bool:
+    return "task_id" in (plain(cell.replace('"', "")) for cell in re.split("[,;\t]", line))
 
 
 def _task(field: Field, number: int, folder: Path) -> Task:
