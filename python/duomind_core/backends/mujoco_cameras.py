@@ -6,7 +6,7 @@ import numpy as np
 
 from duomind_core.arrays import Array, Image
 from duomind_core.backends.mujoco_render import MujocoRenderer, look_at, overview
-from duomind_core.cameras.distortion import Distorter
+from duomind_core.cameras.distortion import SimulatedLens
 from duomind_core.cameras.frames import Intrinsics
 from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec
@@ -34,7 +34,7 @@ class MujocoCameras:
         ).result()
         self._state = np.empty(0)
         self._frames: dict[tuple[str | None, int, int], Image] = {}  # of that state
-        self._distorters: dict[str, Distorter] = {}
+        self._lenses: dict[str, SimulatedLens] = {}
 
     def image(self, qpos: Array, arm: str | None, width: int, height: int) -> Image:
         check_size(width, height)
@@ -59,15 +59,12 @@ class MujocoCameras:
     def _draw_declared(self, qpos: Array, name: str) -> Image:
         self._pose(qpos)
         camera = self._spec.cameras[name]
-        X_world_camera, lens = camera.pose, Intrinsics.declared(camera)
+        X_world_camera = camera.pose
         if camera.arm is not None:
             X_world_camera = self._renderer.hand_pose(self._arms.index(camera.arm)) @ fr3.X_HAND_TCP @ camera.pose
-        if not any(lens.distortion):
-            return self._renderer.draw_through(lens, X_world_camera)
-        if name not in self._distorters:
-            self._distorters[name] = Distorter(lens)
-        distort = self._distorters[name]
-        return distort(self._renderer.draw_through(distort.pinhole, X_world_camera))
+        if name not in self._lenses:
+            self._lenses[name] = SimulatedLens(Intrinsics.declared(camera))
+        return self._lenses[name].draw(self._renderer.draw_through, X_world_camera)
 
     def _draw(self, qpos: Array, arm: str | None, width: int, height: int) -> Image:
         renderer, view = self._renderer, (arm, width, height)
