@@ -32,7 +32,8 @@ class Controller(_core.Controller):
             source, report = self._report
             is_arm = source in self.cell.arms  # The tag tracker reports under a name of its own.
             fault = replace(fault, kind="robot" if is_arm else "camera", arm=source if is_arm else None, report=report)
-        return Status(state, blocker and Blocker(*blocker), blocked_seconds, residual, actions_played, fault)
+        blocking = blocker and Blocker(*blocker)
+        return Status(state, blocking, blocked_seconds, residual, actions_played, fault, self._chunk_state(arm))
 
     def report_faults(self, faults: Mapping[str, str]) -> None:
         """Call it before each tick with what the robots say of themselves, by arm. Any entry stops the cell."""
