@@ -152,7 +152,7 @@ class Recorder:
         )
         size, matrix = (lens.width, lens.height), lens.matrix * (not lens.guessed)
         image = cdr.encode_compressed_image(stamp, "jpeg", jpeg, camera)
-        info = cdr.encode_camera_info(stamp, camera, size, matrix, lens.coefficients)
+        info = cdr.encode_camera_info(stamp, camera, size, matrix, lens.coefficients, fisheye=lens.fisheye)
         return self._writer.offer((stamp, channels, [image, info]), wait=wait)
 
     def close(self) -> None:
