@@ -1,6 +1,6 @@
 #include "cell_arguments.hpp"
 
-#include "common/errors.hpp"
+#include "motion/checks.hpp"
 
 namespace duomind::bindings {
 namespace {
@@ -52,23 +52,9 @@ Config read_config(const ArmModel& arm, py::handle joints, const char* name, dou
 
 Config read_target(const ArmModel& arm, const double* joints) {
   Config config = Config::Zero();
-  for (int index = 0; index < arm.joint_count(); ++index) {
-    const Joint& joint = arm.chain().joint(index);
-    config[index] = joints[index];
-    // A measured pose, a hair past a limit, is a fair target.
-    constexpr double kTolerance = 1e-3;
-    if (config[index] < joint.limits.lower - kTolerance || config[index] > joint.limits.upper + kTolerance) {
-      throw InputError(py::str("{}: {} cannot go to {:g}; its range is {:g} to {:g}")
-                           .format(arm.name(), joint.name, config[index], joint.limits.lower, joint.limits.upper));
-    }
-  }
+  std::copy_n(joints, arm.joint_count(), config.data());
+  check_target(arm, config);
   return config;
-}
-
-double read_width(const ArmModel& arm, double width) {
-  if (width >= 0 && width <= arm.max_width()) return width;
-  throw InputError(
-      py::str("{}: the fingers open from 0 to {:g} m, not {:g}").format(arm.name(), arm.max_width(), width));
 }
 
 std::vector<Pose> read_poses(py::handle poses, const char* name) {
@@ -83,10 +69,9 @@ std::vector<Pose> read_poses(py::handle poses, const char* name) {
 std::vector<Touch> read_touches(const Scene& scene, const py::dict& touches) {
   std::vector<Touch> result;
   for (const auto [name, part] : touches) {
-    constexpr BodyMask kFingersAndLoad = kFingerBodies | kLoadBody;
-    const BodyMask bodies = part.equal(py::str("gripper"))   ? kGripperBodies
-                            : part.equal(py::str("fingers")) ? kFingersAndLoad
-                                                             : kLoadBody;
+    const auto bodies = read_choice<BodyMask>(
+        part, "part of an arm",
+        {{"load", kLoadBody}, {"fingers", kFingerBodies | kLoadBody}, {"gripper", kGripperBodies}});
     result.push_back({obstacle_index(scene, name), bodies});
   }
   return result;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arrays.hpp"
+#include "common/errors.hpp"
 #include "geometry/surroundings.hpp"
 #include "kinematics/batch.hpp"
 
@@ -14,16 +15,26 @@ int arm_index(const Scene& scene, py::handle name);
 int obstacle_index(const Scene& scene, py::handle name);
 int object_index(const Scene& scene, py::handle name);
 
+/// The value that goes with a word. Throws an InputError that lists the words.
+template <class Value>
+Value read_choice(py::handle word, const char* name, std::initializer_list<std::pair<const char*, Value>> choices) {
+  std::string known;
+  for (const auto& [choice, value] : choices) {
+    if (py::isinstance<py::str>(word) && word.cast<std::string_view>() == choice) return value;
+    known += (known.empty() ? "" : ", ") + std::string(choice);
+  }
+  throw InputError(std::string("unknown ") + name + " " + py::repr(word).cast<std::string>() + "; choices: " + known);
+}
+
 /// The joint count of the longest arm, to which all rows are padded.
 py::ssize_t row_length(const Scene& scene);
 
 Config read_config(const ArmModel& arm, py::handle joints, const char* name, double width);
 /// Also refuses a position outside the arm's limits, naming the joint.
 Config read_target(const ArmModel& arm, const double* joints);
-double read_width(const ArmModel& arm, double width);
 /// One pose or a batch.
 std::vector<Pose> read_poses(py::handle poses, const char* name);
-/// From a mapping of obstacle names to the part that may touch them: "load", or the whole "gripper".
+/// From a mapping of obstacle names to the part that may touch them: "load", "fingers" or "gripper".
 std::vector<Touch> read_touches(const Scene& scene, const py::dict& touches);
 
 py::object to_array(const ArmModel& arm, const Config& config);

@@ -87,7 +87,7 @@ void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argumen
     actions.push_back(read_target(model, Q.data() + row * model.joint_count()));
   if (!widths.is_none()) {
     const Doubles openings(widths, "widths", {Q.count()});
-    for (py::ssize_t row = 0; row < Q.count(); ++row) actions[row][kWidth] = read_width(model, openings[row]);
+    for (py::ssize_t row = 0; row < Q.count(); ++row) actions[row][kWidth] = openings[row];
   }
   self.stream_of_free_arm(arm).set_chunk(actions, period, !widths.is_none());
 }
@@ -121,6 +121,21 @@ py::tuple status(const Controller& self, py::handle arm_name) {
   return py::make_tuple(kStates[static_cast<int>(status.state)], describe(*self.scene(), arm.index, status.blocker),
                         static_cast<double>(status.blocked_ticks) * kTickSeconds, status.residual,
                         arm.stream.actions_played());
+}
+
+py::object chunk_state(const Controller& self, py::handle arm_name) {
+  constexpr std::array kStates{"", "playing", "finished", "cut_short"};
+  const Stream::ChunkState state = self.arm(arm_index(*self.scene(), arm_name)).stream.chunk_state();
+  if (state == Stream::ChunkState::kNone) return py::none();
+  return py::str(kStates[static_cast<int>(state)]);
+}
+
+py::list chunks_in_the_way(const Controller& self, const Move& move) {
+  py::list chunks;
+  for (const int arm : self.chunks_in_the_way(move)) {
+    chunks.append(py::make_tuple(self.scene()->arms[arm].name(), self.arm(arm).stream.chunk_count()));
+  }
+  return chunks;
 }
 
 py::object fault(const Controller& self, py::handle arm_name) {
@@ -177,6 +192,8 @@ py::object sample_widths(const Trajectory& self, const Stamps& stamps) {
 }
 
 std::unique_ptr<Controller> make_controller(const std::shared_ptr<Scene>& scene, const py::sequence& joints) {
+  if (!scene || joints.size() != scene->arms.size())
+    throw InputError("a controller needs a cell, and joints for each arm");
   std::vector<Config> configs;
   for (const ArmModel& arm : scene->arms)
     configs.push_back(read_config(arm, joints[configs.size()], "joints", arm.max_width()));
@@ -199,9 +216,7 @@ void bind_controller(py::module_& module) {
   controller.def(py::init(&make_controller), "scene"_a, "joints"_a)
       .def(
           "set_gripper",
-          [=](Controller& self, py::handle arm, double width) {
-            self.stream(index(self, arm)).set_width(read_width(self.scene()->arms[index(self, arm)], width));
-          },
+          [=](Controller& self, py::handle arm, double width) { self.stream(index(self, arm)).set_width(width); },
           "arm"_a, "width"_a, "Moves the fingers to this opening [m]. Unlike a target, it does not lapse.")
       .def("set_joint_chunk", &set_joint_chunk, "arm"_a, "Q"_a, py::kw_only(), "period"_a, "widths"_a = py::none(),
            "Plays joint positions (steps, joints), one each `period` seconds, in place of any earlier chunk or target.")
@@ -239,6 +254,8 @@ void bind_controller(py::module_& module) {
       .def(
           "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a)
       .def("_status", &status)
+      .def("_chunk_state", &chunk_state)
+      .def("chunks_in_the_way", &chunks_in_the_way, "move"_a)
       .def("_fault", &fault)
       .def("_zone_holders", &zone_holders)
       .def_property_readonly("faulted", &Controller::faulted)

@@ -1,29 +1,23 @@
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
-#include "common/errors.hpp"
 #include "control/forecast.hpp"
 
 namespace duomind::bindings {
 namespace {
 
 /// From None, or an object with `direction`, `length`, `width` and `touches`.
-Corridor read_corridor(const Scene& scene, const ArmModel& arm, py::handle corridor) {
+Corridor read_corridor(const Scene& scene, py::handle corridor) {
   if (corridor.is_none()) return {};
   const py::object direction = corridor.attr("direction");
-  const py::object width = corridor.attr("width");
   return {Eigen::Vector3d(Doubles(direction, "direction", {3}).data()), corridor.attr("length").cast<double>(),
-          width.is_none() ? std::nullopt : std::optional(read_width(arm, width.cast<double>())),
-          read_touches(scene, corridor.attr("touches"))};
+          corridor.attr("width").cast<std::optional<double>>(), read_touches(scene, corridor.attr("touches"))};
 }
 
 /// From an object with the fields of `policies.request.MoveRequest`.
 MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   const ArmModel& arm = scene.arms[index];
-  const auto width = [&](const char* field) -> std::optional<double> {
-    const py::object value = source.attr(field);
-    return value.is_none() ? std::nullopt : std::optional(read_width(arm, value.cast<double>()));
-  };
   MoveRequest request;
   request.arm = index;
   Transfer& transfer = request.transfer;
@@ -31,24 +25,21 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
     transfer.X_world_tool = read_poses(poses, "pose");
   if (const py::object joints = source.attr("joints"); !joints.is_none()) {
     const auto rows = Doubles::one_or_batch(joints, "joints", {arm.joint_count()});
-    const StepLimits limits(arm);
     for (py::ssize_t row = 0; row < rows.count(); ++row) {
-      transfer.configs.push_back(limits.clamp(read_target(arm, rows.data() + row * arm.joint_count())));
+      transfer.configs.push_back(read_target(arm, rows.data() + row * arm.joint_count()));
     }
   }
-  transfer.departure = read_corridor(scene, arm, source.attr("departure"));
-  transfer.approach = read_corridor(scene, arm, source.attr("approach"));
-  transfer.width = width("width");
+  transfer.departure = read_corridor(scene, source.attr("departure"));
+  transfer.approach = read_corridor(scene, source.attr("approach"));
+  transfer.width = source.attr("width").cast<std::optional<double>>();
   transfer.straight = source.attr("straight").cast<bool>();
-  if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
   transfer.pace = source.attr("pace").cast<double>();
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
   request.drop = source.attr("drop").cast<double>();
-  transfer.final_width = width("final_width");
-  const auto grip = source.attr("grip").cast<std::string>();
-  request.grip = grip == "grasp"     ? MoveRequest::Grip::kGrasp
-                 : grip == "release" ? MoveRequest::Grip::kRelease
-                                     : MoveRequest::Grip::kKeep;
+  transfer.final_width = source.attr("final_width").cast<std::optional<double>>();
+  using Grip = MoveRequest::Grip;
+  request.grip = read_choice<Grip>(source.attr("grip"), "grip",
+                                   {{"keep", Grip::kKeep}, {"grasp", Grip::kGrasp}, {"release", Grip::kRelease}});
   if (const py::object object = source.attr("object"); !object.is_none())
     request.object = obstacle_index(scene, object);
   return request;
@@ -75,19 +66,37 @@ py::tuple plan_together(const Forecast& forecast, const std::array<py::object, 2
   const Scene& scene = forecast.scene();
   const auto read = [&](int part) { return read_request(scene, arm_index(scene, arms[part]), sources[part]); };
   const std::array requests{read(0), read(1)};
-  if (requests[0].transfer.X_world_tool.empty()) throw InputError("carrying together needs a pose");
   const std::vector<MovePlan> plans = forecast.plan_together(requests);
   std::vector<Move> moves;
   for (const MovePlan& plan : plans) {
     if (plan.move) moves.push_back(*plan.move);
   }
-  return py::make_tuple(moves, plans[0].failure, describe(scene, requests[0].arm, plans[0].blocker));
+  const MovePlan& first = plans.front();
+  return py::make_tuple(moves, first.failure, describe(scene, first.arm, first.blocker), scene.arms[first.arm].name());
 }
 
 }  // namespace
 
 void bind_planning(py::module_& module) {
   using namespace py::literals;
+  py::native_enum<PlanFailure>(module, "PlanFailure", "enum.Enum", "Why no move was planned.")
+      .value("NONE", PlanFailure::kNone)
+      .value("CANNOT_DEPART", PlanFailure::kCannotDepart)
+      .value("GOAL_NOT_FREE", PlanFailure::kGoalNotFree)
+      .value("GOAL_OUT_OF_REACH", PlanFailure::kGoalOutOfReach)
+      .value("NO_PATH", PlanFailure::kNoPath)
+      .value("LINE_OUT_OF_REACH", PlanFailure::kLineOutOfReach)
+      .value("LINE_NOT_FREE", PlanFailure::kLineNotFree)
+      .value("JOINT_LIMIT", PlanFailure::kJointLimit)
+      .value("FINGERS_BLOCKED", PlanFailure::kFingersBlocked)
+      .value("LOAD_NOT_SHARED", PlanFailure::kLoadNotShared)
+      .value("CARRY_GOAL_OUT_OF_REACH", PlanFailure::kCarryGoalOutOfReach)
+      .value("CARRY_OUT_OF_REACH", PlanFailure::kCarryOutOfReach)
+      .value("CARRY_NOT_FREE", PlanFailure::kCarryNotFree)
+      .value("CARRIERS_MEET", PlanFailure::kCarriersMeet)
+      .value("CARRY_CROSSES_ZONE", PlanFailure::kCarryCrossesZone)
+      .finalize();
+
   py::class_<Move>(module, "Move")
       .def_property_readonly(
           "seconds", [](const Move& move) { return static_cast<double>(move.points.size() - 1) * kTickSeconds; })

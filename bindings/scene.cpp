@@ -21,16 +21,18 @@ std::vector<Sphere> to_spheres(const Spheres& rows) {
   return spheres;
 }
 
-Solid make_solid(const std::string& kind, const std::array<double, 3>& half_extents, py::handle pose) {
-  const SolidKind shape = kind == "box"        ? SolidKind::kBox
-                          : kind == "cylinder" ? SolidKind::kCylinder
-                                               : SolidKind::kSphere;
+Solid make_solid(py::handle kind, const std::array<double, 3>& half_extents, py::handle pose) {
+  const auto shape = read_choice<SolidKind>(
+      kind, "kind of solid",
+      {{"box", SolidKind::kBox}, {"cylinder", SolidKind::kCylinder}, {"sphere", SolidKind::kSphere}});
   return {shape, Eigen::Vector3d(half_extents.data()), read_pose(pose, "pose")};
 }
 
 ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, const std::vector<Solid>& tool,
                       const Spheres& left_finger, const Spheres& right_finger, const std::array<double, 3>& opening,
-                      double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs) {
+                      double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs,
+                      const std::vector<std::pair<int, std::shared_ptr<Mesh>>>& meshes,
+                      std::vector<std::pair<int, int>> mesh_pairs) {
   ArmShapes shapes{{},
                    to_spheres(hand),
                    {},
@@ -40,11 +42,33 @@ ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, co
                    max_width,
                    width_speed,
                    std::move(self_pairs)};
+  for (const auto& [body, mesh] : meshes) shapes.meshes.push_back({body, mesh});
+  shapes.mesh_pairs = std::move(mesh_pairs);
   for (const Spheres& link : links) shapes.links.push_back(to_spheres(link));
   for (const Solid& solid : tool) {
     std::ranges::copy(cover(solid, Body::kMaxSpheres / static_cast<int>(tool.size())), std::back_inserter(shapes.tool));
   }
   return shapes;
+}
+
+std::shared_ptr<Mesh> make_mesh(py::handle value) {
+  const auto corners = Doubles::one_or_batch(value, "triangles", {3, 3});
+  std::vector<Triangle> triangles(corners.count());
+  const double* next = corners.data();
+  for (Triangle& triangle : triangles) {
+    for (Eigen::Vector3d& corner : triangle) corner = Eigen::Vector3d(std::exchange(next, next + 3));
+  }
+  return std::make_shared<Mesh>(std::move(triangles));
+}
+
+py::object mesh_clears(const Mesh& self, const Mesh& other, py::handle X_self_other, float distance) {
+  const auto poses = Doubles::one_or_batch(X_self_other, "X_self_other", {4, 4});
+  const NewArray<bool> clear = new_bools({poses.count()});
+  for (py::ssize_t index = 0; index < poses.count(); ++index) {
+    const auto pose = to_rigid<float>(load_pose(poses.data() + index * kPoseSize));
+    clear.data[index] = self.least_gap(other, {nullptr, pose, pose, 0, 0}, distance, distance) >= distance;
+  }
+  return clear.object;
 }
 
 /// Each part is a mass, its centre, and its inertia about that as xx, xy, xz, yy, yz, zz.
@@ -61,12 +85,10 @@ Drive make_drive(const std::vector<std::tuple<double, std::array<double, 3>, std
 
 Scene make_scene(std::vector<ArmModel> arms, const Obstacles& obstacles, const Zones& zones, float arm_margin,
                  float obstacle_margin) {
-  if (arms.empty() || arms.size() > kMaxArms || zones.size() > kMaxZones) {
-    throw InputError("a cell has 1 to 64 arms and at most 64 zones");
-  }
   Scene scene{std::move(arms), {}, {}, arm_margin, obstacle_margin};
   for (const auto& [name, shape, mass] : obstacles) scene.obstacles.push_back({name, shape, mass});
   for (const auto& [name, solid] : zones) scene.zones.push_back({name, solid});
+  scene.check();
   return scene;
 }
 
@@ -159,9 +181,13 @@ void bind_scene(py::module_& module) {
             return self;
           },
           "pose"_a);
+  py::class_<Mesh, std::shared_ptr<Mesh>>(module, "Mesh")
+      .def(py::init(&make_mesh), "triangles"_a)
+      .def("clears", &mesh_clears, "other"_a, "X_self_other"_a, "distance"_a);
   py::class_<ArmShapes>(module, "ArmShapes")
       .def(py::init(&make_shapes), py::kw_only(), "links"_a, "hand"_a, "tool"_a, "left_finger"_a, "right_finger"_a,
-           "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a);
+           "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a, "meshes"_a = py::tuple(),
+           "mesh_pairs"_a = py::tuple());
   module.attr("GRIPPER_BODIES") =
       py::dict("hand"_a = kHand, "left_finger"_a = kLeftFinger, "right_finger"_a = kRightFinger);
   py::class_<Drive>(module, "Drive").def(py::init(&make_drive), "parts"_a, py::kw_only(), "rotor"_a, "torque"_a);

@@ -124,6 +124,23 @@ def test_a_script_stops_recovers_and_cancels_and_its_end_cancels_too(serve):
             leaving["left"].go_home()
 
 
+def test_a_script_hears_that_an_arm_has_been_moved_off_the_goal_that_it_had_reached(serve):
+    with serve(ONE_EACH) as served:
+        team = served.script()
+        left, right = team
+        middle = [0, 0, 0, -2.0, 0, 2.0, 0.8]
+        first = left.move_joints(middle)
+        assert team.run_until(lambda: first.done, 5)
+        assert (first.error, first.is_final) == (None, False)
+        second = right.move_joints(middle)
+        for awaited in (), (first, second):
+            with pytest.raises(dm.MotionError, match="left was moved aside, and cannot go back"):
+                team.wait(*awaited)
+        team.wait(right.go_home(), left.move_joints(middle))
+        np.testing.assert_allclose(left.state.q, middle, atol=2e-3)
+        assert (first.is_final, second.is_final) == (True, True)
+
+
 def test_agents_finish_over_a_faulty_network(serve):
     with serve(ONE_EACH, loss=0.2, repeats=0.3, delays=0.3) as served:
         served.finishes = True

@@ -54,6 +54,8 @@ struct ArmState {
   Tick tail = 0;                     ///< The arm may still be anywhere on its course from this tick on.
   Tick lag = 0, lag_seen_at = 0;     ///< The most that it has lately been behind.
 
+  bool wraps = false;  ///< Its continuous joints have been reported whole turns from their command.
+
   Stream stream;
   double brake_share = 1;  ///< How much of the acceleration limit its motors can give to stop its streamed motion.
   bool on_path = false;    ///< It has begun its first open ticket.

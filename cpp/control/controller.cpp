@@ -29,7 +29,20 @@ Config slowed(const Config& step, const Config& bounds) {
 
 }  // namespace
 
-void Controller::tick(Stamp stamp, std::span<const Measured> measured) noexcept {
+TickResult Controller::tick(Stamp stamp, std::span<const Measured> measured) noexcept {
+  if (!started_) return TickResult::kNotStarted;
+  const bool complete = measured.size() == arms_.size();
+  if (complete) {
+    take_in(measured);
+  } else {
+    for (Measured& unknown : measured_) unknown = {Config::Constant(std::nan("")), std::nullopt};
+    raise_everywhere({Fault::Kind::kInvalidState, -1, stamp, 0});
+  }
+  decide(stamp, measured_);
+  return complete ? TickResult::kOk : TickResult::kWrongSize;
+}
+
+void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
   const Tick elapsed = advance_clock(stamp, measured);
   if ((requests_.fetch_and(~kStop) & kStop) != 0) raise_everywhere({Fault::Kind::kStopped, -1, stamp, 0});
   if (elapsed == 0) return;

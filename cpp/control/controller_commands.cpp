@@ -9,21 +9,31 @@ namespace {
 /// A slowed arm cuts its path's corners less than at full speed, so tickets keep this much further apart [m].
 constexpr float kTicketPad = 0.002F;
 
-std::deque<ArmState> make_arms(const Scene& scene) {
+std::deque<ArmState> make_arms(const Scene* scene, std::span<const Config> configs) {
+  if (scene == nullptr) throw InputError("a controller needs a scene");
+  if (configs.size() != scene->arms.size()) {
+    throw InputError("a controller needs one configuration for each of the " + std::to_string(scene->arms.size()) +
+                     " arms, not " + std::to_string(configs.size()));
+  }
+  for (std::size_t arm = 0; arm < configs.size(); ++arm) check_target(scene->arms[arm], configs[arm]);
   std::deque<ArmState> arms;
-  for (const ArmModel& model : scene.arms) arms.emplace_back(model, static_cast<int>(arms.size()));
+  for (const ArmModel& model : scene->arms) arms.emplace_back(model, static_cast<int>(arms.size()));
   return arms;
 }
 
 }  // namespace
 
 Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Config> configs)
-    : scene_(std::move(scene)), arms_(make_arms(*scene_)), guard_(*scene_), right_of_way_(arms_, guard_, configs) {
+    : scene_(std::move(scene)),
+      arms_(make_arms(scene_.get(), configs)),
+      guard_(*scene_),
+      right_of_way_(arms_, guard_, configs),
+      measured_(arms_.size()) {
   for (ArmState& arm : arms_) adopt(arm, configs[arm.index]);
 }
 
 Trajectory Controller::trajectory(int arm) const {
-  const ArmState& state = arms_[arm];
+  const ArmState& state = this->arm(arm);
   return {stamp_, state.course->points_from(now_ - 1), scene_->arms[arm].joint_count(), state.squeezing};
 }
 
@@ -33,15 +43,16 @@ void Controller::set_speed(double share) {
 }
 
 Stream& Controller::stream(int arm) {
-  if (tickets_.first_open(arm) != nullptr) {
+  if (tickets_.first_open(checked_arm(*scene_, arm)) != nullptr) {
     throw InputError(scene_->arms[arm].name() + " has planned moves to make; cancel them before streaming to it");
   }
   return arms_[arm].stream;
 }
 
 Stream& Controller::stream_of_free_arm(int arm) {
+  const int object = this->arm(arm).load.object;
   for (const ArmState& other : arms_) {
-    if (other.index == arm || other.load.object < 0 || other.load.object != arms_[arm].load.object) continue;
+    if (other.index == arm || object < 0 || other.load.object != object) continue;
     throw InputError(scene_->arms[arm].name() + " shares its load with " + scene_->arms[other.index].name() +
                      "; they move only together, or once one has let go");
   }
@@ -50,12 +61,19 @@ Stream& Controller::stream_of_free_arm(int arm) {
 
 void Controller::allow_contact(int arm, std::vector<Touch> touches) {
   stream(arm);
+  check_touches(*scene_, touches);
   arms_[arm].touches = std::move(touches);
   guard_.publish(arms_[arm], now_);
 }
 
+void Controller::move_obstacle(int obstacle, const Pose& pose) {
+  check_pose(pose);
+  guard_.move_obstacle(checked_obstacle(*scene_, obstacle), pose);
+}
+
 void Controller::carry(int arm, const Load& load) {
-  halt(arms_[arm]);
+  check_load(*scene_, load.object);
+  halt(arms_[checked_arm(*scene_, arm)]);
   set_load(arms_[arm], load);
   arms_[arm].squeezing = load.object >= 0;
   const auto holds_it = [&](const ArmState& other) { return load.object >= 0 && other.load.object == load.object; };
@@ -69,6 +87,7 @@ void Controller::assume_load(int arm, const std::optional<Solid>& envelope, doub
   stream(arm);
   ArmState& state = arms_[arm];
   if (state.load.object >= 0) throw InputError(scene_->arms[arm].name() + " holds a known object");
+  if (!(mass >= 0 && std::isfinite(mass))) throw InputError("a load's mass must be finite, and zero or more");
   set_load(state, envelope ? scene_->arms[arm].grip(-1, *envelope, mass, envelope->pose()) : Load{});
 }
 
@@ -77,7 +96,8 @@ Pose Controller::commanded_tool_pose(const ArmState& arm) const {
 }
 
 Load Controller::grip_of(int arm, int object) const {
-  const Shape& shape = guard_.surroundings().obstacles[object];
+  checked_arm(*scene_, arm);
+  const Shape& shape = guard_.surroundings().obstacles[checked_obstacle(*scene_, object)];
   Pose X_world_object = shape.pose();
   for (const ArmState& other : arms_) {
     if (other.index != arm && other.load.object == object)
@@ -104,6 +124,7 @@ std::vector<std::shared_ptr<Ticket>> Controller::submit(std::vector<Move> moves)
       moves.size() == 2 && moves[0].arm != moves[1].arm && moves[0].points.size() == moves[1].points.size();
   if (moves.size() != 1 && !in_step) throw InputError("submit takes one move, or two of equal length for two arms");
   for (const Move& move : moves) {
+    check_move(*scene_, move);
     const std::string& name = scene_->arms[move.arm].name();
     if (arms_[move.arm].fault) throw InputError(name + " is in a fault, and takes no move until it has recovered");
     if ((move.points.front() != destination(move.arm)).any() || move.load.object != final_load(move.arm).object) {
@@ -157,12 +178,12 @@ void Controller::halt(ArmState& arm) {
 
 const Config& Controller::destination(int arm) const {
   const Ticket* last = tickets_.last_open(arm);
-  return last != nullptr ? last->move.points.back() : arms_[arm].course->end();
+  return last != nullptr ? last->move.points.back() : this->arm(arm).course->end();
 }
 
 const Load& Controller::final_load(int arm) const {
   const Ticket* last = tickets_.last_open(arm);
-  return last != nullptr ? last->move.load_after : arms_[arm].load;
+  return last != nullptr ? last->move.load_after : this->arm(arm).load;
 }
 
 }  // namespace duomind

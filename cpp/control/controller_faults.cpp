@@ -12,6 +12,15 @@ constexpr Tick kLagMemory = 100;
 /// Further past a position limit than this [rad], a reading cannot be true.
 constexpr double kLimitTolerance = 0.1;
 constexpr double kWidthTolerance = 0.01;  // m
+/// Wound up further than this [rad], a continuous joint's smallest steps are lost in rounding.
+constexpr double kMostWound = 1e6;
+
+/// With zeros between the joints and the width, whatever the caller left there.
+Config without_padding(const ArmState& arm, Config config) {
+  const int joint_count = arm.limits.arm().joint_count();
+  config.segment(joint_count, kWidth - joint_count).setZero();
+  return config;
+}
 
 double seconds(Stamp from, Stamp to) { return (static_cast<double>(to) - static_cast<double>(from)) * 1e-9; }
 
@@ -25,6 +34,10 @@ double ticks_between(Stamp from, Stamp to) {
 }  // namespace
 
 void Controller::start(Stamp stamp, std::span<const Measured> measured) {
+  if (measured.size() != arms_.size()) {
+    throw InputError("start needs one measurement for each of the " + std::to_string(arms_.size()) + " arms, not " +
+                     std::to_string(measured.size()));
+  }
   for (const ArmState& arm : arms_) {
     if (unusable(arm, stamp, {measured[arm.index].config, std::nullopt})) {
       throw InputError("the first measured state of " + scene_->arms[arm.index].name() +
@@ -32,7 +45,7 @@ void Controller::start(Stamp stamp, std::span<const Measured> measured) {
     }
   }
   for (ArmState& arm : arms_) {
-    Config config = measured[arm.index].config;
+    Config config = without_padding(arm, measured[arm.index].config);
     if (std::isnan(config[kWidth])) config[kWidth] = arm.course->end()[kWidth];
     if (Ticket* ticket = tickets_.first_open(arm.index); ticket != nullptr && (config != arm.course->end()).any()) {
       tickets_.cancel(*ticket);
@@ -44,7 +57,7 @@ void Controller::start(Stamp stamp, std::span<const Measured> measured) {
 }
 
 void Controller::adopt(ArmState& arm, const Config& config) {
-  Config held = config;
+  Config held = without_padding(arm, config);
   held[kWidth] = std::clamp(held[kWidth], 0.0, arm.limits.upper()[kWidth]);
   arm.course->rest_at(held, now_);
   arm.tail = now_;
@@ -52,6 +65,17 @@ void Controller::adopt(ArmState& arm, const Config& config) {
 
   guard_.publish(arm, now_);
   guard_.occupy(arm, now_);
+}
+
+void Controller::take_in(std::span<const Measured> measured) {
+  for (ArmState& arm : arms_) {
+    const Config given = without_padding(arm, measured[arm.index].config);
+    const Config wound = arm.limits.nearest_turn(given, arm.course->command(now_ + 1));
+    // At rest in a fault, an arm may really be turned by hand. If its driver counts turns, recovery must keep them.
+    const bool follows = !arm.fault || arm.course->moving(now_ - TrackingMonitor::kMaxLag);
+    arm.wraps |= follows && ((wound - given).abs() > 0).any();
+    measured_[arm.index] = {arm.wraps ? wound : given, measured[arm.index].at};
+  }
 }
 
 Tick Controller::advance_clock(Stamp stamp, std::span<const Measured> measured) {
@@ -89,7 +113,7 @@ std::optional<Fault> Controller::unusable(const ArmState& arm, Stamp stamp, cons
   for (int joint = 0; joint < chain.size(); ++joint) {
     const JointLimits& limits = chain.joint(joint).limits;
     const double position = measured.config[joint];
-    if (!std::isfinite(position) || position < limits.lower - kLimitTolerance ||
+    if (!(std::abs(position) <= kMostWound) || position < limits.lower - kLimitTolerance ||
         position > limits.upper + kLimitTolerance) {
       return Fault{Fault::Kind::kInvalidState, arm.index, stamp, 0};
     }

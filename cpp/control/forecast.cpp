@@ -59,7 +59,7 @@ std::optional<MovePlan> set_fingers_first(Move& move, FreeSpace& space, Transfer
       if (auto failure = append_transfer(move, space, out)) return failure;
       transfer.departure.length = 0;
     }
-    if (const auto found = no_room()) return MovePlan{std::nullopt, found, "its fingers have no room"};
+    if (const auto found = no_room()) return MovePlan{std::nullopt, found, PlanFailure::kFingersBlocked};
     move.points.insert(move.points.end(), 2, Config(move.points.back()));
     move_fingers(move, space.arm(), width);
   }
@@ -93,6 +93,12 @@ Forecast::Forecast(const Controller& controller)
   surroundings_.pad = kPlanningPad;
 }
 
+void Forecast::check(const MoveRequest& request) const {
+  check_transfer(*scene_, scene_->arms[checked_arm(*scene_, request.arm)], request.transfer);
+  check_load(*scene_, request.object);
+  for (const Move& move : request.make_room_for) check_move(*scene_, move);
+}
+
 ZoneMask Forecast::zones_of_others(int arm) const {
   ZoneMask zones = 0;
   for (int other = 0; other < std::ssize(configs_); ++other) {
@@ -104,10 +110,11 @@ ZoneMask Forecast::zones_of_others(int arm) const {
 std::optional<Blocker> Forecast::crowding(int arm, float slack) const {
   Surroundings surroundings = surroundings_;
   surroundings.pad = slack;
-  return FreeSpace(surroundings, arm, loads_[arm], zones_of_others(arm)).blocker_at(configs_[arm]);
+  return FreeSpace(surroundings, arm, load(arm), zones_of_others(arm)).blocker_at(configs_[arm]);
 }
 
 MovePlan Forecast::plan(MoveRequest request) const {
+  check(request);
   const ArmModel& arm = scene_->arms[request.arm];
   Surroundings surroundings = surroundings_;
   // An arm can make room, but not with its base or the link that turns on it.
@@ -151,7 +158,7 @@ MovePlan Forecast::plan(MoveRequest request) const {
   if (transfer.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
     move_fingers(move, arm, transfer.final_width.value_or(arrival[kWidth]));
     if (const auto found = space.blocker_between(arrival, move.points.back(), move.arriving)) {
-      return {std::nullopt, found, "its fingers have no room"};
+      return {std::nullopt, found, PlanFailure::kFingersBlocked};
     }
   }
   if (move.squeezes) {
@@ -166,6 +173,7 @@ MovePlan Forecast::plan(MoveRequest request) const {
 }
 
 std::vector<int> Forecast::arms_in_the_way(const Move& move) const {
+  check_move(*scene_, move);
   const Ticket ticket(move, scene_->arms[move.arm]);
   const ZoneMask zones = surroundings_.zones_entered(ticket.remaining().claim);
   // Contact is declared in the corridors only, so between them the move must keep clear of a load that it may touch.

@@ -22,11 +22,13 @@ struct MoveRequest {
 struct MovePlan {
   std::optional<Move> move;
   std::optional<Blocker> blocker;
-  std::string failure;
+  PlanFailure failure = PlanFailure::kNone;
+  int arm = 0;  ///< Of two that plan together, the one that the failure and the blocker are about.
 };
 
 /// The cell as it will stand once all open tickets are done. New moves are planned in it.
 /// It is a copy, so planning may go on in another thread while the controller ticks.
+/// A malformed argument throws InputError. A move that cannot be made is a `PlanFailure`.
 class Forecast {
  public:
   explicit Forecast(const Controller& controller);
@@ -34,9 +36,11 @@ class Forecast {
   Forecast& operator=(const Forecast&) = delete;
 
   [[nodiscard]] const Scene& scene() const { return *scene_; }
-  [[nodiscard]] const Config& config(int arm) const { return configs_[arm]; }
-  [[nodiscard]] const Load& load(int arm) const { return loads_[arm]; }
-  [[nodiscard]] const Shape& obstacle(int obstacle) const { return surroundings_.obstacles[obstacle]; }
+  [[nodiscard]] const Config& config(int arm) const { return configs_[checked_arm(*scene_, arm)]; }
+  [[nodiscard]] const Load& load(int arm) const { return loads_[checked_arm(*scene_, arm)]; }
+  [[nodiscard]] const Shape& obstacle(int obstacle) const {
+    return surroundings_.obstacles[checked_obstacle(*scene_, obstacle)];
+  }
 
   /// What the arm is nearer to than `slack` above the margins [m]; a negative one finds only deeper overlaps.
   [[nodiscard]] std::optional<Blocker> crowding(int arm, float slack) const;
@@ -48,6 +52,7 @@ class Forecast {
   [[nodiscard]] std::vector<int> arms_in_the_way(const Move& move) const;
 
  private:
+  void check(const MoveRequest& request) const;
   [[nodiscard]] ZoneMask zones_of_others(int arm) const;
 
   std::shared_ptr<const Scene> scene_;

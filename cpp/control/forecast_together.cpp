@@ -1,4 +1,5 @@
 // Planning for two arms that hold one load.
+#include "common/errors.hpp"
 #include "control/forecast.hpp"
 #include "kinematics/forward.hpp"
 #include "motion/reach.hpp"
@@ -23,15 +24,19 @@ std::vector<Pose> waypoints(const Pose& X_world_start, const Pose& X_world_end) 
 }  // namespace
 
 std::vector<MovePlan> Forecast::plan_together(const std::array<MoveRequest, 2>& requests) const {
+  for (const MoveRequest& request : requests) check(request);
   const int first = requests[0].arm;
+  if (first == requests[1].arm || requests[0].transfer.X_world_tool.empty()) {
+    throw InputError("carrying together needs two different arms and a pose");
+  }
   const int object = loads_[first].object;
-  if (object < 0 || loads_[requests[1].arm].object != object) return {{{}, {}, "the two do not hold the same object"}};
+  if (object < 0 || loads_[requests[1].arm].object != object) return {{{}, {}, PlanFailure::kLoadNotShared, first}};
   const Pose& X_tool_object = loads_[first].X_tool_object;
   const Pose X_world_start = tool_pose(scene_->arms[first].chain(), configs_[first].data()) * X_tool_object;
   const Pose& X_world_goal = requests[0].transfer.X_world_tool.front();
   const Chain& chain = scene_->arms[first].chain();
   if ((X_world_goal.translation() - chain.joint(0).X_parent_joint.translation()).norm() > chain.reach()) {
-    return {{{}, {}, "the goal is out of the reach of " + scene_->arms[first].name()}};
+    return {{{}, {}, PlanFailure::kCarryGoalOutOfReach, first}};
   }
   const std::vector<Pose> poses = waypoints(X_world_start, X_world_goal * X_tool_object);
 
@@ -46,11 +51,11 @@ std::vector<MovePlan> Forecast::plan_together(const std::array<MoveRequest, 2>& 
     for (const Pose& X_world_object : poses) {
       const auto line =
           straight_line(space.arm(), points.back(), X_world_object * X_object_tool, points.back()[kWidth]);
-      if (line.empty()) return {{{}, {}, "the way leaves the reach of " + space.arm().name()}};
+      if (line.empty()) return {{{}, {}, PlanFailure::kCarryOutOfReach, request.arm}};
       points.push_back(line.back());
     }
     if (const auto found = space.blocker_along(points, request.transfer.approach.touches)) {
-      return {{{}, found, "the way is not free for " + space.arm().name()}};
+      return {{{}, found, PlanFailure::kCarryNotFree, request.arm}};
     }
     parts.push_back({&space.limits(), &loads_[request.arm].inertia, Leg(space.limits(), std::move(points))});
   }
@@ -62,10 +67,10 @@ std::vector<MovePlan> Forecast::plan_together(const std::array<MoveRequest, 2>& 
       return Neighbour{{&sweeps[part], sweeps[part].all()}, object, {}};
     };
     if (const auto found = alone.arm_blocker(standing(0), requests[1].arm, standing(1))) {
-      return {{{}, found, "the two would meet on the way"}};
+      return {{{}, found, PlanFailure::kCarriersMeet, first}};
     }
     if (const auto found = alone.zone_blocker(standing(0).claim, alone.zones_entered(standing(1).claim))) {
-      return {{{}, found, "the way crosses a zone, which only one arm may be in"}};
+      return {{{}, found, PlanFailure::kCarryCrossesZone, first}};
     }
   }
 
@@ -75,7 +80,7 @@ std::vector<MovePlan> Forecast::plan_together(const std::array<MoveRequest, 2>& 
     const Load& load = loads_[request.arm];
     plans.push_back({Move{request.arm, std::move(points), load, load, {}, request.transfer.approach.touches}, {}, {}});
   }
-  return plans.empty() ? std::vector<MovePlan>{{{}, {}, "the way runs into a joint limit"}} : plans;
+  return plans.empty() ? std::vector<MovePlan>{{{}, {}, PlanFailure::kJointLimit, first}} : plans;
 }
 
 }  // namespace duomind

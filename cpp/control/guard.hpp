@@ -12,7 +12,7 @@ inline int gentler_steps(const ArmState& arm) { return arm.limits.arm().tracking
 /// The spatial mutex: each arm's claim, the zone locks, and the one rule by which a claim may change.
 class Guard {
  public:
-  explicit Guard(const Scene& scene) : surroundings_(scene) {}
+  explicit Guard(const Scene& scene) : surroundings_(scene) { scene.check(); }
 
   /// What stops the arm from making that motion. `reserved` are zones that it may not take.
   [[nodiscard]] std::optional<Blocker> objection(int arm, const Neighbour& mover, ZoneMask reserved = 0) const;

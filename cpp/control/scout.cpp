@@ -53,7 +53,7 @@ Config Scout::scattered(Config around, double spread, double width) {
 }
 
 Config Scout::tucked(const Config& config) const {
-  Config posture = home_;
+  Config posture = home_from(config);
   posture[0] = config[0];
   return posture;
 }
@@ -63,22 +63,23 @@ Config Scout::aside(const Config& position, int count) {
   if (count < std::ssize(kTrailAges)) {
     Config earlier = trail_[(newest_ + kTrailLength - kTrailAges[count]) % kTrailLength];
     earlier[kWidth] = position[kWidth];
-    return earlier;
+    return arm_->limits.nearest_turn(earlier, position);
   }
-  const std::array anchors{home_, tucked(position), position};
+  const std::array anchors{home_from(position), tucked(position), position};
   const Config centre = position + (anchors[count % 3] - position) * random_.uniform(0.3, 1.1);
   return scattered(centre, random_.uniform(0, std::min(0.3 + 0.02 * count, 1.2)), position[kWidth]);
 }
 
 Config Scout::via(const Config& position, const Config& goal) {
   const Config between = position + (goal - position) * random_.uniform(0.1, 0.9);
-  const Config anchor = random_.below(2) == 0 ? home_ : tucked(between);
+  const Config anchor = random_.below(2) == 0 ? home_from(between) : tucked(between);
   return scattered(between + (anchor - between) * random_.uniform(0, 1), random_.uniform(0, 0.9), position[kWidth]);
 }
 
 Config Scout::homeward(const Config& position) {
   const double share = random_.uniform(0.15, 1);
-  return scattered(position + (home_ - position) * share, share * random_.uniform(0, 0.6), position[kWidth]);
+  return scattered(position + (home_from(position) - position) * share, share * random_.uniform(0, 0.6),
+                   position[kWidth]);
 }
 
 }  // namespace duomind

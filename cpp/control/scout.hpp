@@ -34,6 +34,8 @@ class Scout {
 
   Neighbour traced(Sweep& sweep, int& load, const Config& from, const Config& to);
   Config scattered(Config around, double spread, double width);
+  /// The home posture, by the short way from `config`.
+  [[nodiscard]] Config home_from(const Config& config) const { return arm_->limits.nearest_turn(home_, config); }
   /// The home posture, turned on its first joint as `config` is.
   [[nodiscard]] Config tucked(const Config& config) const;
 

@@ -5,6 +5,7 @@
 #include "common/errors.hpp"
 #include "kinematics/dls.hpp"
 #include "kinematics/forward.hpp"
+#include "motion/checks.hpp"
 
 namespace duomind {
 namespace {
@@ -15,6 +16,8 @@ constexpr double kPeriodMemory = 0.7;
 /// The share of the acceleration limit spent on catching up with a chunk.
 constexpr double kCatchUpShare = 0.5;
 constexpr double kLeverArm = 0.1;
+/// This near a chunk's last action [rad or m], the arm has finished it.
+constexpr double kArrived = 1e-3;
 
 }  // namespace
 
@@ -24,16 +27,24 @@ void Stream::renew(Kind kind, bool changed) {
   if (kind != kind_) changed_at_.reset();
   changed_ |= changed || kind != kind_;
   renewed_ = true;
+  cut_chunk_short();
   kind_ = kind;
 }
 
 void Stream::set_joints(const Config& target) {
+  check_target(limits_->arm(), target);
   const Config goal = limits_->clamp(target);
-  renew(Kind::kJoints, (goal != goal_).head(kMaxArmJoints).any());
-  goal_ = goal;
+  renew(Kind::kJoints, (goal != joint_target_).head(kMaxArmJoints).any());
+  joint_target_ = goal;
+}
+
+void Stream::set_width(double width) {
+  check_width(limits_->arm(), width);
+  width_ = width;
 }
 
 void Stream::set_pose(const Pose& X_world_tool) {
+  check_pose(X_world_tool);
   renew(Kind::kPose, X_world_tool.matrix() != X_world_target_.matrix());
   X_world_target_ = X_world_tool;
 }
@@ -47,18 +58,42 @@ void Stream::check_chunk(std::size_t steps, double period) {
 
 void Stream::set_chunk(std::span<const Config> actions, double period, bool widths) {
   check_chunk(actions.size(), period);
+  for (const Config& action : actions) {
+    check_target(limits_->arm(), action);
+    if (widths) check_width(limits_->arm(), action[kWidth]);
+  }
   renew(Kind::kChunk, true);
   chunk_.resize(1);
   for (const Config& action : actions) chunk_.push_back(limits_->clamp(action));
   chunk_period_ = period / kTickSeconds;
   chunk_widths_ = widths;
   progress_ = 0;
+  chunk_state_ = ChunkState::kPlaying;
+  ++chunk_count_;
+}
+
+void Stream::unwrap(std::span<Config> points) const {
+  for (std::size_t index = 1; index < points.size(); ++index) {
+    points[index] = limits_->nearest_turn(points[index], points[index - 1]);
+  }
+}
+
+std::vector<Config> Stream::rest_of_chunk(const Config& position) const {
+  std::vector<Config> points{position};
+  if (chunk_state_ != ChunkState::kPlaying) return points;
+  const auto next = std::min<std::ptrdiff_t>(actions_played() + 1, std::ssize(chunk_) - 1);
+  for (const Config& action : std::span(chunk_).subspan(next)) {
+    points.emplace_back(action)[kWidth] = chunk_widths_ ? action[kWidth] : position[kWidth];
+  }
+  unwrap(points);
+  return points;
 }
 
 void Stream::update(Tick now, const Config& position, bool held_up, double speed) {
   chunk_speed_ = speed;
   if (std::exchange(renewed_, false)) renewed_at_ = now;
-  if (now - renewed_at_ >= kLease) kind_ = Kind::kNone;
+  if (now - renewed_at_ >= kLease) drop_target();
+  if (kind_ == Kind::kJoints) goal_ = limits_->nearest_turn(joint_target_, position);
   if (kind_ == Kind::kChunk) play(now, position, held_up);
   if (kind_ == Kind::kPose) {
     Config displacement = Config::Zero();
@@ -87,15 +122,19 @@ void Stream::pace(Tick now, const Config& position) {
 void Stream::play(Tick now, const Config& position, bool held_up) {
   if (changed_) {
     chunk_.front() = position;
+    unwrap(chunk_);
     chunk_clock_ = 0;
   }
   const double length = chunk_period_ * static_cast<double>(chunk_.size() - 1);
   if (changed_ || !held_up) {
-    if (chunk_clock_ < length) renewed_at_ = now;
+    if (chunk_clock_ < length || chunk_speed_ == 0) renewed_at_ = now;
     chunk_clock_ = std::min(chunk_clock_ + chunk_speed_, length + 1);
   }
   progress_ = std::min(chunk_clock_, length) / chunk_period_;
   goal_ = chunk_at(chunk_clock_);
+  if (chunk_clock_ >= length && (chunk_.back() - position).head<kMaxArmJoints>().abs().maxCoeff() < kArrived) {
+    chunk_state_ = ChunkState::kFinished;
+  }
   if (chunk_widths_) width_ = chunk_[std::min<std::size_t>(actions_played() + 1, chunk_.size() - 1)][kWidth];
 }
 

@@ -9,11 +9,15 @@
 namespace duomind {
 
 /// What a streaming source wants of one arm, turned into one step a tick.
+/// Continuous joints take the short way. The setters throw InputError for what the arm cannot reach or is not finite.
 class Stream {
  public:
   /// A target lapses this long after it was last set.
   static constexpr Tick kLease = 15;
   static constexpr int kMaxChunkSteps = 512;
+
+  /// What has become of the last chunk. It is finished once it has played to its end and the arm is at its last action.
+  enum class ChunkState : std::uint8_t { kNone, kPlaying, kFinished, kCutShort };
 
   explicit Stream(const StepLimits& limits);
 
@@ -24,10 +28,13 @@ class Stream {
   void set_chunk(std::span<const Config> actions, double period, bool widths);
   /// Throws InputError for a chunk that is too long, too fast or too slow.
   static void check_chunk(std::size_t steps, double period);
-  void set_width(double width) { width_ = width; }
+  void set_width(double width);
   /// Ends the lease of a target that was not set since the last tick.
   void expire() { renewed_at_ -= kLease; }
-  void drop_target() { kind_ = Kind::kNone; }
+  void drop_target() {
+    cut_chunk_short();
+    kind_ = Kind::kNone;
+  }
   void drop() {
     drop_target();
     width_.reset();
@@ -53,11 +60,21 @@ class Stream {
   [[nodiscard]] int actions_played() const { return static_cast<int>(progress_ + 1e-9); }
   /// The same, with the share of the next one.
   [[nodiscard]] double chunk_progress() const { return progress_; }
+  [[nodiscard]] ChunkState chunk_state() const { return chunk_state_; }
+  /// How many chunks have been set, which tells one from the next.
+  [[nodiscard]] std::uint64_t chunk_count() const { return chunk_count_; }
+  /// `position`, and then the actions that a playing chunk has yet to reach. It allocates.
+  [[nodiscard]] std::vector<Config> rest_of_chunk(const Config& position) const;
 
  private:
   enum class Kind : std::uint8_t { kNone, kJoints, kPose, kChunk };
 
   void renew(Kind kind, bool changed);
+  void cut_chunk_short() {
+    if (chunk_state_ == ChunkState::kPlaying) chunk_state_ = ChunkState::kCutShort;
+  }
+  /// Makes each point the short way from the one before.
+  void unwrap(std::span<Config> points) const;
   void pace(Tick now, const Config& position);
   void play(Tick now, const Config& position, bool held_up);
   [[nodiscard]] Config chunk_at(double ticks) const;
@@ -67,6 +84,7 @@ class Stream {
   bool renewed_ = false, changed_ = false;
   Tick renewed_at_ = 0;
   std::optional<Tick> changed_at_;
+  Config joint_target_ = Config::Zero();  ///< As it was given.
   Config goal_ = Config::Zero();
   Pose X_world_target_ = Pose::Identity();
   std::optional<double> width_;
@@ -80,6 +98,8 @@ class Stream {
   double chunk_speed_ = 1;
   bool chunk_widths_ = false;
   double progress_ = 0;
+  ChunkState chunk_state_ = ChunkState::kNone;
+  std::uint64_t chunk_count_ = 0;
 };
 
 }  // namespace duomind

@@ -85,19 +85,26 @@ void ArmModel::set_meshes(const ArmShapes& shapes) {
         shapes.meshes[near].body >= joint_count())
       throw InputError(name_ + " has a pair of meshes that belongs to none of its self pairs");
     const BodyMesh &ours = shapes.meshes[near], &theirs = shapes.meshes[far];
-    mesh_pairs_[ours.body].push_back({theirs.body, ours.mesh, theirs.mesh});
+    mesh_pairs_[ours.body].push_back(
+        {theirs.body, ours.mesh, theirs.mesh, std::ranges::count(shapes.tight_pairs, std::pair(near, far)) != 0});
   }
 }
 
-float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little) const {
-  std::optional<float> gap;
-  for (const auto& [index, near, far] : mesh_pairs_[link]) {
+float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
+                         float margin) const {
+  bool measured = false;
+  float gap = enough;
+  for (const auto& [index, near, far, tight] : mesh_pairs_[link]) {
     if (index != body) continue;
-    const float least = gap.value_or(enough);
-    gap = far ? near->least_gap(*far, moving, least, too_little) : near->least_gap(moving, least, too_little);
-    if (*gap < std::max(too_little, 0.0F)) break;
+    measured = true;
+    const float waived = tight ? margin : 0;
+    // The search goes a little further than needed, so that rounding in the sum cannot fail a pair that is far apart.
+    const float within = gap - waived + 1e-6F, least = too_little - waived - 1e-6F;
+    gap = std::min(
+        gap, waived + (far ? near->least_gap(*far, moving, within, least) : near->least_gap(moving, within, least)));
+    if (gap < too_little) break;
   }
-  return gap.value_or(-kInfinity);
+  return measured ? gap : -kInfinity;
 }
 
 void ArmModel::set_gap_floors() {
@@ -146,7 +153,15 @@ void ArmModel::place(std::span<const Config> configs, ArmFrames<Float8>& frames)
     return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
   };
   ConfigLanes lanes;
-  for (int joint = 0; joint < joint_count(); ++joint) lanes[joint] = gather(joint);
+  for (int joint = 0; joint < joint_count(); ++joint) {
+    lanes[joint] = gather(joint);
+    if (!chain_.continuous(joint)) continue;
+    // Single precision cannot hold an angle that has wound up many turns.
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      const double angle = configs[std::min(lane, configs.size() - 1)][joint];
+      lanes[joint][lane] = static_cast<float>(chain_.nearest_turn(joint, angle, 0));
+    }
+  }
   lanes[kWidth] = gather(kWidth);
   place(lanes, frames);
 }

@@ -34,6 +34,9 @@ struct Scene {
   float arm_margin;       ///< Between arms [m].
   float obstacle_margin;  ///< To fixtures and objects [m].
 
+  /// Throws InputError for a count, margin, tracking bound or size that the guard cannot work with.
+  void check() const;
+
   /// Between an arm's own bodies. A wider one would stiffen a wrist whose links always lie close together.
   [[nodiscard]] float self_margin() const { return std::min(obstacle_margin, 0.003F); }
 };

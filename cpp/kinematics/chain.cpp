@@ -38,7 +38,8 @@ Chain::Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<dou
   for (int index = 0; index < size(); ++index) {
     const Joint& joint = joints_[index];
     check_joint(joint, posture_[index]);
-    envelopes_.emplace_back(joint.limits);
+    const SpeedEnvelope& envelope = envelopes_.emplace_back(joint.limits);
+    if (std::isinf(envelope.lower()) && std::isinf(envelope.upper())) continuous_ |= 1U << index;
     offsets_.push_back(to_rigid<double>(joint.X_parent_joint));
     float_offsets_.push_back(to_rigid<float>(joint.X_parent_joint));
     if (index > 0) reach_ += joint.X_parent_joint.translation().norm();

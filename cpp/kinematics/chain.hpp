@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,25 @@ class Chain {
   /// No configuration takes the tool point further than this from the first joint's origin, in m.
   [[nodiscard]] double reach() const { return reach_; }
 
+  /// Whether the joint turns without end, so that positions a whole turn apart are the same.
+  [[nodiscard]] bool continuous(int index) const { return (continuous_ >> index & 1U) != 0; }
+  /// For a continuous joint, the same angle within half a turn of `reference`. For any other, `position`.
+  [[nodiscard]] double nearest_turn(int index, double position, double reference) const {
+    constexpr double kWholeTurn = 2 * std::numbers::pi;
+    return continuous(index) ? position + kWholeTurn * std::rint((reference - position) / kWholeTurn) : position;
+  }
+  /// The same for every joint of `q`, in place.
+  void wind_near(const double* reference, double* q) const {
+    for (unsigned joints = continuous_; joints != 0; joints &= joints - 1) {
+      const int index = std::countr_zero(joints);
+      q[index] = nearest_turn(index, q[index], reference[index]);
+    }
+  }
+  /// From `position` to the posture, the short way.
+  [[nodiscard]] double to_posture(int index, double position) const {
+    return nearest_turn(index, posture_[index], position) - position;
+  }
+
   /// The joints' fixed offsets, then the tool's, in float or double.
   template <class Scalar>
   [[nodiscard]] const Rigid<Scalar>* offsets() const {
@@ -49,6 +70,7 @@ class Chain {
   Pose X_last_tool_;
   std::vector<double> posture_;
   double reach_;
+  unsigned continuous_ = 0;  ///< One bit a joint.
   std::vector<SpeedEnvelope> envelopes_;
   std::vector<Rigid<double>> offsets_;
   std::vector<Rigid<float>> float_offsets_;

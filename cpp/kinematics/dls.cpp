@@ -45,7 +45,7 @@ void dls_displacement(const Chain& chain, const double* q, const Pose& X_base_ta
     const SpeedEnvelope& envelope = chain.envelope(joint);
     const double low = -room(envelope, q[joint] - envelope.lower());
     const double high = room(envelope, envelope.upper() - q[joint]);
-    const double drift = kPostureGain * length * min(max(chain.posture()[joint] - q[joint], -1.0), 1.0);
+    const double drift = kPostureGain * length * min(max(chain.to_posture(joint, q[joint]), -1.0), 1.0);
     step.bound(joint, low, high, min(max(drift, low), high));
   }
   const int passes = 3 * chain.size();

@@ -125,6 +125,23 @@ class Search {
   Random random_{0};
 };
 
+/// Goes on from `q`, which equals `start`.
+bool solve_from(const Chain& chain, Range& range, const Pose& X_base_target, const double* start, double* q,
+                Within within) {
+  if (converge(chain, range, X_base_target, q, kLongestLocalError)) return true;
+
+  const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
+  if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, q);
+  if (Search(chain, range, X_base_target, start).run(q)) return true;
+  if (within == Within::kEnvelopes) return false;
+
+  for (int joint = 0; joint < chain.size(); ++joint) {
+    range.lower[joint] = chain.joint(joint).limits.lower;
+    range.upper[joint] = chain.joint(joint).limits.upper;
+  }
+  return converge(chain, range, X_base_target, q);
+}
+
 }  // namespace
 
 bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q, Within within) noexcept {
@@ -138,18 +155,9 @@ bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed,
     }
     q[joint] = start[joint] = range.clamp(joint, seed[joint]);
   }
-  if (converge(chain, range, X_base_target, q, kLongestLocalError)) return true;
-
-  const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
-  if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, q);
-  if (Search(chain, range, X_base_target, start.data()).run(q)) return true;
-  if (within == Within::kEnvelopes) return false;
-
-  for (int joint = 0; joint < chain.size(); ++joint) {
-    range.lower[joint] = chain.joint(joint).limits.lower;
-    range.upper[joint] = chain.joint(joint).limits.upper;
-  }
-  return converge(chain, range, X_base_target, q);
+  const bool solved = solve_from(chain, range, X_base_target, start.data(), q, within);
+  chain.wind_near(start.data(), q);
+  return solved;
 }
 
 Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept {

@@ -18,7 +18,11 @@ std::array<Config, kLanes> torques(const ArmModel& arm, const Inertia& load, con
       const auto at = [&](int lane) { return static_cast<float>((states[lane].*field)[joint]); };
       return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
     };
-    joints[joint] = {gather(&State::position), gather(&State::velocity), gather(&State::acceleration)};
+    Float8 positions = gather(&State::position);
+    for (int lane = 0; lane < kLanes && arm.chain().continuous(joint); ++lane) {
+      positions[lane] = static_cast<float>(arm.chain().nearest_turn(joint, states[lane].position[joint], 0));
+    }
+    joints[joint] = {positions, gather(&State::velocity), gather(&State::acceleration)};
   }
   std::array<Float8, kMaxArmJoints> shares;
   torque_shares(arm.chain(), arm.drives(), load, joints, shares.data());

@@ -1,10 +1,12 @@
 #include "motion/free_space.hpp"
 
+#include "motion/checks.hpp"
+
 namespace duomind {
 
 FreeSpace::FreeSpace(const Surroundings& surroundings, int arm, const Load& load, ZoneMask barred)
     : surroundings_(&surroundings),
-      index_(arm),
+      index_(checked_arm(*surroundings.scene, arm)),
       load_(load.object),
       barred_(barred),
       limits_(surroundings.scene->arms[arm]),

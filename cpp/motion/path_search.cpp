@@ -178,7 +178,15 @@ class PathSearch {
 
 std::vector<Config> search_path(FreeSpace& space, const Config& start, const Config& goal, std::uint64_t seed) {
   if (space.blocker_at(goal)) return {};
-  return PathSearch(space, start, goal, seed).run();
+  const Config nearest = space.limits().nearest_turn(goal, start);
+  Path path = PathSearch(space, start, nearest, seed).run();
+  for (int joint = 0; joint < space.arm().joint_count() && path.empty(); ++joint) {
+    if (!space.arm().chain().continuous(joint)) continue;
+    Config long_way = nearest;
+    long_way[joint] -= std::copysign(2 * std::numbers::pi, nearest[joint] - start[joint]);
+    path = PathSearch(space, start, long_way, seed).run();
+  }
+  return path;
 }
 
 }  // namespace duomind

@@ -111,7 +111,10 @@ void Probe::add_arm(const Neighbour& mover, const Neighbour& other, float margin
 }
 
 bool Probe::passes_between(const Config& from, const Config& to) {
-  const JointMotion::Values end = to.cast<float>();
+  JointMotion::Values end = to.cast<float>();
+  for (int joint = 0; joint < arm_->joint_count(); ++joint) {
+    end[joint] = static_cast<float>(arm_->chain().nearest_turn(joint, to[joint], 0));
+  }
   const JointMotion::Values back = (from - to).cast<float>();
   const auto rounds = 1 + static_cast<unsigned>(((to - from).abs() * levers_).sum() / (kSpacing * kLanes));
   // Each round spans the whole line, and the second falls midway between the postures of the first.
@@ -186,7 +189,17 @@ bool Probe::near_itself(const ConfigLanes& configs) const {
       if (const GapFloor* floor = arm_->gap_floor(link, index)) {
         lanes = lane_bits(floor->at(configs[link]) < self_distance_);
       }
-      if (near_body(index, sweep_->body(link), frames_[link], centres_[link], self_distance_, lanes)) return true;
+      const auto spheres_near = [&](unsigned among) {
+        return near_body(index, sweep_->body(link), frames_[link], centres_[link], self_distance_, among);
+      };
+      if (!spheres_near(lanes)) continue;
+      for (; lanes != 0; lanes &= lanes - 1) {
+        const int lane = std::countr_zero(lanes);
+        if (!spheres_near(1U << lane)) continue;
+        const Rigid<float> pose = relative(lane_of(frames_[link], lane), lane_of(frames_[arm_->frame_of(index)], lane));
+        const MovingBody still{&sweep_->body(index), pose, pose, 0, 0};
+        if (arm_->mesh_gap(link, index, still, self_distance_, self_distance_) < self_distance_) return true;
+      }
     }
   }
   return false;

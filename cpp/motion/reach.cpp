@@ -31,7 +31,7 @@ double cost(const StepLimits& limits, const Config& from, const Config& config) 
   for (int joint = 0; joint < arm.joint_count(); ++joint) {
     const double room = std::min(config[joint] - limits.lower()[joint], limits.upper()[joint] - config[joint]);
     total += kEndCharge * std::pow(std::max(kEndRange - room, 0.0), 2) +
-             kPostureCharge * std::pow(config[joint] - arm.chain().posture()[joint], 2);
+             kPostureCharge * std::pow(arm.chain().to_posture(joint, config[joint]), 2);
   }
   return total;
 }
@@ -98,7 +98,9 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
   Random random(seed);
   std::vector<std::pair<double, Config>> found;
   const auto keep = [&](const Config& config) {
-    if ((limits.clamp(config) == config).all()) found.emplace_back(cost(limits, from, config), config);
+    if ((limits.clamp(config) != config).any()) return;
+    const Config nearest = limits.nearest_turn(config, from);
+    found.emplace_back(cost(limits, from, nearest), nearest);
   };
   for (const Pose& target : X_world_tool) {
     for (int attempt = 0; attempt < std::max(kLeastSeedsEach, kSeeds / static_cast<int>(X_world_tool.size()));
@@ -107,7 +109,7 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
       Config config = start;
       if (!solve_ik(chain, target, start.data(), config.data())) break;
       keep(config);
-      keep(quickest_nearby(limits, target, from, config));
+      keep(quickest_nearby(limits, target, from, limits.nearest_turn(config, from)));
     }
   }
   std::ranges::sort(found, {}, [](const auto& entry) { return entry.first; });

@@ -25,6 +25,11 @@ class StepLimits {
   [[nodiscard]] Config straight(const Config& position, const Config& distance, double share) const;
   /// The nearest configuration that motion can reach.
   [[nodiscard]] Config clamp(const Config& config) const { return config.max(lower_).min(upper_); }
+  /// The same posture, with each continuous joint within half a turn of `reference`.
+  [[nodiscard]] Config nearest_turn(Config config, const Config& reference) const {
+    arm_->chain().wind_near(reference.data(), config.data());
+    return config;
+  }
   [[nodiscard]] const Config& lower() const { return lower_; }
   [[nodiscard]] const Config& upper() const { return upper_; }
 

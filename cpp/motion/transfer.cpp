@@ -1,6 +1,8 @@
 #include "motion/transfer.hpp"
 
+#include "common/errors.hpp"
 #include "kinematics/forward.hpp"
+#include "motion/checks.hpp"
 #include "motion/path_search.hpp"
 #include "motion/reach.hpp"
 #include "motion/timing.hpp"
@@ -34,24 +36,27 @@ class TransferPlanner {
   TransferPlan plan() {
     if (transfer_.straight) return plan_line();
     const std::vector<Exit> departures = exits(transfer_.start, transfer_.departure, false);
-    if (departures.empty()) return failed("it cannot move straight away from where it is");
+    if (departures.empty()) return failed(PlanFailure::kCannotDepart);
     const std::vector<std::vector<Exit>> approaches = find_approaches(departures.front().points.back());
-    if (approaches.empty()) return failed(blocker_ ? "the goal is not free" : "the goal is out of its reach");
+    if (approaches.empty()) return failed(blocker_ ? PlanFailure::kGoalNotFree : PlanFailure::kGoalOutOfReach);
 
     plan_direct(departures, approaches);
     const double least_seconds = move_seconds(space_.arm(), transfer_.start, approaches.front().front().points.front());
     for (int goal = 0; goal < std::min<int>(kSearchedGoals, static_cast<int>(approaches.size())); ++goal) {
       if (!best_.points.empty() && (goal > 0 || seconds() < least_seconds + 2 * kDetourSeconds)) break;
       const Exit& departure = departures[std::min<std::size_t>(goal, departures.size() - 1)];
-      const Exit& approach = approaches[goal].front();
+      Exit approach = approaches[goal].front();
       const auto corners = search_path(space_, departure.points.back(), approach.points.back(), transfer_.seed + goal);
-      if (!corners.empty()) consider(departure, corners, approach);
+      if (corners.empty()) continue;
+      const Config whole_turns = corners.back() - approach.points.back();
+      for (Config& point : approach.points) point += whole_turns;
+      consider(departure, corners, approach);
     }
-    return best_.points.empty() ? failed("no free path was found") : best_;
+    return best_.points.empty() ? failed(PlanFailure::kNoPath) : best_;
   }
 
  private:
-  [[nodiscard]] TransferPlan failed(const char* why) const { return {{}, {}, blocker_, why}; }
+  [[nodiscard]] TransferPlan failed(PlanFailure why) const { return {{}, {}, blocker_, why}; }
   [[nodiscard]] double seconds() const { return static_cast<double>(best_.points.size()) * kTickSeconds; }
 
   /// Keeps the first blocker, which is that of the preferred option.
@@ -66,13 +71,13 @@ class TransferPlanner {
     for (const Pose& X_world_tool : transfer_.X_world_tool) {
       const auto line =
           straight_line(space_.arm(), points.back(), X_world_tool, transfer_.width.value_or(start[kWidth]));
-      if (line.empty()) return failed("the straight line leaves its reach or crosses a singularity");
+      if (line.empty()) return failed(PlanFailure::kLineOutOfReach);
       points.insert(points.end(), line.begin() + 1, line.end());
     }
-    if (blocked(space_.blocker_along(points, touches_))) return failed("the straight line is not free");
+    if (blocked(space_.blocker_along(points, touches_))) return failed(PlanFailure::kLineNotFree);
     const Leg leg(space_.limits(), std::move(points));
     best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}, transfer_.pace).points;
-    return best_.points.empty() ? failed("the straight line runs into a joint limit") : best_;
+    return best_.points.empty() ? failed(PlanFailure::kJointLimit) : best_;
   }
 
   std::vector<Exit> exits(const Config& contact, const Corridor& corridor, bool inward) {
@@ -106,6 +111,7 @@ class TransferPlanner {
   std::vector<std::vector<Exit>> find_approaches(const Config& from) {
     blocker_.reset();
     std::vector<Config> goals = transfer_.configs;
+    for (Config& goal : goals) goal = space_.limits().nearest_turn(space_.limits().clamp(goal), from);
     std::ranges::sort(goals, {}, [&](const Config& goal) { return move_seconds(space_.arm(), from, goal); });
     const auto reached = reach(space_.limits(), transfer_.X_world_tool, from, transfer_.seed);
     goals.insert(goals.end(), reached.begin(), reached.end());
@@ -194,6 +200,22 @@ class TransferPlanner {
 };
 
 }  // namespace
+
+void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& transfer) {
+  if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
+  if (!(transfer.pace > 0 && transfer.pace <= 1)) throw InputError("a move's pace is above 0, and at most 1");
+  for (const Pose& X_world_tool : transfer.X_world_tool) check_pose(X_world_tool);
+  for (const Config& goal : transfer.configs) check_target(arm, goal);
+  for (const auto& width : {transfer.width, transfer.final_width, transfer.departure.width, transfer.approach.width}) {
+    if (width) check_width(arm, *width);
+  }
+  for (const Corridor* corridor : {&transfer.departure, &transfer.approach}) {
+    if (!std::isfinite(corridor->length) || !corridor->direction.allFinite()) {
+      throw InputError("a corridor needs a finite length and direction");
+    }
+    check_touches(scene, corridor->touches);
+  }
+}
 
 TransferPlan plan_transfer(FreeSpace& space, const Transfer& transfer) {
   return TransferPlanner(space, transfer).plan();

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "motion/free_space.hpp"
 #include "motion/move.hpp"
+#include "motion/plan_failure.hpp"
 
 namespace duomind {
 
@@ -40,8 +40,11 @@ struct TransferPlan {
   std::vector<Config> points;  ///< Control points, one a tick. Empty if there is no plan.
   Steps untouched{};           ///< The steps between the two corridors.
   std::optional<Blocker> blocker;
-  std::string failure;
+  PlanFailure failure = PlanFailure::kNone;
 };
+
+/// Throws InputError for a goal, width, pace or declared contact that the arm cannot have.
+void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& transfer);
 
 /// The quickest plan found within a fixed budget. The same arguments give the same plan.
 TransferPlan plan_transfer(FreeSpace& space, const Transfer& transfer);

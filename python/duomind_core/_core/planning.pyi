@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import Literal
 
 from duomind_core.arrays import Array
@@ -7,6 +8,25 @@ from duomind_core.runtime.status import BlockerKind
 
 # The kind and name of what is in the way, and the body that it holds up.
 _Blocker = tuple[BlockerKind, str, str]
+
+class PlanFailure(Enum):
+    """Why no move was planned."""
+
+    NONE = 0
+    CANNOT_DEPART = 1
+    GOAL_NOT_FREE = 2
+    GOAL_OUT_OF_REACH = 3
+    NO_PATH = 4
+    LINE_OUT_OF_REACH = 5
+    LINE_NOT_FREE = 6
+    JOINT_LIMIT = 7
+    FINGERS_BLOCKED = 8
+    LOAD_NOT_SHARED = 9
+    CARRY_GOAL_OUT_OF_REACH = 10
+    CARRY_OUT_OF_REACH = 11
+    CARRY_NOT_FREE = 12
+    CARRIERS_MEET = 13
+    CARRY_CROSSES_ZONE = 14
 
 class Move:
     @property
@@ -43,12 +63,12 @@ class Forecast:
         through_arms: bool = False,
         except_arms: Iterable[str] = (),
         make_room_for: Sequence[Move] = (),
-    ) -> tuple[Move | None, str, _Blocker | None]:
+    ) -> tuple[Move | None, PlanFailure, _Blocker | None]:
         """A move, or why there is none and what is in the way."""
 
     def plan_together(
         self, arms: Sequence[str], requests: Sequence[MoveRequest]
-    ) -> tuple[list[Move], str, _Blocker | None]:
-        """Two moves that keep in step, for the two arms that hold one object; or none, and why."""
+    ) -> tuple[list[Move], PlanFailure, _Blocker | None, str]:
+        """Two moves that keep in step, for the two arms that hold one object; or none, why, and for which arm."""
 
     def arms_in_the_way(self, move: Move) -> list[str]: ...

@@ -22,6 +22,11 @@ class Shape:
     def __init__(self, main: Solid, walls: Sequence[Solid] = (), parts: Sequence[Solid] = ()) -> None: ...
     def moved_to(self, pose: ArrayLike) -> Shape: ...
 
+class Mesh:
+    def __init__(self, triangles: ArrayLike) -> None: ...
+    def clears(self, other: Mesh, X_self_other: ArrayLike, distance: float) -> Any:
+        """For each pose, whether the two surfaces do not touch and are at least that far apart."""
+
 class ArmShapes:
     def __init__(
         self,
@@ -35,6 +40,8 @@ class ArmShapes:
         max_width: float,
         width_speed: float,
         self_pairs: Sequence[tuple[int, int]],
+        meshes: Sequence[tuple[int, Mesh]] = (),
+        mesh_pairs: Sequence[tuple[int, int]] = (),
     ) -> None: ...
 
 class Drive:

@@ -1,7 +1,7 @@
 """A serial arm: its description here, its kinematics in the core."""
 
 from collections.abc import Sequence
-from math import isfinite
+from math import inf, isfinite
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -40,7 +40,7 @@ class Robot(_core.Robot):
         self.max_speed = _frozen([joint.max_speed for joint in joints])
         self.max_acceleration = _frozen([joint.max_acceleration for joint in joints])
         self.max_jerk = _frozen([joint.max_jerk for joint in joints])
-        self.continuous = tuple(not isfinite(joint.lower) for joint in joints)
+        self.continuous = tuple(joint.lower == -inf and joint.upper == inf for joint in joints)
         self.X_last_tool = _frozen(X_last_tool)
         self.ready = _frozen(ready)
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from math import inf
 
-from duomind_core._core import Forecast, Move
+from duomind_core._core import Forecast, Move, PlanFailure
 from duomind_core.arrays import Array
 from duomind_core.errors import MotionError
 from duomind_core.planning.instructions import (
@@ -19,23 +20,36 @@ from duomind_core.planning.instructions import (
     Withdraw,
 )
 from duomind_core.policies.jobs import Booking, Job, JobQueue
+from duomind_core.policies.plan_failures import explain
 from duomind_core.policies.request import MoveRequest
 from duomind_core.policies.skills import Skills
 from duomind_core.runtime.background import while_ticking
 from duomind_core.runtime.live import LiveCell
-from duomind_core.runtime.status import Blocker, BlockerKind
 
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
 _MAX_ROUNDS = 4
 # Going back may displace another arm, which then goes back too, but only so many times over.
 _MAX_RETURN_DEPTH = 6
+_RETRY_SECONDS = 0.2
+
+
+class ArmInTheWayError(MotionError):
+    """A move that may succeed once other arms stand elsewhere."""
+
+
+class _NotNowError(Exception):
+    """A streamed arm's motion rules the move out for the moment."""
 
 
 class Booker:
-    def __init__(self, live: LiveCell, jobs: JobQueue, is_ready: Callable[[Job], bool]) -> None:
-        self._live, self._jobs, self._is_ready = live, jobs, is_ready
+    def __init__(
+        self, live: LiveCell, jobs: JobQueue, is_ready: Callable[[Job], bool], has_policy: Callable[[str], bool]
+    ) -> None:
+        self.retry_at = inf  # when to try the waiting jobs again, even if no job has changed
+        self._live, self._jobs, self._is_ready, self._has_policy = live, jobs, is_ready, has_policy
         self._controller = live.controller
+        self._tickets_taken = 0
 
     def book(self, job: Job, waiting: frozenset[str] = frozenset()) -> bool:
         """False if it is better tried again later. Raises MotionError if it cannot be done.
@@ -44,30 +58,43 @@ class Booker:
         """
         if job.by_policy:
             return False
-        if job.partner:
-            return self._book_pair(job, job.partner)
+        try:
+            return self._book_pair(job, job.partner) if job.partner else self._book_alone(job, waiting)
+        except _NotNowError:
+            self.retry_at = self._live.time + _RETRY_SECONDS
+            return False
+
+    def _book_alone(self, job: Job, waiting: frozenset[str]) -> bool:
         if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
             return False
         blockers: list[str] = []
         immovable: dict[str, MotionError] = {}  # arms that could not clear an earlier path, and why
-        for _ in range(_MAX_ROUNDS + len(self._live.cell.arms)):
+        staying: set[str] = set()  # arms whose own next job has been tried in vain
+        for _ in range(_MAX_ROUNDS + 2 * len(self._live.cell.arms)):
             forecast = self._controller.forecast()
-            requests = Skills(self._live.cell, forecast, job.arm).requests(job.instruction)
+            requests = self._requests(forecast, job)
             try:
                 request, move = self._plan(forecast, job, requests, through_arms=True, except_arms=immovable)
             except MotionError as error:
                 raise next(iter(immovable.values()), error) from None
+            if self._meets_a_chunk(job, move):
+                return self._go_round_or_wait(forecast, job, requests)
             blockers = forecast.arms_in_the_way(move)
             if not blockers:
                 return self._issue(job, request, move)
-            if any(self._moves_on(arm, waiting | {job.arm}) for arm in blockers):
+            if self._let_one_move_on(blockers, staying, waiting | {job.arm}):
                 continue
             busy = all(self._jobs.booked_count(arm) for arm in (job.arm, *blockers))
             try:
                 other_request, detour = self._plan(forecast, job, requests)
-                if not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR:
+                worthwhile = not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR
+                if worthwhile and not self._meets_a_chunk(job, detour):
                     return self._issue(job, other_request, detour)
             except MotionError:
+                if self._goal_of(job) and any(
+                    not own.errand and not own.booking for arm in blockers for own in self._jobs.of(arm)
+                ):
+                    return False  # An arm in its way has more to do, and may yet leave.
                 if job.errand == "return" and not self._may_displace(job, request, forecast):
                     raise
             if busy:
@@ -82,7 +109,7 @@ class Booker:
                         self._make_room(arm, [], job, {job.arm}, turn_from=job.arm)
             if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
                 return self._issue(job, request, move)
-        raise MotionError(f"{' and '.join(blockers)} cannot get out of its way")
+        raise ArmInTheWayError(f"{' and '.join(blockers)} cannot get out of its way")
 
     def clear_way(self, job: Job, other: str, path: Array) -> None:
         """Sends an arm aside for a job that a policy drives along these joint positions. Raises MotionError."""
@@ -95,23 +122,62 @@ class Booker:
                 return [self._plan(forecast, job, requests, through_arms=True)[1]]
             return []
 
-        chunk = way([MoveJoints(tuple(q)) for q in path[::-2]])
-        # A chunk shows only the next moment, so if it can be, the way that a built-in skill would take is cleared too.
-        if skill := way([job.instruction]):
-            with suppress(MotionError):
-                self._make_room(other, chunk + skill, job, {job.arm})
-                return
-        self._make_room(other, chunk, job, {job.arm})
+        with suppress(_NotNowError):
+            chunk = way([MoveJoints(tuple(q)) for q in path[::-2]])
+            # A chunk shows only the next moment, so if it can be, a built-in skill's way is cleared too.
+            if skill := way([job.instruction]):
+                with suppress(MotionError):
+                    self._make_room(other, chunk + skill, job, {job.arm})
+                    return
+            self._make_room(other, chunk, job, {job.arm})
+
+    def _goal_of(self, job: Job) -> Job | None:
+        """The job to whose goal this one returns."""
+        goal = self._jobs.goals.get(job.arm)
+        return goal if goal and goal.way_back is job else None
+
+    def _requests(self, forecast: Forecast, job: Job) -> list[MoveRequest]:
+        skills = Skills(self._live.cell, forecast, job.arm)
+        requests = skills.requests(job.instruction)
+        goal = self._goal_of(job)
+        if goal and isinstance(goal.instruction, MoveTo) and isinstance(job.instruction, MoveJoints):
+            requests += skills.requests(MoveTo(goal.instruction.X_world))  # Another posture will do.
+        return requests
+
+    def _meets_a_chunk(self, job: Job, move: Move) -> bool:
+        """Whether it must wait for one. It does so once for each arm, or a stream of chunks would hold it for ever.
+
+        A policy's chunks never count: their arms give way, and ask the policy again.
+        """
+        for arm, chunk in self._controller.chunks_in_the_way(move):
+            if self._has_policy(arm):
+                continue
+            if arm not in job.chunks_awaited:
+                job.chunks_awaited[arm] = chunk
+                self._live.event("waits", arm=job.arm, waiting_for=arm)
+            if job.chunks_awaited[arm] == chunk:
+                return True
+        return False
+
+    def _go_round_or_wait(self, forecast: Forecast, job: Job, requests: Sequence[MoveRequest]) -> bool:
+        with suppress(MotionError):
+            request, detour = self._plan(forecast, job, requests)
+            if not self._meets_a_chunk(job, detour):
+                return self._issue(job, request, detour)
+        raise _NotNowError
 
     def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
-        back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return")
+        back = Job(job.arm, self._jobs.vacated[job.arm], job.object, errand="return", chunks_awaited=job.chunks_awaited)
         try:
             booked = self.book(back, waiting)
         except MotionError as error:
             raise MotionError(f"it was moved aside, and cannot go back to do so: {error}") from None
+        finally:  # Arms that made room wait for the job itself, since its way back may never be queued.
+            for errand in back.errands:
+                errand.after = [job if earlier is back else earlier for earlier in errand.after]
+            job.errands += back.errands
         if booked:
             self._jobs.add(back, before=job)
-            job.errands += back.errands
         return booked
 
     def _book_pair(self, job: Job, partner: Job) -> bool:
@@ -119,12 +185,15 @@ class Booker:
             return False
         pair, forecast = (job, partner), self._controller.forecast()
         requests = [Skills(self._live.cell, forecast, one.arm).requests(one.instruction)[0] for one in pair]
-        moves, failure, blocker = forecast.plan_together([job.arm, partner.arm], requests)
+        moves, failure, blocker, culprit = forecast.plan_together([job.arm, partner.arm], requests)
         if not moves:
-            raise MotionError(_explain(failure, blocker))
+            raise MotionError(explain(failure, blocker, culprit))
+        if any(self._meets_a_chunk(job, move) for move in moves):
+            raise _NotNowError
         for arm in dict.fromkeys(arm for move in moves for arm in forecast.arms_in_the_way(move)):
             self._make_room(arm, moves, job, {job.arm, partner.arm})
         job.booking, partner.booking = map(Booking, requests, moves, self._controller.submit(moves))
+        self._tickets_taken += len(moves)
         return True
 
     def _plan(
@@ -148,27 +217,44 @@ class Booker:
                 except_arms=except_arms,
                 make_room_for=room_for,
             )
+            asked_at = self._live.time
             move, failure, blocker = while_ticking(self._live, search)
+            if self._live.time != asked_at and not self._still_fits(job, forecast):
+                raise _NotNowError
             if move is not None:
                 return request, move
-            failures.append(_explain(failure, blocker))
-        raise MotionError(failures[0])
+            kind = ArmInTheWayError if blocker and blocker[0] == "arm" else MotionError
+            failures.append(kind(explain(failure, blocker, job.arm)))
+        raise failures[0]
 
     def _may_displace(self, job: Job, request: MoveRequest, forecast: Forecast) -> bool:
         """An arm on its way back does not take its place from one that has since been sent there."""
         _, failure, blocker = forecast.plan(job.arm, request)
-        taken = failure == "the goal is not free" and blocker and not self._jobs.next_unbooked(blocker[1])
+        taken = failure is PlanFailure.GOAL_NOT_FREE and blocker and not self._jobs.next_unbooked(blocker[1])
         return not taken and job.depth < _MAX_RETURN_DEPTH
 
     def _still_fits(self, job: Job, forecast: Forecast) -> bool:
-        return bool((self._controller.forecast().joints(job.arm) == forecast.joints(job.arm)).all())
+        """Whether the arm will still start where the forecast had it."""
+        arm, latest = job.arm, self._controller.forecast()
+        return bool((latest.joints(arm) == forecast.joints(arm)).all()) and latest.width(arm) == forecast.width(arm)
 
     def _issue(self, job: Job, request: MoveRequest, move: Move) -> bool:
         (ticket,) = self._controller.submit([move])
         job.booking = Booking(request, move, ticket)
+        self._tickets_taken += 1
         if job.errand != "make room":
             self._jobs.vacated.pop(job.arm, None)
         return True
+
+    def _let_one_move_on(self, arms: Sequence[str], staying: set[str], waiting: frozenset[str]) -> bool:
+        """Whether the forecast has changed. An attempt that fails may have moved arms aside first, even the asker."""
+        taken = self._tickets_taken
+        for arm in arms:
+            if arm not in staying and not self._moves_on(arm, waiting) and self._tickets_taken != taken:
+                staying.add(arm)
+            if self._tickets_taken != taken:
+                return True
+        return False
 
     def _moves_on(self, arm: str, waiting: frozenset[str]) -> bool:
         """Books the arm's own next job, which takes it out of the way at no cost."""
@@ -185,7 +271,7 @@ class Booker:
     ) -> None:
         if self._controller.status(arm).fault:
             raise MotionError(f"{arm} is in its way, and in a fault")
-        errand = Job(arm, Withdraw(), errand="make room")
+        errand = Job(arm, Withdraw(), errand="make room", asker=None if asker.by_policy else asker)
         forecast = self._controller.forecast()
         loads = [forecast.load(other) for other in self._live.cell.arms]
         last_told = self._jobs.last_told.get(arm)
@@ -200,14 +286,16 @@ class Booker:
             try:
                 request, move = self._plan(forecast, errand, requests, room_for=moves, through_arms=True)
             except MotionError:
-                raise MotionError(f"{arm} is in its way, and has nowhere to go") from None
+                raise ArmInTheWayError(f"{arm} is in its way, and has nowhere to go") from None
             for other in forecast.arms_in_the_way(move):
                 if other in asking - {asker.arm} or len(asking) > len(self._live.cell.arms):
-                    raise MotionError(f"{arm} is in its way, and is itself shut in by {other}") from None
+                    raise ArmInTheWayError(f"{arm} is in its way, and is itself shut in by {other}") from None
                 # The asker may step back too, and then plans afresh.
                 self._make_room(other, [move] if other == asker.arm else [*moves, move], asker, asking | {arm})
             if self._controller.forecast().arms_in_the_way(move) or not self._still_fits(errand, forecast):
                 return
+        if self._meets_a_chunk(asker, move):
+            raise _NotNowError
         upcoming = self._jobs.next_unbooked(arm)
         self._issue(errand, request, move)
         q = forecast.joints(arm)
@@ -216,19 +304,10 @@ class Booker:
         self._jobs.vacated.setdefault(arm, back)
         self._jobs.add(errand, before=upcoming)
         self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
-        if upcoming is None and isinstance(last_told, MoveTo | MoveJoints):
-            upcoming = Job(arm, self._jobs.vacated[arm], errand="return", depth=asker.depth + 1)
-            self._jobs.add(upcoming)
-        if upcoming is not None and upcoming.errand == "return" and upcoming is not asker:
-            upcoming.after.append(asker)
-            asker.errands.append(upcoming)
+        self._jobs.send_back(arm, asker)
 
 
 def _acts_in_place(job: Job) -> bool:
     """Whether its meaning depends on where the arm stands."""
     told = job.instruction
     return isinstance(told, Open | Grasp | Swing) or (isinstance(told, MoveTo) and told.straight)
-
-
-def _explain(failure: str, blocker: tuple[BlockerKind, str, str] | None) -> str:
-    return f"{failure}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else failure

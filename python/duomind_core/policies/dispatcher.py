@@ -1,12 +1,13 @@
 """Takes instructions, and books each as soon as it may be."""
 
 from collections.abc import Iterable, Sequence
+from math import inf
 
 from duomind_core.cell.layout import Layout
 from duomind_core.errors import DuoMindError, FaultError, MotionError, StepRefusedError
 from duomind_core.planning import instructions as told
 from duomind_core.planning.verifier import Intentions, verify
-from duomind_core.policies.booking import Booker
+from duomind_core.policies.booking import ArmInTheWayError, Booker
 from duomind_core.policies.jobs import Job, JobQueue, must_follow
 from duomind_core.policies.looking import Looker
 from duomind_core.policies.outcomes import Outcomes
@@ -19,6 +20,7 @@ MAX_JOBS = 4096
 # An arm's next move is planned while its present one runs, and no further ahead, since the world may change.
 _LOOK_AHEAD = 2
 _STILL_SECONDS = 0.1
+_MOVES = told.MoveTo | told.MoveJoints | told.GoHome
 _POLICY_WORK = told.Act | told.Pick | told.Place | told.PlaceRelative
 
 
@@ -26,7 +28,7 @@ class Dispatcher:
     def __init__(self, live: LiveCell, inferences: Sequence[Inference] = ()) -> None:
         self.jobs = JobQueue()
         self._live, self._controller = live, live.controller
-        self._booker = Booker(live, self.jobs, self._is_ready)
+        self._booker = Booker(live, self.jobs, self._is_ready, lambda arm: arm in self.pilots)
         self._outcomes = Outcomes(live, self.jobs)
         self.looker = Looker(live, self.jobs)
         self._awaiting_sight: list[Job] = []
@@ -91,6 +93,7 @@ class Dispatcher:
             if stale.errand == "return" and stale.booking is None:
                 self.jobs.end(stale)
         self.jobs.last_told[arm] = instruction
+        self.jobs.set_goal(arm, job if isinstance(instruction, told.MoveTo | told.MoveJoints) else None)
         self.jobs.add(job)
         return job
 
@@ -105,7 +108,8 @@ class Dispatcher:
             self._finish(job)
         if self._live.tracked:
             self._look_for_objects()
-        if self._tried_at != self.changes or any(job.not_before for job in self.jobs):
+        is_due = self._live.time >= self._booker.retry_at
+        if is_due or self._tried_at != self.changes or any(job.not_before for job in self.jobs):
             self._book_ready_jobs()
         self.pilots.drive()
 
@@ -141,17 +145,38 @@ class Dispatcher:
                     self._outcomes.give_up(job, str(error))
 
     def _book_ready_jobs(self) -> None:
-        changes = -1
+        changes, self._booker.retry_at = -1, inf
         while changes != self.changes:
             changes = self.changes
-            for job in self.jobs:
-                if job is not self.jobs.next_unbooked(job.arm) or self.jobs.booked_count(job.arm) >= _LOOK_AHEAD:
-                    continue
-                try:
-                    self.jobs.changes += self._is_ready(job) and self._booker.book(job)
-                except DuoMindError as error:
-                    self._outcomes.give_up(job, str(error))
+            self._try_each_job()
         self._tried_at = self.changes
+
+    def _try_each_job(self) -> None:
+        """A move with an arm in its way fails only once no other can be booked, since that arm may yet leave."""
+        blocked: list[tuple[Job, str, int]] = []  # with the reason, and how many instructions were booked by then
+        postponed = False
+        for job in self.jobs:
+            if job is not self.jobs.next_unbooked(job.arm) or self.jobs.booked_count(job.arm) >= _LOOK_AHEAD:
+                continue
+            if not self._is_ready(job):
+                continue
+            try:
+                self.jobs.changes += (booked := self._booker.book(job))
+                postponed |= not (booked or job.errand or job.by_policy)
+            except DuoMindError as error:
+                if isinstance(error, ArmInTheWayError) and isinstance(job.instruction, _MOVES):
+                    blocked.append((job, str(error), self._booked_instructions()))
+                else:
+                    self._outcomes.give_up(job, str(error))
+        if any(count < self._booked_instructions() for _, _, count in blocked):
+            self.jobs.changes += 1
+        elif not postponed:
+            for job, reason, _ in blocked:
+                if not (job.ended or job.booking):
+                    self._outcomes.give_up(job, reason)
+
+    def _booked_instructions(self) -> int:
+        return sum(job.booking is not None and not job.errand for job in self.jobs)
 
     def _finish(self, job: Job) -> None:
         self._outcomes.end(job)

@@ -33,6 +33,9 @@ class Job:
     # An errand is work that nobody asked for: withdrawing, making room, and going back afterwards.
     errand: Literal["withdraw", "make room", "return"] | None = None
     errands: list["Job"] = field(default_factory=list)  # those that belong to finishing this job
+    asker: "Job | None" = None  # the planned job that it makes room for
+    way_back: "Job | None" = None  # the latest return to its goal, for as long as its arm is to stay there
+    chunks_awaited: dict[str, int] = field(default_factory=dict)  # by arm, the chunk that it has had to wait for
     depth: int = 0  # how many errands in a row have led to this one
     by_policy: bool = False  # a learned policy drives it, so it is never booked
     booking: Booking | None = None
@@ -43,13 +46,14 @@ class Job:
 
     @property
     def settled(self) -> bool:
-        """Whether nothing more will happen on its account."""
-        return self.ended and all(errand.settled for errand in self.errands)
+        """Whether nothing is under way on its account."""
+        return self.ended and all(errand.settled for errand in (*self.errands, self.way_back) if errand)
 
     @property
     def failure(self) -> DuoMindError | None:
-        """Its own error, or that of the lift or withdrawal that finishes it."""
-        return self.error or next((errand.error for errand in self.errands if errand.errand == "withdraw"), None)
+        """Its own error, or that of the lift, withdrawal or return that finishes it."""
+        withdrawals = (errand for errand in self.errands if errand.errand == "withdraw")
+        return next((job.error for job in (self, *withdrawals, self.way_back) if job and job.error), None)
 
 
 def must_follow(job: Job, earlier: Job, layout: Layout) -> bool:
@@ -78,6 +82,7 @@ class JobQueue:
     def __init__(self) -> None:
         self.changes = 0
         self.last_told: dict[str, Instruction] = {}
+        self.goals: dict[str, Job] = {}  # for an arm whose last instruction was to be somewhere, that job
         self.vacated: dict[str, Instruction] = {}  # for an arm that has made room, the way back to where it stood
         self._jobs: list[Job] = []
 
@@ -102,18 +107,39 @@ class JobQueue:
         self._jobs.remove(job)
         self.changes += 1
 
+    def set_goal(self, arm: str, job: Job | None) -> None:
+        """The arm is to stay where this job takes it, and is free to leave its earlier goal."""
+        if earlier := self.goals.pop(arm, None):
+            earlier.way_back = None
+        if job:
+            self.goals[arm] = job
+
+    def send_back(self, arm: str, asker: Job) -> None:
+        """If the arm has made room by leaving its goal, it returns there after the asker's move."""
+        goal = self.goals.get(arm)
+        if goal is None or not (goal.ended or goal.booking):
+            return
+        back = goal.way_back
+        if back is None or back.ended or back.booking:
+            back = goal.way_back = Job(arm, self.vacated[arm], errand="return", depth=asker.depth + 1)
+            self.add(back)
+        if back is not asker:
+            back.after.append(asker)
+            asker.errands.append(back)
+
     def next_unbooked(self, arm: str) -> Job | None:
         return next((job for job in self._jobs if job.arm == arm and job.booking is None), None)
 
     def booked_count(self, arm: str) -> int:
         return sum(job.arm == arm and job.booking is not None for job in self._jobs)
 
-    def followers(self, first: Iterable[Job]) -> list[Job]:
-        """These jobs and all that wait for them, directly or not."""
+    def followers(self, first: Iterable[Job], *, with_returns: bool = True) -> list[Job]:
+        """These jobs and all that wait for them, directly or not. Other arms' returns wait, but do not need them."""
         found = {member for job in first for member in (job, job.partner) if member}
         arms: set[str] = set()
         for job in self._jobs:
-            if job in found or job.arm in arms or not found.isdisjoint(job.after):
+            waits = not found.isdisjoint(job.after) and (with_returns or job.errand != "return")
+            if job in found or job.arm in arms or waits:
                 found |= {job, job.partner or job}
                 arms |= {job.arm, (job.partner or job).arm}
         return [job for job in self._jobs if job in found]

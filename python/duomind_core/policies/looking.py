@@ -112,13 +112,14 @@ class Looker:
     def _send(self, arm: str, posture: Array, asker: Job | None) -> Job:
         jobs, upcoming = self._jobs, self._jobs.next_unbooked(arm)
         back = told.MoveJoints(tuple(self._cell.row(arm, self._live.measurement.positions).tolist()))
-        back_again = jobs.vacated.setdefault(arm, back)
+        jobs.vacated.setdefault(arm, back)
         errand = Job(arm, told.MoveJoints(tuple(posture.tolist())), errand="make room")
         jobs.add(errand, before=upcoming)
         self._live.event("jobs", arm=arm, instruction="move for a better view", outcome="booked")
-        if asker and upcoming is None and isinstance(jobs.last_told.get(arm), told.MoveTo | told.MoveJoints):
-            asker.errands.append(Job(arm, back_again, after=[asker], errand="return"))
-            jobs.add(asker.errands[-1])
+        if asker:
+            jobs.send_back(arm, asker)
+        elif upcoming is None:
+            jobs.set_goal(arm, None)  # The script itself has asked for a look.
         return errand
 
     def _failure(self, name: str) -> MotionError:

@@ -18,25 +18,32 @@ class Outcomes:
         self._jobs.end(job, error)
 
     def cancel(self, job: Job, error: DuoMindError | None = None) -> None:
-        """Ends the job, and all that waits for it, in this error or else as cancelled."""
-        for errand in job.errands:
-            self.cancel(errand)
+        """Ends the job, and all that waits for it, in this error or else as cancelled.
+
+        Arms that made room for it still go back.
+        """
+        for errand in (*job.errands, job.way_back):
+            if errand and errand.arm == job.arm:
+                self.cancel(errand)
         if job.ended:
             return
         cause = error or CancelledError(f"{job.arm} was told not to {job.instruction}")
-        for follower in self._jobs.followers([job]):
+        for follower in self._jobs.followers([job], with_returns=False):
             if not self._take_back(follower) and error is None:
                 continue
             self._jobs.last_told.pop(follower.arm, None)
+            self._jobs.goals.pop(follower.arm, None)
             knock_on = type(cause)(f"{follower.arm} did not {follower.instruction}, because {cause}")
             self.end(follower, cause if job in (follower, follower.partner) else knock_on)
 
     def give_up(self, job: Job, reason: str) -> None:
         if job.errand:
             self._tell(job, "skipped", reason)
+            cause = f"cannot {job.instruction}"
             if job.errand == "return":
                 self._jobs.vacated[job.arm] = job.instruction
-            self.end(job, MotionError(f"{job.arm} cannot {job.instruction}: {reason}"))
+                cause = "was moved aside, and cannot go back to its goal"
+            self.end(job, MotionError(f"{job.arm} {cause}: {reason}"))
         else:
             self.cancel(job, MotionError(f"{job.arm} cannot {job.instruction}: {reason}"))
 
@@ -53,6 +60,8 @@ class Outcomes:
             if follower.errand == "make room":
                 self.end(follower)
         self._jobs.changes += 1
+        if reason and job.asker and not job.asker.ended:  # or it would ask for the same room for ever
+            self.start_over(job.asker, f"{job.arm} could not make room: {reason}")
         if job.attempts >= MAX_ATTEMPTS and not job.ended:
             self.give_up(job, f"{reason}, {MAX_ATTEMPTS} times")
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from duomind_core.arrays import Array
 
 State = Literal["idle", "moving", "waiting", "yielding", "stuck", "fault"]
+ChunkState = Literal["playing", "finished", "cut_short"]
 BlockerKind = Literal["arm", "obstacle", "zone", "itself"]
 FaultKind = Literal["stopped", "invalid_state", "stale_state", "tracking", "clock_jump", "fingers", "robot", "camera"]
 
@@ -59,6 +60,7 @@ class Status:
     residual: float  # how far a stuck tool is from its pose target [m]; a radian counts as 0.1 m
     actions_played: int  # of the last chunk
     fault: Fault | None
+    chunk: ChunkState | None = None  # what has become of the last one, if there was any
 
     @property
     def waiting_for(self) -> str | None:
@@ -70,4 +72,6 @@ class Status:
         if self.blocker:
             words = {"yielding": "yielding to", "stuck": "stuck, waiting for"}.get(self.state, "waiting for")
             return f"{words} {self.blocker}"
+        if self.state == "idle" and self.chunk == "cut_short":
+            return "idle, with its last chunk cut short"
         return f"stuck {self.residual:.3f} m from its target" if self.state == "stuck" else self.state

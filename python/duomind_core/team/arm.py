@@ -39,10 +39,16 @@ class Action:
 
     @property
     def done(self) -> bool:
-        """Whether it has ended, well or not."""
+        """Whether it has ended, well or not. A move is not done while its arm is off its goal to make room."""
         controller, queue = self._team.live.controller, self._team.dispatcher.jobs
         still_stopping = any(controller.moving(job.arm) and not queue.first(job.arm) for job in self._jobs)
         return all(job.settled for job in self._jobs) and not still_stopping
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is done for good. An arm's last move is not, since the arm may yet be moved off its goal."""
+        goals = self._team.dispatcher.jobs.goals
+        return self.done and not any(goals.get(job.arm) is job for job in self._jobs)
 
     @property
     def error(self) -> DuoMindError | None:
@@ -144,7 +150,10 @@ class Arm:
 
     def go_home(self) -> Action:
         """Goes back to the pose in which the cell file starts it."""
-        return self._do(told.GoHome())
+        with self._team.lock:
+            job = self._team.submit(self.name, told.GoHome())
+            self._team.dispatcher.jobs.set_goal(self.name, job)  # unlike a plan's step, which only clears the way
+            return self._team.track(Action(self._team, job))
 
     def open(self, width: float | None = None) -> Action:
         """Lets go, and moves the fingers to this opening [m], by default their widest."""

@@ -182,7 +182,7 @@ class Workcell:
     def track(self, action: Action) -> Action:
         """Keeps the action until it has succeeded or been waited for, so that no failure goes unseen."""
         if len(self._unseen) % _PRUNING_PERIOD == 0:
-            self._unseen = [other for other in self._unseen if other.error or not other.done]
+            self._unseen = [other for other in self._unseen if other.error or not other.is_final]
         self._unseen.append(action)
         return action
 
@@ -198,6 +198,7 @@ class Workcell:
     def wait(self, *actions: Action, timeout: float | None = None) -> None:
         """Runs the cell until these actions, or else all, have ended, and raises the first one's error.
 
+        An arm's last move fails if the arm has been moved off its goal and cannot go back.
         After `timeout` seconds of the cell's time it raises MotionError, and the actions stay pending.
         """
         for action in actions:
@@ -207,14 +208,21 @@ class Workcell:
             cancelled_on_purpose = [] if actions else [a for a in self._unseen if isinstance(a.error, CancelledError)]
             everything = (*self._unseen, *(Action(self, job) for job in self.dispatcher.jobs))
             actions = actions or tuple(action for action in everything if action not in cancelled_on_purpose)
-        if not self.run_until(lambda: all(action.done for action in actions), timeout):
+        errors: list[DuoMindError] = []
+
+        def have_ended() -> bool:
+            if not all(action.done for action in actions):
+                return False
+            errors.extend(action.error for action in actions if action.error)  # before another thread ticks
+            return True
+
+        if not self.run_until(have_ended, timeout):
             pending = [action for action in actions if not action.done]
             raise MotionError(f"still not done after {timeout:g} s: {', '.join(map(repr, pending))}")
         with self.lock:
             self._unseen = [action for action in self._unseen if action not in (*actions, *cancelled_on_purpose)]
-        for action in actions:
-            if action.error:
-                raise action.error
+        if errors:
+            raise errors[0]
 
     def sleep(self, seconds: float) -> None:
         """Runs the cell for that long."""

@@ -14,6 +14,7 @@ from duomind_core.runtime.live import TICK
 from duomind_core.team.arm import ARM_METHODS, Action, Arm, ArmState
 from duomind_core.team.remote.line import Line, read_cell
 from duomind_core.team.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News
+from duomind_core.team.wire import Failure
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
 from duomind_core.transport.sealing import LOBBY, Link
@@ -26,7 +27,7 @@ class RemoteAction(Action):
         self._error: DuoMindError | None = None
 
     @property
-    def _known_done(self) -> bool:
+    def _known_final(self) -> bool:
         """By the news so far."""
         with self._cell._lock:
             if self._number in self._cell._ended:
@@ -34,10 +35,22 @@ class RemoteAction(Action):
             return self._over
 
     @property
+    def _known_done(self) -> bool:
+        with self._cell._lock:
+            if self._known_final:
+                return True
+            self._error = self._cell._provisional.get(self._number)
+            return self._number in self._cell._provisional
+
+    @property
     def done(self) -> bool:
-        if not self._known_done:
+        if not self._known_final:
             self._cell._ask(Command("watch"))
         return self._known_done
+
+    @property
+    def is_final(self) -> bool:
+        return self.done and self._known_final
 
     @property
     def error(self) -> DuoMindError | None:
@@ -94,7 +107,9 @@ class Connection:
     def __init__(self, key: Key, link: Link, *, timeout: float, cleanup: ExitStack | None = None) -> None:
         self._time, self._lock, self._closed = 0.0, RLock(), False
         self._ended: dict[int, DuoMindError | None] = {}  # until each action has taken its own
+        self._provisional: dict[int, DuoMindError | None] = {}
         self._unseen: list[RemoteAction] = []
+        self._not_final: list[RemoteAction] = []
         with cleanup or ExitStack() as stack:
             self._line = stack.enter_context(closing(Line(key, link, LOBBY, patience=timeout)))
             self.cell = read_cell(self._ask(Describe()))
@@ -128,13 +143,22 @@ class Connection:
         if strangers := [action for action in actions if action not in ours]:
             raise InputError(f"wait takes what an arm's methods return, one to an argument, not {strangers[0]!r}")
         awaited = ours or list(self._unseen)
-        if not self.run_until(lambda: all(action._known_done for action in awaited), timeout):
+        errors: list[DuoMindError] = []
+
+        def have_ended() -> bool:
+            with self._lock:
+                if not all(action._known_done for action in awaited):
+                    return False
+                errors.extend(action._error for action in awaited if action._error)
+                return True
+
+        if not self.run_until(have_ended, timeout):
             pending = [action for action in awaited if not action._known_done]
             raise MotionError(f"still not done after {timeout:g} s: {', '.join(map(repr, pending))}")
         self._forget(lambda action: action in awaited)
-        for action in awaited:
-            if action.error and (ours or not isinstance(action.error, CancelledError)):
-                raise action.error
+        for error in errors:
+            if ours or not isinstance(error, CancelledError):
+                raise error
 
     def sleep(self, seconds: float) -> None:
         self.run_until(lambda: False, seconds)
@@ -179,22 +203,28 @@ class Connection:
     def _ask(self, request: Any) -> Any:
         news: News = self._line.ask(request)
         with self._lock:
-            self._time = max(self._time, news.time)
-            self._ended |= {number: failure.error() if failure else None for number, failure in news.ended}
+            if news.time >= self._time:  # Another thread may have had later news.
+                self._time, self._provisional = news.time, _errors(news.provisional)
+            self._ended |= _errors(news.ended)
         return news.answer
 
     def _do(self, request: Do) -> Action | None:
         if (answer := self._ask(request)) is None:
             return None
         action = RemoteAction(self, *answer)
-        self._forget(lambda other: other._known_done and not other._error)
+        self._forget(lambda other: other._known_final and not other._error)
         with self._lock:
             self._unseen.append(action)
+            self._not_final = [other for other in (*self._not_final, action) if not other._known_final]
         return action
 
     def _forget(self, is_seen: Callable[[RemoteAction], bool]) -> None:
         with self._lock:
             self._unseen = [action for action in self._unseen if not is_seen(action)]
+
+
+def _errors(outcomes: Iterable[tuple[int, Failure | None]]) -> dict[int, DuoMindError | None]:
+    return {number: failure.error() if failure else None for number, failure in outcomes}
 
 
 def connect(

@@ -114,6 +114,6 @@ class Host:
             return
         if request == Command("stop"):
             self._team.stop()
-            Waiting(incoming, request).answer(News(self._team.time, (), None))
+            Waiting(incoming, request).answer(News(self._team.time, (), (), None))
         else:
             (self._from_scripts if of_script else self._from_agents).append(Waiting(incoming, request))

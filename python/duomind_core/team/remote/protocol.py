@@ -143,7 +143,8 @@ class CellState:
 @dataclass(frozen=True, slots=True)
 class News:
     time: float
-    ended: tuple[tuple[int, Failure | None], ...]  # the script's actions that have, since the last news
+    ended: tuple[tuple[int, Failure | None], ...]  # the script's actions that have for good, since the last news
+    provisional: tuple[tuple[int, Failure | None], ...]  # all that are done for now, and whose arms may be moved aside
     answer: Any
 
 

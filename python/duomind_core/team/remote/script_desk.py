@@ -20,7 +20,7 @@ class ScriptDesk:
     def __init__(self, team: Workcell, queue: deque[Waiting]) -> None:
         self.may_move = True  # until the agents begin
         self._team, self._queue, self._numbers = team, queue, count(1)
-        self._actions: dict[Session, dict[int, Action]] = {}  # those whose end the script has not been told
+        self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told
 
     def serve(self) -> None:
         for session in [session for session in self._actions if session.ended]:
@@ -32,7 +32,7 @@ class ScriptDesk:
             except DuoMindError as error:
                 waiting.answer(Failure.of(error))
             else:
-                waiting.answer(News(self._team.time, self._ended(waiting.session), answer))
+                waiting.answer(self._news(waiting.session, answer))
 
     def _answer(self, session: Session, request: Any) -> Any:
         team = self._team
@@ -71,13 +71,21 @@ class ScriptDesk:
         self._actions.setdefault(session, {})[number := next(self._numbers)] = action
         return number, action.steps
 
-    def _ended(self, session: Session) -> tuple[tuple[int, Failure | None], ...]:
+    def _news(self, session: Session, answer: Any) -> News:
         actions = self._actions.get(session, {})
-        ended = {number: action for number, action in actions.items() if action.done}
-        for number in ended:
+        ended, provisional = [], []
+        for number, action in tuple(actions.items()):
+            if not action.done:
+                continue
             with suppress(DuoMindError):  # It is now for the script to see.
-                actions.pop(number).wait()
-        return tuple((number, Failure.of(action.error) if action.error else None) for number, action in ended.items())
+                action.wait()
+            outcome = number, Failure.of(action.error) if action.error else None
+            if action.is_final:
+                ended.append(outcome)
+                del actions[number]
+            else:
+                provisional.append(outcome)
+        return News(self._team.time, tuple(ended), tuple(provisional), answer)
 
     def _cancel_all(self, session: Session) -> bool:
         """Whether any was under way."""
