@@ -1,4 +1,4 @@
-"""The full safety campaigns: python tests/soak.py [hostile|unguarded|physics|crossings]... [--share 0.1]"""
+"""The full safety campaigns: python tests/soak.py [hostile|unguarded|physics|crossings|vendors]... [--share 0.1]"""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from statistics import fmean, median
 
 from support.crossings import problem, solve_planned, solve_streamed
 from support.hostile import attack, attack_in_physics
+from support.urdf_vendors import VENDORS, fold
 
 TICKS = 5000
 # Clear of the seeds that the quick tests use.
@@ -44,7 +45,16 @@ def crossings(seed):
     return {"passed": True, "streamed_s": streamed, "planned_s": planned}
 
 
-CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, crossings: 10_000}
+def vendors(seed):
+    name = list(VENDORS)[seed % len(VENDORS)]
+    trial = fold(name, seed, postures=500, targets=10)
+    row = {"passed": not trial.contacts and trial.accepted >= 0.85 * trial.free}
+    if not row["passed"]:
+        return row | {"why": f"{name}: {trial}"}
+    return row | {key: getattr(trial, key) for key in ("colliding", "free", "accepted", "paths", "travel")}
+
+
+CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, crossings: 10_000, vendors: 10 * len(VENDORS)}
 
 
 def run(campaign, seeds, out, workers):

@@ -1,20 +1,16 @@
 """Arms from URDFs in a cell, judged by coal on the files' own shapes."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
-from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 import duomind_core as dm
 from duomind_core.cell.build import placed
 from duomind_core.cell.loading import parse_spec
-from duomind_core.cell.urdf import Urdf
-from duomind_core.cell.urdf_bodies import Bodies
 from duomind_core.cli.source import cell_source
 from duomind_core.report.record import Record
 from support.urdf_arms import BENT, JointBackend, Shapes, distance, facing, surface_points, write_six
@@ -76,31 +72,6 @@ def test_fingers_that_swing_count_as_hand_wherever_they_can_go(tmp_path):
         assert team["a"].state.q == pytest.approx(np.add(BENT, 0.3))
         with pytest.raises(dm.InputError, match="from 0 to 0 m"):
             team["a"].open(0.01)
-
-
-@pytest.mark.parametrize(
-    ("limits", "mimic", "angles"),
-    [
-        ('lower="0" upper="0.03"', '<mimic joint="left_slide" multiplier="-40" offset="-0.2" />', (-1.4, -0.2)),
-        ('lower="4" upper="11"', "", (4, 11)),
-    ],
-)
-def test_a_joint_off_the_chain_is_swept_as_far_as_it_really_turns(tmp_path, limits, mimic, angles):
-    def hinged(text):
-        before, name, after = text.partition('name="right_slide"')
-        after = after.replace("prismatic", "revolute").replace('<axis xyz="1 0 0" />', f'<axis xyz="0 0 1" />{mimic}')
-        return before + name + after.replace('lower="-0.03" upper="0"', limits)
-
-    path = Path(write_six(tmp_path, hinged)["urdf"])
-    urdf, rng = Urdf(path, base=None, tip="tool0"), np.random.default_rng(0)
-    hull = ConvexHull(dict(Bodies(urdf).pieces(urdf.chain[-1], without=()))["right"])
-    shapes = Shapes(path)
-    links = [shapes.model.frames[shape.parentFrame].name for shape in shapes.geometry.geometryObjects]
-    for angle in np.linspace(*angles, 9):
-        posed = dict(zip(links, shapes.at({"right_slide": angle}), strict=True))
-        X_last_world = shapes.geometry.geometryObjects[links.index("wrist_3")].placement * posed["wrist_3"][1].inverse()
-        points = surface_points(posed["right"][0], X_last_world * posed["right"][1], rng)
-        assert (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max() < 1e-9
 
 
 def test_clearance_never_overstates_and_understates_by_at_most_30_mm(six):

@@ -61,7 +61,7 @@ class Shapes:
     def at(self, positions):
         """`positions` maps joints' names to theirs."""
         q, data = np.array([positions.get(name, 0.0) for name in self.model.names[1:]]), self.model.createData()
-        pin.forwardKinematics(self.model, data, q)
+        pin.forwardKinematics(self.model, data, pin.integrate(self.model, pin.neutral(self.model), q))
         shapes = self.geometry.geometryObjects
         return [(shape.geometry, self.base * data.oMi[shape.parentJoint] * shape.placement) for shape in shapes]
 

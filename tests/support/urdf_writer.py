@@ -3,14 +3,22 @@
 import numpy as np
 
 
-def joint_xml(name, kind, parent, child, *, xyz=(0, 0, 0.2), rpy=(0, 0, 0), axis=(0, 0, 1), limits=None, extra=""):
-    def numbers(values):
-        return " ".join(repr(float(value)) for value in values)
+def numbers(values):
+    return " ".join(repr(float(value)) for value in values)
 
+
+def box_xml(size, xyz=(0, 0, 0)):
+    return f'<collision><origin xyz="{numbers(xyz)}"/><geometry><box size="{numbers(size)}"/></geometry></collision>'
+
+
+def joint_xml(
+    name, kind, parent, child, *, xyz=(0, 0, 0.2), rpy=(0, 0, 0), axis=(0, 0, 1), limits=None, extra="", shapes=""
+):
     lower, upper = limits or ((-0.2, 0.3) if kind == "prismatic" else (-2.5, 2.5))
     limit = f'<limit lower="{lower}" upper="{upper}" velocity="2" effort="9"/>'
     return (
-        f'<link name="{child}"/><joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+        f'<link name="{child}">{shapes}</link>'
+        f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
         f'<origin xyz="{numbers(xyz)}" rpy="{numbers(rpy)}"/><axis xyz="{numbers(axis)}"/>'
         f"{limit if kind in ('revolute', 'prismatic') else ''}{extra}</joint>"
     )

@@ -1,6 +1,6 @@
 """What a cell must know of one kind of arm: its chain, bodies, masses and fingers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,12 @@ class Build:
     max_width: float  # 0 without a gripper
     finger_speed: float
     self_pairs: Sequence[tuple[int, int]]  # by the core's numbers for bodies
+    # Each link's body and mesh, and the pairs of them that decide where the spheres of a self pair are too near.
+    meshes: Sequence[tuple[int, _core.Mesh]] = ()
+    mesh_pairs: Sequence[tuple[int, int]] = ()
+    tight_pairs: Sequence[tuple[int, int]] = ()  # those of them that keep no margin
+    # Says which links touch at these joints, if the arm's description has names for them.
+    self_contact: Callable[[Array], str | None] = lambda q: None
     inertias: Sequence[Inertia]
     rotors: Sequence[float]
     torques: Sequence[float]  # that motion may use
@@ -51,6 +57,8 @@ class Build:
             max_width=self.max_width,
             width_speed=2 * self.finger_speed,
             self_pairs=self.self_pairs,
+            meshes=self.meshes,
+            mesh_pairs=self.mesh_pairs,
         )
 
     def drives(self, tool: ToolSpec | None) -> list[_core.Drive]:

@@ -28,6 +28,11 @@ def hull_points(points: Array) -> Array:
     return np.asarray(points[ConvexHull(points).vertices])
 
 
+def coarse_hull(points: Array, tolerance: float) -> Array:
+    """The corners of a hull around the points, with no more faces than it needs to stay within about `tolerance`."""
+    return _simplified(convex_hull(points, tolerance / _SIMPLIFYING_SHARE)).vertices
+
+
 def cover(pieces: Sequence[Array], allowance: float) -> Array:
     """Spheres around each piece's hull. They stick out by more than `allowance` [m] only where they run out."""
     groups = _merged(list(pieces))

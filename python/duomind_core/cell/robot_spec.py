@@ -37,7 +37,7 @@ class UrdfSpec(Model):
     max_jerk: PerJoint = (5000.0,)
     max_speed: PerJoint | None = None  # None is the URDF's, as for the torque
     max_torque: PerJoint | None = None
-    may_touch: tuple[_Pair, ...] = Field(default=(), max_length=64)  # links of its own that are not kept apart
+    may_touch: tuple[_Pair, ...] = Field(default=(), max_length=1024)  # links of its own that are not kept apart
 
     @model_validator(mode="after")
     def _package(self) -> Self:

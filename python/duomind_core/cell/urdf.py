@@ -1,10 +1,11 @@
 """Reads the serial chain between two links of a URDF, through Pinocchio."""
 
 from collections import Counter, defaultdict
-from math import inf
+from math import inf, isfinite, pi
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 import numpy as np
 import pinocchio as pin
@@ -16,12 +17,22 @@ from duomind_core.errors import InputError
 MAX_BYTES = 16 * 2**20
 
 
+class Travel(NamedTuple):
+    """Where a joint can go. Joints with the same `leader` go from `start` to `end` in step."""
+
+    leader: str | int
+    start: float
+    end: float
+
+
 class Urdf:
     """The part of a file that hangs on the link `base`. Joints go by Pinocchio's numbers."""
 
     def __init__(self, path: Path, *, base: str | None, tip: str | None) -> None:
         self.path, self.document = path, _parse(path)
-        self.model = _build_model(self.document)
+        self.model = self._whole_model = _build_model(self.document)
+        # Of the whole file, since a joint may mimic one that does not hang on `base`.
+        self._mimic_of = {joint.get("name", ""): joint.find("mimic") for joint in self.document.iterfind("joint")}
         if base is not None:
             _keep_below(self.document, _link(self.document, base))
             self.model = _build_model(self.document)
@@ -32,12 +43,11 @@ class Urdf:
 
     def joints(self, *, default_speed: float, max_acceleration: float, max_jerk: float) -> tuple[list[Joint], Array]:
         """The moving joints up to the tip, and the tip's pose in the last one's frame."""
-        mimics = {joint.get("name") for joint in self.document.iterfind("joint[mimic]")}
         joints = []
         # Our joints move along their own z axis, so each frame is turned from the URDF's. The next offset undoes that.
         X_ours_urdf = np.eye(4)
         for index in self.chain:
-            if (name := self.model.names[index]) in mimics:
+            if self._mimic_of[name := self.model.names[index]] is not None:
                 raise InputError(f"joint {name!r} mimics another, and every joint on the way to the tip must be free")
             prismatic, X_urdf_ours = self.motion(index)
             X_parent_joint = X_ours_urdf @ self.model.jointPlacements[index].homogeneous @ X_urdf_ours
@@ -47,22 +57,38 @@ class Urdf:
         return joints, X_ours_urdf @ self._tip.placement.homogeneous
 
     def limits(self, index: int) -> tuple[float, float]:
-        joint = self.model.joints[index]
-        if joint.nq != 1:  # Pinocchio holds a continuous joint as a cosine and a sine.
-            return -inf, inf
-        return float(self.model.lowerPositionLimit[joint.idx_q]), float(self.model.upperPositionLimit[joint.idx_q])
+        return _limits(self.model, index)
 
-    def travel(self, index: int) -> tuple[float, float]:
-        """Its limits, widened to wherever the joint that it mimics takes it. Files often state the leader's limits."""
-        ends, scale, offset = [*self.limits(index)], 1.0, 0.0
-        mimics = {joint.get("name"): joint.find("mimic") for joint in self.document.iterfind("joint[mimic]")}
-        name = self.model.names[index]
-        while (mimic := mimics.pop(name, None)) is not None and self.model.existJointName(name := mimic.get("joint")):
+    def travel(self, index: int) -> Travel:
+        """A mimic joint goes where its leader takes it, whatever limits it states: files often repeat the leader's."""
+        whole, followed, scale, offset = self._whole_model, [self.model.names[index]], 1.0, 0.0
+        while (mimic := self._mimic_of[followed[-1]]) is not None and (
+            leader := mimic.get("joint", "")
+        ) in self._mimic_of:
+            if leader in followed:
+                raise InputError(f"joints mimic each other in a circle: {', '.join(followed)}")
+            followed.append(leader)
             offset += scale * float(mimic.get("offset", 0))
             scale *= float(mimic.get("multiplier", 1))
-            if name not in mimics:
-                ends += [offset + (scale and scale * end) for end in self.limits(self.model.getJointId(name))]
-        return min(ends), max(ends)
+        leader = followed[-1]
+        ends = _limits(whole, whole.getJointId(leader)) if scale and whole.existJointName(leader) else (0.0, 0.0)
+        start, end = (offset + scale * position for position in ends)
+        if self.motion(index)[0]:
+            return Travel(leader, start, end) if isfinite(start) else Travel(index, *self.limits(index))
+        return Travel(leader, start, end) if abs(end - start) <= 2 * pi else Travel(index, 0.0, 2 * pi)
+
+    def adjacent_links(self) -> list[tuple[str, str]]:
+        """Each link that has a shape, with the first such link above it, if at most one joint between them moves."""
+        shaped = {link.get("name", "") for link in self.document.iterfind("link[collision]")}
+        joint_above = {_end(joint, "child"): joint for joint in self.document.iterfind("joint")}
+        pairs = []
+        for link in shaped:
+            above, moving = link, 0
+            while (above == link or above not in shaped) and (joint := joint_above.get(above)) is not None:
+                above, moving = _end(joint, "parent"), moving + (joint.get("type") != "fixed")
+            if moving <= 1:
+                pairs.append((above, link))
+        return pairs
 
     def speed(self, index: int) -> float:
         """0 if the file states no limit."""
@@ -82,12 +108,19 @@ def _parse(path: Path) -> ElementTree.Element:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"a URDF may be at most {MAX_BYTES // 2**20} MiB")
-        document = ElementTree.parse(path).getroot()
+        # Without namespaces, as ROS reads it: files for Drake and Gazebo use prefixes that they never declare.
+        parser, tree = expat.ParserCreate(), ElementTree.TreeBuilder()
+        parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+        parser.Parse(path.read_bytes(), True)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
-    except ElementTree.ParseError as error:
+    except expat.ExpatError as error:
         raise InputError(f"not XML: {error}") from None
-    if any("xacro" in element.tag for element in document.iter()):
+    document = tree.close()
+    prefixes = {
+        key[6:] for part in document.iter() for key, uri in part.items() if key[:6] == "xmlns:" and "xacro" in uri
+    }
+    if any(part.tag.partition(":")[0] in {"xacro", *prefixes} for part in document.iter()):
         raise InputError("holds xacro macros; expand them first, with `xacro FILE > arm.urdf`")
     return document
 
@@ -103,14 +136,25 @@ def _build_model(document: ElementTree.Element) -> Any:
         raise InputError("not a valid URDF; the parser has printed the cause to standard error") from None
 
 
+def _end(joint: ElementTree.Element, which: str) -> str:
+    return next(joint.iterfind(which)).get("link", "")
+
+
+def _limits(model: Any, index: int) -> tuple[float, float]:
+    joint = model.joints[index]
+    if joint.nq != 1:  # Pinocchio holds a continuous joint as a cosine and a sine.
+        return -inf, inf
+    return float(model.lowerPositionLimit[joint.idx_q]), float(model.upperPositionLimit[joint.idx_q])
+
+
 def _keep_below(document: ElementTree.Element, base: str) -> None:
     joints_on = defaultdict(list)
     for joint in document.iterfind("joint"):
-        joints_on[next(joint.iterfind("parent")).get("link")].append(joint)
+        joints_on[_end(joint, "parent")].append(joint)
     links, joints = [base], set()
     for link in links:  # grows as it is read
         joints.update(joints_on[link])
-        links += [next(joint.iterfind("child")).get("link", "") for joint in joints_on[link]]
+        links += [_end(joint, "child") for joint in joints_on[link]]
     names = set(links)
     document[:] = [part for part in document if part in joints or (part.tag == "link" and part.get("name") in names)]
 

@@ -1,12 +1,11 @@
 """Makes an arm for a cell out of a URDF."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pinocchio as pin
-from scipy.spatial.distance import cdist
+from scipy.spatial import ConvexHull
 
 from duomind_core import _core
 from duomind_core.arrays import Array
@@ -16,15 +15,15 @@ from duomind_core.cell.quick_cover import cover
 from duomind_core.cell.robot import Robot, middles
 from duomind_core.cell.robot_spec import GripperSpec, UrdfSpec
 from duomind_core.cell.urdf import Urdf
-from duomind_core.cell.urdf_bodies import Bodies
+from duomind_core.cell.urdf_bodies import Bodies, Surface
+from duomind_core.cell.urdf_pairs import Link, SelfPairs
 from duomind_core.cell.values import MAX_JOINTS, unknown
 from duomind_core.errors import CellError, InputError
 
 # How far the spheres should stick out at most [m].
 LINK_ALLOWANCE, HAND_ALLOWANCE, FINGER_ALLOWANCE = 0.015, 0.01, 0.004
 _NO_TORQUE_LIMIT = 1e9
-# Bodies that are too near in over this share of all postures are neighbours: to keep them apart would jam the arm.
-_NEIGHBOURLY, _POSTURES = 0.25, 64
+MAX_LINKS = 256  # with collision shapes
 _HAND, _LEFT, _RIGHT = (_core.GRIPPER_BODIES[name] for name in ("hand", "left_finger", "right_finger"))
 
 
@@ -51,7 +50,10 @@ def _build(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> Build:
         raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
     robot = _robot(spec, urdf)
     fingers = _fingers(spec.gripper, urdf) if spec.gripper else []
-    bodies, links_of = _bodies(urdf, fingers)
+    bodies, links = _bodies(urdf, fingers)
+    _check_links(spec, links)
+    openings = {body: finger.opening for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False)}
+    pairs = SelfPairs(urdf, robot, links, openings=openings, may_touch=spec.may_touch, distance=self_distance)
     stated = [float(urdf.model.effortLimit[urdf.model.joints[joint].idx_v]) for joint in urdf.chain]
     torques = _per_joint(spec, "max_torque", len(stated)) or [
         torque if 0 < torque < _NO_TORQUE_LIMIT else _NO_TORQUE_LIMIT for torque in stated
@@ -65,7 +67,11 @@ def _build(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> Build:
         finger_names=spec.gripper.fingers if spec.gripper else (),
         max_width=round(sum(float(np.linalg.norm(finger.opening)) for finger in fingers), 9),
         finger_speed=min((finger.speed for finger in fingers), default=fr3.FINGER_SPEED),
-        self_pairs=_self_pairs(robot, bodies, _exempt(spec, links_of), self_distance),
+        self_pairs=sorted({(links[near].body, links[far].body) for near, far in pairs.guarded}),
+        meshes=[(link.body, link.mesh) for link in links],
+        mesh_pairs=pairs.guarded,
+        tight_pairs=pairs.tight,
+        self_contact=pairs.contact,
         inertias=[_inertia(urdf, joint) for joint in urdf.chain],
         rotors=[0.0] * len(stated),
         torques=[USABLE_TORQUE * torque for torque in torques],
@@ -102,7 +108,7 @@ def _fingers(gripper: GripperSpec, urdf: Urdf) -> list[_Finger]:
         prismatic, X_urdf_ours = urdf.motion(joint := on_hand[name])
         if not prismatic:
             raise CellError(key, f"{name} does not slide; without `gripper`, all that the fingers sweep counts as hand")
-        closed, opened = sorted(urdf.limits(joint), key=abs)
+        closed, opened = sorted(urdf.travel(joint)[1:], key=abs)
         X_last_closed = urdf.motion(last)[1].T @ model.jointPlacements[joint].homogeneous
         axis = X_last_closed[:3, :3] @ X_urdf_ours[:3, 2]
         X_last_closed[:3, 3] += closed * axis
@@ -127,54 +133,51 @@ def _finger_frame(X_last_tip: Array, fingers: Sequence[_Finger]) -> Array:
     return X_last_pads @ np.linalg.solve(fr3.X_HAND_TCP, fr3.X_HAND_FINGERS)
 
 
-def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], dict[int, set[str]]]:
-    """By the core's number for a body, its spheres, and the names of the links that they enclose."""
+def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[Link]]:
+    """The spheres of each body, by the core's number for it, and the links that they enclose, from the base outward."""
     shapes, separate = Bodies(urdf), [*urdf.chain, *(finger.joint for finger in fingers)]
-    pieces = {body: shapes.pieces(joint, without=separate) for body, joint in enumerate([0, *urdf.chain])}
+    parts = {body: shapes.surfaces(joint, without=separate) for body, joint in enumerate([0, *urdf.chain])}
     X_ours_urdf = dict(enumerate([np.eye(4), *(urdf.motion(joint)[1].T for joint in urdf.chain)]))
     # The hand is all that is mounted on the last link, or else that link itself.
     last, own = len(urdf.chain), urdf.child_link(urdf.chain[-1])
-    mounted = [piece for piece in pieces[last] if piece[0] != own]
-    pieces[last], pieces[_HAND] = ([p for p in pieces[last] if p[0] == own], mounted) if mounted else ([], pieces[last])
+    mounted = [part for part in parts[last] if part.link != own]
+    parts[last], parts[_HAND] = ([p for p in parts[last] if p.link == own], mounted) if mounted else ([], parts[last])
     X_ours_urdf[_HAND] = X_ours_urdf[last]
     for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False):
-        pieces[body], X_ours_urdf[body] = shapes.pieces(finger.joint, without=()), finger.X_last_closed
+        parts[body], X_ours_urdf[body] = shapes.surfaces(finger.joint, without=()), finger.X_last_closed
     allowances = {_HAND: HAND_ALLOWANCE, _LEFT: FINGER_ALLOWANCE, _RIGHT: FINGER_ALLOWANCE}
     spheres = dict.fromkeys((_LEFT, _RIGHT), np.empty((0, 4))) | {
-        body: placed(cover([points for _, points in own], allowances.get(body, LINK_ALLOWANCE)), X_ours_urdf[body])
-        for body, own in pieces.items()
+        body: placed(cover([part.hull for part in own], allowances.get(body, LINK_ALLOWANCE)), X_ours_urdf[body])
+        for body, own in parts.items()
     }
-    return spheres, {body: {link for link, _ in own} for body, own in pieces.items()}
+    return spheres, [
+        _link(body, [part for part in own if part.link == name], X_ours_urdf[body])
+        for body, own in parts.items()
+        for name in dict.fromkeys(part.link for part in own)
+    ]
 
 
-def _exempt(spec: UrdfSpec, links_of: dict[int, set[str]]) -> set[frozenset[int]]:
-    body_of = {link: body for body, links in links_of.items() for link in sorted(links)}
+def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> Link:
+    hulls, triangles, solids = [], [], []
+    for surface in surfaces:
+        hulls.append(placed(surface.hull, X_ours_urdf))
+        if surface.triangles is None:
+            solid = ConvexHull(hulls[-1])
+            triangles.append(solid.points[solid.simplices])
+            solids.append(solid.equations)
+        else:
+            triangles.append(placed(surface.triangles, X_ours_urdf).reshape(-1, 3, 3))
+    return Link(surfaces[0].link, body, _core.Mesh(np.vstack(triangles)), hulls, solids, surfaces[0].swept)
+
+
+def _check_links(spec: UrdfSpec, links: Sequence[Link]) -> None:
+    if len(links) > MAX_LINKS:
+        raise InputError(f"it has {len(links)} links with collision shapes, and an arm in a cell may have {MAX_LINKS}")
+    names = [link.name for link in links]
     for index, pair in enumerate(spec.may_touch):
-        for link in pair:
-            if link not in body_of:
-                raise CellError(f"may_touch.{index}", unknown("link with a collision shape", link, body_of))
-    return {frozenset(body_of[link] for link in pair) for pair in spec.may_touch}
-
-
-def _self_pairs(
-    robot: Robot, bodies: dict[int, Array], exempt: set[frozenset[int]], distance: float
-) -> list[tuple[int, int]]:
-    """All bodies with two joints or more between them, except neighbours."""
-    last = len(robot.joints)
-    postures = np.random.default_rng(0).uniform(*np.nan_to_num([robot.lower, robot.upper], posinf=3, neginf=-3), (_POSTURES, last))
-    frames = np.array([[np.eye(4), *robot.joint_poses(q)] for q in postures])
-    pairs = []
-    for near, far in combinations(sorted(body for body, spheres in bodies.items() if len(spheres)), 2):
-        if min(far, last) - near < 2 or {near, far} in exempt:
-            continue
-        ours, theirs = bodies[near], bodies[far]
-        radii = ours[:, 3:] + theirs[:, 3]
-        X_near_far = np.linalg.solve(frames[:, near], frames[:, min(far, last)])
-        centres = theirs[:, :3] @ X_near_far[:, :3, :3].transpose(0, 2, 1) + X_near_far[:, None, :3, 3]
-        gaps = cdist(ours[:, :3], centres.reshape(-1, 3)).reshape(len(ours), _POSTURES, -1) - radii[:, None]
-        if (gaps.min(axis=(0, 2)) < distance).mean() <= _NEIGHBOURLY:
-            pairs.append((near, far))
-    return pairs
+        for name in pair:
+            if name not in names:
+                raise CellError(f"may_touch.{index}", unknown("link with a collision shape", name, names))
 
 
 def _inertia(urdf: Urdf, joint: int) -> Inertia:
