@@ -79,6 +79,8 @@ struct ArmShapes {
   /// Optional. Where the spheres of a self pair are too near, these pairs of meshes decide instead.
   std::vector<BodyMesh> meshes{};
   std::vector<std::pair<int, int>> mesh_pairs{};  ///< Indices into `meshes`, in the order of their self pair.
+  /// Those of `mesh_pairs` that often pass within the margin of each other. They keep only the tracking allowance.
+  std::vector<std::pair<int, int>> tight_pairs{};
 };
 
 /// An object in an arm's grip.
@@ -132,7 +134,9 @@ class ArmModel {
     return link == joint_count() - 2 && floor ? &*floor : nullptr;
   }
   /// As `Mesh::least_gap`, for a self pair, in the link's frame. Minus infinity if it has no meshes.
-  [[nodiscard]] float mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little) const;
+  /// `margin` is added to the gap of a tight pair.
+  [[nodiscard]] float mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
+                               float margin = 0) const;
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.
   [[nodiscard]] int frame_of(int body) const {
@@ -157,6 +161,7 @@ class ArmModel {
   struct MeshPair {
     int body;
     std::shared_ptr<const Mesh> near, far;
+    bool tight = false;
   };
 
   void set_meshes(const ArmShapes& shapes);

@@ -179,7 +179,7 @@ struct ArmCheck {
 /// Works in the frame of the link nearer the base, where only the joints between the two matter.
 struct SelfCheck {
   const Stretch& mover;
-  float margin;
+  float margin, waived;
   GapsNow gaps_now, mesh_gaps_now;
 
   [[nodiscard]] Rigid<float> pose(int link, int body, int sample) const {
@@ -209,14 +209,16 @@ struct SelfCheck {
     const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
     const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow};
     if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
-    const auto mesh_gap_is = [&](float needed) { return arm.mesh_gap(link, body, moving, needed, needed) >= needed; };
+    const auto mesh_gap_is = [&](float needed) {
+      return arm.mesh_gap(link, body, moving, needed, needed, waived) >= needed;
+    };
     if (mesh_gap_is(rule.full())) return true;
     if (mover.now == Stretch::kNever) return false;
 
     const Rigid<float> now = pose(link, body, mover.now);
     const MovingBody still{moving.body, now, now, 0, 0};
-    const float mesh_gap_now =
-        mesh_gaps_now.get(link, body, rule.full(), [&] { return arm.mesh_gap(link, body, still, rule.full(), 0); });
+    const float mesh_gap_now = mesh_gaps_now.get(
+        link, body, rule.full(), [&] { return arm.mesh_gap(link, body, still, rule.full(), 0, waived); });
     // Spheres may part while the meshes in them close, so they decide only where meshes are missing or touch already.
     if (mesh_gap_now > 0) return rule.given(mesh_gap_now) < rule.full() && mesh_gap_is(rule.given(mesh_gap_now));
     const float needed = rule.given(
@@ -254,10 +256,10 @@ std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, flo
   return ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
 }
 
-std::optional<int> body_near_itself(const Stretch& mover, float margin) {
+std::optional<int> body_near_itself(const Stretch& mover, float margin, float waived) {
   BodyPairs pairs = mover.sweep->arm().self_pairs();
   for (auto& others : pairs) others &= mover.sweep->bodies();
-  return SelfCheck{mover, margin, {}, {}}.search(mover.sweep->all(), pairs);
+  return SelfCheck{mover, margin, waived, {}, {}}.search(mover.sweep->all(), pairs);
 }
 
 }  // namespace duomind

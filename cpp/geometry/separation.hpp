@@ -26,7 +26,7 @@ std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const 
 std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, float margin,
                                  const BodyPairs& exempt = {});
 
-/// A body that comes too near another of the same arm.
-std::optional<int> body_near_itself(const Stretch& mover, float margin);
+/// A body that comes too near another of the same arm. Its tight pairs keep `margin` less `waived`.
+std::optional<int> body_near_itself(const Stretch& mover, float margin, float waived = 0);
 
 }  // namespace duomind

@@ -74,7 +74,7 @@ std::optional<Blocker> Surroundings::blocker(int arm, const Neighbour& mover) co
     const BodyMask bodies = kMovingBodies & ~touching(mover.touches, obstacle);
     if (const auto found = obstacle_blocker(mover.claim, obstacle, bodies)) return found;
   }
-  if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad)) {
+  if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad, scene->self_margin())) {
     return Blocker{Blocker::Kind::kItself, arm, *body};
   }
   return std::nullopt;
