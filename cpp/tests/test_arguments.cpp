@@ -138,7 +138,7 @@ TEST_CASE("a move that cannot be made is a failure, with its reason") {
   CHECK(forecast.plan_together({request, partner}).front().failure == PlanFailure::kLoadNotShared);
 
   request.transfer.straight = false;
-  request.transfer.X_world_tool = {Eigen::Translation3d(0, 0, 0.1) *
+  request.transfer.X_world_tool = {Eigen::Translation3d(0, 0, 0.02) *
                                    Eigen::AngleAxisd(std::numbers::pi, Eigen::Vector3d::UnitX())};
   const MovePlan in_the_block = forecast.plan(request);
   CHECK(in_the_block.failure == PlanFailure::kGoalNotFree);

@@ -81,7 +81,7 @@ class Booker:
                 return self._go_round_or_wait(forecast, job, requests)
             blockers = forecast.arms_in_the_way(move)
             if not blockers:
-                return self._issue(job, request, move)
+                return self._issue(forecast, job, request, move)
             if self._let_one_move_on(blockers, staying, waiting | {job.arm}):
                 continue
             busy = all(self._jobs.booked_count(arm) for arm in (job.arm, *blockers))
@@ -89,7 +89,7 @@ class Booker:
                 other_request, detour = self._plan(forecast, job, requests)
                 worthwhile = not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR
                 if worthwhile and not self._meets_a_chunk(job, detour):
-                    return self._issue(job, other_request, detour)
+                    return self._issue(forecast, job, other_request, detour)
             except MotionError:
                 if self._goal_of(job) and any(
                     not own.errand and not own.booking for arm in blockers for own in self._jobs.of(arm)
@@ -108,7 +108,7 @@ class Booker:
                     with suppress(MotionError):
                         self._make_room(arm, [], job, {job.arm}, turn_from=job.arm)
             if not self._controller.forecast().arms_in_the_way(move) and self._still_fits(job, forecast):
-                return self._issue(job, request, move)
+                return self._issue(forecast, job, request, move)
         raise ArmInTheWayError(f"{' and '.join(blockers)} cannot get out of its way")
 
     def clear_way(self, job: Job, other: str, path: Array) -> None:
@@ -163,7 +163,7 @@ class Booker:
         with suppress(MotionError):
             request, detour = self._plan(forecast, job, requests)
             if not self._meets_a_chunk(job, detour):
-                return self._issue(job, request, detour)
+                return self._issue(forecast, job, request, detour)
         raise _NotNowError
 
     def _go_back_for(self, job: Job, waiting: frozenset[str]) -> bool:
@@ -217,10 +217,7 @@ class Booker:
                 except_arms=except_arms,
                 make_room_for=room_for,
             )
-            asked_at = self._live.time
             move, failure, blocker = while_ticking(self._live, search)
-            if self._live.time != asked_at and not self._still_fits(job, forecast):
-                raise _NotNowError
             if move is not None:
                 return request, move
             kind = ArmInTheWayError if blocker and blocker[0] == "arm" else MotionError
@@ -238,7 +235,9 @@ class Booker:
         arm, latest = job.arm, self._controller.forecast()
         return bool((latest.joints(arm) == forecast.joints(arm)).all()) and latest.width(arm) == forecast.width(arm)
 
-    def _issue(self, job: Job, request: MoveRequest, move: Move) -> bool:
+    def _issue(self, forecast: Forecast, job: Job, request: MoveRequest, move: Move) -> bool:
+        if not self._still_fits(job, forecast):  # On a real clock, a streamed arm goes on while its move is planned.
+            raise _NotNowError
         (ticket,) = self._controller.submit([move])
         job.booking = Booking(request, move, ticket)
         self._tickets_taken += 1
@@ -297,7 +296,7 @@ class Booker:
         if self._meets_a_chunk(asker, move):
             raise _NotNowError
         upcoming = self._jobs.next_unbooked(arm)
-        self._issue(errand, request, move)
+        self._issue(forecast, errand, request, move)
         q = forecast.joints(arm)
         # With a load it goes back to a pose, since only that move may end with the load on its support.
         back = MoveTo(tuple(map(tuple, self._live.cell.tool_pose(arm, q).tolist()))) if load else MoveJoints(tuple(q))

@@ -162,7 +162,7 @@ class Dispatcher:
                 continue
             try:
                 self.jobs.changes += (booked := self._booker.book(job))
-                postponed |= not (booked or job.errand or job.by_policy)
+                postponed |= not (booked or job.errand or job.by_policy or job.partner)
             except DuoMindError as error:
                 if isinstance(error, ArmInTheWayError) and isinstance(job.instruction, _MOVES):
                     blocked.append((job, str(error), self._booked_instructions()))

@@ -60,8 +60,10 @@ class Outcomes:
             if follower.errand == "make room":
                 self.end(follower)
         self._jobs.changes += 1
-        if reason and job.asker and not job.asker.ended:  # or it would ask for the same room for ever
-            self.start_over(job.asker, f"{job.arm} could not make room: {reason}")
+        asker = job.asker
+        if reason and asker and not asker.ended and (not asker.booking or asker.booking.ticket.state == "cancelled"):
+            # This uses up one of its attempts, or it would ask for the same room for ever.
+            self.start_over(asker, f"{job.arm} could not make room: {reason}")
         if job.attempts >= MAX_ATTEMPTS and not job.ended:
             self.give_up(job, f"{reason}, {MAX_ATTEMPTS} times")
 
