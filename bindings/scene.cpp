@@ -32,7 +32,7 @@ ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, co
                       const Spheres& left_finger, const Spheres& right_finger, const std::array<double, 3>& opening,
                       double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs,
                       const std::vector<std::pair<int, std::shared_ptr<Mesh>>>& meshes,
-                      std::vector<std::pair<int, int>> mesh_pairs) {
+                      std::vector<std::pair<int, int>> mesh_pairs, std::vector<std::pair<int, int>> tight_pairs) {
   ArmShapes shapes{{},
                    to_spheres(hand),
                    {},
@@ -44,6 +44,7 @@ ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, co
                    std::move(self_pairs)};
   for (const auto& [body, mesh] : meshes) shapes.meshes.push_back({body, mesh});
   shapes.mesh_pairs = std::move(mesh_pairs);
+  shapes.tight_pairs = std::move(tight_pairs);
   for (const Spheres& link : links) shapes.links.push_back(to_spheres(link));
   for (const Solid& solid : tool) {
     std::ranges::copy(cover(solid, Body::kMaxSpheres / static_cast<int>(tool.size())), std::back_inserter(shapes.tool));
@@ -187,7 +188,7 @@ void bind_scene(py::module_& module) {
   py::class_<ArmShapes>(module, "ArmShapes")
       .def(py::init(&make_shapes), py::kw_only(), "links"_a, "hand"_a, "tool"_a, "left_finger"_a, "right_finger"_a,
            "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a, "meshes"_a = py::tuple(),
-           "mesh_pairs"_a = py::tuple());
+           "mesh_pairs"_a = py::tuple(), "tight_pairs"_a = py::tuple());
   module.attr("GRIPPER_BODIES") =
       py::dict("hand"_a = kHand, "left_finger"_a = kLeftFinger, "right_finger"_a = kRightFinger);
   py::class_<Drive>(module, "Drive").def(py::init(&make_drive), "parts"_a, py::kw_only(), "rotor"_a, "torque"_a);

@@ -35,7 +35,8 @@ Probe::Probe(const Surroundings& surroundings, int arm, const Neighbour& mover, 
     : sweep_(mover.claim.sweep), arm_(&sweep_->arm()) {
   const Scene& scene = *surroundings.scene;
   const float obstacle_margin = scene.obstacle_margin + surroundings.pad;
-  self_distance_ = scene.self_margin() + surroundings.pad + arm_->tracking().at_rest;
+  self_margin_ = scene.self_margin();
+  self_distance_ = self_margin_ + surroundings.pad + arm_->tracking().at_rest;
   for (int entry = 0; entry < kConfigSize; ++entry) {
     levers_[entry] = greatest(max(sweep_->levers()[entry].lanes[0], sweep_->levers()[entry].lanes[1]));
   }
@@ -198,7 +199,8 @@ bool Probe::near_itself(const ConfigLanes& configs) const {
         if (!spheres_near(1U << lane)) continue;
         const Rigid<float> pose = relative(lane_of(frames_[link], lane), lane_of(frames_[arm_->frame_of(index)], lane));
         const MovingBody still{&sweep_->body(index), pose, pose, 0, 0};
-        if (arm_->mesh_gap(link, index, still, self_distance_, self_distance_) < self_distance_) return true;
+        if (arm_->mesh_gap(link, index, still, self_distance_, self_distance_, self_margin_) < self_distance_)
+          return true;
       }
     }
   }

@@ -55,7 +55,7 @@ class Probe {
 
   const Sweep* sweep_;
   const ArmModel* arm_;
-  float self_distance_;
+  float self_margin_, self_distance_;
   Config levers_;
   std::vector<Part> parts_;  ///< From the hand inward, which is the order in which they are likely to meet something.
   std::vector<NearBody> others_;

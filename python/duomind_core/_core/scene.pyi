@@ -42,6 +42,7 @@ class ArmShapes:
         self_pairs: Sequence[tuple[int, int]],
         meshes: Sequence[tuple[int, Mesh]] = (),
         mesh_pairs: Sequence[tuple[int, int]] = (),
+        tight_pairs: Sequence[tuple[int, int]] = (),
     ) -> None: ...
 
 class Drive:

@@ -59,6 +59,7 @@ class Build:
             self_pairs=self.self_pairs,
             meshes=self.meshes,
             mesh_pairs=self.mesh_pairs,
+            tight_pairs=self.tight_pairs,
         )
 
     def drives(self, tool: ToolSpec | None) -> list[_core.Drive]:
