@@ -7,6 +7,8 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.protocol import Measurement
+from duomind_core.policies.vla.actions import joint_path, read_chunk
+from duomind_core.policies.vla.profile import load_profile
 from support.urdf_arms import JointBackend
 
 URDF = """<robot name="turret">
@@ -146,3 +148,11 @@ def test_ik_stays_within_half_a_turn_of_its_seed(turret, turns):
 def test_a_joint_wound_beyond_the_limit_is_refused(turret):
     with pytest.raises(dm.InputError, match="first measured state of a"):
         dm.Controller(turret(0.0)).tick(0, [[2e6, 0]])
+
+
+def test_a_policys_positions_that_wrap_do_not_swing_the_joint_through_zero(turret):
+    robot, profile = turret(3.0).robots["a"], load_profile("robofactory")
+    angles = np.linspace(3.0, 3.3, 4)
+    reply = {"actions": np.column_stack([wrapped(angles), np.zeros(4), np.ones(4)])}
+    chunk = read_chunk(reply, profile, {"a": robot})["a"]
+    np.testing.assert_allclose(joint_path(chunk, profile, robot, np.array([3.0, 0.0]), 0)[:, 0], angles)

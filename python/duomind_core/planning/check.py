@@ -37,6 +37,8 @@ def check_start(cell: Cell) -> None:
             continue
         what = {"zone": f"zone {name}, as does another arm", "itself": "its own body"}.get(kind, name)
         cause = f"at the start its {body} meets {what}; move it, or give it other `joints`"
+        if kind == "itself" and (contact := cell.builds[arm].self_contact(cell.row(arm, cell.start))):
+            cause = f"at the start {contact}"
         if name == cell.floor.name:
             cause += f", or write `floor: false` if there is no floor at z = {cell.floor.height:z.3f}"
         raise CellError(f"arms.{arm}", cause)

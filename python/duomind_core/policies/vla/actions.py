@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robot import Robot
+from duomind_core.cell.robot import Robot, middles
 from duomind_core.errors import ProtocolError
 from duomind_core.policies.vla.profile import MAX_STEPS, Profile
 from duomind_core.runtime.live import TICK
@@ -45,7 +45,7 @@ def _check_range(chunk: Array, profile: Profile, robot: Robot) -> None:
     middle, reach = np.full(chunk.shape[1], 0.0), np.full(chunk.shape[1], _TIMES_THE_RANGE * profile.clip)
     middle[-1], reach[-1] = sum(ends) / 2, _TIMES_THE_RANGE * abs(ends[0] - ends[1]) / 2
     if profile.action == "joint_positions":
-        middle[:-1] = (robot.upper + robot.lower) / 2 / profile.scale
+        middle[:-1] = np.array(middles(robot.joints)) / profile.scale
         reach[:-1] = ((robot.upper - robot.lower) / 2 + _JOINT_SLACK) / profile.scale
     for step, column in np.argwhere(np.abs(chunk - middle) > reach)[:1]:
         low, high = middle[column] - reach[column], middle[column] + reach[column]
@@ -65,7 +65,9 @@ def joint_path(chunk: Array, profile: Profile, robot: Robot, q_now: Array, execu
     """Positions for the steps from `int(executed)` on. Offsets start at `q_now`, with what is left of the first."""
     motion = chunk[int(executed) :, :-1]
     if profile.action == "joint_positions":
-        return np.clip(motion * profile.scale, robot.lower, robot.upper)
+        positions = np.clip(motion * profile.scale, robot.lower, robot.upper)
+        # Playback interpolates, so an action that wraps at pi would swing a continuous joint through zero.
+        return np.where(robot.continuous, np.unwrap(positions, axis=0), positions)
     offsets = np.clip(motion, -profile.clip, profile.clip) * profile.response
     offsets[0] *= 1 - executed % 1
     if profile.action == "joint_deltas":
