@@ -45,7 +45,7 @@ test-slow: build .venv/with-test .venv/with-openpi
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
 test-lerobot: build .venv/with-test .venv/with-openpi $(LEROBOT)
-	DUOMIND_LEROBOT_PYTHON="$(LEROBOT)" $(BIN)/python -m pytest -m slow tests/test_lerobot.py $(ARGS)
+	DUOMIND_LEROBOT_PYTHON="$(LEROBOT)" $(BIN)/python -m pytest -m slow tests/learning/test_lerobot.py $(ARGS)
 
 # The whole learning loop, from demonstrations to the comparison.
 relay: build $(LEROBOT)
@@ -105,10 +105,10 @@ bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
 	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)
 
 soak: build .venv/with-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/soak.py $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m scripts.soak $(ARGS)
 
 real-models: build .venv/with-models
-	$(BIN)/python scripts/real_models.py $(ARGS)
+	$(BIN)/python -m scripts.real_models $(ARGS)
 
 # The evaluator's environment gets the client alone, and the team runs in .venv.
 maniskill: build .venv/with-urdf .venv/with-cameras $(MANISKILL)/with-robofactory $(MANISKILL)/with-vulkan

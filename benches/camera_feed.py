@@ -6,7 +6,7 @@ from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant
 from support.camera_rig import image_file, ros_compressed, ros_image
 from support.policy_rig import steady
-from support.policy_server import PolicyServer
+from validation.policy_server import PolicyServer
 
 FPS = 30
 

@@ -12,12 +12,12 @@ from camera_feed import serve
 from duomind_core.backends.protocol import Traits
 from duomind_core.report.record import Record
 from support.camera_rig import FIXED, WRIST, cell_with
-from support.ideal_backend import IdealBackend
-from support.loop import TICK
 from support.policy_rig import VELOCITIES
 from support.ros_wire import own_network
 from support.small_cells import TWO_ARMS
 from timing import Timing
+from validation.ideal_backend import IdealBackend
+from validation.loop import TICK
 
 SECONDS = 8
 VIEWS = {"top": FIXED, "left": WRIST | {"arm": "left"}, "right": WRIST | {"arm": "right"}}

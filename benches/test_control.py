@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
-from support.mesh_oracle import MeshOracle
 from timing import Calls, Timing
+from validation.mesh_oracle import MeshOracle
 
 TICK_NS = 20_000_000
 LEAD_IN, TICKS = 100, 1500

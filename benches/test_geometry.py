@@ -9,8 +9,8 @@ import pytest
 import duomind_core as dm
 from peers.capsule_distances import capsule_arms
 from support import clutter
-from support.mesh_oracle import MeshOracle
 from timing import Calls, Timing
+from validation.mesh_oracle import MeshOracle
 
 # VAMP's median on MotionBenchMaker, and one mink step on the machine to which that figure is referred.
 VAMP_SECONDS, REFERENCE_MINK_SECONDS = 0.5e-3, 237e-6

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from duomind_core.planning.mars.checking import check
+from duomind_core.planning.mars.checker import check
 from duomind_core.planning.mars.search import search
 from support.mars_scenes import SHAPES, chores
 from timing import Calls

@@ -16,13 +16,13 @@ import pytest
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.planning.check import check_cell
-from support.cell_generator import generate
-from support.fr3_limits import violations
-from support.ideal_backend import IdealBackend
-from support.judge import run_and_judge
-from support.loop import READY, ring
 from support.watched import Watched
 from timing import Calls, Timing
+from validation.cell_generator import generate
+from validation.fr3_limits import violations
+from validation.ideal_backend import IdealBackend
+from validation.judge import run_and_judge
+from validation.loop import READY, ring
 
 PUBLISHED_PROTOCOL_SECONDS = 31.4
 GENERATED = ("stack", "ordered", "put_on_fixture", "several_goals", "twin_stacks")
@@ -117,7 +117,7 @@ def test_loading_and_planning(compare, tmp_path, arms):
     path.write_text(json.dumps(content))
     size = f"{arms} arms and {3 * arms} blocks"
     compare(f"load a cell, {size}", Calls(dm.Cell.load, [(path,)]), rounds=3)
-    compare(f"check it and make the blueprint, {size}", Calls(check_cell, [(dm.Cell.load(path),)]), rounds=3)
+    compare(f"check it and make the task plan, {size}", Calls(check_cell, [(dm.Cell.load(path),)]), rounds=3)
 
 
 def test_an_hour_of_running(compare, tmp_path):
@@ -146,8 +146,8 @@ def test_the_towers_report(compare, tmp_path):
     """In a new process each time, as after `duomind run`, so its imports count."""
     dm.run("tower", out=tmp_path, report=False)
     script = (
-        "import sys, time, duomind_core as dm, duomind_core.backends.mujoco;"
-        "from duomind_core.team.workcell import try_report; from pathlib import Path;"
+        "import sys, time, duomind_core as dm, duomind_core.backends.mujoco.backend;"
+        "from duomind_core.workcell.local import try_report; from pathlib import Path;"
         "cell = dm.Cell.load('tower'); started = time.perf_counter();"
         "try_report(Path(sys.argv[1]), cell=cell); print(time.perf_counter() - started)"
     )

@@ -11,10 +11,10 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.protocol import Traits
-from support.ideal_backend import IdealBackend
-from support.loop import READY, ring
 from support.page_socket import open_socket
 from timing import Timing
+from validation.ideal_backend import IdealBackend
+from validation.loop import READY, ring
 
 TICKS = 400
 CELL = ring(3, radius=1.0)

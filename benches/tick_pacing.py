@@ -1,4 +1,4 @@
-"""The tick's period and jitter on a real clock: PYTHONPATH=tests chrt -f 20 python benches/tick_pacing.py [MINUTES]
+"""The tick's period and jitter on a real clock: PYTHONPATH=.:tests chrt -f 20 python benches/tick_pacing.py [MINUTES]
 
 Two arms on `--backend franka` make planned moves across each other, recorded, against franky-sim's servers.
 """

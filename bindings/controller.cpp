@@ -3,7 +3,7 @@
 
 #include "cell_arguments.hpp"
 #include "common/errors.hpp"
-#include "control/forecast.hpp"
+#include "control/planning_scene.hpp"
 #include "fast_call.hpp"
 
 namespace duomind::bindings {
@@ -247,7 +247,7 @@ void bind_controller(py::module_& module) {
       .def_property("speed", &Controller::speed, &Controller::set_speed,
                     "The share of their own pace at which the arms move. At 0 they brake, and go on when it rises. "
                     "Any thread may set it.")
-      .def("forecast", [](const Controller& self) { return std::make_unique<Forecast>(self); })
+      .def("planning_scene", [](const Controller& self) { return std::make_unique<PlanningScene>(self); })
       .def("submit", &Controller::submit, "moves"_a)
       .def("cancel", &Controller::cancel, "ticket"_a)
       .def("load", &load_of, "arm"_a, "What the arm carries and its pose in the tool frame, or None.")

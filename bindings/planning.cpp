@@ -2,7 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
-#include "control/forecast.hpp"
+#include "control/planning_scene.hpp"
 
 namespace duomind::bindings {
 namespace {
@@ -45,28 +45,28 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   return request;
 }
 
-py::tuple plan(const Forecast& forecast, py::handle arm, py::handle source, std::uint64_t seed, bool through_arms,
-               const py::iterable& except_arms, std::vector<Move> make_room_for) {
-  MoveRequest request = read_request(forecast.scene(), arm_index(forecast.scene(), arm), source);
+py::tuple plan(const PlanningScene& planning_scene, py::handle arm, py::handle source, std::uint64_t seed,
+               bool through_arms, const py::iterable& except_arms, std::vector<Move> make_room_for) {
+  MoveRequest request = read_request(planning_scene.scene(), arm_index(planning_scene.scene(), arm), source);
   request.transfer.seed = seed;
   request.through_arms = through_arms;
-  for (const py::handle other : except_arms) request.except_arms |= bit(arm_index(forecast.scene(), other));
+  for (const py::handle other : except_arms) request.except_arms |= bit(arm_index(planning_scene.scene(), other));
   request.make_room_for = std::move(make_room_for);
   MovePlan result;
   {
     const py::gil_scoped_release released;
-    result = forecast.plan(request);
+    result = planning_scene.plan(request);
   }
   return py::make_tuple(std::move(result.move), result.failure,
-                        describe(forecast.scene(), request.arm, result.blocker));
+                        describe(planning_scene.scene(), request.arm, result.blocker));
 }
 
-py::tuple plan_together(const Forecast& forecast, const std::array<py::object, 2>& arms,
+py::tuple plan_together(const PlanningScene& planning_scene, const std::array<py::object, 2>& arms,
                         const std::array<py::object, 2>& sources) {
-  const Scene& scene = forecast.scene();
+  const Scene& scene = planning_scene.scene();
   const auto read = [&](int part) { return read_request(scene, arm_index(scene, arms[part]), sources[part]); };
   const std::array requests{read(0), read(1)};
-  const std::vector<MovePlan> plans = forecast.plan_together(requests);
+  const std::vector<MovePlan> plans = planning_scene.plan_together(requests);
   std::vector<Move> moves;
   for (const MovePlan& plan : plans) {
     if (plan.move) moves.push_back(*plan.move);
@@ -108,27 +108,27 @@ void bind_planning(py::module_& module) {
           [](const Ticket& ticket) { return std::array{"open", "done", "cancelled"}[static_cast<int>(ticket.state)]; })
       .def_readonly("progress", &Ticket::progress);
 
-  py::class_<Forecast>(module, "Forecast")
+  py::class_<PlanningScene>(module, "PlanningScene")
       .def(
           "joints",
-          [](const Forecast& self, py::handle arm) {
+          [](const PlanningScene& self, py::handle arm) {
             const int index = arm_index(self.scene(), arm);
             return to_array(self.scene().arms[index], self.config(index));
           },
           "arm"_a)
       .def(
           "width",
-          [](const Forecast& self, py::handle arm) { return self.config(arm_index(self.scene(), arm))[kWidth]; },
+          [](const PlanningScene& self, py::handle arm) { return self.config(arm_index(self.scene(), arm))[kWidth]; },
           "arm"_a)
       .def(
           "load",
-          [](const Forecast& self, py::handle arm) -> std::optional<std::string> {
+          [](const PlanningScene& self, py::handle arm) -> std::optional<std::string> {
             const int object = self.load(arm_index(self.scene(), arm)).object;
             return object < 0 ? std::nullopt : std::optional(self.scene().obstacles[object].name);
           },
           "arm"_a)
       .def("poses",
-           [](const Forecast& self) {
+           [](const PlanningScene& self) {
              const auto poses = new_doubles({std::ssize(self.scene().obstacles), 4, 4});
              for (int index = 0; index < std::ssize(self.scene().obstacles); ++index) {
                store_pose(self.obstacle(index).pose(), poses.data + static_cast<py::ssize_t>(index) * kPoseSize);
@@ -137,7 +137,7 @@ void bind_planning(py::module_& module) {
            })
       .def(
           "crowding",
-          [](const Forecast& self, py::handle arm, float slack) {
+          [](const PlanningScene& self, py::handle arm, float slack) {
             const int index = arm_index(self.scene(), arm);
             return describe(self.scene(), index, self.crowding(index, slack));
           },
@@ -147,7 +147,7 @@ void bind_planning(py::module_& module) {
            "except_arms"_a = py::tuple(), "make_room_for"_a = std::vector<Move>{})
       .def(
           "arms_in_the_way",
-          [](const Forecast& self, const Move& move) {
+          [](const PlanningScene& self, const Move& move) {
             std::vector<std::string> names;
             for (const int arm : self.arms_in_the_way(move)) names.push_back(self.scene().arms[arm].name());
             return names;

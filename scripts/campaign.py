@@ -1,7 +1,7 @@
 """Runs many generated cells, or many seeds of one cell, and prints how they went.
 
-python scripts/campaign.py 95                       # generated cells, each kind in turn
-python scripts/campaign.py 20 --cell tower --schedules async turns waves --out results.jsonl
+python -m scripts.campaign 95                       # generated cells, each kind in turn
+python -m scripts.campaign 20 --cell tower --schedules async turns waves --out results.jsonl
 """
 
 import json
@@ -13,12 +13,10 @@ from pathlib import Path
 from statistics import mean
 from typing import Any, get_args
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 import duomind_core as dm
-from duomind_core.planning.blueprint import ScheduleKind
-from support.cell_generator import KINDS, generate
-from support.judge import run_and_judge
+from duomind_core.planning.task_plan import ScheduleKind
+from validation.cell_generator import KINDS, generate
+from validation.judge import run_and_judge
 
 Row = dict[str, Any]
 

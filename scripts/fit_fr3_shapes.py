@@ -1,6 +1,6 @@
-"""Fit spheres around the FR3's collision hulls, and write python/duomind_core/cell/fr3_shapes.json.
+"""Fit spheres around the FR3's collision hulls, and write python/duomind_core/cell/robots/fr3_shapes.json.
 
-Run `python scripts/fit_fr3_shapes.py`. It is seeded. Lengths are mm here and metres in the file.
+Run `python -m scripts.fit_fr3_shapes`. It is seeded. Lengths are mm here and metres in the file.
 """
 
 import importlib.resources
@@ -19,9 +19,9 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from duomind_core.arrays import Array
-from duomind_core.cell.sphere_cover import Hull, convex_hull, fit_spheres, in_compact_runs, spread_points
+from duomind_core.cell.robots.sphere_cover import Hull, convex_hull, fit_spheres, in_compact_runs, spread_points
 
-OUTPUT = Path(__file__).parents[1] / "python/duomind_core/cell/fr3_shapes.json"
+OUTPUT = Path(__file__).parents[1] / "python/duomind_core/cell/robots/fr3_shapes.json"
 ASSETS = Path(str(importlib.resources.files("franky_sim") / "assets"))
 MODEL = pinocchio.buildModelFromUrdf(str(ASSETS / "fr3.urdf"))
 DATA = MODEL.createData()

@@ -24,7 +24,7 @@ from websockets.sync.server import serve
 from duomind_core.harnesses.maniskill import first_of_batch
 from duomind_core.harnesses.robofactory import DeployPolicy
 from duomind_core.harnesses.robopoly import RobotPolicy
-from duomind_core.policies.vla import codec
+from duomind_core.transport import msgpack_codec
 
 CELL = Path(__file__).parents[1] / "examples/two_pandas.yaml"
 PACKAGES = ("numpy", "torch", "mani_skill", "duomind-client")
@@ -84,9 +84,9 @@ def served(tour):
     """The address of a server for it, on openpi's protocol."""
 
     def attend(connection):
-        connection.send(codec.encode({}))
+        connection.send(msgpack_codec.encode({}))
         for request in connection:
-            connection.send(codec.encode(tour.infer(codec.decode(request))))
+            connection.send(msgpack_codec.encode(tour.infer(msgpack_codec.decode(request))))
 
     with serve(attend, "127.0.0.1", 0, max_size=None, ping_interval=None) as server:
         Thread(target=server.serve_forever, daemon=True).start()

@@ -9,11 +9,11 @@ from collections import Counter
 from statistics import mean, median
 from time import process_time
 
-from duomind_core.planning.mars.checking import check
+from duomind_core.planning.mars.checker import check
 from duomind_core.planning.mars.reading import read_tasks
-from duomind_core.planning.mars.scoring import score
+from duomind_core.planning.mars.score import score
 from duomind_core.planning.mars.search import search
-from duomind_core.planning.mars.tasks import Goal, Task
+from duomind_core.planning.mars.tasks import Task, TaskGoal
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     tasks = read_tasks(parser.parse_args().tasks)
     refused: Counter[tuple[str, str]] = Counter()
     for task in tasks:
-        if fault := check(task.plan, task.scene, task.goal or Goal(), robots=task.robots):
+        if fault := check(task.plan, task.scene, task.goal or TaskGoal(), robots=task.robots):
             refused[task.family, fault.reason] += 1
             print(f"{task.id}: {fault}")
     families = {task.family for task in tasks}

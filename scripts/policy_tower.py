@@ -1,15 +1,14 @@
 """Builds the tower once for each seed, with the scripted stand-in behind a websocket on loopback.
 
-PYTHONPATH=tests:examples python scripts/policy_tower.py [--seeds 10] [--latency 0.1]
+python -m scripts.policy_tower [--seeds 10] [--latency 0.1]
 """
 
 import argparse
 from statistics import median
 
-from scripted_policy import tower
-
 import duomind_core as dm
-from support.policy_server import STAND_IN_PROFILE, PolicyServer
+from examples.scripted_policy import tower
+from validation.policy_server import STAND_IN_PROFILE, PolicyServer
 
 
 def main() -> bool:

@@ -10,13 +10,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from llama_server import logged_tokens, serve
-
 from duomind_core.planning.mars.grounding import solve
 from duomind_core.planning.mars.reading import read_tasks
-from duomind_core.planning.mars.scoring import score_all
+from duomind_core.planning.mars.score import score_all
 from duomind_core.planning.mars.tasks import Task
 from duomind_core.planning.mars.vocabulary import spelled
+from scripts.llama_server import logged_tokens, serve
 
 METHODS = {"search": [], "vote": ["--samples", "3"], "loop": ["--rounds", "2"]}
 

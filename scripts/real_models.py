@@ -11,9 +11,10 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from llama_server import TEXT_MODEL, VISION_MODEL, logged_tokens, prepare, serve
 from mcap.reader import make_reader
-from real_mars import METHODS, references, try_methods
+
+from scripts.llama_server import TEXT_MODEL, VISION_MODEL, logged_tokens, prepare, serve
+from scripts.real_mars import METHODS, references, try_methods
 
 ROOT = Path(__file__).resolve().parents[1]
 # An image takes a CPU far longer than a text, so this cell needs only one decision.

@@ -9,7 +9,7 @@ from pathlib import Path
 import duomind_core as dm
 from duomind_core.cell.schema import CellSpec, Margins
 from duomind_core.evaluation.statistics import Statistics
-from support.task_judge import TASKS, Witness
+from validation.task_judge import TASKS, Witness
 
 
 class Unguarded(dm.Cell):

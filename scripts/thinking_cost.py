@@ -1,17 +1,13 @@
 """What thinking adds to the tower's makespan, with a scripted model that always takes the scheduled step.
 
-python scripts/thinking_cost.py --seeds 20 --latency 2
+python -m scripts.thinking_cost --seeds 20 --latency 2
 """
 
 import argparse
-import sys
-from pathlib import Path
 from statistics import fmean
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 import duomind_core as dm
-from support.scripted_minds import first_option, run_scripted
+from validation.scripted_minds import first_option, run_scripted
 
 MODES: dict[str, dict[str, str]] = {"always": {}, "hybrid": {"strong_model": "strong"}}
 

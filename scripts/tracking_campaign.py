@@ -1,18 +1,15 @@
 """Runs many seeds of a tagged cell in MuJoCo, with noisy rendered images as the only source of object poses.
 
-python scripts/tracking_campaign.py 20 --seed 1000
+python -m scripts.tracking_campaign 20 --seed 1000
 """
 
 import sys
 from argparse import ArgumentParser
 from functools import partial
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from duomind_core.backends.mujoco_tracked import TrackedMujocoBackend
-from support.judge import run_and_judge
-from support.tagged import Miscalibrated
+from duomind_core.backends.mujoco.tracked import TrackedMujocoBackend
+from validation.judge import run_and_judge
+from validation.tagged import Miscalibrated
 
 
 def main() -> int:

@@ -6,7 +6,7 @@ import coal
 import numpy as np
 import pinocchio as pin
 
-from support import fr3_hulls
+from validation import fr3_hulls
 
 
 def _capsule(points):

@@ -3,7 +3,7 @@
 
 #include "allocations.hpp"
 #include "common/errors.hpp"
-#include "control/forecast.hpp"
+#include "control/planning_scene.hpp"
 #include "toy_cell.hpp"
 
 namespace duomind::testing {
@@ -84,7 +84,7 @@ TEST_CASE("a tick with too few or too many measurements brakes every arm, and al
 TEST_CASE("unknown indices are refused") {
   ToyLoop loop(2);
   Controller& controller = loop.controller;
-  const Forecast forecast(controller);
+  const PlanningScene planning_scene(controller);
   for (const int index : {-2, 2, kMaxArms}) {
     CHECK_THROWS_AS(controller.stream(index), InputError);
     CHECK_THROWS_AS(controller.stream_of_free_arm(index), InputError);
@@ -96,14 +96,14 @@ TEST_CASE("unknown indices are refused") {
     CHECK_THROWS_AS(controller.carry(index, {}), InputError);
     CHECK_THROWS_AS(controller.move_obstacle(index, Pose::Identity()), InputError);
     CHECK_THROWS_AS(controller.allow_contact(0, {{index, kLoadBody}}), InputError);
-    CHECK_THROWS_AS((void)forecast.crowding(index, 0), InputError);
+    CHECK_THROWS_AS((void)planning_scene.crowding(index, 0), InputError);
 
-    Move move = forecast.plan(request_for(home_but(0, 0.2))).move.value();
+    Move move = planning_scene.plan(request_for(home_but(0, 0.2))).move.value();
     move.arm = index;
     CHECK_THROWS_AS(controller.submit({move}), InputError);
     MoveRequest request = request_for(toy_home());
     request.object = index;
-    CHECK_THROWS_AS((void)forecast.plan(request), InputError);
+    CHECK_THROWS_AS((void)planning_scene.plan(request), InputError);
   }
 }
 
@@ -115,7 +115,7 @@ TEST_CASE("targets that are not finite or out of range are refused, and change n
     CHECK_THROWS_AS(stream.set_width(bad), InputError);
     CHECK_THROWS_AS(stream.set_chunk(std::array{toy_home(), home_but(0, bad)}, 0.1, false), InputError);
     CHECK_THROWS_AS(stream.set_chunk(std::array{home_but(kWidth, bad)}, 0.1, true), InputError);
-    CHECK_THROWS_AS((void)Forecast(loop.controller).plan(request_for(home_but(0, bad))), InputError);
+    CHECK_THROWS_AS((void)PlanningScene(loop.controller).plan(request_for(home_but(0, bad))), InputError);
   }
   CHECK_THROWS_AS(stream.set_pose(Pose(Eigen::Translation3d(std::nan(""), 0, 0))), InputError);
   CHECK_THROWS_AS(loop.controller.submit({Move{}}), InputError);
@@ -125,22 +125,22 @@ TEST_CASE("targets that are not finite or out of range are refused, and change n
 
 TEST_CASE("a move that cannot be made is a failure, with its reason") {
   const ToyLoop loop(2);
-  const Forecast forecast(loop.controller);
-  CHECK(forecast.plan(request_for(home_but(0, 0.2))).failure == PlanFailure::kNone);
+  const PlanningScene planning_scene(loop.controller);
+  CHECK(planning_scene.plan(request_for(home_but(0, 0.2))).failure == PlanFailure::kNone);
 
   MoveRequest request;
   request.transfer.X_world_tool = {Pose(Eigen::Translation3d(5, 0, 0))};
-  CHECK(forecast.plan(request).failure == PlanFailure::kGoalOutOfReach);
+  CHECK(planning_scene.plan(request).failure == PlanFailure::kGoalOutOfReach);
   request.transfer.straight = true;
-  CHECK(forecast.plan(request).failure == PlanFailure::kLineOutOfReach);
+  CHECK(planning_scene.plan(request).failure == PlanFailure::kLineOutOfReach);
   MoveRequest partner = request;
   partner.arm = 1;
-  CHECK(forecast.plan_together({request, partner}).front().failure == PlanFailure::kLoadNotShared);
+  CHECK(planning_scene.plan_together({request, partner}).front().failure == PlanFailure::kLoadNotShared);
 
   request.transfer.straight = false;
   request.transfer.X_world_tool = {Eigen::Translation3d(0, 0, 0.02) *
                                    Eigen::AngleAxisd(std::numbers::pi, Eigen::Vector3d::UnitX())};
-  const MovePlan in_the_block = forecast.plan(request);
+  const MovePlan in_the_block = planning_scene.plan(request);
   CHECK(in_the_block.failure == PlanFailure::kGoalNotFree);
   CHECK(!in_the_block.move);
 }

@@ -5,7 +5,7 @@
 
 #include "allocations.hpp"
 #include "common/random.hpp"
-#include "control/forecast.hpp"
+#include "control/planning_scene.hpp"
 #include "kinematics/forward.hpp"
 #include "toy_cell.hpp"
 
@@ -24,7 +24,7 @@ std::shared_ptr<Ticket> book(Controller& controller, int arm, const Config& goal
   request.transfer.configs = {goal};
   request.grip = grip;
   request.object = 0;
-  MovePlan plan = Forecast(controller).plan(request);
+  MovePlan plan = PlanningScene(controller).plan(request);
   return plan.move ? controller.submit({*plan.move}).front() : nullptr;
 }
 

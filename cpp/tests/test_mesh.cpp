@@ -1,4 +1,5 @@
-// Distances at rest are compared with coal's in tests/test_urdf_guard.py. Here they judge the bounds over a motion.
+// Distances at rest are compared with coal's in tests/cell/robots/test_urdf_guard.py. Here they judge the bounds over a
+// motion.
 #include <doctest/doctest.h>
 
 #include "exact_geometry.hpp"

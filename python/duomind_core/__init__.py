@@ -22,16 +22,16 @@ from duomind_core.errors import (
 
 if TYPE_CHECKING:
     from duomind_core._core import Step, TransformCache, schedule
-    from duomind_core.agents.settings import Minds
+    from duomind_core.agents.minds import Minds
     from duomind_core.cell.cell import Cell
-    from duomind_core.cell.robot import Robot
+    from duomind_core.cell.robots.robot import Robot
     from duomind_core.evaluation.evaluate import evaluate
     from duomind_core.runtime.controller import Controller
-    from duomind_core.team.pointing import locate
-    from duomind_core.team.remote.agent import run_agent
-    from duomind_core.team.run import run
-    from duomind_core.team.watching import Watch
-    from duomind_core.team.workcell import Workcell
+    from duomind_core.workcell.local import Workcell
+    from duomind_core.workcell.locate import locate
+    from duomind_core.workcell.remote.agent import run_agent
+    from duomind_core.workcell.run import run
+    from duomind_core.workcell.watch import Watch
 
 __version__ = "0.1.0"
 
@@ -39,16 +39,16 @@ __version__ = "0.1.0"
 _HOMES = {
     "Cell": "cell.cell",
     "Controller": "runtime.controller",
-    "Minds": "agents.settings",
-    "Robot": "cell.robot",
+    "Minds": "agents.minds",
+    "Robot": "cell.robots.robot",
     "Step": "_core",
     "TransformCache": "_core",
-    "Watch": "team.watching",
-    "Workcell": "team.workcell",
+    "Watch": "workcell.watch",
+    "Workcell": "workcell.local",
     "evaluate": "evaluation.evaluate",
-    "run": "team.run",
-    "locate": "team.pointing",
-    "run_agent": "team.remote.agent",
+    "run": "workcell.run",
+    "locate": "workcell.locate",
+    "run_agent": "workcell.remote.agent",
     "schedule": "_core",
 }
 

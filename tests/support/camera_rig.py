@@ -15,10 +15,10 @@ import pytest
 from duomind_core.agents.agent import Decision
 from duomind_core.backends.protocol import Traits
 from duomind_core.errors import CameraError
-from support.ideal_backend import IdealBackend
-from support.loop import TICK
 from support.ros_wire import _bytes, _header, _make
 from support.small_cells import BENCH, ONE_ARM
+from validation.ideal_backend import IdealBackend
+from validation.loop import TICK
 
 needs_gl = pytest.mark.skipif(not (find_library("EGL") or find_library("OSMesa")), reason="needs EGL or OSMesa")
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
-from support.fr3_limits import LOWER, UPPER
-from support.mesh_oracle import MeshOracle
+from validation.fr3_limits import LOWER, UPPER
+from validation.mesh_oracle import MeshOracle
 
 ARM = "arm"
 SHOULDER = np.array([0, 0, 0.333])

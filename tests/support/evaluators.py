@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from duomind_core.harnesses.robopoly import RobotPolicy
-from support.loop import READY
-from support.loop import ring as fr3_ring
 from support.urdf_arms import BENT
+from validation.loop import READY
+from validation.loop import ring as fr3_ring
 
 
 def ring(count):

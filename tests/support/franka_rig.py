@@ -15,11 +15,11 @@ import numpy as np
 
 import duomind_core as dm
 from duomind_core.backends.franka import FrankaBackend
-from duomind_core.backends.franka_clock import MILLISECOND, TICK, Clock
-from duomind_core.runtime.fitting import fit_cell
+from duomind_core.backends.franka.clock import MILLISECOND, TICK, RobotClock
+from duomind_core.runtime.backend_limits import fit_cell
 from duomind_core.transport.network import Network
-from support import fr3_limits
 from support.small_cells import BENCH
+from validation import fr3_limits
 
 PLACES = [{"xyz": [0, 0, 0]}, {"xyz": [1.1, 0, 0], "yaw_deg": 180}, {"xyz": [0, 2.5, 0]}, {"xyz": [0, -2.5, 0]}]
 NETWORK = Network(domain=90 + os.getpid() % 10)
@@ -57,7 +57,7 @@ class Robots:
         self._process.communicate()
 
 
-class LockstepClock(Clock):
+class LockstepClock(RobotClock):
     """Passes only while the back end sleeps, and the robots' time with it, so a busy machine changes nothing."""
 
     def __init__(self, robots):
@@ -88,7 +88,7 @@ class Rig(ExitStack):
         super().__init__()
         with ExitStack() as opened:
             self.robots = robots or opened.enter_context(Robots(starts, physics=physics, lockstep=lockstep))
-            self.clock = LockstepClock(self.robots) if lockstep else Clock()
+            self.clock = LockstepClock(self.robots) if lockstep else RobotClock()
             self._origin = self.clock.origin if lockstep else self.robots.origin + self.clock._epoch
             self.cell = fit_cell(dm.Cell.load(self.robots.cell(speed=speed)), FrankaBackend.traits)
             self.backend = FrankaBackend(

@@ -7,7 +7,7 @@ import pytest
 
 from duomind_core.cli import main
 from duomind_core.errors import InputError
-from duomind_core.planning.mars.tasks import Action, Plan
+from duomind_core.planning.mars.tasks import Plan, RobotAction
 
 ROOT = Path(__file__).resolve().parents[2]
 KITCHEN = ROOT / "examples/mars/kitchen.json"
@@ -24,7 +24,7 @@ def plan(**lines):
     """`fetch="move cup, -, reach cup"`: a dash is a step without an action."""
     actions = {robot: [text.split() for text in line.split(",")] for robot, line in lines.items()}
     steps = [
-        {robot: Action(*own[at]) for robot, own in actions.items() if at < len(own) and own[at] != ["-"]}
+        {robot: RobotAction(*own[at]) for robot, own in actions.items() if at < len(own) and own[at] != ["-"]}
         for at in range(max(map(len, actions.values())))
     ]
     return Plan(tuple(lines), tuple(steps))

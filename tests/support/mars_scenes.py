@@ -3,7 +3,7 @@
 from itertools import product
 
 from duomind_core.planning.mars.rules import World, out_of_turn
-from duomind_core.planning.mars.tasks import Action, Condition, Goal, Scene
+from duomind_core.planning.mars.tasks import Condition, RobotAction, TaskGoal, TaskScene
 
 FOODS = ["apple", "bread", "pear", "pizza", "tomato", "banana", "meat", "peach", "wine", "cup"]
 HANDED = ["stompy", "unitree_h1", "fetch"]
@@ -31,7 +31,7 @@ def chores(random, shape, count, robots=HANDED):
         things["toaster"] = random.choice(["counter", "shelf"])
         final[0] = Condition(foods[0], "at", "toaster")
         orders = (((final[0],), (Condition("toaster", "active"),)),)
-    return Scene(things=things, doors=doors), Goal(tuple(final), orders), list(robots)
+    return TaskScene(things=things, doors=doors), TaskGoal(tuple(final), orders), list(robots)
 
 
 def fewest_steps(scene, goal, robots, most, *, budget=200_000):
@@ -39,10 +39,10 @@ def fewest_steps(scene, goal, robots, most, *, budget=200_000):
     world = World(scene, robots)
     places = {place for place in scene.things.values() if place} | {c.place for c in goal.conditions() if c.place}
     names = sorted((places | set(scene.things)) - set(robots))
-    actions = [Action(verb, name) for verb in ("move", "place") for name in names]
-    actions += [Action(verb, thing) for verb in ("reach", "grasp", "open", "close") for thing in scene.things]
-    actions += [Action("interact", c.thing) for c in goal.conditions() if c.test == "active"]
-    actions += [Action("push", box, to) for box in sorted(scene.boxes) for to in [*robots, *scene.things]]
+    actions = [RobotAction(verb, name) for verb in ("move", "place") for name in names]
+    actions += [RobotAction(verb, thing) for verb in ("reach", "grasp", "open", "close") for thing in scene.things]
+    actions += [RobotAction("interact", c.thing) for c in goal.conditions() if c.test == "active"]
+    actions += [RobotAction("push", box, to) for box in sorted(scene.boxes) for to in [*robots, *scene.things]]
     layer, seen = [(world.start, goal.orders)], set()
     for length in range(1, most + 1):
         following = []

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from support.fr3_limits import violations
 from support.small_cells import BENCH, ONE_ARM
+from validation.fr3_limits import violations
 
 BARE = {"version": 1, "arms": ONE_ARM, "fixtures": BENCH}
 # DROID's actions, covered in full, without its cameras.

@@ -6,10 +6,10 @@ from itertools import count
 import numpy as np
 
 import duomind_core as dm
-from support.ideal_backend import IdealBackend
-from support.model_server import ModelServer, Say
-from support.scripted_minds import Heard, choose, offered
 from support.small_cells import BENCH, TWO_ARMS, cube, stack
+from validation.ideal_backend import IdealBackend
+from validation.model_server import ModelServer, Say
+from validation.scripted_minds import Heard, choose, offered
 
 MARKUP = "</pre></title><img src=x><script>document.title=1</script>"
 SHARED = {

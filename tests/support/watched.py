@@ -3,7 +3,7 @@
 import numpy as np
 
 from duomind_core.backends.mujoco import MujocoBackend
-from support.loop import TICK
+from validation.loop import TICK
 
 
 class Watched(MujocoBackend):

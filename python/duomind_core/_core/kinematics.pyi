@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
-from duomind_core.cell.joint import Joint
+from duomind_core.cell.robots.joint import Joint
 
 class IkSolution(NamedTuple):
     # Past q, a bool and two floats for one target, and an array of each for a batch.

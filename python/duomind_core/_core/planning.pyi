@@ -3,7 +3,7 @@ from enum import Enum
 from typing import Literal
 
 from duomind_core.arrays import Array
-from duomind_core.policies.request import MoveRequest
+from duomind_core.execution.move_request import MoveRequest
 from duomind_core.runtime.status import BlockerKind
 
 # The kind and name of what is in the way, and the body that it holds up.
@@ -42,7 +42,7 @@ class Ticket:
     def progress(self) -> float:
         """In ticks of the move as it was planned."""
 
-class Forecast:
+class PlanningScene:
     """The cell as it will stand once all open tickets are done."""
 
     def joints(self, arm: str) -> Array: ...

@@ -13,7 +13,7 @@ WAIT = "wait"
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """Where no blueprint says when the work is over, an agent says so."""
+    """Where no task plan says when the work is over, an agent says so."""
 
     def __str__(self) -> str:
         return "done"
@@ -45,8 +45,8 @@ class Observation:
     options: tuple[Option, ...]  # the arm's next by the schedule comes first
     scheduled: Choice | None  # the one that the schedule wants now; None if it wants the arm to wait
     status: str = ""  # how far the task has come
-    plan: int = 0  # rises when a mishap has made earlier choices void
-    mishap: str | None = None  # what ended the plan before this one
+    plan: int = 0  # rises when a failure has made earlier choices void
+    failure: str | None = None  # what ended the plan before this one
     refusal: str | None = None  # why the arm's last choice was refused
     forced: bool = False  # the stagnation rule has left it only the scheduled instruction
     awaited: tuple[

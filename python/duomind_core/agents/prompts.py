@@ -35,8 +35,8 @@ def step_request(
         lines += [observation.status, *_objects(observation, looks)]
     lines += map(_peer, observation.peers[-MAX_PEERS:])
     lines += map(operator_line, observation.operator)
-    if observation.mishap:
-        lines.append(f"Earlier fault: {one_line(observation.mishap)}")
+    if observation.failure:
+        lines.append(f"Earlier fault: {one_line(observation.failure)}")
     if observation.refusal:
         lines.append(f"Your last choice was refused: {one_line(observation.refusal)}")
     lines += ["Instructions, the scheduled one first:", *(f"- {sentence}" for sentence in sentences)]

@@ -41,7 +41,7 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
-class Thinking:
+class CallStatus:
     """How one process's questions to models stand."""
 
     last_active: float  # the time at which a question was last open
@@ -50,7 +50,7 @@ class Thinking:
     usage: Mapping[str, Usage]  # by model
 
     @classmethod
-    def total(cls, parts: Collection["Thinking"]) -> Self:
+    def total(cls, parts: Collection["CallStatus"]) -> Self:
         models = dict.fromkeys(name for part in parts for name in part.usage)
         return cls(
             last_active=max((part.last_active for part in parts), default=0.0),

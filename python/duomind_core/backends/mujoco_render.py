@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array, Image
-from duomind_core.backends.mujoco_objects import finite_array, free_joint_position
-from duomind_core.backends.mujoco_scene import ARM_DOFS, JOINTS, Scene
+from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, CellModel
+from duomind_core.backends.mjcf.objects import finite_array, free_joint_position
 from duomind_core.cameras.frames import Intrinsics
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError, InputError
@@ -74,7 +74,7 @@ class MujocoRenderer:
         if not 0 < fovy_deg < 180:
             raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
         self._gl = open_gl(width, height)
-        scene = Scene(spec, styling=_STYLING, visual_meshes=detailed)
+        scene = CellModel(spec, styling=_STYLING, visual_meshes=detailed)
         self._model, self._data = model, data = scene.model, scene.new_data()
         self._arms = data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._objects = scene.objects

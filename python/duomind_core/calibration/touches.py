@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from duomind_core.arrays import Array
-from duomind_core.calibration.writing import append_entry, write_new, yaml_text
+from duomind_core.calibration.cell_writer import append_entry, write_new, yaml_text
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.document import read_document
 from duomind_core.cell.loading import validate
-from duomind_core.cell.model import Model
-from duomind_core.cell.robot import Robot
+from duomind_core.cell.robots.robot import Robot
+from duomind_core.cell.section import Section
 from duomind_core.cell.values import Joints, Name, Number, Xyz, unknown
 from duomind_core.errors import CellError, InputError
 
@@ -31,7 +31,7 @@ def only_version(readable: int, content: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-class Touches(Model):
+class Touches(Section):
     version: Annotated[Number, only_version(TOUCHES_VERSION, "touches")]
     tips: dict[Name, Xyz] = Field(default={})  # the point that touches, in `fr3_hand_tcp`; by default the tool point
     points: tuple[dict[Name, Joints], ...] = Field(default=(), max_length=MAX_POINTS)

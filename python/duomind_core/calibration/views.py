@@ -11,16 +11,16 @@ from pydantic import Field, field_validator
 
 from duomind_core.arrays import Array, Image
 from duomind_core.calibration.board import Corners, find_corners
+from duomind_core.calibration.cell_writer import append_entry, write_new, yaml_text
 from duomind_core.calibration.hand_eye import CameraFit, fit_camera
 from duomind_core.calibration.touches import check_joints, only_version
-from duomind_core.calibration.writing import append_entry, write_new, yaml_text
 from duomind_core.cameras.frames import Intrinsics
 from duomind_core.cell.cameras import IntrinsicsSpec
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.document import read_document
 from duomind_core.cell.loading import validate
-from duomind_core.cell.model import Model
-from duomind_core.cell.robot import Robot
+from duomind_core.cell.robots.robot import Robot
+from duomind_core.cell.section import Section
 from duomind_core.cell.values import Joints, Name, Number, Text, unknown
 from duomind_core.errors import CellError, InputError
 from duomind_core.transport.images import encode_image
@@ -29,7 +29,7 @@ VIEWS_VERSION = 1
 MAX_VIEWS = 200
 
 
-class View(Model):
+class BoardView(Section):
     image: Text  # a PNG or JPEG file beside the file of views
     joints: Joints
 
@@ -41,21 +41,21 @@ class View(Model):
         return name
 
 
-class Views(Model):
+class BoardViews(Section):
     version: Annotated[Number, only_version(VIEWS_VERSION, "views")]
     arm: Name  # which carries the camera or the board
     intrinsics: IntrinsicsSpec | None = None  # what the source reported
-    views: tuple[View, ...] = Field(default=(), max_length=MAX_VIEWS)
+    views: tuple[BoardView, ...] = Field(default=(), max_length=MAX_VIEWS)
 
 
 def views_path(folder: Path, camera: str) -> Path:
     return folder / f"{camera}.yaml"
 
 
-def read_views(path: Path, cell: Cell, camera: str) -> Views:
+def read_views(path: Path, cell: Cell, camera: str) -> BoardViews:
     try:
         document = read_document(path, required="`version`, `arm` and `views`")
-        views = validate(Views, {key: value for key, value in document.items() if value is not None})
+        views = validate(BoardViews, {key: value for key, value in document.items() if value is not None})
         if views.arm not in cell.arms:
             raise CellError("arm", unknown("arm", views.arm, cell.arms))
         if (carrier := cell.spec.cameras[camera].arm) not in (None, views.arm):
@@ -89,7 +89,7 @@ def lens_keys(lens: Intrinsics) -> dict[str, object]:
     return numbers | ({"fisheye": True} if lens.fisheye else {})
 
 
-def fit_views(folder: Path, views: Views, cell: Cell, camera: str, *, fit_lens: bool = False) -> CameraFit:
+def fit_views(folder: Path, views: BoardViews, cell: Cell, camera: str, *, fit_lens: bool = False) -> CameraFit:
     """The lens is the cell file's `intrinsics`, or else the source's, as in a run. With neither it is fitted."""
     spec = cell.spec.cameras[camera]
     known = spec.intrinsics or views.intrinsics

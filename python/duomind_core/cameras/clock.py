@@ -7,7 +7,7 @@ _STEP = 20_000_000  # ns; a measurement's stamp is the start of the step in whic
 _KEPT = 25
 
 
-class Clock:
+class CameraClock:
     """The tick's thread sets it, and any thread may read it."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from time import monotonic, monotonic_ns
 import numpy as np
 
 from duomind_core.arrays import Image
-from duomind_core.cameras.clock import Clock
+from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.frames import Frame, Intrinsics
 from duomind_core.cameras.protocol import CameraSource, Capture, close_source
 from duomind_core.cell.cameras import CameraSpec
@@ -22,7 +22,7 @@ _POLL = 0.005  # s
 
 
 class Feed:
-    def __init__(self, name: str, spec: CameraSpec, clock: Clock) -> None:
+    def __init__(self, name: str, spec: CameraSpec, clock: CameraClock) -> None:
         self._name, self._spec, self._clock = name, spec, clock
         self._declared = Intrinsics.declared(spec)
         self._failure: str | None = None
@@ -85,7 +85,7 @@ class Feed:
 class OnDemandFeed(Feed):
     """For a simulation, whose time stands still while the source is read."""
 
-    def __init__(self, name: str, spec: CameraSpec, clock: Clock, source: CameraSource) -> None:
+    def __init__(self, name: str, spec: CameraSpec, clock: CameraClock, source: CameraSource) -> None:
         super().__init__(name, spec, clock)
         self._source = source
         self._frame: Frame | None = None
@@ -130,7 +130,7 @@ class ThreadedFeed(Feed):
         self,
         name: str,
         spec: CameraSpec,
-        clock: Clock,
+        clock: CameraClock,
         open_source: Callable[[CameraSource | None], CameraSource],
         *,
         paced: bool,

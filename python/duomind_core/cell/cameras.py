@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from duomind_core.arrays import Array
 from duomind_core.cell import values
-from duomind_core.cell.model import Model, Posed
 from duomind_core.cell.ros2 import Topic
+from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.values import Flag, Name, NonNegative, Number, Pixels, Positive, Text, Xyz
 from duomind_core.errors import CellError
 from duomind_core.poses import facing, xyz_xyzw
@@ -41,7 +41,7 @@ def distortion_problem(count: int, *, fisheye: bool) -> str | None:
     return f"expected {expected}, got {count}"
 
 
-class IntrinsicsSpec(Model):
+class IntrinsicsSpec(Section):
     """In pixels, at the camera's `size`, as OpenCV gives them."""
 
     fx: Positive
@@ -58,7 +58,7 @@ class IntrinsicsSpec(Model):
         return self
 
 
-class SourceSpec(Model):
+class SourceSpec(Section):
     """Where real frames come from. A back end that draws its own ignores it."""
 
     realsense: Text | None = None  # the serial number

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.build import Build, placed, sphere_gaps
 from duomind_core.cell.document import join_key
 from duomind_core.cell.floor import floor_of
 from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robot_spec import UrdfSpec
+from duomind_core.cell.robots.fr3_shapes import fr3_build
+from duomind_core.cell.robots.robot_model import RobotModel, placed, sphere_gaps
+from duomind_core.cell.robots.urdf_spec import UrdfSpec
 from duomind_core.cell.schema import CellSpec
-from duomind_core.cell.shapes import fr3_build
 from duomind_core.cell.solids import Compound, Solid
 from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError, InputError, require
@@ -145,13 +145,13 @@ class Cell(_core.Scene):
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"
 
 
-def _builds(spec: CellSpec) -> dict[str, Build]:
-    read: dict[UrdfSpec, Build] = {}
+def _builds(spec: CellSpec) -> dict[str, RobotModel]:
+    read: dict[UrdfSpec, RobotModel] = {}
     for name, arm in spec.arms.items():
         if arm.robot == "fr3":
             continue
         with require("urdf", f"fitting shapes to the URDF of {name}"):
-            from duomind_core.cell.urdf_build import urdf_build
+            from duomind_core.cell.robots.urdf_model import urdf_build
         key = f"arms.{name}.robot"
         try:
             if arm.robot not in read:

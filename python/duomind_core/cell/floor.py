@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duomind_core.cell.build import Build, placed
+from duomind_core.cell.robots.robot_model import RobotModel, placed
 from duomind_core.cell.schema import ArmSpec, CellSpec
 from duomind_core.cell.solids import Solid
 
@@ -26,7 +26,7 @@ class Floor(NamedTuple):
         return Solid(box=(_SIDE, _SIDE, _THICKNESS), xyz=(0.0, 0.0, self.height - _THICKNESS / 2))
 
 
-def floor_of(spec: CellSpec, builds: Mapping[str, Build]) -> Floor:
+def floor_of(spec: CellSpec, builds: Mapping[str, RobotModel]) -> Floor:
     """It lies under the lowest base, fixture and object. If an arm on a wall or a ceiling starts through that plane,
     it is no floor, and is not guarded."""
     levels = [arm.xyz[2] for arm in spec.arms.values()]
@@ -47,12 +47,12 @@ def floor_of(spec: CellSpec, builds: Mapping[str, Build]) -> Floor:
     return Floor("world/floor" if is_taken else "floor", height, spec.floor and lowest_hanging > height + clearance)
 
 
-def _stands(arm: ArmSpec, build: Build) -> bool:
+def _stands(arm: ArmSpec, build: RobotModel) -> bool:
     """A URDF may turn its arm upside down by itself."""
     return bool(arm.pose[2, 2] > _STANDING and build.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
 
 
-def _undersides(arm: ArmSpec, build: Build) -> list[float]:
+def _undersides(arm: ArmSpec, build: RobotModel) -> list[float]:
     """The lowest height of each moving link at the start. The last includes the hand."""
     frames = arm.pose @ np.array(build.robot.joint_poses(arm.joints or build.robot.ready))
     bodies = [*build.links[1:-1], np.vstack((build.links[-1], build.hand, *build.fingers))]

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from duomind_core.cell import values
-from duomind_core.cell.model import Model
+from duomind_core.cell.section import Section
 from duomind_core.cell.solids import Compound, ObjectSpec
 from duomind_core.cell.values import Flag, Name, NonNegative, Positive, Whole, Xy, Xyz
 from duomind_core.errors import CellError
@@ -16,30 +16,30 @@ THEN = "then"
 LOOP, HOOK, HEAD = "loop", "hook", "head"  # names of points
 
 
-class Stack(Model):
+class Stack(Section):
     objects: tuple[Name, ...] = Field(min_length=1)
     xy: Xy
     ordered: Flag = False
 
 
-class Put(Model):
+class Put(Section):
     objects: tuple[Name, ...] = Field(min_length=1)
     onto: Name
     count: Whole | None = None  # in `success`: so many of them will do
 
 
-class Inside(Model):
+class Inside(Section):
     objects: tuple[Name, ...] = Field(min_length=1)
     of: Name
     within: Positive | None = None  # of its centre, seen from above [m]
 
 
-class Hung(Model):
+class Hung(Section):
     object: Name
     on: Name
 
 
-class Held(Model):
+class Held(Section):
     object: Name
     by: Whole = Field(default=1, ge=1, le=2)  # arms
     raised: NonNegative = 0.0  # above where the file has it [m]
@@ -47,13 +47,13 @@ class Held(Model):
     within: Positive = 0.05  # of that one's centre, seen from above [m]
 
 
-class Struck(Model):
+class Struck(Section):
     object: Name
     tool: Name
     within: Positive = 0.025  # of the tool's head from the middle of the object's top [m]
 
 
-class Near(Model):
+class Near(Section):
     """From the centre of `to`, plus `offset`, to the object's centre or named point."""
 
     object: Name
@@ -65,12 +65,12 @@ class Near(Model):
     height: Xy | None = None  # the least and the most
 
 
-class Upright(Model):
+class Upright(Section):
     object: Name
     within_deg: Positive
 
 
-class Goal(Model):
+class Goal(Section):
     """Exactly one kind. With `then`, it and those after it count only once all before it have held together."""
 
     stack: Stack | None = None

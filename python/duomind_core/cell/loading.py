@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from duomind_core.cell.cameras import LENS_KEYS, SOURCE_KEYS
 from duomind_core.cell.document import join_key, read_document
-from duomind_core.cell.model import Model
 from duomind_core.cell.schema import ROTATION_KEYS, CellSpec
+from duomind_core.cell.section import Section
 from duomind_core.cell.solids import SHAPE_KEYS
 from duomind_core.cell.values import describe
 from duomind_core.errors import CellError
@@ -20,7 +20,7 @@ MAX_EXTENDS = 8
 
 _BUILTIN = Path(__file__).with_name("builtin")
 _NAMED_SECTIONS = ("arms", "fixtures", "zones", "objects", "cameras")
-_Model = TypeVar("_Model", bound=Model)
+_Model = TypeVar("_Model", bound=Section)
 
 
 def builtin_cells() -> list[str]:

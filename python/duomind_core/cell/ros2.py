@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from duomind_core.cell import fr3, values
-from duomind_core.cell.model import Model
+from duomind_core.cell.section import Section
 from duomind_core.cell.values import Flag, Name, Positive, Text
 from duomind_core.errors import CellError
 
@@ -42,7 +42,7 @@ Topic = Annotated[Text, AfterValidator(_topic)]
 Label = Annotated[Text, AfterValidator(_label)]  # of a joint or a frame
 
 
-class Ros2Arm(Model):
+class Ros2Arm(Section):
     state_topic: Topic | None = None  # None is /<arm>/joint_states
     command_topic: Topic | None = None  # None is /<arm>/joint_commands
     gripper_state_topic: Topic | None = None  # None is the arm's
@@ -75,7 +75,7 @@ class Ros2Arm(Model):
         return self.model_copy(update=topics)
 
 
-class Ros2Spec(Model):
+class Ros2Spec(Section):
     command: Annotated[Literal["joint_state", "joint_trajectory"], _one_of("joint_state", "joint_trajectory")] = (
         "joint_state"
     )

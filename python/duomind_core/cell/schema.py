@@ -10,10 +10,10 @@ from pydantic import Field, field_validator, model_validator
 from duomind_core.cell import fr3, values
 from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
-from duomind_core.cell.joint import Joint
-from duomind_core.cell.model import Model, Posed
-from duomind_core.cell.robot_spec import RobotSpec
+from duomind_core.cell.robots.joint import Joint
+from duomind_core.cell.robots.urdf_spec import RobotSpec
 from duomind_core.cell.ros2 import Ros2Spec
+from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
 from duomind_core.cell.tags import check_distinct
 from duomind_core.cell.values import (
@@ -56,7 +56,7 @@ class ToolSpec(Posed):
     shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
 
 
-class AgentSpec(Model):
+class AgentSpec(Section):
     """What is left out is taken from the run's options. No address is among the keys: a key would be sent to it."""
 
     model: Text | None = None  # "rules" for none
@@ -103,19 +103,19 @@ class ArmSpec(Posed):
                 raise CellError(f"joints.{index}", f"{position:g} is outside the range of {joint.name}, {limits}")
 
 
-class Margins(Model):
+class Margins(Section):
     arms: Positive = 0.02
     fixtures: Positive = 0.003
 
 
-class Tracking(Model):
+class Tracking(Section):
     """A point of an arm may be `at_rest` [m] plus `per_speed` [s] times its speed away from its command."""
 
     at_rest: Positive = 0.002
     per_speed: NonNegative = 0.002
 
 
-class CellSpec(Model):
+class CellSpec(Section):
     version: int
     name: Text = "cell"
     instruction: Text = ""

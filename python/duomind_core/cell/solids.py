@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from duomind_core.arrays import Array
 from duomind_core.cell import values
-from duomind_core.cell.model import Model, Posed
+from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.tags import TagSpec
 from duomind_core.cell.values import Color, Name, NonNegative, Positive, Sides, Xyz
 from duomind_core.errors import CellError
@@ -30,7 +30,7 @@ def _unit(direction: tuple[float, ...]) -> tuple[float, ...]:
 Direction = Annotated[Xyz, AfterValidator(_unit)]
 
 
-class Cylinder(Model):
+class Cylinder(Section):
     radius: Positive
     height: Positive
 
@@ -163,7 +163,7 @@ class Compound(Solid):
         return max([self.half_extent(direction), *map(float, of_parts)])
 
 
-class GraspSpec(Model):
+class GraspSpec(Section):
     """In the object's frame. The fingers close on the piece that `xyz` lies in."""
 
     xyz: Xyz
@@ -177,7 +177,7 @@ class GraspSpec(Model):
         return self
 
 
-class JointSpec(Model):
+class JointSpec(Section):
     """In the object's frame. At position 0 the object is closed, and lies where its own pose says."""
 
     slide: Direction | None = None
@@ -225,7 +225,7 @@ _Spread = Annotated[
 ]
 
 
-class Randomize(Model):
+class Randomize(Section):
     xy: _Spread = (0.0, 0.0)  # one number stands for both
     yaw_deg: NonNegative = 0.0
 

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from duomind_core.cell import values
-from duomind_core.cell.model import Model
+from duomind_core.cell.section import Section
 from duomind_core.cell.values import Positive, Text, Whole
 from duomind_core.errors import CellError
 
@@ -22,7 +22,7 @@ DICTIONARIES = {f"DICT_{side}X{side}_{count}": count for side in (4, 5, 6, 7) fo
 }
 
 
-class TagSpec(Model):
+class TagSpec(Section):
     dictionary: Text
     id: Whole  # of the first face; the others follow
     size: Positive | None = None  # the side of the black square

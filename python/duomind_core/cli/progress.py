@@ -40,7 +40,7 @@ class Bar:
             self._is_drawn = False
 
 
-class Progress(Bar):
+class RunProgress(Bar):
     def __init__(self) -> None:
         super().__init__()
         self._done = self._steps = 0

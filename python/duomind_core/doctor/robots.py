@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from duomind_core.backends.franka import check_cell
-from duomind_core.backends.franka_preflight import inspect_robot
+from duomind_core.backends.franka.backend import check_cell
+from duomind_core.backends.franka.preflight import inspect_robot
 from duomind_core.cell.schema import CellSpec
 from duomind_core.doctor.finding import Finding
 from duomind_core.errors import InputError

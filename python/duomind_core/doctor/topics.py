@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from duomind_core._core import TransformCache
-from duomind_core.backends.ros2_hand import GripperNode
-from duomind_core.backends.ros2_states import Clock, JointStates
+from duomind_core.backends.ros2.hand import GripperNode
+from duomind_core.backends.ros2.joint_states import JointStates, RosClock
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.schema import CellSpec
@@ -28,7 +28,7 @@ def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float
         Participant(network) as participant,
         closing(TfListener(network, tf=settings.tf_topic, tf_static=settings.tf_static_topic)) as listener,
     ):
-        clock, states, cache = Clock(participant, settings), JointStates(participant, settings), TransformCache()
+        clock, states, cache = RosClock(participant, settings), JointStates(participant, settings), TransformCache()
         nodes = {
             name: GripperNode(participant, arm.gripper_node) for name, arm in settings.arms.items() if arm.gripper_node
         }

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from duomind_core.agents.settings import Minds
+from duomind_core.agents.minds import Minds
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.evaluate import Evaluation, evaluate
-from duomind_core.planning.wording import word_task
-from duomind_core.team.policies import Policies
-from duomind_core.team.workcell import CellSource
+from duomind_core.planning.descriptions import word_task
+from duomind_core.workcell.local import CellSource
+from duomind_core.workcell.policy_assignment import Policies
 
 SETUPS = ("orchestrated", "no-messages", "policy-alone")
 

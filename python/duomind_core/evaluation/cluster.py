@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from duomind_core.errors import InputError, LinkError, require
 from duomind_core.evaluation.episode import WORKERS_DIED, Episode
-from duomind_core.evaluation.running import Drafts, Episodes, Keep, as_they_end, is_kept
-from duomind_core.evaluation.workers import Order, Workers
+from duomind_core.evaluation.runner import Drafts, Episodes, Keep, as_they_end, is_kept
+from duomind_core.evaluation.workers import EpisodeRequest, Workers
 
 with require("dask", "evaluation on a Dask cluster"):
     import distributed
@@ -25,12 +25,12 @@ _RECORD_FILES = ("summary.json", "run.mcap")
 _workers: dict[str, Workers] = {}
 
 
-def on_cluster(orders: Iterable[Order], address: str, drafts: Drafts, keep: Keep) -> Episodes:
+def on_cluster(orders: Iterable[EpisodeRequest], address: str, drafts: Drafts, keep: Keep) -> Episodes:
     token = uuid4().hex
     with _connect(address) as client:
         executor = client.get_executor(pure=False)
 
-        def submit(order: Order) -> Future[dict[str, Any]]:
+        def submit(order: EpisodeRequest) -> Future[dict[str, Any]]:
             future: Future[dict[str, Any]] = executor.submit(play_there, token, asdict(order), keep)
             return future
 
@@ -51,7 +51,7 @@ def play_there(token: str, order: dict[str, Any], keep: Keep) -> dict[str, Any]:
     with TemporaryDirectory(dir=distributed.get_worker().local_directory) as scratch:
         out = None if keep == "none" else Path(scratch, "run")
         try:
-            episode = _workers.setdefault(token, Workers()).play(Order(**order), out)
+            episode = _workers.setdefault(token, Workers()).play(EpisodeRequest(**order), out)
         except (InputError, LinkError) as error:
             return {"refusal" if isinstance(error, InputError) else "lost": str(error)}
         files = {path.name: path.read_bytes() for path in Path(scratch).glob("run/*")} if is_kept(episode, keep) else {}
@@ -80,7 +80,7 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _received(order: Order, future: Future[dict[str, Any]], draft: Path | None) -> Episode:
+def _received(order: EpisodeRequest, future: Future[dict[str, Any]], draft: Path | None) -> Episode:
     try:
         reply = future.result()
     except distributed.KilledWorker:

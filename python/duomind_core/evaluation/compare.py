@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+from duomind_core.agents.agent_factory import AgentFactory, model_name, model_url
+from duomind_core.agents.minds import Minds
 from duomind_core.agents.prices import Prices, check_prices
-from duomind_core.agents.settings import Minds
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError
-from duomind_core.team.casting import Cast, model_name, model_url
-from duomind_core.team.run import RunResult, run
-from duomind_core.team.workcell import CellSource
+from duomind_core.workcell.local import CellSource
+from duomind_core.workcell.run import RunResult, run
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def compare(
     if not cell.spec.goal:
         raise InputError("a comparison needs a cell with a `goal`")
     # Bad input for a later stage is refused before the first one spends anything.
-    Cast(cell, minds)
+    AgentFactory(cell, minds)
     if minds.arm_models or minds.arm_urls or any(arm.agent and arm.agent.model for arm in cell.spec.arms.values()):
         raise InputError("a comparison gives every arm the same model, so no arm may name its own")
     names = [model_name(model) for model in (minds.model, minds.strong_model) if model is not None]

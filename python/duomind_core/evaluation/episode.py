@@ -75,7 +75,7 @@ class Episode(BaseModel):
 
 def play(cell: Cell, seed: int, options: Mapping[str, Any], out: Path | None) -> Episode:
     """Runs it in this process. Only bad input and an interruption are raised."""
-    from duomind_core.team.run import run
+    from duomind_core.workcell.run import run
 
     try:
         result = run(cell, seed=seed, out=out, report=False, **options)  # Most records are not kept.

@@ -15,15 +15,15 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
-from duomind_core.evaluation.ledger import Ledger, open_ledger
-from duomind_core.evaluation.running import Episodes, Keep, Operator, in_local_processes, in_this_process, is_kept
+from duomind_core.evaluation.folder import EvaluationFolder, open_ledger
+from duomind_core.evaluation.runner import Episodes, Keep, Operator, in_local_processes, in_this_process, is_kept
 from duomind_core.evaluation.settings import RunOptions, describe_cell, describe_options, pack, resolve_options
 from duomind_core.evaluation.statistics import CONFIDENCE, Statistics
-from duomind_core.evaluation.workers import IS_WORKER, Order
+from duomind_core.evaluation.workers import IS_WORKER, EpisodeRequest
 from duomind_core.report.optional import only_warning, try_report
-from duomind_core.team.parts import BACKENDS, BackendFactory, Configured, load_factory, part_name
-from duomind_core.team.signals import signals_held
-from duomind_core.team.workcell import CellSource
+from duomind_core.runtime.signals import signals_held
+from duomind_core.workcell.local import CellSource
+from duomind_core.workcell.parts import BACKENDS, BackendFactory, Configured, load_factory, part_name
 
 MAX_EPISODES = 1_000_000  # over all cells
 MAX_WORKERS = 1024
@@ -103,7 +103,7 @@ def evaluate(
         def drafts(cell: str, number: int) -> Path | None:
             return None if keep == "none" else ledger.draft(cell, number)
 
-        orders = (Order(cell.name, number, packed[cell.name], timeout) for cell, number in todo)
+        orders = (EpisodeRequest(cell.name, number, packed[cell.name], timeout) for cell, number in todo)
         results: Episodes
         if is_here or not todo:
             results = in_this_process(todo, options, drafts, operator)
@@ -186,7 +186,9 @@ def require_whole(what: str, value: int, least: int, most: int) -> None:
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, got {value!r}")
 
 
-def _sum_up(ledger: Ledger, todo: list[tuple[Cell, int]], names: list[str], settings: Mapping[str, Any]) -> Evaluation:
+def _sum_up(
+    ledger: EvaluationFolder, todo: list[tuple[Cell, int]], names: list[str], settings: Mapping[str, Any]
+) -> Evaluation:
     by_cell: dict[str, list[Episode]] = {name: [] for name in names}
     for key in sorted(ledger.episodes):
         by_cell.setdefault(key[0], []).append(ledger.episodes[key])

@@ -13,8 +13,8 @@ from duomind_core.report.conversation import money
 from duomind_core.report.markup import Content, Markup, clip, ends, note, percent, section, table, tag, tiles
 from duomind_core.report.narration import count
 from duomind_core.report.page import heading, options_section, write_page
-from duomind_core.runtime.live import TICK
-from duomind_core.runtime.recording import REPORT
+from duomind_core.runtime.live_cell import TICK
+from duomind_core.runtime.recorder import REPORT
 
 if TYPE_CHECKING:
     from duomind_core.evaluation.evaluate import Evaluation

@@ -9,17 +9,18 @@ from pkgutil import resolve_name
 from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
+from duomind_core.agents.minds import Minds
 from duomind_core.agents.prices import Prices
-from duomind_core.agents.settings import Minds
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
-from duomind_core.planning.blueprint import ScheduleKind
-from duomind_core.policies.vla.profile import load_profile
-from duomind_core.runtime.fitting import dump_spec
-from duomind_core.team.acting import DEFAULT_TIME_LIMIT
-from duomind_core.team.parts import (
+from duomind_core.execution.policy_executive import DEFAULT_TIME_LIMIT
+from duomind_core.planning.task_plan import ScheduleKind
+from duomind_core.policies.profile import load_profile
+from duomind_core.runtime.backend_limits import dump_spec
+from duomind_core.transport.network import Network
+from duomind_core.workcell.parts import (
     BackendFactory,
     CameraSources,
     Configured,
@@ -28,8 +29,7 @@ from duomind_core.team.parts import (
     load_factory,
     part_name,
 )
-from duomind_core.team.policies import Policies, Profiles
-from duomind_core.transport.network import Network
+from duomind_core.workcell.policy_assignment import Policies, Profiles
 
 
 class RunOptions(TypedDict, total=False):

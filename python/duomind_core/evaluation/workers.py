@@ -16,14 +16,14 @@ from time import perf_counter
 from duomind_core import __version__
 from duomind_core.errors import InputError, LinkError
 from duomind_core.evaluation.episode import OUTSIDE_SIGNALS, Episode, play
-from duomind_core.team.children import Child
+from duomind_core.transport.child_process import Child
 
 IS_WORKER = "DUOMIND_EVALUATION_WORKER"
 _STARTING_SECONDS = 120.0
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class EpisodeRequest:
     cell: str
     seed: int
     packed: str  # the cell and the options
@@ -40,7 +40,7 @@ class Workers:
         self._closed = False
         self._lock = Lock()
 
-    def play(self, order: Order, out: Path | None, *, may_retry: bool = True) -> Episode:
+    def play(self, order: EpisodeRequest, out: Path | None, *, may_retry: bool = True) -> Episode:
         child = self._take()
         started = perf_counter()
         try:
@@ -98,8 +98,8 @@ class Workers:
 def serve(connection: Connection) -> None:
     os.environ[IS_WORKER] = "1"
     os.environ.setdefault("MUJOCO_GL", "disable")
-    import duomind_core.backends.mujoco
-    import duomind_core.team.run  # noqa: F401  Loading counts toward no episode's time.
+    import duomind_core.backends.mujoco.backend
+    import duomind_core.workcell.run  # noqa: F401  Loading counts toward no episode's time.
     from duomind_core.evaluation.settings import unpack
 
     load = lru_cache(maxsize=64)(unpack)
@@ -109,7 +109,7 @@ def serve(connection: Connection) -> None:
         connection.send_bytes(b"ready")
         while True:
             fields, out = json.loads(connection.recv_bytes())
-            order = Order(**fields)
+            order = EpisodeRequest(**fields)
             # The parent is silent during an episode. If it dies, SIGIO ends this process, even one that hangs in C.
             fcntl.fcntl(connection, fcntl.F_SETFL, flags | os.O_ASYNC)
             if connection.poll():

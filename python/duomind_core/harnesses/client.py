@@ -13,8 +13,8 @@ import numpy as np
 from duomind_core import __version__, errors
 from duomind_core.errors import InputError, LinkError
 from duomind_core.harnesses.protocol import Sample, SettingsSource, Team, Waypoint
-from duomind_core.policies.vla import codec
-from duomind_core.team.children import Child
+from duomind_core.transport import msgpack_codec
+from duomind_core.transport.child_process import Child
 
 PYTHON_VARIABLE = "DUOMIND_TEAM_PYTHON"
 _CLOSING_SECONDS = 60.0  # in which the last episode's record and report are finished
@@ -77,10 +77,10 @@ class TeamProcess:
         self._call("end")
 
     def _call(self, method: str, /, **arguments: Any) -> Any:
-        request = codec.encode({"method": method, "arguments": arguments})
+        request = msgpack_codec.encode({"method": method, "arguments": arguments})
         try:
             self._connection.send_bytes(request)
-            reply = codec.decode(self._connection.recv_bytes())
+            reply = msgpack_codec.decode(self._connection.recv_bytes())
         except BaseException as error:
             self._close()  # After an interrupt, this call's reply would be taken for the next one's.
             if isinstance(error, EOFError | OSError):

@@ -12,13 +12,13 @@ from typing import Any
 from duomind_core import __version__
 from duomind_core.arrays import Array, Image
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robot_spec import UrdfSpec
+from duomind_core.cell.robots.urdf_spec import UrdfSpec
 from duomind_core.errors import InputError
 from duomind_core.harnesses.protocol import Sample, SettingsSource
 from duomind_core.harnesses.settings import load_settings
 from duomind_core.harnesses.team import LocalTeam
-from duomind_core.policies.vla import codec
-from duomind_core.team.wire import Failure
+from duomind_core.transport import msgpack_codec
+from duomind_core.transport.wire import Failure
 
 _MAX_REQUEST_BYTES = 256 << 20
 
@@ -28,13 +28,13 @@ def serve(connection: Connection) -> None:
     sys.path.append(str(Path.cwd()))  # for a policy given as module:factory
     with closing(_Services()) as services, suppress(EOFError, ConnectionError):
         while True:
-            request = codec.decode(connection.recv_bytes(), limit=_MAX_REQUEST_BYTES)
+            request = msgpack_codec.decode(connection.recv_bytes(), limit=_MAX_REQUEST_BYTES)
             try:
                 reply = {"value": getattr(services, request["method"])(**request["arguments"])}
             except Exception as error:  # The user's own policy may raise anything.
                 failure = Failure.of(error)
                 reply = {"error": "DuoMindError" if failure.kind else failure.name, "cause": failure.cause}
-            connection.send_bytes(codec.encode(reply | services.news()))
+            connection.send_bytes(msgpack_codec.encode(reply | services.news()))
 
 
 class _Services:

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
-from duomind_core.agents.settings import Minds, Observe
+from duomind_core.agents.minds import Minds, Observe
 from duomind_core.cell.document import read_document
 from duomind_core.cell.loading import validate
-from duomind_core.cell.model import Model
+from duomind_core.cell.section import Section
 from duomind_core.cell.values import Flag, Positive, Text, Whole, listed, unwrap
 from duomind_core.errors import CellError, InputError
 from duomind_core.harnesses.protocol import SettingsSource
@@ -18,7 +18,7 @@ MAX_CHUNK = 200
 _MINDS = Minds()
 
 
-class Settings(Model):
+class HarnessSettings(Section):
     """docs/harnesses.md describes each key. Paths are relative to the working directory, as the harnesses' own are."""
 
     version: Annotated[Literal[1], BeforeValidator(unwrap)]
@@ -58,11 +58,11 @@ class Settings(Model):
         )
 
 
-def load_settings(source: SettingsSource) -> Settings:
+def load_settings(source: SettingsSource) -> HarnessSettings:
     """From a mapping, or a YAML or JSON file."""
     try:
         if isinstance(source, str | PathLike):
             source = read_document(Path(source), required="`version`, `cell` and `policy`")
-        return validate(Settings, source)
+        return validate(HarnessSettings, source)
     except CellError as error:
         raise InputError(f"the harness settings: {error}") from None

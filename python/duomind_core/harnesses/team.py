@@ -12,11 +12,11 @@ import numpy as np
 
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, InputError
+from duomind_core.harnesses.backend import HarnessBackend
 from duomind_core.harnesses.protocol import Sample, SettingsSource, Waypoint
-from duomind_core.harnesses.relay import Relay
 from duomind_core.harnesses.settings import load_settings
-from duomind_core.policies.vla.profile import load_profile
-from duomind_core.team.run import RunResult, run
+from duomind_core.policies.profile import load_profile
+from duomind_core.workcell.run import RunResult, run
 
 _TIME_LIMIT = 86_400.0  # s; it is the harness that ends an episode
 
@@ -43,7 +43,7 @@ class LocalTeam:
         pictures = {key: picture.model_copy(update={"aspect": None}) for key, picture in declared.images.items()}
         self._profile = declared.model_copy(update={"images": pictures})
         self._chunk, self._drive_lag = settings.chunk if chunked else (1, 1), drive_lag
-        self._relay: Relay | None = None
+        self._relay: HarnessBackend | None = None
         self._thread: Thread | None = None
         self._error: BaseException | None = None
 
@@ -61,7 +61,7 @@ class LocalTeam:
         starting = self._relay is None
         if self._relay is None:
             cell = self._starting_at(sample)
-            self._relay = Relay(cell, self._profile, sample, chunk=self._chunk, drive_lag=self._drive_lag)
+            self._relay = HarnessBackend(cell, self._profile, sample, chunk=self._chunk, drive_lag=self._drive_lag)
             self._thread = Thread(target=self._run, args=(cell, self._relay, task), name="harness run", daemon=True)
             self._thread.start()
         elif self._thread:
@@ -99,7 +99,7 @@ class LocalTeam:
         if error:
             raise error
 
-    def _run(self, cell: Cell, relay: Relay, task: str | None) -> None:
+    def _run(self, cell: Cell, relay: HarnessBackend, task: str | None) -> None:
         settings = self._settings
         try:
             result = run(

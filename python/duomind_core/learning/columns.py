@@ -10,15 +10,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from duomind_core.arrays import Image
+from duomind_core.backends.mjcf.cell_model import ARM_DOFS
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.backends.mujoco_scene import ARM_DOFS
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
 from duomind_core.learning.demonstration import SQUEEZE, Demonstration
-from duomind_core.planning.wording import word_task
-from duomind_core.policies.vla.observing import in_base
-from duomind_core.policies.vla.profile import MAX_IMAGE_SIDE
+from duomind_core.planning.descriptions import word_task
+from duomind_core.policies.observations import in_base
+from duomind_core.policies.profile import MAX_IMAGE_SIDE
 from duomind_core.transport.images import fit_image
 
 STATE, POSES, ACTION = "observation.state", "observation.environment_state", "action"

@@ -14,10 +14,10 @@ from ruamel.yaml import YAML
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.learning import journal
+from duomind_core.learning.checked_json import read_json
 from duomind_core.learning.columns import Columns
 from duomind_core.learning.demonstration import Demonstration
 from duomind_core.learning.lerobot_process import LeRobotProcess
-from duomind_core.learning.parsing import read_json
 
 CONTENTS, PROFILE = "meta/duomind.json", "profile.yaml"
 _MAX_CONTENTS_BYTES = 256 << 20

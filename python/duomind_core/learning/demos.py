@@ -17,20 +17,20 @@ from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.evaluate import require_whole
-from duomind_core.evaluation.ledger import MAX_LINE_BYTES
+from duomind_core.evaluation.folder import MAX_LINE_BYTES
+from duomind_core.learning.checked_json import parse_json, read_json
 from duomind_core.learning.columns import Columns
 from duomind_core.learning.dataset import Contents, Recipe, Source, open_dataset
 from duomind_core.learning.demonstration import Demonstration, UnusableRunError
-from duomind_core.learning.parsing import parse_json, read_json
-from duomind_core.learning.reading import demonstration_in
+from duomind_core.learning.from_record import demonstration_in
 from duomind_core.learning.replay import replay, with_noise
-from duomind_core.planning.blueprint import ScheduleKind
 from duomind_core.planning.check import check_cell, takes_only_picks
+from duomind_core.planning.task_plan import ScheduleKind
 from duomind_core.report.record import Record
-from duomind_core.runtime.fitting import dump_spec
-from duomind_core.runtime.recording import RunFolder
-from duomind_core.team.run import run
-from duomind_core.team.workcell import CellSource
+from duomind_core.runtime.backend_limits import dump_spec
+from duomind_core.runtime.recorder import RunFolder
+from duomind_core.workcell.local import CellSource
+from duomind_core.workcell.run import run
 
 MAX_RUNS = 100_000
 MAX_NOISE = 0.2  # rad
@@ -68,7 +68,7 @@ def make_demos(
 
     `lerobot` is a Python that has LeRobot. The other options are the fields of `Columns`.
     """
-    cell, layout = Cell.load(cell), _columns(columns)
+    cell, scene = Cell.load(cell), _columns(columns)
     require_whole("the number of episodes", episodes, 1, MAX_RUNS)
     require_whole("the seed", seed, 0, 2**62)
     if not 0 <= noise <= MAX_NOISE:
@@ -80,7 +80,7 @@ def make_demos(
     check_cell(cell, schedule=schedule)
     digest = hashlib.sha256(json.dumps(dump_spec(cell.spec)).encode()).hexdigest()
     recipe = Recipe(cell=digest, schedule=schedule, noise=float(noise))
-    with open_dataset(Path(out).absolute(), layout, lerobot) as dataset:
+    with open_dataset(Path(out).absolute(), scene, lerobot) as dataset:
         dataset.accept(cell)
         for key, before in dataset.contents.recipes.setdefault(cell.name, recipe):
             if before != getattr(recipe, key):
@@ -92,7 +92,7 @@ def make_demos(
             dataset.start_writer()  # Without LeRobot, no run should be made.
             source, demonstration = Source(cell=cell.name, seed=int(number := next(seeds))), None
             try:
-                demonstration, source.noise = demonstrate(cell, number, fps=layout.fps, noise=noise, schedule=schedule)
+                demonstration, source.noise = demonstrate(cell, number, fps=scene.fps, noise=noise, schedule=schedule)
             except UnusableRunError as reason:
                 source.left_out = str(reason)
             dataset.add(source, demonstration)
@@ -138,10 +138,10 @@ def export_runs(
 
     With `unjudged`, a run whose outcome nothing observed counts as one.
     """
-    layout = _columns(columns)
+    scene = _columns(columns)
     found = [one for folder in ([runs] if isinstance(runs, str | PathLike) else runs) for one in _runs_in(Path(folder))]
     require_whole("the number of recorded runs", len(found), 1, MAX_RUNS)
-    with open_dataset(Path(out).absolute(), layout, lerobot) as dataset:
+    with open_dataset(Path(out).absolute(), scene, lerobot) as dataset:
         held, added = {source.record for source in dataset.contents.sources}, 0
         for folder, verdict in found:
             summary = read_json(RunFolder(folder).summary, _Outcome)
@@ -149,15 +149,15 @@ def export_runs(
                 continue
             record = Record.read(folder)
             dataset.accept(cell := record.cell)
-            cameras = layout.cameras_in(cell) if summary.frames else []
+            cameras = scene.cameras_in(cell) if summary.frames else []
             drawable = record.summary["options"].get("backend") in _SIMULATORS
             # A record that was cut short has no count of its frames, and is left out below.
-            if layout.has_images and record.complete and not (cameras or drawable):
+            if scene.has_images and record.complete and not (cameras or drawable):
                 raise InputError(f"{folder} kept no camera frames, and is not from our simulator: observe `symbolic`")
             source, success = Source(cell=cell.name, record=digest), summary.success if verdict is None else verdict
             try:
                 _require_success(True if success is None and unjudged else success, summary.contacts, None)
-                dataset.add(source, demonstration_in(record, layout.fps, cameras))
+                dataset.add(source, demonstration_in(record, scene.fps, cameras))
                 held.add(digest)
                 added += 1
             except UnusableRunError as reason:

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from duomind_core.agents.minds import Minds
 from duomind_core.agents.observation import WAIT
-from duomind_core.agents.settings import Minds
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import once_per_cell
+from duomind_core.cell.scene_state import once_per_cell
+from duomind_core.execution.policy_executive import admissible_sentences
+from duomind_core.execution.policy_tasks import LIFTED
 from duomind_core.learning.demonstration import UnusableRunError
 from duomind_core.planning.instructions import GoHome, Withdraw
-from duomind_core.policies.vla.tasks import LIFTED
-from duomind_core.team.acting import admissible_sentences
 
 _CLEARED = 0.05  # how far a hand goes before its fingers are clear of what they have set down [m]
 _NUMBER = re.compile(r"-?\d+\.\d+")
 
 
-class Event(NamedTuple):
+class RecordedEvent(NamedTuple):
     """`kind` is "said" for a message, "refused" or "accepted" for a decision, and "ended" for a job."""
 
     tick: int
@@ -41,9 +41,9 @@ class _Job:
 
 
 def label(
-    cell: Cell, arm: str, events: Sequence[Event], moving: NDArray[np.bool_], points: Array, *, planned: bool
+    cell: Cell, arm: str, events: Sequence[RecordedEvent], moving: NDArray[np.bool_], points: Array, *, planned: bool
 ) -> list[str]:
-    """`moving` and the tool's `points` have an entry for each tick. A `planned` run followed a blueprint.
+    """`moving` and the tool's `points` have an entry for each tick. A `planned` run followed a task plan.
 
     Moves that no policy is asked for, such as withdrawing, keep the sentence before them. Standing idle is `wait`.
     """
@@ -84,7 +84,7 @@ def _among(admissible: set[str], announced: str | None, arm: str) -> str:
     return alike[0]
 
 
-def _jobs(events: Sequence[Event]) -> Iterator[_Job]:
+def _jobs(events: Sequence[RecordedEvent]) -> Iterator[_Job]:
     """In the order in which they ended."""
     said: defaultdict[int, deque[str]] = defaultdict(deque)
     for event in events:

@@ -21,8 +21,8 @@ import numpy as np
 def send(pipe: IO[bytes], message: Mapping[str, Any]) -> None:
     arrays = {key: value for key, value in message.items() if isinstance(value, np.ndarray)}
     values = {key: value for key, value in message.items() if key not in arrays}
-    layout = {key: (array.dtype.str, array.shape) for key, array in arrays.items()}
-    pipe.writelines([json.dumps([values, layout]).encode(), b"\n", *(array.tobytes() for array in arrays.values())])
+    scene = {key: (array.dtype.str, array.shape) for key, array in arrays.items()}
+    pipe.writelines([json.dumps([values, scene]).encode(), b"\n", *(array.tobytes() for array in arrays.values())])
     pipe.flush()
 
 
@@ -30,8 +30,8 @@ def receive(pipe: IO[bytes]) -> dict[str, Any]:
     """Raises EOFError once the other side has gone."""
     if not (line := pipe.readline()).endswith(b"\n"):
         raise EOFError
-    values, layout = json.loads(line)
-    for key, (kind, shape) in layout.items():
+    values, scene = json.loads(line)
+    for key, (kind, shape) in scene.items():
         size = prod(shape) * np.dtype(kind).itemsize
         if len(data := bytearray(pipe.read(size))) < size:
             raise EOFError
@@ -39,7 +39,7 @@ def receive(pipe: IO[bytes]) -> dict[str, Any]:
     return dict(values)
 
 
-class Writer:
+class DatasetWriter:
     def __init__(self) -> None:
         from lerobot.datasets import LeRobotDataset
 
@@ -66,7 +66,7 @@ class Writer:
         self._dataset.finalize()
 
 
-class Runner:
+class CheckpointRunner:
     def __init__(self) -> None:
         import lerobot.policies
 
@@ -125,7 +125,7 @@ def _serve(role: str) -> None:
         except EOFError:
             return
         try:
-            worker = worker or {"writer": Writer, "runner": Runner}[role]()
+            worker = worker or {"writer": DatasetWriter, "runner": CheckpointRunner}[role]()
             call = request.pop("call")
             reply = (call and getattr(worker, call)(**request)) or {}
         except Exception as error:

@@ -13,7 +13,7 @@ from zstandard import ZstdError
 from duomind_core.arrays import Image
 from duomind_core.cell.cameras import CameraSpec
 from duomind_core.learning.demonstration import UnusableRunError
-from duomind_core.runtime.recording import image_topic
+from duomind_core.runtime.recorder import image_topic
 from duomind_core.transport.image_messages import decode_compressed_image
 from duomind_core.transport.images import fit_image
 

@@ -12,11 +12,11 @@ from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import BackendError, InputError
+from duomind_core.execution.verdict import JUDGING_DELAY
 from duomind_core.learning.demonstration import FRAME_RATES, SQUEEZE, Demonstration
-from duomind_core.planning.referee import Referee
-from duomind_core.runtime.live import TICK
+from duomind_core.planning.goal_monitor import GoalMonitor
+from duomind_core.runtime.live_cell import TICK
 from duomind_core.runtime.state import WorkspaceState
-from duomind_core.team.verdict import JUDGING_DELAY
 
 _NOISE_PERIOD = 0.3  # s between independent draws
 _FADE = 0.15  # the length of the tool's path, on each side of a grasp or release, over which noise dies away [m]
@@ -41,7 +41,7 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
         raise InputError(unknown("frame rate", str(fps), map(str, FRAME_RATES)))
     curves = [_Curve(start, steps[:, index], fps) for index, start in enumerate(cell.start)]
     referees, tf, stride = (
-        [Referee(cell.spec.goal), Referee(cell.spec.success)],
+        [GoalMonitor(cell.spec.goal), GoalMonitor(cell.spec.success)],
         TransformCache(),
         round(1 / fps / TICK),
     )
@@ -53,8 +53,8 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
             state = WorkspaceState(cell, tf, measured.stamp)
             joints = np.column_stack((measured.positions, measured.widths))
             frames.append((joints, list(state.tools.values()), state.object_poses))
-            for referee in referees:
-                referee.follow(state, frame / fps)
+            for goal_monitor in referees:
+                goal_monitor.follow(state, frame / fps)
             for curve in curves:
                 curve.frame = frame
             try:
@@ -63,7 +63,7 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
             except BackendError as error:
                 failure = str(error)
                 break
-    if missing := [name for referee in referees for name in referee.missing(state.layout(), state.held)]:
+    if missing := [name for goal_monitor in referees for name in goal_monitor.missing(state.scene(), state.held)]:
         failure = failure or f"{', '.join(dict.fromkeys(missing))} did not end up in place"
     if simulator.contacts:
         failure = " touched ".join(min(simulator.contacts))

@@ -1,7 +1,7 @@
 """Clients for language models. docs/models.md describes them."""
 
-from duomind_core.models.asking import Exchange, ask
 from duomind_core.models.choice import make_model
+from duomind_core.models.exchange import Exchange, ask
 from duomind_core.models.pixels import PixelConvention
 from duomind_core.models.protocol import Model, Reply, Request
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
 from duomind_core.planning.reach import can_place, find_grasp, find_placement, in_the_way, neighbours, usual_grasp
@@ -24,14 +24,14 @@ class HemmedInError(CellError):
     """No usual grasp has room."""
 
 
-def check_movable(layout: Layout, name: str) -> None:
+def check_movable(scene: SceneState, name: str) -> None:
     """Raises CellError for an object that no arm could take, wherever it stood."""
-    if reason := why_ungraspable(layout, name):
+    if reason := why_ungraspable(scene, name):
         raise CellError(f"objects.{name}", f"cannot be grasped: {reason}")
-    reasons = [why_too_heavy(layout.cell, arm, name) for arm in layout.cell.arms]
+    reasons = [why_too_heavy(scene.cell, arm, name) for arm in scene.cell.arms]
     if all(reasons):
         raise CellError(f"objects.{name}.mass", str(reasons[0]))
-    under = (layout.tops < layout.pose(name)[2, 3]) & (layout.distances(layout.xy(name)) < layout.radius(name))
+    under = (scene.tops < scene.pose(name)[2, 3]) & (scene.distances(scene.xy(name)) < scene.radius(name))
     if not under.any():
         raise CellError(f"objects.{name}.xyz", "no fixture lies under it")
 
@@ -45,49 +45,49 @@ def unwieldy(name: str) -> CellError:
     return CellError(f"objects.{name}.grasps", cause)
 
 
-def cannot_take(layout: Layout, name: str) -> CellError:
-    cell, centre = layout.cell, layout.pose(name)[:3, 3]
-    suspects = [*neighbours(layout, centre), *cell.arms]
-    for arm in _nearest_first(layout, centre):
-        blockers = _blockers(layout, partial(find_grasp, layout, arm, name), suspects)
+def cannot_take(scene: SceneState, name: str) -> CellError:
+    cell, centre = scene.cell, scene.pose(name)[:3, 3]
+    suspects = [*neighbours(scene, centre), *cell.arms]
+    for arm in _nearest_first(scene, centre):
+        blockers = _blockers(scene, partial(find_grasp, scene, arm, name), suspects)
         if blockers is not None and (reason := why_too_heavy(cell, arm, name)):
             return CellError(f"objects.{name}.mass", reason)
         if blockers:
             return HemmedInError(f"objects.{name}.xyz", f"no room for a hand to take it, beside {blockers}")
-    return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(layout, centre)}")
+    return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(scene, centre)}")
 
 
 def cannot_stack(
-    layout: Layout, name: str, point: Array, floor: float, holders: Collection[str], key: str
+    scene: SceneState, name: str, point: Array, floor: float, holders: Collection[str], key: str
 ) -> CellError:
     """`floor` is the height of the stack's foot, and `holders` are the arms that can get the object."""
-    if reachers := [arm for arm in layout.cell.arms if can_place(layout, arm, name, point)]:
+    if reachers := [arm for arm in scene.cell.arms if can_place(scene, arm, name, point)]:
         if set(reachers).isdisjoint(holders):
             return _no_relay(name, holders, reachers, f"{key}.xy")
         return CellError(f"{key}.xy", f"no arm can take {name} in a way that lets it set it down there")
-    grasp, suspects = usual_grasp(layout, name), [*neighbours(layout, point), *layout.cell.arms]
-    for arm in _nearest_first(layout, point):
-        if blockers := _blockers(layout, partial(find_placement, layout, arm, name, grasp, point), suspects):
+    grasp, suspects = usual_grasp(scene, name), [*neighbours(scene, point), *scene.cell.arms]
+    for arm in _nearest_first(scene, point):
+        if blockers := _blockers(scene, partial(find_placement, scene, arm, name, grasp, point), suspects):
             return CellError(f"{key}.xy", f"no room for a hand to set {name} down there, beside {blockers}")
-    if any(can_place(layout, arm, name, np.array([*point[:2], floor])) for arm in layout.cell.arms):
+    if any(can_place(scene, arm, name, np.array([*point[:2], floor])) for arm in scene.cell.arms):
         cause = f"too tall: no arm reaches high enough to set {name} on the first {point[2] - floor:.2f} m of the stack"
         return CellError(f"{key}.objects", cause)
-    return CellError(f"{key}.xy", f"unreachable: no arm can set {name} down there; {_nearest(layout, point)}")
+    return CellError(f"{key}.xy", f"unreachable: no arm can set {name} down there; {_nearest(scene, point)}")
 
 
-def cannot_put(layout: Layout, name: str, onto: str, holders: Collection[str], key: str) -> CellError:
+def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str], key: str) -> CellError:
     reachers = []
-    for arm, base in layout.cell.bases.items():
+    for arm, base in scene.cell.bases.items():
         # Points of the surface on the way from its centre to the arm, and all round the arm.
         angles = np.arange(12) * np.pi / 6
         ring = base[:2, 3] + 0.5 * np.column_stack((np.cos(angles), np.sin(angles)))
-        xy = np.vstack((np.linspace(layout.xy(onto), base[:2, 3], 40), ring))
-        xy = xy[layout.distances_to(onto, xy) <= -min(layout.inner_radius(name), layout.inner_radius(onto) - 1e-6)]
-        if any(can_place(layout, arm, name, np.array([x, y, layout.top(onto)])) for x, y in xy):
+        xy = np.vstack((np.linspace(scene.xy(onto), base[:2, 3], 40), ring))
+        xy = xy[scene.distances_to(onto, xy) <= -min(scene.inner_radius(name), scene.inner_radius(onto) - 1e-6)]
+        if any(can_place(scene, arm, name, np.array([x, y, scene.top(onto)])) for x, y in xy):
             reachers.append(arm)
     if not reachers:
-        where = np.array([*layout.xy(onto), layout.top(onto)])
-        return CellError(key, f"unreachable: no arm can set {name} down on {onto}; {_nearest(layout, where)}")
+        where = np.array([*scene.xy(onto), scene.top(onto)])
+        return CellError(key, f"unreachable: no arm can set {name} down on {onto}; {_nearest(scene, where)}")
     if set(reachers).isdisjoint(holders):
         return _no_relay(name, holders, reachers, key)
     return NoRoomError(key, f"no room for {name} on {onto}, with space for the fingers between objects")
@@ -101,20 +101,20 @@ def _no_relay(name: str, holders: Collection[str], reachers: Sequence[str], key:
     )
 
 
-def _blockers(layout: Layout, attempt: Callable[..., object], suspects: Sequence[str]) -> str | None:
+def _blockers(scene: SceneState, attempt: Callable[..., object], suspects: Sequence[str]) -> str | None:
     """Blames what cannot be moved only if it must."""
-    names = in_the_way(attempt, sorted(suspects, key=lambda name: name in layout.cell.spec.objects))
+    names = in_the_way(attempt, sorted(suspects, key=lambda name: name in scene.cell.spec.objects))
     if names is None:
         return None
-    return " and ".join(f"the base of {name}" if name in layout.cell.arms else name for name in names)
+    return " and ".join(f"the base of {name}" if name in scene.cell.arms else name for name in names)
 
 
-def _nearest_first(layout: Layout, xyz: Array) -> list[str]:
-    return sorted(layout.cell.arms, key=lambda arm: float(np.linalg.norm(layout.cell.bases[arm][:2, 3] - xyz[:2])))
+def _nearest_first(scene: SceneState, xyz: Array) -> list[str]:
+    return sorted(scene.cell.arms, key=lambda arm: float(np.linalg.norm(scene.cell.bases[arm][:2, 3] - xyz[:2])))
 
 
-def _nearest(layout: Layout, xyz: Array) -> str:
-    arm = _nearest_first(layout, xyz)[0]
-    x, y, z = xyz - layout.cell.bases[arm][:3, 3]
+def _nearest(scene: SceneState, xyz: Array) -> str:
+    arm = _nearest_first(scene, xyz)[0]
+    x, y, z = xyz - scene.cell.bases[arm][:3, 3]
     side = "above" if z > 0 else "below"
     return f"it is {np.hypot(x, y):.2f} m from the nearest, {arm}, and {abs(z):.2f} m {side} its base"

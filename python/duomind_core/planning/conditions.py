@@ -7,7 +7,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import HEAD, Goal, Held, Hung, Inside, Near, Struck
-from duomind_core.cell.layout import CONTACT, UPRIGHT, Layout
+from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.cell.solids import Compound
 from duomind_core.planning.goals import in_place
 from duomind_core.planning.hooks import is_hooked
@@ -24,78 +24,78 @@ _CORNERS = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
 UP = np.array([0.0, 0.0, 1.0])
 
 
-def failing(layout: Layout, goal: Goal, holding: Holding) -> list[str]:
+def failing(scene: SceneState, goal: Goal, holding: Holding) -> list[str]:
     """The goal's objects that are not as it wants them."""
     held = holding.values()
     if goal.stack or goal.put:
-        done = in_place(layout, goal, held)
+        done = in_place(scene, goal, held)
         if goal.put and goal.put.count is not None:
             return [] if len(done) == goal.put.count else list(goal.objects)
     elif goal.inside:
-        done = [name for name in goal.objects if name not in held and is_inside(layout, name, goal.inside)]
+        done = [name for name in goal.objects if name not in held and is_inside(scene, name, goal.inside)]
     else:
-        done = list(goal.objects) if _holds(layout, goal, holding) else []
+        done = list(goal.objects) if _holds(scene, goal, holding) else []
     return [name for name in goal.objects if name not in done]
 
 
-def is_inside(layout: Layout, name: str, inside: Inside) -> bool:
-    near = dist(layout.xy(name), layout.xy(inside.of)) <= (inside.within or np.inf)
-    return near and layout.is_inside(name, inside.of) and bool(layout.pose(inside.of)[2, 2] > _OVERTURNED)
+def is_inside(scene: SceneState, name: str, inside: Inside) -> bool:
+    near = dist(scene.xy(name), scene.xy(inside.of)) <= (inside.within or np.inf)
+    return near and scene.is_inside(name, inside.of) and bool(scene.pose(inside.of)[2, 2] > _OVERTURNED)
 
 
-def joint_position(layout: Layout, name: str) -> float:
-    joint = layout.cell.spec.objects[name].joint
+def joint_position(scene: SceneState, name: str) -> float:
+    joint = scene.cell.spec.objects[name].joint
     assert joint is not None
-    return joint.position(relative(layout.closed_pose(name), layout.pose(name)))
+    return joint.position(relative(scene.closed_pose(name), scene.pose(name)))
 
 
-def is_closed(layout: Layout, name: str) -> bool:
-    item = layout.cell.spec.objects[name]
+def is_closed(scene: SceneState, name: str) -> bool:
+    item = scene.cell.spec.objects[name]
     if item.joint:
-        return joint_position(layout, name) < _SHUT["slide" if item.joint.slide else "hinge"]
+        return joint_position(scene, name) < _SHUT["slide" if item.joint.slide else "hinge"]
     assert item.covers
-    on_rim = abs(layout.bottom(name) - layout.top(item.covers)) <= CONTACT and layout.pose(name)[2, 2] > UPRIGHT
-    centred = dist(layout.xy(name), layout.xy(item.covers)) <= _LID_OFF_CENTRE
-    return bool(on_rim and centred and _spans(layout, name, item.covers))
+    on_rim = abs(scene.bottom(name) - scene.top(item.covers)) <= CONTACT and scene.pose(name)[2, 2] > UPRIGHT
+    centred = dist(scene.xy(name), scene.xy(item.covers)) <= _LID_OFF_CENTRE
+    return bool(on_rim and centred and _spans(scene, name, item.covers))
 
 
-def _spans(layout: Layout, lid: str, container: str) -> bool:
+def _spans(scene: SceneState, lid: str, container: str) -> bool:
     """Whether it reaches all round the opening, as an oblong lid that lies crosswise does not."""
-    shape = layout.cell.solids[container]
+    shape = scene.cell.solids[container]
     corners = _CORNERS * shape.opening / (1 if shape.box else np.sqrt(2))
-    outline = layout.xy(container) + corners @ layout.pose(container)[:2, :2].T
-    return bool(layout.distances_to(lid, outline).max() <= _LID_OFF_CENTRE)
+    outline = scene.xy(container) + corners @ scene.pose(container)[:2, :2].T
+    return bool(scene.distances_to(lid, outline).max() <= _LID_OFF_CENTRE)
 
 
-def is_open(layout: Layout, name: str) -> bool:
-    item = layout.cell.spec.objects[name]
+def is_open(scene: SceneState, name: str) -> bool:
+    item = scene.cell.spec.objects[name]
     if item.joint:
-        return joint_position(layout, name) >= _OPEN_SHARE * item.joint.open
+        return joint_position(scene, name) >= _OPEN_SHARE * item.joint.open
     assert item.covers
-    return bool(layout.distances_to(item.covers, layout.xy(name)) > layout.inner_radius(name))
+    return bool(scene.distances_to(item.covers, scene.xy(name)) > scene.inner_radius(name))
 
 
-def top_centre(layout: Layout, name: str) -> Array:
-    return np.array([*layout.xy(name), layout.top(name)])
+def top_centre(scene: SceneState, name: str) -> Array:
+    return np.array([*scene.xy(name), scene.top(name)])
 
 
-def _holds(layout: Layout, goal: Goal, holding: Holding) -> bool:
+def _holds(scene: SceneState, goal: Goal, holding: Holding) -> bool:
     if goal.open:
-        return is_open(layout, goal.open)
+        return is_open(scene, goal.open)
     if goal.closed:
-        return is_closed(layout, goal.closed)
+        return is_closed(scene, goal.closed)
     if goal.hung:
-        return goal.hung.object not in holding.values() and _hangs(layout, goal.hung)
+        return goal.hung.object not in holding.values() and _hangs(scene, goal.hung)
     if goal.held:
-        return list(holding.values()).count(goal.held.object) >= goal.held.by and _is_held_up(layout, goal.held)
+        return list(holding.values()).count(goal.held.object) >= goal.held.by and _is_held_up(scene, goal.held)
     if goal.struck:
-        return goal.struck.tool in holding.values() and _is_struck(layout, goal.struck)
+        return goal.struck.tool in holding.values() and _is_struck(scene, goal.struck)
     if goal.near:
-        return _is_near(layout, goal.near)
+        return _is_near(scene, goal.near)
     if goal.upright:
         name = goal.upright.object
         return bool(
-            layout.pose(name)[2, :3] @ layout.cell.solids[name].pose[2, :3] > cos(radians(goal.upright.within_deg))
+            scene.pose(name)[2, :3] @ scene.cell.solids[name].pose[2, :3] > cos(radians(goal.upright.within_deg))
         )
     return goal.released not in holding.values()
 
@@ -109,33 +109,33 @@ def striking_face(tool: Compound) -> Array:
     return X_tool_face
 
 
-def _is_struck(layout: Layout, struck: Struck) -> bool:
+def _is_struck(scene: SceneState, struck: Struck) -> bool:
     """The face is down on the top: not beside the object, and not in the air over it."""
-    tool, X_world_tool = layout.cell.spec.objects[struck.tool], layout.pose(struck.tool)
-    face, mark = (X_world_tool @ striking_face(tool))[:3, 3], top_centre(layout, struck.object)
+    tool, X_world_tool = scene.cell.spec.objects[struck.tool], scene.pose(struck.tool)
+    face, mark = (X_world_tool @ striking_face(tool))[:3, 3], top_centre(scene, struck.object)
     if dist(face, mark) > struck.within or abs(face[2] - mark[2]) > CONTACT:
         return False
     # A face that is wider than the object may cover it while its own middle is off to one side.
     covers_mark = tool.piece_at((mark - X_world_tool[:3, 3]) @ X_world_tool[:3, :3], within=CONTACT) is not None
-    return covers_mark or bool(layout.distances_to(struck.object, face[:2]) <= 0)
+    return covers_mark or bool(scene.distances_to(struck.object, face[:2]) <= 0)
 
 
-def _hangs(layout: Layout, hung: Hung) -> bool:
+def _hangs(scene: SceneState, hung: Hung) -> bool:
     """Nothing else keeps it up, and its loop is around the hook."""
-    support = layout.support(hung.object)
-    stands = support is not None and layout.rests_on(hung.object, support)
-    return not stands and is_hooked(layout, hung.object, hung.on)
+    support = scene.support(hung.object)
+    stands = support is not None and scene.rests_on(hung.object, support)
+    return not stands and is_hooked(scene, hung.object, hung.on)
 
 
-def _is_held_up(layout: Layout, held: Held) -> bool:
-    risen = layout.pose(held.object)[2, 3] - layout.cell.solids[held.object].xyz[2]
-    over = held.over is None or dist(layout.xy(held.object), layout.xy(held.over)) <= held.within
+def _is_held_up(scene: SceneState, held: Held) -> bool:
+    risen = scene.pose(held.object)[2, 3] - scene.cell.solids[held.object].xyz[2]
+    over = held.over is None or dist(scene.xy(held.object), scene.xy(held.over)) <= held.within
     return over and (not held.raised or risen >= held.raised)
 
 
-def _is_near(layout: Layout, near: Near) -> bool:
-    X_world = layout.point(near.object, near.point) if near.point else layout.pose(near.object)
-    offset = X_world[:3, 3] - layout.pose(near.to)[:3, 3] - near.offset
+def _is_near(scene: SceneState, near: Near) -> bool:
+    X_world = scene.point(near.object, near.point) if near.point else scene.pose(near.object)
+    offset = X_world[:3, 3] - scene.pose(near.to)[:3, 3] - near.offset
     least, most = near.height or (-np.inf, np.inf)
     within = np.linalg.norm(offset) <= (near.within or np.inf) and np.linalg.norm(offset[:2]) <= (
         near.within_xy or np.inf

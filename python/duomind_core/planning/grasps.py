@@ -12,7 +12,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.fr3 import PAD_REACH
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.solids import ObjectSpec, Solid
 from duomind_core.planning.gripper import runs_into_itself
 
@@ -81,10 +81,10 @@ def fingertip_clearance(cell: Cell) -> float:
     return FINGERTIP + cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.0015
 
 
-def load_berth(cell: Cell, name: str) -> float:
+def load_clearance(cell: Cell, name: str) -> float:
     """What a carried object keeps from others. The spheres around it bulge out by about a sixth of its size."""
-    berth = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
-    return berth + 0.3 * float(prod(cell.solids[name].half_extents) ** (1 / 3))
+    clearance = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
+    return clearance + 0.3 * float(prod(cell.solids[name].half_extents) ** (1 / 3))
 
 
 def declared_grasps(item: ObjectSpec) -> Iterator[tuple[Array, float]]:
@@ -98,19 +98,19 @@ def declared_grasps(item: ObjectSpec) -> Iterator[tuple[Array, float]]:
         yield poses(rotation[None], centred)[0], 2 * piece.half_extent(across @ piece.pose[:3, :3])
 
 
-def why_ungraspable(layout: Layout, name: str) -> str | None:
-    item = layout.cell.spec.objects[name]
+def why_ungraspable(scene: SceneState, name: str) -> str | None:
+    item = scene.cell.spec.objects[name]
     if item.joint:
         return "it has a joint, so it can only be opened and closed"
     if item.grasps:
-        return None if any(grasps(layout, name)) else "none of its `grasps` is from above and fits the fingers"
-    height = layout.height(name)
-    least_height = fingertip_clearance(layout.cell) - FINGERTIP + 0.003 + _MIN_OVERLAP
+        return None if any(grasps(scene, name)) else "none of its `grasps` is from above and fits the fingers"
+    height = scene.height(name)
+    least_height = fingertip_clearance(scene.cell) - FINGERTIP + 0.003 + _MIN_OVERLAP
     if height < least_height:
         return f"it is {height * 1e3:.0f} mm tall, and the fingers need {least_height * 1e3:.0f} mm"
-    if not _closings(layout.cell.solids[name], layout.pose(name)[:3, :3])[1]:
+    if not _closings(scene.cell.solids[name], scene.pose(name)[:3, :3])[1]:
         return f"it is too wide every way: the fingers take at most {MAX_GRASP_WIDTH * 1e3:.0f} mm"
-    if item.parts and not any(grasps(layout, name)):
+    if item.parts and not any(grasps(scene, name)):
         return "its `parts` leave the hand no room on its main shape; give it `grasps`"
     return None
 
@@ -124,47 +124,47 @@ def why_too_heavy(cell: Cell, arm: str, name: str) -> str | None:
     return None
 
 
-def twists_out(layout: Layout, name: str, X_object_tcp: Array) -> bool:
+def twists_out(scene: SceneState, name: str, X_object_tcp: Array) -> bool:
     """Whether the weight of the object, and of all that goes with it, would turn it in a hand that holds it there."""
-    X_world_tcp, torque = layout.pose(name) @ X_object_tcp, np.zeros(3)
-    for each in (name, *layout.contents(name)):
-        item = layout.cell.spec.objects[each]
+    X_world_tcp, torque = scene.pose(name) @ X_object_tcp, np.zeros(3)
+    for each in (name, *scene.contents(name)):
+        item = scene.cell.spec.objects[each]
         centre = np.average([piece.xyz for piece in item.pieces], 0, [piece.volume for piece in item.pieces])
-        torque += np.cross((layout.pose(each) @ [*centre, 1] - X_world_tcp[:, 3])[:3], [0, 0, -9.81 * item.mass])
+        torque += np.cross((scene.pose(each) @ [*centre, 1] - X_world_tcp[:, 3])[:3], [0, 0, -9.81 * item.mass])
     return bool(np.linalg.norm(torque @ X_world_tcp[:3, :3] / _SLIP_TORQUES) > 1)
 
 
-def is_unwieldy(layout: Layout, name: str) -> bool:
+def is_unwieldy(scene: SceneState, name: str) -> bool:
     """Whether it would twist out of one hand at each of its declared grasps."""
-    item = layout.cell.spec.objects[name]
-    return bool(item.grasps) and not item.joint and all(twists_out(layout, name, X) for X, _ in declared_grasps(item))
+    item = scene.cell.spec.objects[name]
+    return bool(item.grasps) and not item.joint and all(twists_out(scene, name, X) for X, _ in declared_grasps(item))
 
 
-def is_toppled(layout: Layout, name: str) -> bool:
+def is_toppled(scene: SceneState, name: str) -> bool:
     """Whether it is a cylinder that stands in the cell file and lies on its side now."""
-    solid = layout.cell.solids[name]
-    return solid.kind == "cylinder" and bool(abs(layout.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
+    solid = scene.cell.solids[name]
+    return solid.kind == "cylinder" and bool(abs(scene.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
 
 
-def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]:
+def grasps(scene: SceneState, name: str, *, askew: bool = True) -> Iterator[Grasps]:
     """By rank, and narrowest first: from above, then slanted, and last with the fingers askew to the object's sides.
 
     A toppled cylinder is first offered the slant that stands it up.
     """
-    solid, X_world_object = layout.cell.solids[name], layout.pose(name)
-    if (item := layout.cell.spec.objects[name]).grasps:
+    solid, X_world_object = scene.cell.solids[name], scene.pose(name)
+    if (item := scene.cell.spec.objects[name]).grasps:
         for X_object_tcp, width in declared_grasps(item):
             X_world_tcp = X_world_object @ X_object_tcp
             if -X_world_tcp[2, 2] > cos(_MAX_SLANT) and width <= MAX_GRASP_WIDTH:
                 yield Grasps(np.array([X_world_tcp, X_world_tcp @ HALF_TURN]), width, width, np.array([0.0, 0, 1]), 0)
         return
     upright, square = _closings(solid, X_world_object[:3, :3])
-    toppled, centre = is_toppled(layout, name), X_world_object[:3, 3]
+    toppled, centre = is_toppled(scene, name), X_world_object[:3, 3]
     rise = half_extent(solid, X_world_object, upright[:, 2])
-    clearance, weight = fingertip_clearance(layout.cell), 9.81 * layout.cell.spec.objects[name].mass
+    clearance, weight = fingertip_clearance(scene.cell), 9.81 * scene.cell.spec.objects[name].mass
 
     def slanted(closing: _Closing, slant: float, rank: int, deepest: float = _MAX_DEPTH) -> Iterator[Grasps]:
-        lowest = layout.bottom(name) + clearance + _SLANT_RISE * bool(slant)
+        lowest = scene.bottom(name) + clearance + _SLANT_RISE * bool(slant)
         depth = min(rise, deepest, centre[2] + rise - lowest)
         frames = upright @ about_z(closing.yaws)
         # The hand leans toward its own +x, and so takes a long object nearer to that end.
@@ -195,20 +195,20 @@ def grasps(layout: Layout, name: str, *, askew: bool = True) -> Iterator[Grasps]
         sides = [half_extent(solid, X_world_object, upright[:, axis]) for axis in (0, 1)]
         for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(*sides)), start=ASKEW_RANK):
             yield from slanted(closing, slant, rank)
-    if askew and layout.is_flat(name):
+    if askew and scene.is_flat(name):
         for closing in square:
             yield from slanted(closing, 0.0, _SHALLOW_RANK, _SHALLOW)
 
 
-def pinches(layout: Layout, name: str) -> Iterator[Grasps]:
+def pinches(scene: SceneState, name: str) -> Iterator[Grasps]:
     """The fingertips on an upper edge of a plain shape, from many sides: enough to draw it out of a tight corner."""
-    solid, X_world_object = layout.cell.solids[name], layout.pose(name)
+    solid, X_world_object = scene.cell.solids[name], scene.pose(name)
     upright, closings = _closings(solid, X_world_object[:3, :3])
     halves = [half_extent(solid, X_world_object, upright[:, axis]) for axis in range(3)]
     if solid.kind == "box":
         closings += _askew_closings(*halves[:2])
-    centre = X_world_object[:3, 3] + upright[:, 2] * (halves[2] - _SHALLOW if layout.is_flat(name) else 0.0)
-    if centre[2] < layout.bottom(name) + fingertip_clearance(layout.cell):
+    centre = X_world_object[:3, 3] + upright[:, 2] * (halves[2] - _SHALLOW if scene.is_flat(name) else 0.0)
+    if centre[2] < scene.bottom(name) + fingertip_clearance(scene.cell):
         return
     for closing, share, slant in product(closings, (0.0, 0.35, 0.7), _PINCH_SLANTS):
         frames = upright @ about_z(closing.yaws)
@@ -252,12 +252,12 @@ def half_extent(solid: Solid, X_world_object: Array, direction: Array) -> float:
 
 
 def set_down_poses(
-    layout: Layout, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
+    scene: SceneState, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
 ) -> Array:
     """Poses of an object, held by a hand that points this way, when it rests on the surface point at each heading."""
-    solid, rotation = layout.cell.solids[name], layout.pose(name)[:3, :3]
+    solid, rotation = scene.cell.solids[name], scene.pose(name)[:3, :3]
     R_object_tcp = rotation.T @ R_world_tcp
-    if is_toppled(layout, name) and ends_upright(layout, name, R_world_tcp):
+    if is_toppled(scene, name) and ends_upright(scene, name, R_world_tcp):
         rotation = _stood_up(rotation, R_world_tcp)
     if -_level_axes(solid, rotation)[:, 2] @ rotation @ R_object_tcp[:, 2] < cos(_MAX_SLANT):
         # The arm has stopped in mid-swing, so the face that is now lowest is not the one to rest on.
@@ -265,16 +265,16 @@ def set_down_poses(
     return _resting_poses(solid, rotation, xyz_surface, _YAWS if yaws is None else yaws)
 
 
-def heading_deg(layout: Layout, name: str) -> float:
+def heading_deg(scene: SceneState, name: str) -> float:
     """The yaw for which `set_down_poses` gives the object's present heading."""
-    x, y, _ = _level_axes(layout.cell.solids[name], layout.pose(name)[:3, :3])[:, 0]
+    x, y, _ = _level_axes(scene.cell.solids[name], scene.pose(name)[:3, :3])[:, 0]
     return round(degrees(atan2(y, x)), 6)
 
 
-def ends_upright(layout: Layout, name: str, R_world_tcp: Array) -> bool:
+def ends_upright(scene: SceneState, name: str, R_world_tcp: Array) -> bool:
     """False for a toppled cylinder that this hand can only lay down again."""
-    _, across, along = np.abs(layout.pose(name)[:3, 2] @ R_world_tcp).tolist()
-    return not is_toppled(layout, name) or (along > 0.6 and across < 0.1)
+    _, across, along = np.abs(scene.pose(name)[:3, 2] @ R_world_tcp).tolist()
+    return not is_toppled(scene, name) or (along > 0.6 and across < 0.1)
 
 
 def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.build import placed
-from duomind_core.cell.shapes import spheres
+from duomind_core.cell.robots.fr3_shapes import spheres
+from duomind_core.cell.robots.robot_model import placed
 from duomind_core.cell.solids import Compound
 from duomind_core.poses import relative
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import HOOK, LOOP
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 
 _ON_HOOK = 0.06  # from the loop's point to the hook's [m]
 _STEP = 0.002  # along a ray [m]
@@ -14,32 +14,32 @@ _RADII = np.arange(0, _ON_HOOK, _STEP)
 _FAN = np.array([(0.0, np.sin(angle), np.cos(angle)) for angle in np.arange(72) * np.pi / 36])
 
 
-def is_hooked(layout: Layout, name: str, carrier: str) -> bool:
+def is_hooked(scene: SceneState, name: str, carrier: str) -> bool:
     """Whether some upward ray from the loop's point, in the loop's plane, meets the carrier and then the object."""
-    X_world_loop = layout.point(name, LOOP)
-    if dist(X_world_loop[:3, 3], layout.point(carrier, HOOK)[:3, 3]) > _ON_HOOK:
+    X_world_loop = scene.point(name, LOOP)
+    if dist(X_world_loop[:3, 3], scene.point(carrier, HOOK)[:3, 3]) > _ON_HOOK:
         return False
     rays = _FAN @ X_world_loop[:3, :3].T
     points = X_world_loop[:3, 3] + rays[rays[:, 2] > 0, None] * _RADII[:, None]
-    hook, loop = _meets(layout, carrier, points), _meets(layout, name, points)
+    hook, loop = _meets(scene, carrier, points), _meets(scene, name, points)
     return bool((hook.any(1) & loop.any(1) & (hook.argmax(1) <= loop.argmax(1))).any())
 
 
-def hooked_on(layout: Layout, name: str) -> str | None:
+def hooked_on(scene: SceneState, name: str) -> str | None:
     """The fixture or object whose hook is in this one's loop."""
-    solids = layout.cell.solids
+    solids = scene.cell.solids
     carriers = (other for other, solid in solids.items() if HOOK in solid.points and other != name)
-    return next((other for other in carriers if LOOP in solids[name].points and is_hooked(layout, name, other)), None)
+    return next((other for other in carriers if LOOP in solids[name].points and is_hooked(scene, name, other)), None)
 
 
-def sag(layout: Layout, name: str, carrier: str) -> float:
+def sag(scene: SceneState, name: str, carrier: str) -> float:
     """How far the object falls until its loop lies on the hook."""
-    points = layout.point(name, LOOP)[:3, 3] + np.outer(_RADII, [0, 0, 1])
-    return _STEP * int((~_meets(layout, carrier, points))[: _meets(layout, name, points).argmax()].sum())
+    points = scene.point(name, LOOP)[:3, 3] + np.outer(_RADII, [0, 0, 1])
+    return _STEP * int((~_meets(scene, carrier, points))[: _meets(scene, name, points).argmax()].sum())
 
 
-def _meets(layout: Layout, name: str, points: Array) -> np.ndarray:
-    X_world = layout.pose(name)
+def _meets(scene: SceneState, name: str, points: Array) -> np.ndarray:
+    X_world = scene.pose(name)
     local = (points - X_world[:3, 3]) @ X_world[:3, :3]
-    gaps = [piece.gaps((local - piece.xyz) @ piece.pose[:3, :3]) for piece in layout.cell.solids[name].pieces]
+    gaps = [piece.gaps((local - piece.xyz) @ piece.pose[:3, :3]) for piece in scene.cell.solids[name].pieces]
     return np.asarray(np.min(gaps, axis=0) < _STEP / 2)

@@ -12,9 +12,9 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.build import placed
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import CONTACT
+from duomind_core.cell.robots.robot_model import placed
+from duomind_core.cell.scene_state import CONTACT
 from duomind_core.cell.solids import Part
 from duomind_core.errors import CellError
 
@@ -144,8 +144,8 @@ def _base_pieces(cell: Cell, arm: str) -> list[_Piece]:
     if robot == "fr3":
         hulls = [_fr3_base()]
     elif cell.objects:
-        from duomind_core.cell.urdf import Urdf
-        from duomind_core.cell.urdf_bodies import Bodies
+        from duomind_core.cell.robots.urdf import Urdf
+        from duomind_core.cell.robots.urdf_bodies import Bodies
 
         urdf = Urdf(robot.path(), base=robot.base, tip=robot.tip)
         hulls = [points for _, points in Bodies(urdf).pieces(0, without=urdf.chain)]

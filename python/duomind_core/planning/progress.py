@@ -1,21 +1,21 @@
-"""How far a blueprint has come, and which steps may be taken next."""
+"""How far a task plan has come, and which steps may be taken next."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from duomind_core.errors import StepRefusedError
-from duomind_core.planning.blueprint import Blueprint, Step
 from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
+from duomind_core.planning.task_plan import PlanStep, TaskPlan
 
 # Whether an arm could do the transfer of this pick and this place in its owner's stead.
-CanTake = Callable[[str, Step, Step], bool]
+CanTake = Callable[[str, PlanStep, PlanStep], bool]
 
 
-class Progress:
-    def __init__(self, blueprint: Blueprint, can_take: CanTake | None = None) -> None:
-        """Without `can_take`, every step stays with the arm that the blueprint gave it to."""
-        self.steps = list(blueprint.steps)
+class PlanProgress:
+    def __init__(self, task_plan: TaskPlan, can_take: CanTake | None = None) -> None:
+        """Without `can_take`, every step stays with the arm that the task plan gave it to."""
+        self.steps = list(task_plan.steps)
         self.taken: set[int] = set()
         self.done: set[int] = set()
         self._can_take = can_take
@@ -24,8 +24,8 @@ class Progress:
             self._own.setdefault(step.arm, []).append(index)
         pairs = (pair for own in self._own.values() for pair in pairwise(own))
         self.place_of = {pick: place for pick, place in pairs if isinstance(self.steps[pick].instruction, Pick)}
-        self.fixed = blueprint.fixed
-        # Steps that the blueprint chains together are at one site, which bears the number of the first of them.
+        self.fixed = task_plan.fixed
+        # Steps that the task plan chains together are at one site, which bears the number of the first of them.
         self._sites: list[int] = []
         for index, step in enumerate(self.steps):
             self._sites.append(self._sites[step.behind[-1]] if step.behind else index)
@@ -145,7 +145,7 @@ class Progress:
             return False
         return all(earlier == index or earlier in self.taken for earlier in self.steps[self.place_of[index]].after)
 
-    def _awaited(self, step: Step) -> list[int]:
+    def _awaited(self, step: PlanStep) -> list[int]:
         awaited = [index for index in step.after if index not in self.taken]
         if step.turn is not None:
             while self._finished in self.done:

@@ -12,8 +12,8 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout, once_per_cell
-from duomind_core.cell.shapes import spheres
+from duomind_core.cell.robots.fr3_shapes import spheres
+from duomind_core.cell.scene_state import SceneState, once_per_cell
 from duomind_core.planning.grasps import grasps, set_down_poses
 from duomind_core.planning.gripper import FINGER_GAP
 
@@ -31,61 +31,61 @@ _POST_RADIUS, _POST_HEIGHT, _NEAR_BASE = 0.075, 0.39, 0.4
 
 
 @dataclass(frozen=True, slots=True)
-class Grasp:
+class TopGrasp:
     X_object_tcp: Array
     width: float
     rank: int
 
-    def pointing(self, layout: Layout, name: str) -> Array:
+    def pointing(self, scene: SceneState, name: str) -> Array:
         """The hand's rotation in the world."""
-        return layout.pose(name)[:3, :3] @ self.X_object_tcp[:3, :3]
+        return scene.pose(name)[:3, :3] @ self.X_object_tcp[:3, :3]
 
 
 def find_grasp(
-    layout: Layout, arm: str, name: str, *, ignoring: Collection[str] = (), askew: bool = True
-) -> Grasp | None:
+    scene: SceneState, arm: str, name: str, *, ignoring: Collection[str] = (), askew: bool = True
+) -> TopGrasp | None:
     """The best grasp for which the arm has reach and room, were the named solids and arms not there."""
-    X_world_object = layout.pose(name)
-    if not is_near(layout.cell, arm, X_world_object[:3, 3]):
+    X_world_object = scene.pose(name)
+    if not is_near(scene.cell, arm, X_world_object[:3, 3]):
         return None
-    obstacles = _obstacles(layout, arm, name, X_world_object[:3, 3], ignoring)
-    for option in grasps(layout, name, askew=askew):
+    obstacles = _obstacles(scene, arm, name, X_world_object[:3, 3], ignoring)
+    for option in grasps(scene, name, askew=askew):
         poses = option.X_world_tcp
-        while (index := _first_reachable(layout.cell, arm, poses, option.span + 2 * FINGER_GAP, obstacles)) is not None:
+        while (index := _first_reachable(scene.cell, arm, poses, option.span + 2 * FINGER_GAP, obstacles)) is not None:
             # Closing may bring a finger too near something else.
-            if _first_reachable(layout.cell, arm, poses[index : index + 1], option.width, obstacles) is not None:
-                return Grasp(np.linalg.solve(X_world_object, poses[index]), option.span, option.rank)
+            if _first_reachable(scene.cell, arm, poses[index : index + 1], option.width, obstacles) is not None:
+                return TopGrasp(np.linalg.solve(X_world_object, poses[index]), option.span, option.rank)
             poses = poses[index + 1 :]
     return None
 
 
-def usual_grasp(layout: Layout, name: str) -> Grasp:
+def usual_grasp(scene: SceneState, name: str) -> TopGrasp:
     """The best grasp of an object that fits the fingers, wherever the arms are."""
-    option = next(grasps(layout, name))
-    return Grasp(np.linalg.solve(layout.pose(name), option.X_world_tcp[0]), option.width, option.rank)
+    option = next(grasps(scene, name))
+    return TopGrasp(np.linalg.solve(scene.pose(name), option.X_world_tcp[0]), option.width, option.rank)
 
 
 def find_placement(
-    layout: Layout, arm: str, name: str, grasp: Grasp, xyz_surface: Array, *, ignoring: Collection[str] = ()
+    scene: SceneState, arm: str, name: str, grasp: TopGrasp, xyz_surface: Array, *, ignoring: Collection[str] = ()
 ) -> Array | None:
     """A pose in which the arm can set the object down on the surface point."""
-    if not is_near(layout.cell, arm, xyz_surface):
+    if not is_near(scene.cell, arm, xyz_surface):
         return None
-    targets = set_down_poses(layout, name, grasp.pointing(layout, name), xyz_surface)
-    obstacles = _obstacles(layout, arm, name, targets[0, :3, 3], ignoring)
-    index = _first_reachable(layout.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * FINGER_GAP, obstacles)
+    targets = set_down_poses(scene, name, grasp.pointing(scene, name), xyz_surface)
+    obstacles = _obstacles(scene, arm, name, targets[0, :3, 3], ignoring)
+    index = _first_reachable(scene.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * FINGER_GAP, obstacles)
     return None if index is None else targets[index]
 
 
-def can_pick(layout: Layout, arm: str, name: str) -> bool:
+def can_pick(scene: SceneState, arm: str, name: str) -> bool:
     """Once other objects are out of the way."""
-    return find_grasp(layout, arm, name, ignoring=layout.cell.spec.objects) is not None
+    return find_grasp(scene, arm, name, ignoring=scene.cell.spec.objects) is not None
 
 
-def can_place(layout: Layout, arm: str, name: str, xyz_surface: Array) -> bool:
+def can_place(scene: SceneState, arm: str, name: str, xyz_surface: Array) -> bool:
     """Once other objects are out of the way."""
-    grasp = usual_grasp(layout, name)
-    return find_placement(layout, arm, name, grasp, xyz_surface, ignoring=layout.cell.spec.objects) is not None
+    grasp = usual_grasp(scene, name)
+    return find_placement(scene, arm, name, grasp, xyz_surface, ignoring=scene.cell.spec.objects) is not None
 
 
 def in_the_way(attempt: Callable[..., object], suspects: Sequence[str]) -> list[str] | None:
@@ -102,30 +102,30 @@ def in_the_way(attempt: Callable[..., object], suspects: Sequence[str]) -> list[
     return [suspect for suspect in suspects if suspect in gone]
 
 
-def neighbours(layout: Layout, xyz: Array) -> list[str]:
+def neighbours(scene: SceneState, xyz: Array) -> list[str]:
     """The fixtures and objects that an arm might meet with its fingertips at this point, lowest first."""
-    rises, distances = layout.tops - xyz[2], layout.distances(xyz[:2])
-    near = ~layout.is_object & (distances < _ARM_SPACE[1])
+    rises, distances = scene.tops - xyz[2], scene.distances(xyz[:2])
+    near = ~scene.is_object & (distances < _ARM_SPACE[1])
     for rise, distance in (_FINGER_SPACE, _HAND_SPACE, _ARM_SPACE):
         near |= (rises > rise) & (distances < distance)
-    return layout.select(near)
+    return scene.select(near)
 
 
-def obstacles_for(layout: Layout, arm: str, ignoring: Collection[str]) -> list[_core.Shape]:
+def obstacles_for(scene: SceneState, arm: str, ignoring: Collection[str]) -> list[_core.Shape]:
     """Every fixture and object but those, the floor, and the other arms' bases."""
-    shapes = [layout.cell.shapes[name].moved_to(layout.pose(name)) for name in layout.names if name not in ignoring]
-    shapes += layout.cell.floor_shapes.values()
-    return shapes + [shape for other, (whole, _) in _bases(layout.cell).items() if other != arm for shape in whole]
+    shapes = [scene.cell.shapes[name].moved_to(scene.pose(name)) for name in scene.names if name not in ignoring]
+    shapes += scene.cell.floor_shapes.values()
+    return shapes + [shape for other, (whole, _) in _bases(scene.cell).items() if other != arm for shape in whole]
 
 
 def first_reachable(
-    layout: Layout, arm: str, X_world_tcp: Array, width: float, back: Array, *, ignoring: Collection[str]
+    scene: SceneState, arm: str, X_world_tcp: Array, width: float, back: Array, *, ignoring: Collection[str]
 ) -> int | None:
     """The first of these poses, at any slant, to which the hand can come from `back` [m] further off."""
-    cell = layout.cell
+    cell = scene.cell
     if not may_reach(cell, arm, X_world_tcp, back).any():
         return None
-    obstacles = obstacles_for(layout, arm, ignoring)
+    obstacles = obstacles_for(scene, arm, ignoring)
     opening, poses = min(width, fr3.MAX_WIDTH), X_world_tcp @ cell.tools[arm]
     return cell._first_reachable(arm, poses, width=opening, lift=back.tolist(), obstacles=obstacles)
 
@@ -151,11 +151,11 @@ def may_reach(cell: Cell, arm: str, X_world_tcp: Array, lift: Array) -> NDArray[
     return np.asarray(np.hypot(along, across - _WRIST_OFFSET).max(0) < _ARM_LENGTH)
 
 
-def _obstacles(layout: Layout, arm: str, name: str, xyz: Array, ignoring: Collection[str]) -> list[_core.Shape]:
-    cell = layout.cell
+def _obstacles(scene: SceneState, arm: str, name: str, xyz: Array, ignoring: Collection[str]) -> list[_core.Shape]:
+    cell = scene.cell
     found = [
-        cell.shapes[other].moved_to(layout.pose(other))
-        for other in neighbours(layout, xyz)
+        cell.shapes[other].moved_to(scene.pose(other))
+        for other in neighbours(scene, xyz)
         if other != name and other not in ignoring
     ]
     found += cell.floor_shapes.values()

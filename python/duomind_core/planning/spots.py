@@ -7,7 +7,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.planning.instructions import Relation
 
 
@@ -43,7 +43,7 @@ class Spots:
 
     def __init__(
         self,
-        layout: Layout,
+        scene: SceneState,
         *,
         columns: Mapping[tuple[float, float], float],
         reserved: Collection[str],
@@ -51,10 +51,10 @@ class Spots:
         headroom: float = _HEADROOM,
     ) -> None:
         """`columns` has the radius of each stack that will stand; `reserved` are surfaces that goals need."""
-        self._layout, self._columns, self._reserved = layout, columns, reserved
+        self._scene, self._columns, self._reserved = scene, columns, reserved
         self._headroom = headroom
         self._rooms = (_TIGHT,) if tight else (_ROOMY, _TIGHT)
-        self._first_poses = layout.poses.copy()
+        self._first_poses = scene.poses.copy()
         self._grids: dict[tuple[str, str], _Grid] = {}
 
     def free(
@@ -65,17 +65,17 @@ class Spots:
         With `packed`, being close to `near` counts for more than being easy to reach. Whether the arms do reach a
         point is left to the caller.
         """
-        layout = self._layout
+        scene = self._scene
         grids = [grid for surface in surfaces if (grid := self._grid(surface, arms[0])) is not None]
         for room in self._rooms if grids else ():
-            found = [grid.points[grid.fits(layout.radius(name), layout.inner_radius(name), room)] for grid in grids]
+            found = [grid.points[grid.fits(scene.radius(name), scene.inner_radius(name), room)] for grid in grids]
             points = np.concatenate(found)
             charges = [_RESERVED_CHARGE * (grid.surface in self._reserved) for grid in grids]
-            reaches = np.array([_lengths(points, layout.cell.bases[arm][:2, 3]) for arm in arms])
+            reaches = np.array([_lengths(points, scene.cell.bases[arm][:2, 3]) for arm in arms])
             awkwardness = np.abs(reaches - _EASY_REACH).max(0) + np.repeat(charges, [len(part) for part in found])
             if near is not None and packed:
                 # Measured along the surface's own sides, which fills it in rows.
-                awkwardness += 10 * np.abs((points[:, :2] - near) @ layout.pose(grids[0].surface)[:2, :3]).sum(1)
+                awkwardness += 10 * np.abs((points[:, :2] - near) @ scene.pose(grids[0].surface)[:2, :3]).sum(1)
             elif near is not None:
                 awkwardness += 0.3 * _lengths(points, near)
             awkwardness[reaches.max(0) > MAX_REACH] = np.inf
@@ -87,16 +87,14 @@ class Spots:
                 awkwardness[_lengths(points, best) < 1.5 * _SPACING] = np.inf
 
     def _grid(self, surface: str, arm: str) -> "_Grid | None":
-        layout = self._layout
-        base = layout.cell.bases[arm][:2, 3]
-        if not layout.is_flat(surface) or np.linalg.norm(layout.xy(surface) - base) > MAX_REACH + layout.radius(
-            surface
-        ):
+        scene = self._scene
+        base = scene.cell.bases[arm][:2, 3]
+        if not scene.is_flat(surface) or np.linalg.norm(scene.xy(surface) - base) > MAX_REACH + scene.radius(surface):
             return None
         grid = self._grids.get((surface, arm))
         if grid is None or grid.is_stale():
-            columns = {} if surface in layout.cell.spec.objects else self._columns
-            grid = self._grids[surface, arm] = _Grid(layout, surface, base, columns, self._first_poses, self._headroom)
+            columns = {} if surface in scene.cell.spec.objects else self._columns
+            grid = self._grids[surface, arm] = _Grid(scene, surface, base, columns, self._first_poses, self._headroom)
         grid.update()
         return grid
 
@@ -106,7 +104,7 @@ class _Grid:
 
     def __init__(
         self,
-        layout: Layout,
+        scene: SceneState,
         surface: str,
         base: Array,
         columns: Mapping[tuple[float, float], float],
@@ -114,31 +112,31 @@ class _Grid:
         headroom: float,
     ) -> None:
         self.surface = surface
-        self._layout, self._first_poses, self._headroom = layout, first_poses, headroom
-        centre, radius = layout.xy(surface), layout.radius(surface)
+        self._scene, self._first_poses, self._headroom = scene, first_poses, headroom
+        centre, radius = scene.xy(surface), scene.radius(surface)
         low, high = np.maximum(centre - radius, base - MAX_REACH), np.minimum(centre + radius, base + MAX_REACH)
         spacing = min(_SPACING, max(_SPACING / 4, float((high - low).max()) / _MAX_GRID))
         first, last = np.ceil((low - centre) / spacing), np.floor((high - centre) / spacing)
         steps = np.meshgrid(np.arange(first[0], last[0] + 1), np.arange(first[1], last[1] + 1))
         xy = centre + spacing * np.stack(steps, axis=-1).reshape(-1, 2)
-        inside = -layout.distances_to(surface, xy)
+        inside = -scene.distances_to(surface, xy)
         usable = (inside > 0) & (_lengths(xy, base) < MAX_REACH)
         xy, self._inside = xy[usable], inside[usable]
-        self.points = np.column_stack((xy, np.full(len(xy), layout.top(surface))))
-        self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in layout.cell.bases.values()], axis=0)
+        self.points = np.column_stack((xy, np.full(len(xy), scene.top(surface))))
+        self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in scene.cell.bases.values()], axis=0)
         self._from_columns = np.full(len(xy), np.inf)
         for axis, size in columns.items():
             self._from_columns = np.minimum(self._from_columns, _lengths(xy, np.array(axis)) - size)
         # No object needs more room than this, so what stands further off does not matter.
-        self._horizon = max(solid.radius for solid in layout.cell.spec.objects.values()) + _ROOMY.gap
-        self._seen = layout.poses.copy()
+        self._horizon = max(solid.radius for solid in scene.cell.spec.objects.values()) + _ROOMY.gap
+        self._seen = scene.poses.copy()
         self._clearances = self._measure(np.arange(len(xy)))
 
     def is_stale(self) -> bool:
-        return bool((self._seen[self._layout.index[self.surface]] != self._layout.pose(self.surface)).any())
+        return bool((self._seen[self._scene.index[self.surface]] != self._scene.pose(self.surface)).any())
 
     def update(self) -> None:
-        poses = self._layout.poses
+        poses = self._scene.poses
         for index in np.flatnonzero((poses != self._seen).any(axis=(1, 2))):
             for xy in (self._seen[index, :2, 3], poses[index, :2, 3]):
                 near = np.flatnonzero(_lengths(self.points, xy) < 2 * self._horizon)
@@ -146,30 +144,30 @@ class _Grid:
         self._seen = poses.copy()
 
     def fits(self, radius: float, inner_radius: float, room: _Room) -> np.ndarray:
-        layout, needed = self._layout, radius + room.edge
+        scene, needed = self._scene, radius + room.edge
         if room is _TIGHT:
             # Corners may overhang. On a smaller surface an object goes in the middle, but never on a mere ridge.
-            least = 0.0 if self.surface in layout.cell.spec.objects else inner_radius / 2
-            needed = max(min(inner_radius, layout.inner_radius(self.surface) - 1e-6), least)
+            least = 0.0 if self.surface in scene.cell.spec.objects else inner_radius / 2
+            needed = max(min(inner_radius, scene.inner_radius(self.surface) - 1e-6), least)
         fitting: np.ndarray = (self._inside >= needed) & (self._clearances >= radius + room.gap)
         fitting &= (self._from_bases > radius + room.base) & (self._from_columns > radius + room.column)
         return fitting
 
     def _measure(self, chosen: np.ndarray) -> Array:
-        layout, xy, level = self._layout, self.points[chosen, :2], self._layout.top(self.surface)
+        scene, xy, level = self._scene, self.points[chosen, :2], self._scene.top(self.surface)
         clearances = np.full(len(xy), np.inf)
         if not len(xy):
             return clearances
         low, high = xy.min(0), xy.max(0)
-        near = layout.distances((low + high) / 2) < (high - low).max() + self._horizon
+        near = scene.distances((low + high) / 2) < (high - low).max() + self._horizon
         for index in np.flatnonzero(
-            near & (layout.tops > level + CONTACT / 4) & (layout.bottoms < level + self._headroom)
+            near & (scene.tops > level + CONTACT / 4) & (scene.bottoms < level + self._headroom)
         ):
-            around = _lengths(xy, layout.poses[index, :2, 3]) - layout.radii[index]
+            around = _lengths(xy, scene.poses[index, :2, 3]) - scene.radii[index]
             # An object that the plan has moved may end up at any heading.
-            if (layout.poses[index] == self._first_poses[index]).all():
+            if (scene.poses[index] == self._first_poses[index]).all():
                 close = around < self._horizon
-                around[close] = layout.distances_to(layout.names[index], xy[close])
+                around[close] = scene.distances_to(scene.names[index], xy[close])
             np.minimum(clearances, around, out=clearances)
         return clearances
 
@@ -179,9 +177,9 @@ def _lengths(points: Array, xy: Array) -> Array:
     return lengths
 
 
-def beside(layout: Layout, name: str, anchor: str, relation: Relation) -> tuple[float, float]:
+def beside(scene: SceneState, name: str, anchor: str, relation: Relation) -> tuple[float, float]:
     """The point of the plane at which an object stands in that relation to the anchor."""
     heading = {"on_top_of": (0, 0), "front_of": (1, 0), "back_of": (-1, 0), "left_of": (0, 1), "right_of": (0, -1)}
-    offset = np.array(heading[relation]) * (layout.radius(anchor) + layout.radius(name) + _TIGHT.gap)
-    x, y = (layout.xy(anchor) + offset).tolist()
+    offset = np.array(heading[relation]) * (scene.radius(anchor) + scene.radius(name) + _TIGHT.gap)
+    x, y = (scene.xy(anchor) + offset).tolist()
     return x, y

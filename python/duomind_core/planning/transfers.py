@@ -9,13 +9,13 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal, Put, Stack
-from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.goals import cargo, in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.grasps import heading_deg, is_unwieldy
-from duomind_core.planning.reach import Grasp, find_grasp, find_placement, in_the_way, neighbours
-from duomind_core.planning.routes import Hop, Router, Setbacks, Transfer
+from duomind_core.planning.reach import TopGrasp, find_grasp, find_placement, in_the_way, neighbours
+from duomind_core.planning.routes import FailureCounts, Hop, Router, Transfer
 from duomind_core.planning.spots import Spots, open_surfaces
 
 # Between outlines [m]: what a load needs on its way down, and within what a stack may shut a hand out.
@@ -32,29 +32,33 @@ class Impasse(NamedTuple):
 
 
 def plan_transfers(
-    layout: Layout, goals: Mapping[int, Goal], held: Mapping[str, str | None], busy: Collection[str], setbacks: Setbacks
+    scene: SceneState,
+    goals: Mapping[int, Goal],
+    held: Mapping[str, str | None],
+    busy: Collection[str],
+    failure_counts: FailureCounts,
 ) -> tuple[list[Transfer], Impasse | None]:
     """All the transfers, or those up to the point at which they are stuck."""
-    transfers, impasse = _Rehearsal(layout, goals, held, busy, setbacks, tight=False).play()
-    if impasse and (setbacks or isinstance(impasse.error, causes.NoRoomError)):
-        return _Rehearsal(layout, goals, held, busy, {}, tight=True).play()
+    transfers, impasse = _PlanState(scene, goals, held, busy, failure_counts, tight=False).play()
+    if impasse and (failure_counts or isinstance(impasse.error, causes.NoRoomError)):
+        return _PlanState(scene, goals, held, busy, {}, tight=True).play()
     return transfers, impasse
 
 
-class _Rehearsal:
+class _PlanState:
     """Plays the job through, one transfer at a time, on a copy of the layout."""
 
     def __init__(
         self,
-        layout: Layout,
+        scene: SceneState,
         goals: Mapping[int, Goal],
         held: Mapping[str, str | None],
         busy: Collection[str],
-        setbacks: Setbacks,
+        failure_counts: FailureCounts,
         *,
         tight: bool,
     ) -> None:
-        self._layout, self._cell = layout.copy(), layout.cell
+        self._scene, self._cell = scene.copy(), scene.cell
         self._goals, self._tight = goals, tight
         self._goal_of = {name: index for index, goal in goals.items() for name in goal.objects}
         self._stacks = {index: goal.stack for index, goal in goals.items() if goal.stack}
@@ -63,9 +67,9 @@ class _Rehearsal:
         later = (goal for index, goal in enumerate(self._cell.spec.goal) if index > max(goals, default=0))
         self._carried_later = {name for goal in later if not goal.held for name in goal.objects} & self._supports
         self._held = {name: arm for arm, name in held.items() if name is not None}
-        columns = {stack.xy: max(map(layout.radius, stack.objects)) for stack in self._stacks.values()}
-        self._spots = Spots(self._layout, columns=columns, reserved=self._supports, tight=tight)
-        self._router = Router(self._layout, self._spots, self._held, busy, setbacks)
+        columns = {stack.xy: max(map(scene.radius, stack.objects)) for stack in self._stacks.values()}
+        self._spots = Spots(self._scene, columns=columns, reserved=self._supports, tight=tight)
+        self._router = Router(self._scene, self._spots, self._held, busy, failure_counts)
         self._transfers: list[Transfer] = []
         self._moves = dict.fromkeys(self._cell.objects, 0)
         self._waiting: set[str] = set()  # objects for whose sake others are being moved
@@ -108,28 +112,26 @@ class _Rehearsal:
 
     def _raise(self, index: int, stack: Stack) -> float | None:
         """Adds one object to the stack, or clears the way for one. Returns its height, or None if it is complete."""
-        layout, key, count = self._layout, f"goal.{index}.stack", len(self._transfers)
-        done, self._due = stacked(layout, stack), ""
-        todo = stacking_order(layout, stack, done, self._supports)
+        scene, key, count = self._scene, f"goal.{index}.stack", len(self._transfers)
+        done, self._due = stacked(scene, stack), ""
+        todo = stacking_order(scene, stack, done, self._supports)
         if not todo:
             return None
-        base = stack_base(layout, stack)
+        base = stack_base(scene, stack)
         if base is None:
             raise CellError(f"{key}.xy", "no fixture lies under this point")
         if self._cell.solids[base].wall:
             raise CellError(f"{key}.xy", f"{base} is hollow, and a stack cannot stand in it; write `inside`")
-        floor = layout.top(base)
-        point = np.array([*stack.xy, layout.top(done[-1]) if done else floor])
+        floor = scene.top(base)
+        point = np.array([*stack.xy, scene.top(done[-1]) if done else floor])
         layer, name = todo[0]
-        site = layout.distances(stack.xy) < max(layout.radius(name) for _, name in todo) + _LOAD_GAP
-        site &= layout.is_object & (layout.tops > point[2] + CONTACT)
-        neighbouring = (
-            {other for goal in self._stacks.values() for other in stacked(layout, goal)} if site.any() else ()
-        )
-        if done and (not layout.is_flat(done[-1]) or done[-1] in self._supports):
+        site = scene.distances(stack.xy) < max(scene.radius(name) for _, name in todo) + _LOAD_GAP
+        site &= scene.is_object & (scene.tops > point[2] + CONTACT)
+        neighbouring = {other for goal in self._stacks.values() for other in stacked(scene, goal)} if site.any() else ()
+        if done and (not scene.is_flat(done[-1]) or done[-1] in self._supports):
             self._set_aside(done[-1])
             return float(point[2])
-        if squatters := layout.select(site, without=neighbouring):
+        if squatters := scene.select(site, without=neighbouring):
             self._set_aside(squatters[-1])
             return float(point[2])
         self._due = name
@@ -141,48 +143,48 @@ class _Rehearsal:
         if (hops := route()) is None:
             suspects = [other for other in self._movable_near(point) if other not in (*done, name)]
             if not (blockers := in_the_way(route, suspects)):
-                raise causes.cannot_stack(layout, name, point, floor, self._router.holders, key)
+                raise causes.cannot_stack(scene, name, point, floor, self._router.holders, key)
             self._set_aside(blockers[-1])
         elif shut_in := self._shut_in_by(name, hops[-1].X_world_object, done):
             self._set_aside(shut_in)
         else:
-            highest = point[2] + sum(sorted(layout.height(other) for _, other in todo)[1:])
+            highest = point[2] + sum(sorted(scene.height(other) for _, other in todo)[1:])
             self._carry(name, hops)
             # An object may change places within its layer only if its arm reaches every height that it may get.
-            place = partial(find_placement, layout, hops[-1].arm, name, hops[-1].grasp, ignoring=self._moves)
+            place = partial(find_placement, scene, hops[-1].arm, name, hops[-1].grasp, ignoring=self._moves)
             if all(place(np.array([*stack.xy, z])) is not None for z in {floor, highest} - {point[2]}):
                 self._transfers[-1] = replace(self._transfers[-1], layer=(index, layer))
         return float(point[2])
 
     def _shut_in_by(self, name: str, X_world_object: Array, below: Sequence[str]) -> str | None:
         """An object that is still needed, and that no hand could take once this one stands there."""
-        layout, X_world_before = self._layout, self._layout.pose(name).copy()
-        near = layout.select(layout.distances(X_world_object[:2, 3]) < _SHADOW, without=[name, *below])
+        scene, X_world_before = self._scene, self._scene.pose(name).copy()
+        near = scene.select(scene.distances(X_world_object[:2, 3]) < _SHADOW, without=[name, *below])
         needed = [other for other in near if other in self._goal_of and not self._is_in_place(other)]
-        layout.move(name, X_world_object)
+        scene.move(name, X_world_object)
         stuck = [other for other in needed if not self._router.takers(other)]
-        layout.move(name, X_world_before)
+        scene.move(name, X_world_before)
         return next((other for other in stuck if self._router.takers(other)), None)
 
     def _put(self, index: int, put: Put) -> None:
-        layout, onto = self._layout, put.onto
-        done = set(in_place(layout, self._goals[index]))
+        scene, onto = self._scene, put.onto
+        done = set(in_place(scene, self._goals[index]))
         company = sum(len(other.objects) for other in self._puts.values() if other.onto == onto)
-        packed = self._tight or layout.radius(onto) < 0.3
+        packed = self._tight or scene.radius(onto) < 0.3
 
         def destination(name: str, arm: str) -> Iterator[Array]:
             # Starting from one corner leaves the most room for the rest.
-            corner = layout.pose(onto)[:2, :3] @ self._cell.solids[onto].half_extents if company > 1 else 0.0
-            near = layout.xy(onto) + corner if packed else layout.xy(name).copy()
+            corner = scene.pose(onto)[:2, :3] @ self._cell.solids[onto].half_extents if company > 1 else 0.0
+            near = scene.xy(onto) + corner if packed else scene.xy(name).copy()
             return self._spots.free(name, [onto], [arm], near, packed=packed)
 
-        for name in sorted(set(put.objects) - done, key=lambda name: (-round(layout.top(name), 2), layout.index[name])):
+        for name in sorted(set(put.objects) - done, key=lambda name: (-round(scene.top(name), 2), scene.index[name])):
             self._due = name
             while not (hops := self._router.route(name, self._free(name), partial(destination, name), upright=True)):
-                error = causes.cannot_put(layout, name, onto, self._router.holders, f"goal.{index}.put.onto")
-                on_it = (layout.distances_to(onto, layout.poses[:, :2, 3]) < layout.radii) & layout.is_object
-                on_it &= layout.bottoms > layout.top(onto) - CONTACT
-                strangers = [other for other in layout.select(on_it) if not self._is_in_place(other)]
+                error = causes.cannot_put(scene, name, onto, self._router.holders, f"goal.{index}.put.onto")
+                on_it = (scene.distances_to(onto, scene.poses[:, :2, 3]) < scene.radii) & scene.is_object
+                on_it &= scene.bottoms > scene.top(onto) - CONTACT
+                strangers = [other for other in scene.select(on_it) if not self._is_in_place(other)]
                 if not strangers or not isinstance(error, causes.NoRoomError):
                     raise error
                 self._set_aside(strangers[-1], off=onto)
@@ -192,24 +194,24 @@ class _Rehearsal:
         if (index := self._goal_of.get(name)) is None:
             return False
         if index in self._puts:
-            return self._layout.rests_on(name, self._puts[index].onto)
-        return name in stacked(self._layout, self._stacks[index])
+            return self._scene.rests_on(name, self._puts[index].onto)
+        return name in stacked(self._scene, self._stacks[index])
 
-    def _free(self, name: str) -> list[tuple[str, Grasp]]:
+    def _free(self, name: str) -> list[tuple[str, TopGrasp]]:
         """Moves what lies on the object or hems it in. Returns the arms that can then take it."""
-        layout, self._latest = self._layout, name
+        scene, self._latest = self._scene, name
         if name not in self._held:
-            causes.check_movable(layout, name)
-        if load := cargo(layout, name, self._goal_of):
+            causes.check_movable(scene, name)
+        if load := cargo(scene, name, self._goal_of):
             raise causes.cannot_carry(name, load, f"objects.{name}")
-        if is_unwieldy(layout, name):
+        if is_unwieldy(scene, name):
             raise causes.unwieldy(name)
         if name in self._held:
             return self._router.takers(name)
         self._waiting.add(name)
         while True:
             self._latest = name
-            if above := layout.lying_on(name):
+            if above := scene.lying_on(name):
                 self._set_aside(above[-1])
             elif takers := self._router.takers(name):
                 self._waiting.remove(name)
@@ -218,24 +220,24 @@ class _Rehearsal:
                 self._set_aside(self._hemming_in(name))
 
     def _hemming_in(self, name: str) -> str:
-        layout = self._layout
-        suspects = self._movable_near(layout.pose(name)[:3, 3])
+        scene = self._scene
+        suspects = self._movable_near(scene.pose(name)[:3, 3])
         for arm in self._router.arms_for(name):
-            if blockers := in_the_way(partial(find_grasp, layout, arm, name), suspects):
+            if blockers := in_the_way(partial(find_grasp, scene, arm, name), suspects):
                 return blockers[-1]
-        raise causes.cannot_take(layout, name)
+        raise causes.cannot_take(scene, name)
 
     def _movable_near(self, xyz: Array) -> list[str]:
         """Those that are best left alone first: the ones in place, then the ones that are hard to take."""
-        names = [name for name in neighbours(self._layout, xyz) if name in self._moves and name not in self._waiting]
-        names = [name for name in names if not cargo(self._layout, name, self._goal_of)]
+        names = [name for name in neighbours(self._scene, xyz) if name in self._moves and name not in self._waiting]
+        names = [name for name in names if not cargo(self._scene, name, self._goal_of)]
         names = [name for name in names if not self._cell.spec.objects[name].joint]
         return sorted(names, key=lambda name: (not self._is_in_place(name), bool(self._router.takers(name))))
 
     def _set_aside(self, name: str, *, off: str | None = None) -> None:
         if name in self._waiting:
-            raise causes.cannot_take(self._layout, name)
-        takers, near = self._free(name), self._layout.xy(name).copy()
+            raise causes.cannot_take(self._scene, name)
+        takers, near = self._free(name), self._scene.xy(name).copy()
         surfaces = [surface for surface in open_surfaces(self._cell) if surface != off]
         hops = self._router.route(
             name, takers, lambda arm: self._spots.free(name, surfaces, [arm], near), upright=False
@@ -246,19 +248,19 @@ class _Rehearsal:
         self._carry(name, hops)
 
     def _carry(self, name: str, hops: Sequence[Hop]) -> None:
-        layout = self._layout
+        scene = self._scene
         self._moves[name] += 1
         if self._moves[name] > _MAX_MOVES_EACH:
             key = f"goal.{self._goal_of[name]}" if name in self._goal_of else f"objects.{name}"
             raise causes.NoRoomError(key, f"no room: {name} is in the way of other goals wherever it may stand")
         for hop in hops:
-            source = None if self._held.pop(name, None) else layout.pose(name)[:3, 3].copy()
-            layout.move(name, hop.X_world_object)
+            source = None if self._held.pop(name, None) else scene.pose(name)[:3, 3].copy()
+            scene.move(name, hop.X_world_object)
             # Spots on an object are where the plan has them only if it is set down at the plan's heading.
             # Likewise the room for a hand that is to carry an object off with its load.
-            pinned = name in self._supports or (self._carried_later and layout.support(name) in self._carried_later)
-            yaw_deg = heading_deg(layout, name) if pinned else None
-            size = layout.radius(name), layout.height(name)
+            pinned = name in self._supports or (self._carried_later and scene.support(name) in self._carried_later)
+            yaw_deg = heading_deg(scene, name) if pinned else None
+            size = scene.radius(name), scene.height(name)
             self._transfers.append(
                 Transfer(hop.arm, name, source, hop.target, hop.X_world_object, *size, yaw_deg=yaw_deg)
             )

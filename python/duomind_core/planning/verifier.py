@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.values import unknown
 from duomind_core.errors import StepRefusedError
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
@@ -38,17 +38,17 @@ class Intentions:
     grasping: Collection[str] = ()  # arms that will have closed their fingers on whatever is there
 
 
-def verify(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> None:
+def verify(scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction) -> None:
     """Raises StepRefusedError with the reason."""
-    if reason := _objection(layout, intentions, arm, instruction):
+    if reason := _objection(scene, intentions, arm, instruction):
         raise StepRefusedError(f"{arm} cannot {instruction}: {reason}")
 
 
-def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: Instruction) -> str | None:
+def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction) -> str | None:
     held = intentions.holding[arm]
     sharer = next((other for other, name in intentions.holding.items() if held and name == held and other != arm), None)
     match instruction:
-        case Pick() | Place() | PlaceRelative() | TakeHold() | Grasp() if layout.cell.spec.arms[arm].robot != "fr3":
+        case Pick() | Place() | PlaceRelative() | TakeHold() | Grasp() if scene.cell.spec.arms[arm].robot != "fr3":
             return f"the built-in grasps are for the FR3 only, and {arm} comes from a URDF"
         case Carry(name, alone=False):
             return None if held == name and sharer else "that takes two arms that hold it"
@@ -59,42 +59,42 @@ def _objection(layout: Layout, intentions: Intentions, arm: str, instruction: In
         case Carry(name):
             return None if held == name else f"it does not hold {name}"
         case Bring(name, anchor=anchor):
-            if anchor is not None and anchor not in layout.index:
-                return unknown("fixture or object", str(anchor), layout.names)
+            if anchor is not None and anchor not in scene.index:
+                return unknown("fixture or object", str(anchor), scene.names)
             return None if held == name else f"it does not hold {name}"
         case Swing(name):
-            item = layout.cell.spec.objects.get(name)
+            item = scene.cell.spec.objects.get(name)
             return None if item and item.joint else f"{name} is not an object with a joint"
         case TakeHold(name, at, R_object_tcp):
-            if name not in layout.cell.objects:
-                return unknown("object", str(name), layout.cell.objects)
+            if name not in scene.cell.objects:
+                return unknown("object", str(name), scene.cell.objects)
             if list(intentions.holding.values()).count(name) > 1:
                 return "two arms hold it already"
-            if R_object_tcp is None and (np.abs(at) > layout.cell.solids[name].half_extents).any():
+            if R_object_tcp is None and (np.abs(at) > scene.cell.solids[name].half_extents).any():
                 return f"the point {at} lies outside it"
         case Place() | PlaceRelative() if arm in intentions.grasping:
             return None  # What it will have in hand is not known yet, so only planning can tell.
         case Pick(name):
-            return _pick_objection(layout, intentions, arm, name)
+            return _pick_objection(scene, intentions, arm, name)
         case Place() | PlaceRelative() if held is None:
             return "it holds nothing"
         case Place(xy) if held is not None:
-            return _place_objection(layout, intentions, arm, held, xy)
+            return _place_objection(scene, intentions, arm, held, xy)
         case PlaceRelative(anchor, relation) if held is not None:
-            if anchor not in layout.index:
-                return unknown("fixture or object", str(anchor), layout.names)
+            if anchor not in scene.index:
+                return unknown("fixture or object", str(anchor), scene.names)
             if relation not in get_args(Relation):
                 return unknown("relation", str(relation), get_args(Relation))
             if holder := _holder(intentions, anchor):
                 return f"{anchor} is held by {holder}"
             if anchor not in intentions.moving:
-                return _place_objection(layout, intentions, arm, held, beside(layout, held, anchor, relation))
+                return _place_objection(scene, intentions, arm, held, beside(scene, held, anchor, relation))
         case Act(_, _, touch):
-            strangers = (name for name in touch if name not in layout.index)
-            return next((unknown("fixture or object", str(name), layout.names) for name in strangers), None)
+            strangers = (name for name in touch if name not in scene.index)
+            return next((unknown("fixture or object", str(name), scene.names) for name in strangers), None)
         case MoveTo(X_world):
-            X_base_tool = np.linalg.solve(layout.cell.bases[arm], X_world)
-            if not layout.cell.robots[arm].ik(X_base_tool).solved:
+            X_base_tool = np.linalg.solve(scene.cell.bases[arm], X_world)
+            if not scene.cell.robots[arm].ik(X_base_tool).solved:
                 return "the pose is unreachable"
     return None
 
@@ -103,29 +103,29 @@ def _holder(intentions: Intentions, name: str) -> str | None:
     return next((arm for arm, held in intentions.holding.items() if held == name), None)
 
 
-def _pick_objection(layout: Layout, intentions: Intentions, arm: str, name: str) -> str | None:
-    if name not in layout.cell.objects:
-        return unknown("object", str(name), layout.cell.objects)
+def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: str) -> str | None:
+    if name not in scene.cell.objects:
+        return unknown("object", str(name), scene.cell.objects)
     if holder := _holder(intentions, name):
         return f"it is held by {holder}"
     if name in intentions.moving:
         return None
-    if above := [other for other in layout.lying_on(name) if other not in intentions.moving]:
+    if above := [other for other in scene.lying_on(name) if other not in intentions.moving]:
         return f"out of order: {above[-1]} lies on it"
-    if reason := why_ungraspable(layout, name) or why_too_heavy(layout.cell, arm, name):
+    if reason := why_ungraspable(scene, name) or why_too_heavy(scene.cell, arm, name):
         return reason
-    return None if can_pick(layout, arm, name) else "it is unreachable"
+    return None if can_pick(scene, arm, name) else "it is unreachable"
 
 
 def _place_objection(
-    layout: Layout, intentions: Intentions, arm: str, held: str, xy: tuple[float, float]
+    scene: SceneState, intentions: Intentions, arm: str, held: str, xy: tuple[float, float]
 ) -> str | None:
-    column = layout.column(xy, without=intentions.moving)
+    column = scene.column(xy, without=intentions.moving)
     if not column:
         return "there is no surface at that point"
-    if why_ungraspable(layout, held):
+    if why_ungraspable(scene, held):
         return None  # It was taken by hand, so only planning can tell.
     # Objects that are on their way may yet raise the surface there.
-    rises = np.linspace(0, sum(layout.top(name) - layout.bottom(name) for name in intentions.moving if name != held), 4)
-    points = (np.array([*xy, layout.top(column[-1]) + rise]) for rise in rises)
-    return None if any(can_place(layout, arm, held, point) for point in points) else "the point is unreachable"
+    rises = np.linspace(0, sum(scene.top(name) - scene.bottom(name) for name in intentions.moving if name != held), 4)
+    points = (np.array([*xy, scene.top(column[-1]) + rise]) for rise in rises)
+    return None if any(can_place(scene, arm, held, point) for point in points) else "the point is unreachable"

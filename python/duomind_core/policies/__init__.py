@@ -1,1 +1,1 @@
-"""What turns an instruction into motion."""
+"""Learned policies: the wire protocol, what their numbers mean, and how their chunks reach the controller."""

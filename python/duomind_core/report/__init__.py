@@ -1,1 +1,1 @@
-"""Shows runs: a reader of their folders, the report, the video and the live page."""
+"""Shows finished runs: the reader of their folders, the report and the video."""

@@ -10,7 +10,7 @@ from duomind_core.report.markup import Content, Markup, clip, ends, note, percen
 from duomind_core.report.narration import narrate, step
 from duomind_core.report.record import Event, Record
 from duomind_core.report.spans import WAITS
-from duomind_core.runtime.live import TICK
+from duomind_core.runtime.live_cell import TICK
 
 MAX_FAULTS = 10
 _BEFORE, _AFTER = 2.0, 0.5  # s

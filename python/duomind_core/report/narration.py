@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from duomind_core.report.steering import narrate_operator
+from duomind_core.report.operator_events import narrate_operator
 
 _NOTES = {
     "ended": "{reason}",

@@ -11,7 +11,7 @@ from typing import Any
 from duomind_core import __version__
 from duomind_core.errors import DuoMindError
 from duomind_core.report.markup import Content, Markup, clip, note, section, table, tag
-from duomind_core.runtime.recording import REPORT
+from duomind_core.runtime.recorder import REPORT
 
 REPORT_VERSION = 1
 

@@ -6,7 +6,7 @@ from PIL import Image, ImageColor, ImageDraw
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.report.colors import arm_color
 
 _SIDE, _LEGEND = 900, 30  # pixels
@@ -17,11 +17,11 @@ _DOWN = np.diag([1.0, -1.0, -1.0, 1.0])
 _SHARED, _FIXTURE, _INK = (245, 200, 30), (228, 228, 228), (30, 30, 30)
 
 
-def reach_of(layout: Layout, arm: str, xy: Array) -> NDArray[np.bool_]:
+def reach_of(scene: SceneState, arm: str, xy: Array) -> NDArray[np.bool_]:
     """Whether the arm, obstacles aside, can point its tool straight down just above the fixture at each point."""
-    cell, base = layout.cell, layout.cell.bases[arm]
-    under = (layout.distances(xy) <= 0) & ~layout.is_object & (layout.bottoms < base[2, 3] + 0.5)
-    heights = np.where(under, layout.tops, -np.inf).max(-1, initial=-np.inf)
+    cell, base = scene.cell, scene.cell.bases[arm]
+    under = (scene.distances(xy) <= 0) & ~scene.is_object & (scene.bottoms < base[2, 3] + 0.5)
+    heights = np.where(under, scene.tops, -np.inf).max(-1, initial=-np.inf)
     targets = np.tile(_DOWN, (len(xy), 1, 1))
     targets[:, :2, 3], targets[:, 2, 3] = xy, np.where(np.isfinite(heights), heights, base[2, 3]) + _HEIGHT
     # Facing away from the base, the last joint is near the middle of its range.
@@ -34,9 +34,9 @@ def reach_of(layout: Layout, arm: str, xy: Array) -> NDArray[np.bool_]:
 
 
 def draw_reach(cell: Cell) -> Image.Image:
-    layout = Layout.of_file(cell)
+    scene = SceneState.of_file(cell)
     bases = np.array([base[:2, 3] for base in cell.bases.values()])
-    spots = np.concatenate((bases - _BORDER, bases + _BORDER, layout.poses[layout.is_object, :2, 3]))
+    spots = np.concatenate((bases - _BORDER, bases + _BORDER, scene.poses[scene.is_object, :2, 3]))
     low, span = spots.min(0) - 0.05, np.ptp(spots, axis=0) + 0.1
     scale = _SIDE / span.max()
     width, height = (span * scale).astype(int).tolist()
@@ -51,15 +51,15 @@ def draw_reach(cell: Cell) -> Image.Image:
     points, picture = grid(width, height), np.full((height * width, 3), 255.0)
 
     def paint(name: str, fill: tuple[float, ...]) -> None:
-        near = np.flatnonzero((np.abs(points - layout.xy(name)) < layout.radius(name) + 0.01).all(1))
-        depths = layout.distances_to(name, points[near]) * scale
+        near = np.flatnonzero((np.abs(points - scene.xy(name)) < scene.radius(name) + 0.01).all(1))
+        depths = scene.distances_to(name, points[near]) * scale
         picture[near[depths < 0]] = fill
         picture[near[np.abs(depths) < 0.7]] = 110
 
-    for name in layout.select(~layout.is_object):
+    for name in scene.select(~scene.is_object):
         paint(name, _FIXTURE)
     columns, rows = np.ceil(span / span.max() * min(_STEPS * max(span.max() / 3, 1), 4 * _STEPS)).astype(int).tolist()
-    coarse = (reach_of(layout, arm, grid(columns, rows)).reshape(rows, columns) for arm in cell.arms)
+    coarse = (reach_of(scene, arm, grid(columns, rows)).reshape(rows, columns) for arm in cell.arms)
     masks = [
         np.asarray(Image.fromarray(mask.astype(np.float32)).resize((width, height), Image.Resampling.BICUBIC)).ravel()
         > 0.5
@@ -70,7 +70,7 @@ def draw_reach(cell: Cell) -> Image.Image:
     for mask, color in zip(masks, colors, strict=True):
         picture[mask & ~shared] += 0.3 * (color - picture[mask & ~shared])
     picture[shared] += 0.55 * (_SHARED - picture[shared])
-    for name in layout.select(layout.is_object):
+    for name in scene.select(scene.is_object):
         paint(name, tuple(255 * level for level in cell.spec.objects[name].rgb))
 
     image = Image.new("RGB", (width, height + _LEGEND), "white")
@@ -84,7 +84,7 @@ def draw_reach(cell: Cell) -> Image.Image:
         pen.polygon(list(map(pixel, corners)), outline=_INK, width=2)
         pen.text(pixel(np.max(corners, axis=0)), f" zone {name}", _INK, font_size=13)
     for name in cell.objects:
-        pen.text(pixel(layout.xy(name) - [0, layout.radius(name)]), name, _INK, anchor="ma", font_size=13)
+        pen.text(pixel(scene.xy(name) - [0, scene.radius(name)]), name, _INK, anchor="ma", font_size=13)
     for (arm, base), color in zip(cell.bases.items(), colors, strict=True):
         pen.line((pixel(base[:2, 3]), pixel(base[:2] @ [0.16, 0, 0, 1])), color, 5)
         pen.circle(pixel(base[:2, 3]), 0.08 * scale, color)

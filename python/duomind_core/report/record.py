@@ -14,11 +14,11 @@ from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, InputError
-from duomind_core.report.messages import Messages
-from duomind_core.runtime.live import TICK, elapsed
-from duomind_core.runtime.recording import SUMMARY_VERSION, RunFolder
+from duomind_core.report.mcap_messages import Messages
+from duomind_core.runtime.live_cell import TICK, elapsed
+from duomind_core.runtime.recorder import SUMMARY_VERSION, RunFolder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
-from duomind_core.transport.cdr_decoding import Cursor, decode_string
+from duomind_core.transport.cdr_decoder import Cursor, decode_string
 
 MAX_TICKS = 720_000  # four hours
 MAX_SUMMARY_BYTES = 8 << 20

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from duomind_core.backends.protocol import Backend, traits_of
 from duomind_core.errors import InputError
-from duomind_core.runtime.live import LiveCell
+from duomind_core.runtime.live_cell import LiveCell
 
 LATENCY_ON_A_REAL_CLOCK = "a latency can be declared only in simulation; on a real clock, calls take what they take"
 
@@ -20,7 +20,7 @@ _ROUNDING = 1e-9
 _Result = TypeVar("_Result")
 
 
-class Clock(Protocol):
+class CellClock(Protocol):
     """A live cell or, in an agent's own process, what is known of it."""
 
     @property
@@ -29,12 +29,12 @@ class Clock(Protocol):
     def backend(self) -> Backend | None: ...
 
 
-def is_simulated(live: Clock) -> bool:
+def is_simulated(live: CellClock) -> bool:
     """Whether the back end says that its time stands still between ticks."""
     return live.backend is not None and traits_of(live.backend).simulated
 
 
-def check_latency(live: Clock, latency: float | None) -> None:
+def check_latency(live: CellClock, latency: float | None) -> None:
     if latency is not None and not is_simulated(live):
         raise InputError(LATENCY_ON_A_REAL_CLOCK)
 
@@ -59,7 +59,7 @@ class Call(Generic[_Result]):
     """
 
     def __init__(
-        self, live: Clock, function: Callable[[], _Result], *, deadline: float, latency: float | None = None
+        self, live: CellClock, function: Callable[[], _Result], *, deadline: float, latency: float | None = None
     ) -> None:
         check_latency(live, latency)
         self.asked_at = live.time

@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array, Image
 from duomind_core.backends.protocol import Backend, CameraBackend, RenderingBackend, traits_of
-from duomind_core.cameras.clock import Clock
+from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.feeds import Feed, OnDemandFeed, ThreadedFeed
 from duomind_core.cameras.frames import DEFAULT_FOVY_DEG, Frame, Intrinsics
 from duomind_core.cameras.protocol import CameraSource, Capture, close_source
@@ -33,7 +33,7 @@ class Rig:
         self, cell: Cell, backend: Backend, tf: TransformCache, sources: Mapping[str, CameraSource] | None = None
     ) -> None:
         self._cell, self._backend, self._tf = cell, backend, tf
-        self.specs, self.clock = cell.spec.cameras, Clock()
+        self.specs, self.clock = cell.spec.cameras, CameraClock()
         self._feeds: dict[str, Feed] = {}
         self._timeout = (cell.spec.ros2 or Ros2Spec()).timeout if self.specs else 0.0
         sources = sources or {}
@@ -162,7 +162,7 @@ class Cameras:
             if len(size) != 2 or not all(isinstance(side, int) and side > 0 for side in size):
                 raise InputError(f"a camera's size must be (width, height) in whole pixels, got {size}")
         self._cell, self._backend, self._rig = cell, backend, rig if cell.spec.cameras else None
-        self._clock = rig.clock if rig else Clock()
+        self._clock = rig.clock if rig else CameraClock()
         self._sizes = {"global": global_size, "wrist": wrist_size}
 
     def views(self, arm: str, wanted: Collection[str] | None = None) -> dict[str, str | None]:

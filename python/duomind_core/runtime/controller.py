@@ -6,7 +6,7 @@ from typing import Literal
 
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout, once_per_cell
+from duomind_core.cell.scene_state import SceneState, once_per_cell
 from duomind_core.errors import InputError
 from duomind_core.runtime.status import Blocker, Fault, Status
 
@@ -83,9 +83,9 @@ class Controller(_core.Controller):
 @once_per_cell
 def _heights_over_floor(cell: Cell) -> dict[str, float]:
     """Of each object's underside, and of the surface that each fixture offers, as the file has them."""
-    layout = Layout.of_file(cell)
+    scene = SceneState.of_file(cell)
     return {
-        name: (layout.bottom(name) if solid.wall or name in cell.spec.objects else layout.top(name)) - cell.floor.height
+        name: (scene.bottom(name) if solid.wall or name in cell.spec.objects else scene.top(name)) - cell.floor.height
         for name, solid in cell.solids.items()
     }
 

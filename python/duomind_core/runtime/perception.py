@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import InputError, StaleTransformError, TransformError
 from duomind_core.poses import has_moved, xyz_xyzw
 from duomind_core.runtime.controller import Controller
@@ -61,8 +61,8 @@ class Perception:
         """For a clock that has gone back: the cell has been set up afresh."""
         self._seen.reset()
         self._arm_history.reset()
-        layout = Layout.of_file(self._cell).settled()
-        self._beliefs = {name: _Belief(layout.pose(name)) for name in self._cell.objects}
+        scene = SceneState.of_file(self._cell).settled()
+        self._beliefs = {name: _Belief(scene.pose(name)) for name in self._cell.objects}
         for name in self.unplaced:
             self._beliefs[name] = _Belief(np.eye(4), located=False)
             self._beliefs[name].X_world[:3, 3] = NOWHERE
@@ -77,8 +77,8 @@ class Perception:
         """Whether its last sighting, a moment ago, showed it somewhere new."""
         return self._beliefs[name].moved_at is not None
 
-    def layout(self) -> Layout:
-        return Layout.of_objects(self._cell, self._objects)
+    def scene(self) -> SceneState:
+        return SceneState.of_objects(self._cell, self._objects)
 
     def tool_pose(self, arm: str, stamp: int) -> Array:
         """As it was measured then. Raises TransformError outside the last seconds."""
@@ -139,7 +139,7 @@ class Perception:
     def _change_hands(self, name: str, holder: str | None, stamp: int) -> None:
         belief = self._beliefs[name]
         if belief.holder is not None and holder is None:
-            belief.X_world = self.layout().settled().pose(name)
+            belief.X_world = self.scene().settled().pose(name)
             self.stirred = True
         belief.agreeing, belief.X_world_rest, belief.moved_at = 0, None, None
         belief.holder, belief.handled_at, belief.X_tool_object = holder, stamp, None

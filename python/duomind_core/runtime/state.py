@@ -9,7 +9,7 @@ from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout, once_per_cell
+from duomind_core.cell.scene_state import SceneState, once_per_cell
 from duomind_core.cell.solids import Compound
 
 MAX_AGE = 0.1  # s
@@ -57,8 +57,8 @@ class WorkspaceState:
             for arm, frames in zip(self.cell.arms, self._arm_poses, strict=True)
         }
 
-    def layout(self) -> Layout:
-        return Layout.of_objects(self.cell, self.object_poses)
+    def scene(self) -> SceneState:
+        return SceneState.of_objects(self.cell, self.object_poses)
 
     def _pinched(self, X_world_fingers: Array) -> str | None:
         middle = (X_world_fingers[0] @ _PAD_MIDDLE)[:3]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from threading import Event, Lock, RLock, Thread
 
-from duomind_core.runtime.live import TICK, LiveCell
+from duomind_core.runtime.live_cell import TICK, LiveCell
 
 # A caller who is waiting on the cell starts its next tick well within this time [s].
 _UNATTENDED = TICK / 8

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from duomind_core.arrays import Image
-from duomind_core.transport.cdr_decoding import Cursor
+from duomind_core.transport.cdr_decoder import Cursor
 from duomind_core.transport.images import check_size, decode_file
 from duomind_core.transport.pixel_formats import to_rgb
 

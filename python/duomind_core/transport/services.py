@@ -60,7 +60,7 @@ class _Client:
         raise BackendError(f"{self._name} did not finish in {timeout:g} s")
 
 
-class Trigger(_Client):
+class TriggerClient(_Client):
     def __init__(self, participant: Participant, name: str) -> None:
         kind = "std_srvs/srv/Trigger"
         super().__init__(
@@ -72,7 +72,7 @@ class Trigger(_Client):
         return self._ask(encode_empty(), lambda reply: reply[4:5] == b"\1", timeout)
 
 
-class Action(_Client):
+class ActionClient(_Client):
     """For a `kind`, such as `franka_msgs/action/Move`, whose goal has only float64 fields."""
 
     def __init__(self, participant: Participant, name: str, kind: str) -> None:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from duomind_core.cli.commands.eval import report
 from duomind_core.cli.commands.run import add_run_options, read_run_options
-from duomind_core.cli.minds import add_mind_arguments
 from duomind_core.cli.operator import outcome
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
+from duomind_core.cli.options.minds import add_mind_arguments
 from duomind_core.cli.terminal import say
 
 if TYPE_CHECKING:

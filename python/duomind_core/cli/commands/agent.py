@@ -2,8 +2,8 @@
 
 import argparse
 
-from duomind_core.cli.minds import add_mind_arguments, read_minds
-from duomind_core.cli.network import add_network_arguments, read_network
+from duomind_core.cli.options.minds import add_mind_arguments, read_minds
+from duomind_core.cli.options.network import add_network_arguments, read_network
 from duomind_core.cli.terminal import say
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from duomind_core.team.remote.agent import run_agent
+    from duomind_core.workcell.remote.agent import run_agent
 
     run_agent(
         arguments.arm,

@@ -2,9 +2,9 @@
 
 import argparse
 
-from duomind_core.cli import calibrate_bases, calibrate_board, calibrate_cameras
+from duomind_core.cli.calibrate import bases, board, cameras
 
-_SUBJECTS = {"bases": calibrate_bases, "board": calibrate_board, "cameras": calibrate_cameras}
+_SUBJECTS = {"bases": bases, "board": board, "cameras": cameras}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
 from duomind_core.cli.terminal import columns, count, plan_size, say
 from duomind_core.errors import InputError
 
@@ -25,10 +25,10 @@ def execute(arguments: argparse.Namespace) -> int:
         cell = Cell.load(source)
         if arguments.draw:  # first, as it may show why the check fails
             _draw(cell, arguments.draw)
-        blueprint = check_cell(cell)
+        task_plan = check_cell(cell)
 
     moves: dict[str, list[str]] = {arm: [] for arm in cell.arms}
-    for step in blueprint.steps:
+    for step in task_plan.steps:
         if step.words and step.words[0] not in moves[step.arm][-1:]:
             moves[step.arm].append(step.words[0])
         elif isinstance(step.instruction, Place):
@@ -40,8 +40,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
     sizes = {"arm": cell.arms, "object": cell.objects, "fixture": cell.spec.fixtures, "zone": cell.zones}
     say(f"{cell.name}: {', '.join(count(len(names), noun) for noun, names in sizes.items())}", "", *columns(rows), "")
-    if blueprint.steps:
-        say(plan_size(len(blueprint.steps), blueprint.turns, blueprint.lower_bound))
+    if task_plan.steps:
+        say(plan_size(len(task_plan.steps), task_plan.turns, task_plan.lower_bound))
     else:
         say("The goal already holds." if cell.spec.goal else "The cell has no goal.")
     return 0

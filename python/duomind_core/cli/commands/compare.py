@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duomind_core.cli.minds import add_mind_arguments, add_price_argument, read_minds
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
+from duomind_core.cli.options.minds import add_mind_arguments, add_price_argument, read_minds
 from duomind_core.cli.terminal import columns, complain, say
 
 if TYPE_CHECKING:

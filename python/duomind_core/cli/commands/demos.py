@@ -3,8 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from duomind_core.cli.options.cell import cell_source
 from duomind_core.cli.progress import Bar
-from duomind_core.cli.source import cell_source
 from duomind_core.cli.terminal import columns, complain, count, say
 from duomind_core.errors import InputError
 

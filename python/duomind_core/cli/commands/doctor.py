@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from duomind_core.cli.network import add_network_arguments, read_network
-from duomind_core.cli.source import cell_source
+from duomind_core.cli.options.cell import cell_source
+from duomind_core.cli.options.network import add_network_arguments, read_network
 from duomind_core.cli.terminal import count, say
 from duomind_core.errors import InputError
 
@@ -46,7 +46,7 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
     """Each check's module is imported only once what it needs is known to load."""
     from duomind_core.doctor.finding import Finding
     from duomind_core.doctor.install import check_build, check_extras
-    from duomind_core.doctor.scheduling import check_scheduling
+    from duomind_core.doctor.real_time import check_scheduling
 
     network, real_arms = read_network(arguments), backend == "franka"
     spec = None

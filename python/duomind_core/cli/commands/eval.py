@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duomind_core.cli.commands.run import add_agent_options, add_run_options, read_run_options, report_row
-from duomind_core.cli.network import read_network
 from duomind_core.cli.operator import TerminalOperator, outcome
+from duomind_core.cli.options.cell import cell_source
+from duomind_core.cli.options.network import read_network
 from duomind_core.cli.progress import Bar
-from duomind_core.cli.source import cell_source
 from duomind_core.cli.terminal import columns, complain, count, say
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from duomind_core.calibration.writing import write_new
+    from duomind_core.calibration.cell_writer import write_new
     from duomind_core.cell.json_schema import json_schema
     from duomind_core.cell.starter import starter_cell
 

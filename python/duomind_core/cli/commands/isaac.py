@@ -4,8 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from duomind_core.cli.network import add_network_arguments, read_network
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
+from duomind_core.cli.options.network import add_network_arguments, read_network
 from duomind_core.cli.terminal import say
 
 
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from duomind_core.backends.isaac.export import export
     from duomind_core.cell.cell import Cell
-    from duomind_core.isaac.export import export
 
     network = read_network(arguments)
     with cell_source(arguments.cell) as (source, _):

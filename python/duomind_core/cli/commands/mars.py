@@ -2,9 +2,9 @@
 
 import argparse
 
-from duomind_core.cli import mars_check, mars_plan, mars_score
+from duomind_core.cli.mars import check, plan, score
 
-_JOBS = {"score": mars_score, "check": mars_check, "plan": mars_plan}
+_JOBS = {"score": score, "check": check, "plan": plan}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

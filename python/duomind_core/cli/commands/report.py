@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from duomind_core.cli.filming import film
+from duomind_core.cli.clip import film
 from duomind_core.cli.terminal import say
 from duomind_core.errors import InputError
 

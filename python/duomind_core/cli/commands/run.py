@@ -4,18 +4,18 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duomind_core.cli.backend import add_backend_arguments, add_camera_argument, read_backend
-from duomind_core.cli.filming import film
-from duomind_core.cli.minds import add_mind_arguments, add_price_argument, read_minds
-from duomind_core.cli.network import read_network
-from duomind_core.cli.progress import Progress
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.clip import film
+from duomind_core.cli.options.backend import add_backend_arguments, add_camera_argument, read_backend
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
+from duomind_core.cli.options.minds import add_mind_arguments, add_price_argument, read_minds
+from duomind_core.cli.options.network import read_network
+from duomind_core.cli.options.watch import add_watch_arguments, read_watch
+from duomind_core.cli.progress import RunProgress
 from duomind_core.cli.terminal import columns, complain, count, plan_size, say
-from duomind_core.cli.watching import add_watch_arguments, read_watch
 from duomind_core.errors import InputError
 
 if TYPE_CHECKING:
-    from duomind_core.team.run import RunResult
+    from duomind_core.workcell.run import RunResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def read_run_options(arguments: argparse.Namespace) -> dict[str, Any]:
     read: dict[str, Any] = {"backend": read_backend(arguments), "minds": read_minds(arguments)}
     read |= {"cameras": dict(arguments.camera), "prices": dict(arguments.price)}
     if arguments.policy_deadline is not None:
-        from duomind_core.policies.vla.profile import load_profile
+        from duomind_core.policies.profile import load_profile
 
         if arguments.policy_profile is None:
             raise InputError("--policy-deadline needs a --policy and its --policy-profile")
@@ -85,13 +85,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def carry_out(arguments: argparse.Namespace, **remote: Any) -> int:
-    from duomind_core.team.run import run
+    from duomind_core.workcell.run import run
 
     if arguments.video:
         from duomind_core.report.video import Video
 
         Video().check()
-    with cell_source(arguments.cell) as (source, earlier), Progress() as progress:
+    with cell_source(arguments.cell) as (source, earlier), RunProgress() as progress:
         # A file never chooses which code is imported, or whether real arms move.
         for part in ("backend", "orchestrator"):
             if earlier.get(part) not in (None, chosen := getattr(arguments, part)):
@@ -141,7 +141,7 @@ def _summary(result: "RunResult") -> list[tuple[str, str]]:
 
 
 def report_row(folder: Path | None) -> list[tuple[str, str]]:
-    from duomind_core.runtime.recording import REPORT
+    from duomind_core.runtime.recorder import REPORT
 
     return [("report", str(folder / REPORT))] if folder and (folder / REPORT).is_file() else []
 

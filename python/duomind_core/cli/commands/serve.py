@@ -3,8 +3,8 @@
 import argparse
 
 from duomind_core.cli.commands.run import add_cell_options, carry_out
-from duomind_core.cli.minds import add_mind_arguments
-from duomind_core.cli.network import read_network
+from duomind_core.cli.options.minds import add_mind_arguments
+from duomind_core.cli.options.network import read_network
 
 _OF_AGENTS = ("--model", "--model-url", "--ask", "--observe", "--system-prompt", "--model-latency")
 

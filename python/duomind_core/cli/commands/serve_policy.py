@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.learning.checkpoint import Checkpoint
     from duomind_core.learning.lerobot_process import LeRobotProcess
-    from duomind_core.policies.vla.inference import Policy
-    from duomind_core.policies.vla.server import PolicyServer, check_address
-    from duomind_core.team.parts import make_policy
+    from duomind_core.policies.inference import Policy
+    from duomind_core.policies.server import PolicyServer, check_address
+    from duomind_core.workcell.parts import make_policy
 
     check_address(arguments.host, arguments.port)  # Loading may take minutes.
     source, runner, shared = arguments.checkpoint, None, None

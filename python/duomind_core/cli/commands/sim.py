@@ -3,8 +3,8 @@
 import argparse
 from contextlib import suppress
 
-from duomind_core.cli.network import add_network_arguments, read_network
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
+from duomind_core.cli.options.network import add_network_arguments, read_network
 from duomind_core.cli.terminal import count, say
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from duomind_core.backends.ros2_sim import SimServer
+    from duomind_core.backends.ros2.sim_server import SimServer
     from duomind_core.cell.cell import Cell
 
     network = read_network(arguments)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from duomind_core.cli.source import add_cell_argument, cell_source
+from duomind_core.cli.options.cell import add_cell_argument, cell_source
 from duomind_core.cli.terminal import count, say
 from duomind_core.errors import InputError
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.cell.cell import Cell
-    from duomind_core.tracking.printing import DOTS_PER_METRE, pages
+    from duomind_core.tracking.tag_sheets import DOTS_PER_METRE, pages
 
     with cell_source(arguments.cell) as (source, _):
         first, *rest = pages(Cell.load(source).spec)

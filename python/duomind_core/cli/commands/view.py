@@ -16,8 +16,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.report.record import Record
 
     with require("watch", "the page"):
-        from duomind_core.report.watch.replay import Replay
-        from duomind_core.report.watch.server import PageServer
+        from duomind_core.viewer.replay_page import ReplayPage
+        from duomind_core.viewer.server import PageServer
 
     record = Record.read(arguments.run)
     if not len(record):
@@ -26,7 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
         complain(f"note: the record was cut short, after {record.duration:.2f} s")
     server = PageServer(record.cell.name, arguments.port)
     with suppress(KeyboardInterrupt):
-        replay = Replay(server, record)
+        replay = ReplayPage(server, record)
         say(f"replay at {server.url} (Ctrl-C ends it)")
         replay.run()
     server.stop()

@@ -7,11 +7,11 @@ from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
-from duomind_core.planning.mars.errands import Team
+from duomind_core.planning.mars.macro_actions import ActiveRobots
+from duomind_core.planning.mars.open_goals import OpenGoals
 from duomind_core.planning.mars.rules import State, World
-from duomind_core.planning.mars.tasks import Condition, Goal
+from duomind_core.planning.mars.tasks import Condition, TaskGoal
 from duomind_core.planning.mars.timetable import Timetable
-from duomind_core.planning.mars.wants import Wants
 
 _NEVER = 10**6
 _ANYWHERE = -1
@@ -45,7 +45,7 @@ class TooHardError(Exception):
 
 
 class Bounds:
-    def __init__(self, world: World, goal: Goal, team: Team, cases: int) -> None:
+    def __init__(self, world: World, goal: TaskGoal, team: ActiveRobots, cases: int) -> None:
         """`fits` raises TooHardError once it has worked out that many cases, over all calls."""
         self._world, self._team, self.cases_left = world, team, cases
         self._finals = {c.thing: c for c in goal.final if c.test == "at" and c.wanted}
@@ -53,12 +53,12 @@ class Bounds:
         self._bits: dict[str, int] = {}
         self._steps, self._share = cache(self._count_steps), cache(self._can_share)
 
-    def fits(self, table: Timetable, wants: Wants, deadline: int) -> bool:
+    def fits(self, table: Timetable, wants: OpenGoals, deadline: int) -> bool:
         state, now = table.state, max(table.clocks.values())
         jobs, loads, opened = self._jobs(table, wants)
         workers = []
         for robot, kind in self._team.kinds.items():
-            # Errands are added in the order of their ends, so a robot's next one ends no sooner than the last added.
+            # Macro-actions are added in the order of their ends, so a robot's next ends no sooner than the last.
             clock = max(table.clocks[robot], now - 2 - kind.hands)
             site = sum(map(self._bit, state.around(robot)))
             last = _NOTHING if self._world.scene.doors.keys().isdisjoint(state.reached[robot]) else _ON_DOOR
@@ -135,7 +135,7 @@ class Bounds:
                 least = min(least, steps + self._steps(after, rest))
         return least
 
-    def _jobs(self, table: Timetable, wants: Wants) -> tuple[list[_Job], dict[str, list[_Job]], int]:
+    def _jobs(self, table: Timetable, wants: OpenGoals) -> tuple[list[_Job], dict[str, list[_Job]], int]:
         """The jobs that are free, those in each robot's hands, and the first step in which a door to one is open."""
         state, jobs = table.state, []
         loads: dict[str, list[_Job]] = {}
@@ -169,7 +169,7 @@ class Bounds:
         )
         return min(steps, default=0)
 
-    def _legs(self, table: Timetable, wants: Wants, nest: list[str], conditions: list[Condition]) -> list[_Job]:
+    def _legs(self, table: Timetable, wants: OpenGoals, nest: list[str], conditions: list[Condition]) -> list[_Job]:
         """The carries that a thing is sure to need."""
         state, thing, final = table.state, nest[0], self._finals.get(nest[0])
         stops = list(dict.fromkeys(c.place for c in conditions if c.test == "at" and c != final))
@@ -202,7 +202,7 @@ class Bounds:
                     names |= {other.thing for other in later if other.test == "active" and other.wanted}
         return sum(map(self._bit, names))
 
-    def _site(self, state: State, wants: Wants, name: str, *, moves: bool = True) -> int:
+    def _site(self, state: State, wants: OpenGoals, name: str, *, moves: bool = True) -> int:
         site, names = 0, [name, *state.around(name)]
         for at, spot in enumerate(names):
             site |= self._bit(spot)

@@ -1,13 +1,13 @@
 """A model names only the scene and the goal, and the search does the planning."""
 
 from duomind_core.errors import InputError
-from duomind_core.planning.mars.consulting import Panel
-from duomind_core.planning.mars.drafting import Draft, read_selection
+from duomind_core.planning.mars.drafts import Draft, read_selection
 from duomind_core.planning.mars.fields import Field
-from duomind_core.planning.mars.parsing import read_goal, read_scene
+from duomind_core.planning.mars.panel import Panel
+from duomind_core.planning.mars.parser import read_goal, read_scene
 from duomind_core.planning.mars.prompts import offered, to_describe
 from duomind_core.planning.mars.search import Found, search
-from duomind_core.planning.mars.tasks import MAX_THINGS, Goal, Plan, Scene, Task
+from duomind_core.planning.mars.tasks import MAX_THINGS, Plan, Task, TaskGoal, TaskScene
 
 _FORMS = {"plain": {}, "shut": {"open": False}, "open": {"open": True}, "box": {"pushable": True}}
 _TESTS = ("at", "near", "active", "open", "shut")
@@ -42,7 +42,7 @@ def _draft(found: Found) -> Draft:
     return Draft(found.plan, wastes=(doubt,) if found.lower_bound < steps else ())
 
 
-def _scene(field: Field) -> Scene:
+def _scene(field: Field) -> TaskScene:
     things = {}
     for item in field.items(MAX_THINGS):
         entries = item.entries()
@@ -53,7 +53,7 @@ def _scene(field: Field) -> Scene:
     return read_scene(Field(things, field.path))
 
 
-def _goal(field: Field, scene: Scene) -> Goal:
+def _goal(field: Field, scene: TaskScene) -> TaskGoal:
     stages: dict[int, list[dict[str, object]]] = {stage: [] for stage in _STAGES}
     for item in field.items(MAX_THINGS):
         entries = item.entries()

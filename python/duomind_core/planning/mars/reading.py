@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from duomind_core.errors import InputError
-from duomind_core.planning.mars import parsing
+from duomind_core.planning.mars import parser
 from duomind_core.planning.mars.fields import Entries, Field, Pairs
-from duomind_core.planning.mars.tasks import Goal, Plan, Scene, Task
+from duomind_core.planning.mars.submission import unguarded
+from duomind_core.planning.mars.tasks import Plan, Task, TaskGoal, TaskScene
 from duomind_core.planning.mars.vocabulary import plain
-from duomind_core.planning.mars.writing import unguarded
 
 VERSION = 1
 MAX_BYTES = 64 * 2**20
@@ -90,7 +90,7 @@ def _task(field: Field, number: int, folder: Path) -> Task:
     name = str(given.value) if type(given.value) is int else given.text().strip() or given.expected("a name")
     entries = Field(field.value, of=f"task {name}").entries()
     active = entries.first("robots", "robots_set")
-    robots, aliases = parsing.read_robots(_cell(active), entries["idle_robots"]) if active else ((), {})
+    robots, aliases = parser.read_robots(_cell(active), entries["idle_robots"]) if active else ((), {})
     scene, goal = _scene_and_goal(entries, robots, aliases)
     instruction, image = entries.first("task_description", "description"), entries["image"]
     task = Task(
@@ -121,13 +121,13 @@ def _cell(field: Field) -> Field:
 
 def _scene_and_goal(
     entries: Entries, robots: tuple[str, ...], aliases: Mapping[str, str]
-) -> tuple[Scene | None, Goal | None]:
+) -> tuple[TaskScene | None, TaskGoal | None]:
     if entries["init_pos"]:
-        scene = parsing.read_viki_scene(entries["init_pos"], aliases)
-        goal = parsing.read_viki_goal(entries, scene, aliases)
+        scene = parser.read_viki_scene(entries["init_pos"], aliases)
+        goal = parser.read_viki_goal(entries, scene, aliases)
     elif entries.first("scene", "goal", "orders"):
-        scene = parsing.read_scene(_cell(entries["scene"]))
-        goal = parsing.read_goal(_cell(entries["goal"]), _cell(entries["orders"]), scene, robots)
+        scene = parser.read_scene(_cell(entries["scene"]))
+        goal = parser.read_goal(_cell(entries["goal"]), _cell(entries["orders"]), scene, robots)
     else:
         return None, None
     return scene, goal if any(goal.conditions()) else None
@@ -136,15 +136,15 @@ def _scene_and_goal(
 def _plan(entries: Entries, aliases: Mapping[str, str]) -> Plan | None:
     if entries.first(*_ANSWER_COLUMNS):
         answer = {column.partition(".")[2]: _cell(entries[column]).value for column in _ANSWER_COLUMNS}
-        return parsing.read_answer(entries.owner.child("answer", answer)).renamed(aliases)
+        return parser.read_answer(entries.owner.child("answer", answer)).renamed(aliases)
     if entries["answer"]:
-        return parsing.read_answer(_cell(entries["answer"])).renamed(aliases)
+        return parser.read_answer(_cell(entries["answer"])).renamed(aliases)
     steps = entries.first("ground_truth", "time_steps", "plan_answer")
     return _viki_plan(steps, aliases) if steps else None
 
 
 def _viki_plan(field: Field, aliases: Mapping[str, str]) -> Plan:
-    steps = parsing.read_steps(_cell(field))
+    steps = parser.read_steps(_cell(field))
     return Plan(tuple(aliases or dict.fromkeys(robot for step in steps for robot in step)), steps).renamed(aliases)
 
 
@@ -160,7 +160,7 @@ def _conversation(entries: Entries, number: int, folder: Path) -> Task:
         return messages.child(role, found[1] if found else messages.fail(f"the {role}'s message lacks {what}"))
 
     labels = part("system", r"Available robot set: (.*)", "`Available robot set`").parsed()
-    robots, aliases = parsing.read_robots(labels, Field(None))
+    robots, aliases = parser.read_robots(labels, Field(None))
     instruction = part("user", r"(?s)(?:<image>)?(.*)", "an instruction").text()
     task = Task(
         id=name, instruction=instruction, image=folder / image if image else None, robots=robots, aliases=aliases

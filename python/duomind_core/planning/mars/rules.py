@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations, takewhile
 from typing import NamedTuple
 
-from duomind_core.planning.mars.tasks import Action, Condition, Order, Scene, Step
+from duomind_core.planning.mars.tasks import Condition, Order, RobotAction, Step, TaskScene
 from duomind_core.planning.mars.vocabulary import KINDS, VERBS, spelled, without_number
 
 _MAY_SHARE_A_TARGET = ("reach", "place")
@@ -57,7 +57,7 @@ def out_of_turn(stages: list[bool]) -> bool:
 
 
 class World:
-    def __init__(self, scene: Scene, robots: Iterable[str]) -> None:
+    def __init__(self, scene: TaskScene, robots: Iterable[str]) -> None:
         self.scene = scene
         self.kinds = {robot: KINDS[without_number(robot)] for robot in robots}
         where = {thing: place for thing, place in scene.things.items() if place is not None}
@@ -69,7 +69,7 @@ class World:
             frozenset(),
         )
 
-    def refusal(self, state: State, robot: str, action: Action) -> Refusal | None:
+    def refusal(self, state: State, robot: str, action: RobotAction) -> Refusal | None:
         verb, target, to = action
         kind, things = self.kinds[robot], self.scene.things
         if verb not in kind.verbs:

@@ -7,14 +7,14 @@ from itertools import combinations
 
 from duomind_core.errors import InputError, NoPlanError
 from duomind_core.planning.mars.bounds import Bounds, TooHardError
-from duomind_core.planning.mars.checking import first_fault, unmet
-from duomind_core.planning.mars.errands import Errands, Team
-from duomind_core.planning.mars.laziness import review
+from duomind_core.planning.mars.checker import first_fault, unmet
+from duomind_core.planning.mars.macro_actions import ActiveRobots, MacroActions
+from duomind_core.planning.mars.open_goals import OpenGoals
+from duomind_core.planning.mars.redundancy import review
 from duomind_core.planning.mars.rules import World
-from duomind_core.planning.mars.tasks import MAX_ROBOTS, MAX_STEPS, Goal, Plan, Scene, Step
+from duomind_core.planning.mars.tasks import MAX_ROBOTS, MAX_STEPS, Plan, Step, TaskGoal, TaskScene
 from duomind_core.planning.mars.timetable import Timetable
 from duomind_core.planning.mars.vocabulary import KNOWN_ROBOTS, kind_of, plain, spelled
-from duomind_core.planning.mars.wants import Wants
 
 MAX_CHANGES = 10  # conditions of the goal that do not hold at the start
 MAX_DOORS = 20  # that are in the way
@@ -30,7 +30,7 @@ class Found:
     lower_bound: int  # on the steps; below the plan's only if the search gave up on some length
 
 
-def search(scene: Scene, goal: Goal, robots: Sequence[str]) -> Found:
+def search(scene: TaskScene, goal: TaskGoal, robots: Sequence[str]) -> Found:
     """Of equal robots, the first are selected. docs/mars.md says which plans are considered. Raises NoPlanError."""
     world = _world(scene, goal, [plain(robot) for robot in robots])
     whole = _Search(world, goal, list(world.kinds), _CASES)
@@ -47,7 +47,7 @@ def search(scene: Scene, goal: Goal, robots: Sequence[str]) -> Found:
     return Found(plan, min(bound, len(plan.steps)))
 
 
-def _with_fewer_robots(world: World, goal: Goal, plan: Plan) -> list[Step] | None:
+def _with_fewer_robots(world: World, goal: TaskGoal, plan: Plan) -> list[Step] | None:
     cases, effort = _CASES, _TOTAL_EFFORT
     with suppress(TooHardError):
         for team in _smaller_teams(world, len(plan.robots)):
@@ -58,12 +58,12 @@ def _with_fewer_robots(world: World, goal: Goal, plan: Plan) -> list[Step] | Non
     return None
 
 
-def _tidied(world: World, goal: Goal, steps: list[Step]) -> Plan:
+def _tidied(world: World, goal: TaskGoal, steps: list[Step]) -> Plan:
     acting = tuple(robot for robot in world.kinds if any(robot in step for step in steps))
     return review(Plan(acting, tuple(steps)), world.scene, goal, robots=world.kinds).tightened
 
 
-def _world(scene: Scene, goal: Goal, robots: Sequence[str]) -> World:
+def _world(scene: TaskScene, goal: TaskGoal, robots: Sequence[str]) -> World:
     if not 0 < len(robots) <= MAX_ROBOTS or len(set(robots)) < len(robots):
         raise InputError(f"the search needs 1 to {MAX_ROBOTS} robots with different names, got {list(robots)}")
     for robot in robots:
@@ -116,13 +116,13 @@ def _likeness(world: World, robot: str) -> tuple[int, bool, str]:
 
 
 class _Search:
-    """Depth first over errands, in the order of their last steps."""
+    """Depth first over macro-actions, in the order of their last steps."""
 
-    def __init__(self, world: World, goal: Goal, robots: Sequence[str], cases: int) -> None:
-        self.world, self._goal, self._team = world, goal, Team(world, robots)
+    def __init__(self, world: World, goal: TaskGoal, robots: Sequence[str], cases: int) -> None:
+        self.world, self._goal, self._team = world, goal, ActiveRobots(world, robots)
         self.bounds, self._bounded = Bounds(world, goal, self._team, cases), True
         self._start = Timetable(world.start, unmet(world.start, goal.orders), dict.fromkeys(robots, 0), {})
-        self.wants = Wants(world, goal, world.start, self._start.orders)
+        self.wants = OpenGoals(world, goal, world.start, self._start.orders)
         self._named = {name for condition in goal.conditions() for name in (condition.thing, condition.place)}
         self._awaited = [*world.scene.doors, *self.wants.places()]
         self._seen: set[Hashable] = set()
@@ -135,26 +135,26 @@ class _Search:
         return self._finish(self._start)
 
     def _finish(self, table: Timetable) -> list[Step] | None:
-        wants = Wants(self.world, self._goal, table.state, table.orders)
+        wants = OpenGoals(self.world, self._goal, table.state, table.orders)
         if not wants.pending:
             steps = table.steps()
             return None if first_fault(self.world, self._goal, steps) else steps
         if self._bounded and not self.bounds.fits(table, wants, self._deadline):
             self.cut_short = True
             return None
-        errands, clocks, now = (
-            Errands(self.world, self._team, table.state, wants),
+        macro_actions, clocks, now = (
+            MacroActions(self.world, self._team, table.state, wants),
             table.clocks,
             max(table.clocks.values()),
         )
-        options = [(robot, errand) for robot in self._unlike(table) for errand in errands.of(robot)]
+        options = [(robot, macro_action) for robot in self._unlike(table) for macro_action in macro_actions.of(robot)]
         options.sort(key=lambda option: clocks[option[0]] + len(option[1]))
-        for robot, errand in options:
+        for robot, macro_action in options:
             if self.tried >= self._limit:
                 self.gave_up = True
                 return None
             self.tried += 1
-            after = table.then(self.world, self._goal.orders, robot, errand)
+            after = table.then(self.world, self._goal.orders, robot, macro_action)
             if after is None or after.clocks[robot] < now:
                 continue
             if after.clocks[robot] > self._deadline:

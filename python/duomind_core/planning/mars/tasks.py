@@ -12,7 +12,7 @@ MAX_STEPS = 200
 MAX_THINGS = 200
 
 
-class Action(NamedTuple):
+class RobotAction(NamedTuple):
     verb: str
     target: str
     to: str | None = None  # where a push ends
@@ -24,7 +24,7 @@ class Action(NamedTuple):
         return " ".join(self.words())
 
 
-Step = Mapping[str, Action]  # by robot
+Step = Mapping[str, RobotAction]  # by robot
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +41,15 @@ class Plan:
         return {"selected_robots": [spelled(robot) for robot in self.robots], "action_plan": steps}
 
     def renamed(self, names: Mapping[str, str]) -> "Plan":
-        def action(old: Action) -> Action:
-            return Action(old.verb, names.get(old.target, old.target), old.to and names.get(old.to, old.to))
+        def action(old: RobotAction) -> RobotAction:
+            return RobotAction(old.verb, names.get(old.target, old.target), old.to and names.get(old.to, old.to))
 
         steps = ({names.get(robot, robot): action(old) for robot, old in step.items()} for step in self.steps)
         return Plan(tuple(names.get(robot, robot) for robot in self.robots), tuple(steps))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Scene:
+class TaskScene:
     things: Mapping[str, str | None]  # each in or on a place or a thing, or beside a robot; None where unknown
     doors: Mapping[str, bool] = field(default_factory=dict)  # the things that open, and whether each is open
     boxes: frozenset[str] = frozenset()  # the things that can be pushed
@@ -71,7 +71,7 @@ Order = tuple[tuple[Condition, ...], ...]  # stages
 
 
 @dataclass(frozen=True, slots=True)
-class Goal:
+class TaskGoal:
     """No stage of an order may hold while an earlier one does not, until all of them have held at once."""
 
     final: tuple[Condition, ...] = ()
@@ -91,8 +91,8 @@ class Task:
     image: Path | None = None
     robots: tuple[str, ...] = ()  # those to choose from; empty where the file does not say
     aliases: Mapping[str, str] = field(default_factory=dict)  # VIKI's `r1` to a robot's name
-    scene: Scene | None = None
-    goal: Goal | None = None
+    scene: TaskScene | None = None
+    goal: TaskGoal | None = None
     plan: Plan | None = None
     malformed: str | None = None  # why the plan that the file gives could not be read
     family: str = ""

@@ -1,10 +1,10 @@
-"""A partial plan. Errands are added one after another, and each action takes the first step that it can have."""
+"""A partial plan. Macro-actions are added one after another, and each action takes the first step that it can have."""
 
 from dataclasses import dataclass
 
-from duomind_core.planning.mars.errands import Errand
+from duomind_core.planning.mars.macro_actions import MacroAction
 from duomind_core.planning.mars.rules import State, World, out_of_turn
-from duomind_core.planning.mars.tasks import Action, Order, Step
+from duomind_core.planning.mars.tasks import Order, RobotAction, Step
 
 # What a step number is kept for, by the name of a thing or a robot.
 _CHANGED, _RELIED_ON, _WORKED, _SHARED, _CARRIED = range(5)
@@ -16,21 +16,23 @@ class Timetable:
     orders: tuple[Order, ...]  # not yet met
     clocks: dict[str, int]  # each robot's last step
     marks: dict[tuple[int, str] | Order, int]
-    actions: tuple[tuple[int, str, Action], ...] = ()
+    actions: tuple[tuple[int, str, RobotAction], ...] = ()
 
     def changed(self, name: str) -> int:
         return self.marks.get((_CHANGED, name), 0)
 
     def steps(self) -> list[Step]:
-        steps: list[dict[str, Action]] = [{} for _ in range(max(self.clocks.values(), default=0))]
+        steps: list[dict[str, RobotAction]] = [{} for _ in range(max(self.clocks.values(), default=0))]
         for number, robot, action in self.actions:
             steps[number - 1][robot] = action
         return [{robot: step[robot] for robot in self.clocks if robot in step} for step in steps]
 
-    def then(self, world: World, orders: tuple[Order, ...], robot: str, errand: Errand) -> "Timetable | None":
+    def then(
+        self, world: World, orders: tuple[Order, ...], robot: str, macro_action: MacroAction
+    ) -> "Timetable | None":
         """None if the rules forbid it. `orders` are all of the goal's."""
         new = Timetable(self.state, self.orders, self.clocks.copy(), self.marks.copy(), self.actions)
-        for action in errand:
+        for action in macro_action:
             old = new.state
             if world.refusal(old, robot, action):
                 return None
@@ -49,7 +51,7 @@ class Timetable:
             new.actions += ((number, robot, action),)
         return new
 
-    def _book(self, world: World, old: State, robot: str, action: Action, number: int) -> int:
+    def _book(self, world: World, old: State, robot: str, action: RobotAction, number: int) -> int:
         """The first step from `number` that follows all that the action relies on, and spoils nothing booked."""
         verb, target, _ = action
         after: list[tuple[int, str]] = []  # must be in an earlier step

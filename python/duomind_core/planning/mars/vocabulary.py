@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 
-class Kind(NamedTuple):
+class RobotKind(NamedTuple):
     spelling: str
     body: str
     hands: int
@@ -25,12 +25,12 @@ VERBS = ("move", *_BY_HAND, "push")
 KINDS = {
     kind.spelling.lower(): kind
     for kind in (
-        Kind("Stompy", "humanoid", 2, ("move", *_BY_HAND)),
-        Kind("Unitree_H1", "humanoid", 2, ("move", *_BY_HAND)),
-        Kind("Fetch", "mobile manipulator", 1, ("move", *_BY_HAND)),
-        Kind("Panda", "fixed arm", 1, _BY_HAND),
-        Kind("Anymal_C", "quadruped", 0, _ON_LEGS),
-        Kind("Unitree_Go2", "quadruped", 0, _ON_LEGS),
+        RobotKind("Stompy", "humanoid", 2, ("move", *_BY_HAND)),
+        RobotKind("Unitree_H1", "humanoid", 2, ("move", *_BY_HAND)),
+        RobotKind("Fetch", "mobile manipulator", 1, ("move", *_BY_HAND)),
+        RobotKind("Panda", "fixed arm", 1, _BY_HAND),
+        RobotKind("Anymal_C", "quadruped", 0, _ON_LEGS),
+        RobotKind("Unitree_Go2", "quadruped", 0, _ON_LEGS),
     )
 }
 KNOWN_ROBOTS = ", ".join(kind.spelling for kind in KINDS.values())
@@ -50,7 +50,7 @@ def without_number(name: str) -> str:
     return _NUMBERED.sub("", name)
 
 
-def kind_of(robot: str) -> Kind | None:
+def kind_of(robot: str) -> RobotKind | None:
     return KINDS.get(without_number(robot))
 
 

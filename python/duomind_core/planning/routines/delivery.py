@@ -15,14 +15,14 @@ from duomind_core.planning import causes
 from duomind_core.planning.grasps import about_z, is_unwieldy, poses
 from duomind_core.planning.instructions import Bring, matrix
 from duomind_core.planning.routines.grips import Grip, all_grips, leave_room, pinching_grips, way_out
-from duomind_core.planning.routines.rehearsal import Rehearsal
+from duomind_core.planning.routines.plan_state import PlanState
 from duomind_core.poses import about_axis
 
 # How an arm that holds the object so would end the job, or None if it cannot.
 Finish = Callable[[str, Grip], Bring | None]
 
 _PLAINEST_GRIPS = 12  # are tried first, even if they take a handover and another would not
-_SKIPPED_PER_SETBACK = 3  # neighbours in the list are much alike
+_SKIPPED_PER_FAILURE = 3  # neighbours in the list are much alike
 _MAX_APART = 1.85  # between bases that can meet [m]
 _HEIGHTS, _SIDEWAYS = (0.35, 0.5, 0.25), (0.0, 0.2, -0.2)  # of a meeting, from the middle between the bases [m]
 _MAX_TURNS_TRIED = 6
@@ -45,7 +45,7 @@ class _Hand:
 
 
 def deliver_in_hand(
-    rehearsal: Rehearsal,
+    plan_state: PlanState,
     name: str,
     finish: Finish,
     key: str,
@@ -58,39 +58,41 @@ def deliver_in_hand(
 
     With `alone` there are none. With `pinching`, an object that is hemmed in may be taken by an edge.
     """
-    layout = rehearsal.layout
-    if above := layout.contents(name):
+    scene = plan_state.scene
+    if above := scene.contents(name):
         raise causes.cannot_carry(name, above, key)
-    if is_unwieldy(layout, name):
+    if is_unwieldy(scene, name):
         raise causes.unwieldy(name)
-    if holders := [_Hand(arm, grip) for arm, (held, grip) in rehearsal.hands.items() if held == name]:
+    if holders := [_Hand(arm, grip) for arm, (held, grip) in plan_state.hands.items() if held == name]:
         for other in holders[1:]:
-            rehearsal.let_go(other.arm, (f"let go of {name}", subgoal))
+            plan_state.let_go(other.arm, (f"let go of {name}", subgoal))
         starts, ways = holders[:1], {}
     else:
-        if (item := rehearsal.cell.spec.objects[name]).is_plain and not item.grasps:
-            causes.check_movable(layout, name)
+        if (item := plan_state.cell.spec.objects[name]).is_plain and not item.grasps:
+            causes.check_movable(scene, name)
         ways = {
-            arm: rehearsal.ways_to_take(arm, name) for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)
+            arm: plan_state.ways_to_take(arm, name)
+            for arm in plan_state.free_arms(name)
+            if plan_state.can_lift(arm, name)
         }
-        starts = [hand for arm, grips in ways.items() for hand in _first_hands(rehearsal, arm, name, grips)]
+        starts = [hand for arm, grips in ways.items() for hand in _first_hands(plan_state, arm, name, grips)]
     if not starts:
-        causes.check_movable(layout, name)
+        causes.check_movable(scene, name)
     if pinching and not starts:
         for arm in ways:
-            pinches = filter(partial(rehearsal.can_take, arm, name), pinching_grips(layout, name))
-            starts += _first_hands(rehearsal, arm, name, pinches)
+            pinches = filter(partial(plan_state.can_take, arm, name), pinching_grips(scene, name))
+            starts += _first_hands(plan_state, arm, name, pinches)
     if not starts:
-        for arm, (held, _) in rehearsal.hands.items():
-            if any(rehearsal.ways_to_take(arm, name)):
+        for arm, (held, _) in plan_state.hands.items():
+            if any(plan_state.ways_to_take(arm, name)):
                 raise CellError(key, f"no free arm can take {name}: {arm} could, but has to go on holding {held}")
-        raise causes.cannot_take(layout, name)
+        raise causes.cannot_take(scene, name)
     others = (_Hand(arm, grip) for arm, grips in ways.items() for grip in grips)
-    for hands, last in _routes(rehearsal, name, (starts, others), finish, alone):
-        meetings = [_meeting(rehearsal, name, hand) for hand in hands[1:]]
+    for hands, last in _routes(plan_state, name, (starts, others), finish, alone):
+        meetings = [_meeting(plan_state, name, hand) for hand in hands[1:]]
         if all(meeting is not None for meeting in meetings):
             return _add_steps(
-                rehearsal, name, hands, [meeting for meeting in meetings if meeting is not None], last, subgoal
+                plan_state, name, hands, [meeting for meeting in meetings if meeting is not None], last, subgoal
             )
     takers = ", ".join(dict.fromkeys(hand.arm for hand in starts))
     raise UndeliverableError(
@@ -98,26 +100,26 @@ def deliver_in_hand(
     )
 
 
-def _first_hands(rehearsal: Rehearsal, arm: str, name: str, grips: Iterable[Grip]) -> list[_Hand]:
-    """Each setback starts further down the list, so that a new plan does not repeat the one that failed."""
-    skipped = _SKIPPED_PER_SETBACK * rehearsal.setbacks.get((arm, name), 0)
+def _first_hands(plan_state: PlanState, arm: str, name: str, grips: Iterable[Grip]) -> list[_Hand]:
+    """Each failure starts further down the list, so that a new plan does not repeat the one that failed."""
+    skipped = _SKIPPED_PER_FAILURE * plan_state.failure_counts.get((arm, name), 0)
     hands = deque(_Hand(arm, grip) for grip in islice(grips, _PLAINEST_GRIPS + skipped))
     hands.rotate(-skipped)
     return list(hands)
 
 
 def _routes(
-    rehearsal: Rehearsal, name: str, rounds: Iterable[Iterable[_Hand]], finish: Finish, alone: bool
+    plan_state: PlanState, name: str, rounds: Iterable[Iterable[_Hand]], finish: Finish, alone: bool
 ) -> Iterator[tuple[list[_Hand], Bring]]:
     """Chains of hands whose grips fit together, round by round of first hands, and the shortest first."""
-    cell, grips = rehearsal.cell, all_grips(rehearsal.cell.spec.objects[name])
+    cell, grips = plan_state.cell, all_grips(plan_state.cell.spec.objects[name])
     endings: dict[tuple[str, Grip], Bring | None] = {}
 
     @cache
     def fit(giving: Grip, taking: Grip) -> bool:
         return leave_room(cell, giving, taking)
 
-    arms = [arm for arm in rehearsal.free_arms(name) if rehearsal.can_lift(arm, name)]
+    arms = [arm for arm in plan_state.free_arms(name) if plan_state.can_lift(arm, name)]
     xyz = {arm: base[:3, 3].tolist() for arm, base in cell.bases.items()}
 
     queue, later = deque[_Hand](), iter(rounds)
@@ -137,11 +139,11 @@ def _routes(
         queue.extend(_Hand(*way, hand) for way in product(takers, grips) if endings.get(way, True))
 
 
-def _meeting(rehearsal: Rehearsal, name: str, taker: _Hand) -> Array | None:
+def _meeting(plan_state: PlanState, name: str, taker: _Hand) -> Array | None:
     """A pose of the object at which the giver and the taker can both hold it."""
     assert taker.giver is not None
-    hands, layout = (taker.giver, taker), rehearsal.layout.copy()
-    start, end = (rehearsal.cell.bases[hand.arm][:3, 3] for hand in hands)
+    hands, scene = (taker.giver, taker), plan_state.scene.copy()
+    start, end = (plan_state.cell.bases[hand.arm][:3, 3] for hand in hands)
     heading = about_z(np.arctan2(*(end - start)[1::-1])[None])[0]
     # Each turn points the giver's hand at the taker and down by some pitch, and rolls it about its axis.
     R_world_tcp = [
@@ -155,34 +157,34 @@ def _meeting(rehearsal: Rehearsal, name: str, taker: _Hand) -> Array | None:
     best = turns[np.argsort(-ease.round(6), kind="stable")[:_MAX_TURNS_TRIED]]
     for sideways, height in product(_SIDEWAYS, _HEIGHTS):
         for X_world_object in poses(best, (start + end) / 2 + heading @ [0, sideways, height]):
-            layout.move(name, X_world_object)
-            ways = (way_out(layout, name, X_world_object @ hand.grip.X_object_tcp, shared=True) for hand in hands)
+            scene.move(name, X_world_object)
+            ways = (way_out(scene, name, X_world_object @ hand.grip.X_object_tcp, shared=True) for hand in hands)
             if all(
-                rehearsal.reaches(hand.arm, name, hand.grip, X_world_object, way)
+                plan_state.reaches(hand.arm, name, hand.grip, X_world_object, way)
                 for hand, way in zip(hands, ways, strict=True)
             ):
-                return layout.pose(name)
+                return scene.pose(name)
     return None
 
 
 def _add_steps(
-    rehearsal: Rehearsal, name: str, hands: list[_Hand], meetings: list[Array], last: Bring, subgoal: str
+    plan_state: PlanState, name: str, hands: list[_Hand], meetings: list[Array], last: Bring, subgoal: str
 ) -> None:
     sentences = [*(f"hand {name} to {taker.arm}" for taker in hands[1:]), last.words]
-    if hands[0].arm not in rehearsal.hands:
-        rehearsal.fetch(hands[0].arm, name, hands[0].grip, (sentences[0], subgoal))
+    if hands[0].arm not in plan_state.hands:
+        plan_state.fetch(hands[0].arm, name, hands[0].grip, (sentences[0], subgoal))
     for giver, taker, X_world_object, sentence in zip(hands, hands[1:], meetings, sentences, strict=False):
         passing = f"{taker.arm} holds {name}"
-        rehearsal.layout.move(name, X_world_object)
+        plan_state.scene.move(name, X_world_object)
         # It comes in the way that it will leave, which is thereby known to be open.
-        x, y, z = way_out(rehearsal.layout, name, X_world_object @ giver.grip.X_object_tcp, shared=True).tolist()
+        x, y, z = way_out(plan_state.scene, name, X_world_object @ giver.grip.X_object_tcp, shared=True).tolist()
         offer = Bring(name, f"hold {name} out", (matrix(X_world_object),), back=(x, y, z))
-        rehearsal.add(giver.arm, offer, name, (sentence, passing))
-        rehearsal.take(taker.arm, name, taker.grip, (f"take {name} from {giver.arm}", passing))
-        rehearsal.let_go(giver.arm, (sentence, passing))
-    rehearsal.add(hands[-1].arm, last, name, (last.words, subgoal))
-    X_world_object = (rehearsal.layout.pose(last.anchor) if last.anchor else np.eye(4)) @ np.array(last.poses[0])
+        plan_state.add(giver.arm, offer, name, (sentence, passing))
+        plan_state.take(taker.arm, name, taker.grip, (f"take {name} from {giver.arm}", passing))
+        plan_state.let_go(giver.arm, (sentence, passing))
+    plan_state.add(hands[-1].arm, last, name, (last.words, subgoal))
+    X_world_object = (plan_state.scene.pose(last.anchor) if last.anchor else np.eye(4)) @ np.array(last.poses[0])
     X_world_object[2, 3] -= last.drop
-    rehearsal.move(name, X_world_object)
+    plan_state.move(name, X_world_object)
     if last.release:
-        del rehearsal.hands[hands[-1].arm]
+        del plan_state.hands[hands[-1].arm]

@@ -9,9 +9,9 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.build import sphere_gaps
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.robots.robot_model import sphere_gaps
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.solids import ObjectSpec
 from duomind_core.errors import CellError
 from duomind_core.planning.conditions import UP
@@ -21,7 +21,7 @@ from duomind_core.planning.grasps import (
     MAX_GRASP_WIDTH,
     declared_grasps,
     grasps,
-    load_berth,
+    load_clearance,
     pinches,
 )
 from duomind_core.planning.gripper import FINGER_GAP, gripper_spheres, runs_into_itself
@@ -47,47 +47,47 @@ class Grip:
         return X_world_object @ np.array([self.X_object_tcp, self.X_object_tcp @ HALF_TURN])
 
 
-def way_out(layout: Layout, name: str, X_world_tcp: Array, *, shared: bool = False) -> Array:
+def way_out(scene: SceneState, name: str, X_world_tcp: Array, *, shared: bool = False) -> Array:
     """Back along the hand's axis, until the fingertips clear the object and, if it is `shared`, the other hand."""
-    back, spec = -X_world_tcp[:3, 2], layout.cell.spec
-    berth = spec.margins.fixtures + spec.tracking.at_rest + 2 * _SPARE
+    back, spec = -X_world_tcp[:3, 2], scene.cell.spec
+    clearance = spec.margins.fixtures + spec.tracking.at_rest + 2 * _SPARE
     if shared:
-        berth += spec.margins.arms + load_berth(layout.cell, name)
-    return back * (layout.reach(name, back) - float(X_world_tcp[:3, 3] @ back) + FINGERTIP + berth)
+        clearance += spec.margins.arms + load_clearance(scene.cell, name)
+    return back * (scene.reach(name, back) - float(X_world_tcp[:3, 3] @ back) + FINGERTIP + clearance)
 
 
-def backs_off_along_itself(layout: Layout, name: str, X_world_tcp: Array) -> bool:
+def backs_off_along_itself(scene: SceneState, name: str, X_world_tcp: Array) -> bool:
     """Whether a hand that lets go leaves along its own axis. From a plain shape it goes straight up if it can."""
-    return not layout.cell.solids[name].is_plain or bool(X_world_tcp[2, 2] > _LEVEL)
+    return not scene.cell.solids[name].is_plain or bool(X_world_tcp[2, 2] > _LEVEL)
 
 
-def rise_to_clear(layout: Layout, name: str, X_world_tcp: Array) -> float:
+def rise_to_clear(scene: SceneState, name: str, X_world_tcp: Array) -> float:
     """How far the fingertips must rise from there to pass over the object."""
-    spec, slant = layout.cell.spec, float(np.linalg.norm(X_world_tcp[:2, 2]))
-    berth = spec.margins.fixtures + spec.tracking.at_rest + _SPARE
-    return layout.reach(name, UP) + FINGERTIP * (1 + slant / 2) + berth - float(X_world_tcp[2, 3])
+    spec, slant = scene.cell.spec, float(np.linalg.norm(X_world_tcp[:2, 2]))
+    clearance = spec.margins.fixtures + spec.tracking.at_rest + _SPARE
+    return scene.reach(name, UP) + FINGERTIP * (1 + slant / 2) + clearance - float(X_world_tcp[2, 3])
 
 
-def taking_grips(layout: Layout, name: str) -> Iterator[Grip]:
+def taking_grips(scene: SceneState, name: str) -> Iterator[Grip]:
     """For the object where it lies, the plainest first."""
-    if (item := layout.cell.spec.objects[name]).grasps:
+    if (item := scene.cell.spec.objects[name]).grasps:
         yield from all_grips(item)
         return
-    for option in grasps(layout, name):
+    for option in grasps(scene, name):
         yield from (
-            Grip(X_object_tcp, option.width) for X_object_tcp in np.linalg.solve(layout.pose(name), option.X_world_tcp)
+            Grip(X_object_tcp, option.width) for X_object_tcp in np.linalg.solve(scene.pose(name), option.X_world_tcp)
         )
     # With the hand level, as under a shelf.
     yield from (
-        grip for grip in all_grips(item) if abs(layout.pose(name)[2, :3] @ grip.X_object_tcp[:3, 2]) < _NEARLY_LEVEL
+        grip for grip in all_grips(item) if abs(scene.pose(name)[2, :3] @ grip.X_object_tcp[:3, 2]) < _NEARLY_LEVEL
     )
 
 
-def pinching_grips(layout: Layout, name: str) -> Iterator[Grip]:
+def pinching_grips(scene: SceneState, name: str) -> Iterator[Grip]:
     """For an object that none of the others can take. They serve only to move it somewhere roomier."""
-    item = layout.cell.spec.objects[name]
-    for option in pinches(layout, name) if item.is_plain and not item.grasps else ():
-        yield from (Grip(X_tcp, option.span) for X_tcp in np.linalg.solve(layout.pose(name), option.X_world_tcp))
+    item = scene.cell.spec.objects[name]
+    for option in pinches(scene, name) if item.is_plain and not item.grasps else ():
+        yield from (Grip(X_tcp, option.span) for X_tcp in np.linalg.solve(scene.pose(name), option.X_world_tcp))
 
 
 def all_grips(item: ObjectSpec) -> list[Grip]:

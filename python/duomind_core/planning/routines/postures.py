@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.grasps import HALF_TURN
 from duomind_core.planning.instructions import Matrix, matrix
 from duomind_core.planning.reach import obstacles_for
@@ -19,16 +19,16 @@ _OUT_AND_IN = (0.0, 0.6, 1.2, 0.6)  # shares of the way out
 
 
 def postures_along(
-    layout: Layout, arm: str, X_world_tcp: Array, width: float, moving: Sequence[str], least_room: float
+    scene: SceneState, arm: str, X_world_tcp: Array, width: float, moving: Sequence[str], least_room: float
 ) -> Matrix:
     """Joints for the first of the poses, which lie a few centimetres apart. Empty if no posture gets through all.
 
     `moving` are the object that the hand takes, and those that go along.
     """
-    cell, robot, obstacles = layout.cell, layout.cell.robots[arm], obstacles_for(layout, arm, moving)
+    cell, robot, obstacles = scene.cell, scene.cell.robots[arm], obstacles_for(scene, arm, moving)
     # The hand must also get there, which is tried by backing out and coming in again.
     detour = np.tile(X_world_tcp[0], (len(_OUT_AND_IN), 1, 1))
-    detour[:, :3, 3] += np.outer(_OUT_AND_IN, way_out(layout, moving[0], X_world_tcp[0]))
+    detour[:, :3, 3] += np.outer(_OUT_AND_IN, way_out(scene, moving[0], X_world_tcp[0]))
     X_world_tcp = np.concatenate((detour, X_world_tcp))
     paths = np.linalg.inv(cell.bases[arm]) @ np.array([X_world_tcp, X_world_tcp @ HALF_TURN]) @ cell.tools[arm]
     paths = np.repeat(paths, _TRIED, axis=0)

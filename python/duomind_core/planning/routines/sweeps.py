@@ -6,20 +6,20 @@ from itertools import product
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.build import placed
-from duomind_core.cell.layout import CONTACT, Layout
+from duomind_core.cell.robots.robot_model import placed
+from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.cell.solids import Compound
 
 _LATTICE = np.array(list(product(np.linspace(-1, 1, 5), repeat=3)))
 _GRAZE = -CONTACT / 2  # as a gap, it lets things slide along what they rest on
 
 
-def first_met(layout: Layout, name: str, path: Array, others: Iterable[str], *, gap: float = _GRAZE) -> str | None:
+def first_met(scene: SceneState, name: str, path: Array, others: Iterable[str], *, gap: float = _GRAZE) -> str | None:
     """The first of the others that comes within `gap` [m] of the object at any of these poses."""
-    ours = layout.cell.solids[name]
+    ours = scene.cell.solids[name]
     for other in others:
-        theirs = layout.cell.solids[other]
-        X_other_object = np.linalg.solve(layout.pose(other), path)
+        theirs = scene.cell.solids[other]
+        X_other_object = np.linalg.solve(scene.pose(other), path)
         near = np.linalg.norm(X_other_object[:, :3, 3], axis=1) < ours.radius + theirs.radius + gap
         # The smaller one's points lie closer together, and so do not miss a wall of the larger.
         small, large, X_large_small = ours, theirs, X_other_object[near]

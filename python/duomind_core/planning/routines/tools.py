@@ -6,16 +6,16 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import HOOK, LOOP, Hung, Struck
-from duomind_core.cell.layout import Layout
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.conditions import UP, striking_face, top_centre
-from duomind_core.planning.grasps import HALF_TURN, about_z, load_berth, poses
+from duomind_core.planning.grasps import HALF_TURN, about_z, load_clearance, poses
 from duomind_core.planning.hooks import sag
 from duomind_core.planning.instructions import Bring, matrix
 from duomind_core.planning.routines.grips import Grip
-from duomind_core.planning.routines.rehearsal import Rehearsal
+from duomind_core.planning.routines.plan_state import PlanState
 from duomind_core.planning.routines.relay import deliver
-from duomind_core.planning.routines.setting import bring
+from duomind_core.planning.routines.set_down import bring
 from duomind_core.poses import relative
 
 _STROKE = 0.08  # of a blow [m]
@@ -24,45 +24,45 @@ _FOLLOW_THROUGH = 0.001
 _HEADINGS = about_z(np.arange(12) * np.pi / 6)
 
 
-def hang(rehearsal: Rehearsal, goal: Hung, key: str) -> None:
-    layout, name = rehearsal.layout, goal.object
+def hang(plan_state: PlanState, goal: Hung, key: str) -> None:
+    scene, name = plan_state.scene, goal.object
 
     def finish(arm: str, grip: Grip) -> Bring | None:
-        for X_world, back in _threaded(layout, name, goal.on):
-            if rehearsal.can_set(arm, name, grip, X_world, back):
-                return bring(layout, name, f"hang {name} on {goal.on}", [X_world], goal.on, back, drop=0.0)
+        for X_world, back in _threaded(scene, name, goal.on):
+            if plan_state.can_set(arm, name, grip, X_world, back):
+                return bring(scene, name, f"hang {name} on {goal.on}", [X_world], goal.on, back, drop=0.0)
         return None
 
-    deliver(rehearsal, name, finish, key, f"{name} hangs on {goal.on}")
-    rehearsal.move(name, _shifted(layout.pose(name), -sag(layout, name, goal.on) * UP))
+    deliver(plan_state, name, finish, key, f"{name} hangs on {goal.on}")
+    plan_state.move(name, _shifted(scene.pose(name), -sag(scene, name, goal.on) * UP))
 
 
-def take_down(rehearsal: Rehearsal, name: str, carrier: str, key: str) -> None:
+def take_down(plan_state: PlanState, name: str, carrier: str, key: str) -> None:
     """Lifts the loop and slides it off the hook. The object stays in the hand."""
-    layout, words = rehearsal.layout, (f"take {name} off {carrier}", f"{name} is off {carrier}")
-    X_world, back = max(_threaded(layout, name, carrier), key=lambda way: (way[0] * layout.pose(name))[:3, :3].sum())
-    for arm in filter(lambda arm: rehearsal.can_lift(arm, name), rehearsal.free_arms(name)):
-        for grip in rehearsal.ways_to_take(arm, name):
-            if rehearsal.reaches(arm, name, grip, X_world, back):
-                rehearsal.take(arm, name, grip, words)
+    scene, words = plan_state.scene, (f"take {name} off {carrier}", f"{name} is off {carrier}")
+    X_world, back = max(_threaded(scene, name, carrier), key=lambda way: (way[0] * scene.pose(name))[:3, :3].sum())
+    for arm in filter(lambda arm: plan_state.can_lift(arm, name), plan_state.free_arms(name)):
+        for grip in plan_state.ways_to_take(arm, name):
+            if plan_state.reaches(arm, name, grip, X_world, back):
+                plan_state.take(arm, name, grip, words)
                 for target in (X_world, _shifted(X_world, back)):
-                    local = matrix(relative(layout.pose(carrier), target))
-                    rehearsal.add(arm, Bring(name, words[0], (local,), carrier, straight=True), name, words)
-                    rehearsal.move(name, target)
+                    local = matrix(relative(scene.pose(carrier), target))
+                    plan_state.add(arm, Bring(name, words[0], (local,), carrier, straight=True), name, words)
+                    plan_state.move(name, target)
                 return
     raise CellError(key, f"unreachable: no free arm can take hold of {name} and slide it off {carrier}")
 
 
-def _threaded(layout: Layout, name: str, carrier: str) -> Iterator[tuple[Array, Array]]:
+def _threaded(scene: SceneState, name: str, carrier: str) -> Iterator[tuple[Array, Array]]:
     """The object's two poses with its loop's point at the hook's, each with the way from there off the hook.
 
     The hook's x axis runs out along it, and the loop's through the loop. Both z axes point up.
     """
-    item, X_world_hook = layout.cell.solids[name], layout.point(carrier, HOOK)
+    item, X_world_hook = scene.cell.solids[name], scene.point(carrier, HOOK)
     outward, X_loop_object = X_world_hook[:3, 0], np.linalg.inv(item.points[LOOP].pose)
     for X_world in (X_world_hook @ X_loop_object, X_world_hook @ HALF_TURN @ X_loop_object):
         trailing = item.reach(-outward @ X_world[:3, :3]) - X_world[:3, 3] @ outward
-        yield X_world, (layout.reach(carrier, outward) + trailing + load_berth(layout.cell, name)) * outward
+        yield X_world, (scene.reach(carrier, outward) + trailing + load_clearance(scene.cell, name)) * outward
 
 
 def _shifted(X_world: Array, by: Array) -> Array:
@@ -70,14 +70,14 @@ def _shifted(X_world: Array, by: Array) -> Array:
     return shifted
 
 
-def strike(rehearsal: Rehearsal, goal: Struck, key: str) -> None:
+def strike(plan_state: PlanState, goal: Struck, key: str) -> None:
     """The head strikes along its own -z, and stays there."""
-    layout, tool = rehearsal.layout, goal.tool
-    X_world_head = poses(_HEADINGS, top_centre(layout, goal.object) - _FOLLOW_THROUGH * UP)
-    blows = X_world_head @ np.linalg.inv(striking_face(rehearsal.cell.solids[tool]))
+    scene, tool = plan_state.scene, goal.tool
+    X_world_head = poses(_HEADINGS, top_centre(scene, goal.object) - _FOLLOW_THROUGH * UP)
+    blows = X_world_head @ np.linalg.inv(striking_face(plan_state.cell.solids[tool]))
 
     def finish(arm: str, grip: Grip) -> Bring | None:
-        targets = [X_world for X_world in blows if rehearsal.reaches(arm, tool, grip, X_world, _STROKE * UP)]
-        return bring(layout, tool, f"strike {goal.object} with {tool}", targets, goal.object, _STROKE * UP, drop=None)
+        targets = [X_world for X_world in blows if plan_state.reaches(arm, tool, grip, X_world, _STROKE * UP)]
+        return bring(scene, tool, f"strike {goal.object} with {tool}", targets, goal.object, _STROKE * UP, drop=None)
 
-    deliver(rehearsal, tool, finish, key, f"{goal.object} has been struck")
+    deliver(plan_state, tool, finish, key, f"{goal.object} has been struck")

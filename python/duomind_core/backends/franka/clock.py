@@ -1,0 +1,26 @@
+"""The time by which real arms are driven."""
+
+import time
+
+TICK = 20_000_000  # ns
+MILLISECOND = 1_000_000
+
+
+class RobotClock:
+    """Reads like the wall clock, as the stamps on /tf do, but runs on the monotonic one and so never steps."""
+
+    def __init__(self) -> None:
+        self._epoch = time.time_ns() - time.monotonic_ns()
+
+    def now(self) -> int:
+        return time.monotonic_ns() + self._epoch
+
+    def sleep_until(self, stamp: int) -> None:
+        time.sleep(max(stamp - self.now(), 0) * 1e-9)
+
+    def skew(self) -> int:
+        """How far the wall clock has been stepped ahead of this one [ns]."""
+        return time.time_ns() - self.now()
+
+    def shift(self, nanoseconds: int) -> None:
+        self._epoch += nanoseconds

@@ -1,0 +1,80 @@
+"""The simulated robots' own controller: computed torque for the joints, a speed loop for the fingers.
+
+It uses what a real one has: its model of the arm, the measured joint state and the trajectory. It is not told the load.
+"""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, STEP_NS
+from duomind_core.backends.protocol import Trajectory
+from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
+from duomind_core.errors import BackendError
+
+SUBSTEPS = 10
+
+# Gains on the acceleration, so that the response is the same in every pose. They stay damped under an unknown load
+# of several times a joint's own inertia.
+_STIFFNESS = 40_000.0  # 1/s²
+_DAMPING = 400.0  # 1/s
+# A larger error [rad] pulls no harder. The joint then returns at a steady speed from which it can stop.
+_FULL_PULL = 0.004
+_PAST_SHUT = -1.0  # an opening that the fingers never reach, so they press on
+_FRICTION_SPEED = 0.002  # rad/s, over which the friction feed-forward changes sign
+
+
+class Servo:
+    """`plan` does a tick's work at once, which leaves `drive` a few array operations per physics step."""
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, arms: int) -> None:
+        dofs = arms * ARM_DOFS
+        self._model, self._data = model, data
+        self._q, self._v = data.qpos[:dofs], data.qvel[:dofs]
+        self._by_arm = self._q.reshape(arms, ARM_DOFS)
+        self._bias, self._ctrl = data.qfrc_bias[:dofs], data.ctrl
+        self._stiffness = np.tile([_STIFFNESS] * JOINTS + [0.0] * 2, arms)
+        # A finger reaches its commanded speed in one step and never overshoots it.
+        self._damping = np.tile([_DAMPING] * JOINTS + [1 / STEP] * 2, arms)
+        self._friction, self._viscosity = model.dof_frictionloss[:dofs], model.dof_damping[:dofs]
+
+        self._offsets = np.arange(SUBSTEPS, dtype=np.int64) * STEP_NS
+        self._finger_reach: Array = 2 * FINGER_SPEED * STEP * np.arange(1, SUBSTEPS + 1, dtype=np.float64)[:, None]
+        self._finger_path = np.zeros((SUBSTEPS + 1, arms))  # the change in the opening since the tick began
+        self._reference = np.zeros((3, SUBSTEPS, arms, ARM_DOFS))
+        self._acceleration, self._torque = np.zeros((2, model.nv))
+        self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
+
+    def plan(self, stamp: int, trajectories: Sequence[Trajectory]) -> tuple[Array, Array]:
+        """The arguments of `drive` for each physics step of the tick that starts at `stamp`."""
+        stamps = stamp + self._offsets
+        ends = stamps + STEP_NS
+        reference, path = self._reference, self._finger_path
+        for arm, trajectory in enumerate(trajectories):
+            reference[:, :, arm, :JOINTS] = trajectory.sample(stamps)
+            path[1:, arm] = _PAST_SHUT if trajectory.squeezing else np.maximum(trajectory.widths(ends), 0.0)
+        opening = self._by_arm[:, JOINTS] + self._by_arm[:, JOINTS + 1]
+        path[1:] = _within(np.minimum(path[1:], MAX_WIDTH) - opening, self._finger_reach)
+        reference[1, :, :, JOINTS:] = _within((path[1:] - path[:-1]) / (2 * STEP), FINGER_SPEED)[:, :, None]
+
+        q, v, a = reference.reshape(3, SUBSTEPS, -1)
+        error = q[0] - self._q
+        excess = error - _within(error, _FULL_PULL)
+        # The integrator's velocity is that of the step before, so it lags the trajectory's by half a step.
+        demand = a + self._stiffness * (q - excess) + self._damping * (v - STEP / 2 * a)
+        if not np.isfinite(demand).all():
+            raise BackendError(f"a trajectory is not finite at {stamp * 1e-9:.2f} s")
+        return demand, self._viscosity * v + self._friction * np.tanh((v + STEP / 2 * a) / _FRICTION_SPEED)
+
+    def drive(self, demand: Array, losses: Array) -> None:
+        """Sets the motors for one step. The inertia and bias forces of the present state must be computed."""
+        np.subtract(demand, self._stiffness * self._q + self._damping * self._v, out=self._arm_acceleration)
+        mujoco.mj_mulM(self._model, self._data, self._torque, self._acceleration)
+        np.add(self._arm_torque + losses, self._bias, out=self._ctrl)
+
+
+def _within(values: Array, bound: Array | float) -> Array:
+    """Clips to ±bound, without the overhead of `np.clip`."""
+    return np.maximum(np.minimum(values, bound), -bound)

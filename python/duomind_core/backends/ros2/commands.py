@@ -1,0 +1,141 @@
+"""Sends committed trajectories over ROS 2: whole as JointTrajectory, or a point at a time as JointState."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.backends.protocol import Measurement, Trajectory
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, TICK, channels
+from duomind_core.backends.ros2.joint_states import RosClock
+from duomind_core.cell import fr3
+from duomind_core.cell.ros2 import Ros2Spec
+from duomind_core.errors import BackendError
+from duomind_core.transport.cdr import JOINT_STATE, JOINT_TRAJECTORY, JointStateEncoder, JointTrajectoryEncoder
+from duomind_core.transport.dds import Participant
+
+_MIN_POINTS = 5  # ros2_control refuses a trajectory that has ended by the time it arrives
+_MAX_POINTS = 4096
+_FINGER_STEP = fr3.FINGER_SPEED * TICK * 1e-9
+# An arm is not where we think if it is further from its command [rad] than the longest lag allowed could put it.
+_ASTRAY, _LONGEST_LAG = 0.15, 0.1
+_REJOINED = 0.005  # rad
+
+
+class Commands:
+    """A JointState has no brake in it, so a thread goes on along the last trajectory for as long as a tick is late."""
+
+    def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
+        self._whole = settings.command == "joint_trajectory"
+        self._channels = channels(settings, "command")
+        kind = JOINT_TRAJECTORY if self._whole else JOINT_STATE
+        # An old command is never worth sending again once there is a newer one.
+        self._writers = [participant.ros_writer(channel.topic, kind, depth=1) for channel in self._channels]
+        self._trajectories = [JointTrajectoryEncoder(channel.names, period=TICK) for channel in self._channels]
+        self._states = [JointStateEncoder(channel.names) for channel in self._channels]
+        self._lock = threading.Lock()
+        self._start = 0
+        self._points = np.zeros((0, 3, 0))  # from one tick after `_start`: (points, 3 orders, all arms' rows)
+        self._sent = 0  # how many of them, as JointState
+        self._grace = 0  # ns for which the thread leaves the next point to the tick
+        self._fingers: dict[int, float] = {}  # by arm, each finger's last command
+        self._held: dict[int, Array] = {}  # by arm, the pose that is sent in place of its trajectory
+        self._closing = threading.Event()
+        self._thread = None
+        if not self._whole:
+            clock = RosClock(participant, settings)
+            self._thread = threading.Thread(target=self._cover, args=(clock,), name="ros2 commands", daemon=True)
+            self._thread.start()
+
+    def unheard_topics(self) -> list[str]:
+        return [channel.topic for channel, out in zip(self._channels, self._writers, strict=True) if not out.matches]
+
+    def send(self, measurement: Measurement, trajectories: Sequence[Trajectory], now: int) -> None:
+        rows = [self._plan(arm, measurement, trajectory) for arm, trajectory in enumerate(trajectories)]
+        count = max(map(len, rows))
+        points = np.concatenate([row.take(range(count), axis=0, mode="clip") for row in rows], axis=2)
+        with self._lock:
+            self._start, self._points = measurement.stamp, points
+            if not self._whole:
+                self._send_point(now)
+                self._grace = TICK // 2
+                return
+        for channel, writer, encoder in zip(self._channels, self._writers, self._trajectories, strict=True):
+            own = points[: max(len(rows[arm]) for arm in set(channel.places // COLUMNS)), :, channel.places]
+            writer.write(encoder.encode(measurement.stamp, own))
+
+    def hold(self, positions: Array) -> None:
+        """After a reset, keeps the arms where it has put them, until their trajectories start there."""
+        with self._lock:
+            self._sent = len(self._points)
+        self._held, self._fingers = dict(enumerate(positions)), {}
+
+    def close(self) -> None:
+        """Plays out a brake that is still to be sent, unless the clock stands still."""
+        self._closing.set()
+        if self._thread:
+            self._thread.join()
+        for writer in self._writers:
+            writer.flush(0.1)
+
+    def _plan(self, arm: int, measurement: Measurement, trajectory: Trajectory) -> Array:
+        """One arm's points, through to rest: (points, 3, COLUMNS)."""
+        count = 64
+        while True:
+            stamps = measurement.stamp + TICK * np.arange(count + 1)
+            points = np.zeros((count + 1, 3, COLUMNS))
+            points[:, :, :JOINTS] = np.stack(trajectory.sample(stamps), axis=1)
+            if not np.isfinite(points).all() or count > _MAX_POINTS:
+                raise BackendError(f"a trajectory at {measurement.stamp * 1e-9:.2f} s is not finite, or never rests")
+            if not points[-1, 1:].any():
+                break
+            count *= 2
+        self._keep_from_jumping(arm, measurement.positions[arm], points[:, :, :JOINTS])
+
+        fingers = trajectory.widths(stamps) / 2
+        if trajectory.squeezing:  # A position drive presses by aiming past what it holds.
+            fingers = self._fingers.get(arm, fingers[0]) - _FINGER_STEP * np.arange(count + 1)
+        fingers = fingers.clip(0, fr3.MAX_WIDTH / 2)
+        self._fingers[arm] = float(fingers[1])
+        points[:, 0, JOINTS:] = fingers[:, None]
+        speeds = (fingers[2:] - fingers[:-2]) / (2 * TICK * 1e-9)
+        points[1:-1, 1, JOINTS:] = speeds.clip(-fr3.FINGER_SPEED, fr3.FINGER_SPEED)[:, None]
+        changing = np.flatnonzero((points != points[-1]).any(axis=(1, 2)))
+        return points[1 : max(changing.max(initial=0) + 1, _MIN_POINTS) + 1]
+
+    def _keep_from_jumping(self, arm: int, measured: Array, points: Array) -> None:
+        """A drive would take a displaced arm back at full torque, through space that nobody has checked."""
+        error = np.abs(points[0, 0] - measured)
+        if (error < _REJOINED).all() and not points[0, 1].any():
+            self._held.pop(arm, None)
+        elif np.isfinite(error).all() and (error > _ASTRAY + _LONGEST_LAG * np.abs(points[0, 1])).any():
+            self._held.setdefault(arm, measured)
+        if arm in self._held:
+            points[:, 0], points[:, 1:] = self._held[arm], 0.0
+
+    def _send_point(self, now: int) -> None:
+        """Positions only: a drive would go on obeying the last velocity if we died."""
+        index = (now - self._start) // TICK
+        self._sent, self._grace = index + 1, 0
+        positions = self._points[min(index, len(self._points) - 1), 0]
+        for channel, writer, encoder in zip(self._channels, self._writers, self._states, strict=True):
+            writer.write(encoder.encode(self._start + index * TICK, positions[channel.places])[0])
+
+    def _cover(self, clock: RosClock) -> None:
+        last = None
+        while True:
+            now = clock.read()
+            with self._lock:
+                if now is not None and last is not None and now < min(last, self._start):
+                    self._sent = len(self._points)
+                unsent = self._sent < len(self._points)
+                due = self._start + self._sent * TICK + self._grace
+                if unsent and now is not None and now >= due:
+                    self._send_point(now)
+                    continue
+                braking = unsent and (self._points[self._sent - 1 :, 0] != self._points[-1, 0]).any()
+            if self._closing.is_set() and (not braking or now == last):
+                return
+            last = now
+            clock.sleep(due if unsent else (now or 0) + TICK, 0.1)

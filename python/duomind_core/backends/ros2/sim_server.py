@@ -1,0 +1,207 @@
+"""Serves the MuJoCo cell on the topics of its `ros2` section, for `--backend ros2` or any ROS 2 program."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from math import inf
+from time import monotonic, time_ns
+from typing import Any, Self
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.backends.mjcf.cell_model import STEP_NS
+from duomind_core.backends.mujoco import MujocoBackend
+from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, TICK, channels
+from duomind_core.backends.ros2.sim_drives import PositionDrives, SampledArm, TrajectoryDrives
+from duomind_core.cell.ros2 import Ros2Spec
+from duomind_core.cell.schema import CellSpec
+from duomind_core.errors import CellError, InputError
+from duomind_core.transport import cdr
+from duomind_core.transport.dds import Participant
+from duomind_core.transport.network import Network
+
+_REPEAT = 0.05  # s; while time stands still, the state is sent again for those who have missed it
+_SAME_CLOCK = 1_000_000_000  # ns; a command whose stamp is no older than this follows our clock
+_CATCH_UP = 0.1  # s; a longer delay is not made up for
+_MAX_REFUSALS = 100  # different ones that are reported
+
+
+class _Physics(MujocoBackend):
+    """With the frames' ROS names, from any stamp."""
+
+    def __init__(self, spec: CellSpec, settings: Ros2Spec, seed: int, stamp: int) -> None:
+        super().__init__(spec, seed=seed)
+        frames = [settings.frames.get(frame, frame) for frame in self._scene.frames]
+        self._encoder = cdr.TfEncoder([(settings.world_frame, frame) for frame in frames])
+        self._stamp = stamp
+
+    @property
+    def joints(self) -> Array:
+        """(2, all arms' rows): positions and velocities."""
+        return np.stack((self._positions.ravel(), self._velocities.ravel()))
+
+
+class SimServer:
+    """Simulated time waits for a commander that stamps its commands with /clock, for `patience` seconds at most.
+
+    It runs at up to `rate` times real time while it has such a commander, and otherwise in real time. `report` hears of
+    contacts, resets, refused commands, and commanders that come and go. `physics` is the cell, a `MujocoBackend`.
+    """
+
+    def __init__(
+        self,
+        spec: CellSpec,
+        *,
+        seed: int = 0,
+        network: Network | None = None,
+        rate: float = 1.0,
+        patience: float = 5.0,
+        report: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._settings = settings = spec.ros2_settings()
+        for name, arm in settings.arms.items():
+            if arm.gripper_node:
+                raise CellError(f"ros2.arms.{name}.gripper_node", "the simulation serves topics, and no actions")
+        if not rate > 0 or not patience >= 0:
+            raise InputError(f"the rate must be above 0 and the patience 0 or more, got {rate:g} and {patience:g}")
+        if settings.clock == "wall" and rate != 1:
+            raise InputError("the rate must be 1 where `ros2.clock` is wall")
+        self._spec, self._seed, self._rate, self._report = spec, seed, rate, report
+        self.patience = patience if settings.clock == "sim" else 0.0
+        self._refusals: set[str] = set()
+        self._before_reset = 0  # the stamp at which the last reset came
+        self._due = 0.0
+        self._start()
+        with ExitStack() as stack:
+            self.participant = stack.enter_context(Participant(network))
+            self._open_topics(self.participant)
+            stack.pop_all()
+        self._publish_contacts()
+        self._publish()
+
+    @property
+    def commanded(self) -> bool:
+        """Whether anything that could send a command is there."""
+        return any(reader.matches for reader in self._command_readers)
+
+    def step(self) -> None:
+        """Takes commands until the next 20 ms are due, simulates them, and publishes the state."""
+        self._collect()
+        stamps = self.stamp + np.arange(0, TICK + 1, STEP_NS)
+        motion = self._drives.step(stamps).reshape(3, len(stamps), -1, COLUMNS)
+        arms = enumerate(self._settings.arms.values())
+        known = len(self.physics.contacts)
+        self.physics.advance([SampledArm(stamps, motion[:, :, i], JOINTS + len(arm.fingers) - 1) for i, arm in arms])
+        self.stamp += TICK
+        if len(self.physics.contacts) > known:
+            self._publish_contacts()
+            for (first, second), stamp in list(self.physics.contacts.items())[known:]:
+                self._report(f"contact between {first} and {second} at {(stamp - self._first_stamp) * 1e-9:.2f} s")
+        self._publish()
+
+    def close(self) -> None:
+        self.participant.close()
+        self.physics.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        # A stamp of zero means "unstamped" in ROS, so simulated time starts one tick later.
+        first = TICK if self._settings.clock == "sim" else time_ns()
+        self.physics = _Physics(self._spec, self._settings, self._seed, first)
+        self.stamp = self._first_stamp = first
+        kind = TrajectoryDrives if self._settings.command == "joint_trajectory" else PositionDrives
+        self._drives: Any = kind(self.physics.joints[0])
+        self._latest: dict[int, int] = {}  # for each topic whose commander follows our clock, its newest stamp
+
+    def _open_topics(self, participant: Participant) -> None:
+        settings = self._settings
+        self._tf = participant.ros_writer(settings.tf_topic, cdr.TF_MESSAGE)
+        # A latched topic keeps only its last message, so every base goes into one.
+        edges = [(settings.world_frame, f"{arm}/base") for arm in self._spec.arms]
+        bases = cdr.TfEncoder(edges).encode(0, [[*arm.xyz, *arm.quaternion] for arm in self._spec.arms.values()])
+        participant.ros_writer(settings.tf_static_topic, cdr.TF_MESSAGE, latched=True, depth=1).write(bases)
+        self._contacts = participant.ros_writer(CONTACTS_TOPIC, cdr.STRING, latched=True, depth=1)
+        self._states = [
+            (channel, participant.ros_writer(channel.topic, cdr.JOINT_STATE), encoder)
+            for channel in channels(settings, "state")
+            for encoder in [cdr.JointStateEncoder(channel.names, velocities=True)]
+        ]
+        self._channels = channels(settings, "command")
+        kind = self._drives.message_type
+        self._command_readers = [participant.ros_reader(channel.topic, kind) for channel in self._channels]
+        self._resets = participant.ros_reader(settings.reset_topic, cdr.EMPTY)
+        self._clock = participant.ros_writer(settings.clock_topic, cdr.CLOCK) if settings.clock == "sim" else None
+
+    def _publish(self) -> None:
+        """The clock goes last, so whoever it wakes already has the state."""
+        self._tf.write(self.physics.measure().tf[0])
+        joints = self.physics.joints
+        for channel, writer, encoder in self._states:
+            writer.write(encoder.encode(self.stamp, joints[:, channel.places])[0])
+        if self._clock:
+            self._clock.write(cdr.encode_clock(self.stamp))
+
+    def _publish_contacts(self) -> None:
+        contacts = [[*pair, stamp] for pair, stamp in self.physics.contacts.items()]
+        self._contacts.write(cdr.encode_string(json.dumps(contacts)))
+
+    def _collect(self) -> None:
+        """All waiting is timed on our own monotonic clock, so no stamp can make a dead commander look alive."""
+        started = repeated = monotonic()
+        if self._clock:
+            self._due = max(self._due, started - _CATCH_UP) + TICK * 1e-9 / (self._rate if self._latest else 1.0)
+        else:
+            self._due = started + (self.stamp + TICK - time_ns()) * 1e-9
+        while True:
+            self._take_commands()
+            now = monotonic()
+            behind = [index for index, stamp in self._latest.items() if stamp < self.stamp]
+            for index in behind:
+                if now - started >= self.patience or not self._command_readers[index].matches:
+                    del self._latest[index]
+                    if not self._latest:
+                        self._report("the commander has gone silent; the arms come to rest")
+            waiting = any(index in self._latest for index in behind)
+            if not waiting and now >= self._due:
+                return
+            if now - repeated >= _REPEAT:
+                repeated = now
+                self._publish()
+            pause = min(_REPEAT, inf if waiting else self._due - now)
+            self.participant.wait(*self._command_readers, self._resets, timeout=pause)
+
+    def _take_commands(self) -> None:
+        if self._resets.take():
+            self._reset()
+        for index, (channel, reader) in enumerate(zip(self._channels, self._command_readers, strict=True)):
+            for message in reader.take():
+                try:
+                    command = self._drives.decode(message)
+                    if self.stamp < command.stamp <= self._before_reset:
+                        continue  # It was on its way when the reset came.
+                    if self.patience and command.stamp and 0 <= self.stamp - command.stamp <= _SAME_CLOCK:
+                        if not self._latest:
+                            self._report("a commander has joined, and time now waits for it")
+                        self._latest[index] = command.stamp
+                    self._drives.accept(channel, command, self.stamp)
+                except InputError as error:
+                    self._refuse(f"refused a command on {channel.topic}: {error}")
+
+    def _refuse(self, text: str) -> None:
+        if text not in self._refusals and len(self._refusals) < _MAX_REFUSALS:
+            self._refusals.add(text)
+            self._report(text)
+
+    def _reset(self) -> None:
+        self._before_reset, self._seed = self.stamp, self._seed + 1
+        self.physics.close()
+        self._start()
+        self._report(f"reset, with seed {self._seed}")
+        self._publish_contacts()
+        self._publish()

@@ -1,0 +1,193 @@
+"""Makes an arm for a cell out of a URDF."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pinocchio as pin
+from scipy.spatial import ConvexHull
+
+from duomind_core import _core
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.robots.quick_cover import cover
+from duomind_core.cell.robots.robot import Robot, middles
+from duomind_core.cell.robots.robot_model import USABLE_TORQUE, Inertia, RobotModel, placed
+from duomind_core.cell.robots.urdf import Urdf
+from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
+from duomind_core.cell.robots.urdf_pairs import Link, SelfPairs
+from duomind_core.cell.robots.urdf_spec import GripperSpec, UrdfSpec
+from duomind_core.cell.values import MAX_JOINTS, unknown
+from duomind_core.errors import CellError, InputError
+
+# How far the spheres should stick out at most [m].
+LINK_ALLOWANCE, HAND_ALLOWANCE, FINGER_ALLOWANCE = 0.015, 0.01, 0.004
+_NO_TORQUE_LIMIT = 1e9
+MAX_LINKS = 256  # with collision shapes
+_HAND, _LEFT, _RIGHT = (_core.GRIPPER_BODIES[name] for name in ("hand", "left_finger", "right_finger"))
+
+
+class _Finger(NamedTuple):
+    joint: int  # Pinocchio's number
+    X_last_closed: Array
+    opening: Array  # how far it slides, in the last joint's frame
+    speed: float
+
+
+def urdf_build(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
+    """`self_distance` is what the guard keeps between an arm's own bodies. Raises CellError, with a key of `spec`."""
+    path = spec.path()
+    try:
+        return _build(spec, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
+    except CellError:
+        raise
+    except InputError as error:
+        raise CellError("urdf", f"{path}: {error}") from None
+
+
+def _build(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> RobotModel:
+    if len(urdf.chain) > MAX_JOINTS:
+        raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
+    robot = _robot(spec, urdf)
+    fingers = _fingers(spec.gripper, urdf) if spec.gripper else []
+    bodies, links = _bodies(urdf, fingers)
+    _check_links(spec, links)
+    openings = {body: finger.opening for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False)}
+    pairs = SelfPairs(urdf, robot, links, openings=openings, may_touch=spec.may_touch, distance=self_distance)
+    stated = [float(urdf.model.effortLimit[urdf.model.joints[joint].idx_v]) for joint in urdf.chain]
+    torques = _per_joint(spec, "max_torque", len(stated)) or [
+        torque if 0 < torque < _NO_TORQUE_LIMIT else _NO_TORQUE_LIMIT for torque in stated
+    ]
+    return RobotModel(
+        robot=robot,
+        links=[bodies[link] for link in range(len(urdf.chain) + 1)],
+        hand=bodies[_HAND],
+        fingers=(bodies[_LEFT], bodies[_RIGHT]),
+        X_last_fingers=_finger_frame(robot.X_last_tool, fingers),
+        finger_names=spec.gripper.fingers if spec.gripper else (),
+        max_width=round(sum(float(np.linalg.norm(finger.opening)) for finger in fingers), 9),
+        finger_speed=min((finger.speed for finger in fingers), default=fr3.FINGER_SPEED),
+        self_pairs=sorted({(links[near].body, links[far].body) for near, far in pairs.guarded}),
+        meshes=[(link.body, link.mesh) for link in links],
+        mesh_pairs=pairs.guarded,
+        tight_pairs=pairs.tight,
+        self_contact=pairs.contact,
+        inertias=[_inertia(urdf, joint) for joint in urdf.chain],
+        rotors=[0.0] * len(stated),
+        torques=[USABLE_TORQUE * torque for torque in torques],
+    )
+
+
+def _per_joint(spec: UrdfSpec, key: str, count: int) -> list[float]:
+    given = getattr(spec, key) or ()
+    if len(given) not in (0, 1, count):
+        raise CellError(key, f"expected one number, or one for each of the {count} joints, got {len(given)}")
+    return list(given) * (count if len(given) == 1 else 1)
+
+
+def _robot(spec: UrdfSpec, urdf: Urdf) -> Robot:
+    read, X_last_tip = urdf.joints(default_speed=0.0, max_acceleration=0.0, max_jerk=0.0)
+    speeds = _per_joint(spec, "max_speed", len(read)) or [joint.max_speed for joint in read]
+    if not all(speeds):
+        raise CellError("max_speed", f"needed, as the URDF states none for {read[speeds.index(0)].name}")
+    limits = zip(speeds, *(_per_joint(spec, key, len(read)) for key in ("max_acceleration", "max_jerk")), strict=True)
+    joints = [
+        joint._replace(max_speed=speed, max_acceleration=acceleration, max_jerk=jerk)
+        for joint, (speed, acceleration, jerk) in zip(read, limits, strict=True)
+    ]
+    return Robot(joints, X_last_tip, middles(joints))
+
+
+def _fingers(gripper: GripperSpec, urdf: Urdf) -> list[_Finger]:
+    model, last, fingers = urdf.model, urdf.chain[-1], []
+    on_hand = {model.names[joint]: joint for joint in range(1, model.njoints) if model.parents[joint] == last}
+    for index, name in enumerate(gripper.fingers):
+        key = f"gripper.fingers.{index}"
+        if name not in on_hand:
+            raise CellError(key, unknown("joint on the hand", name, on_hand))
+        prismatic, X_urdf_ours = urdf.motion(joint := on_hand[name])
+        if not prismatic:
+            raise CellError(key, f"{name} does not slide; without `gripper`, all that the fingers sweep counts as hand")
+        closed, opened = sorted(urdf.travel(joint)[1:], key=abs)
+        X_last_closed = urdf.motion(last)[1].T @ model.jointPlacements[joint].homogeneous
+        axis = X_last_closed[:3, :3] @ X_urdf_ours[:3, 2]
+        X_last_closed[:3, 3] += closed * axis
+        speed = gripper.speed or urdf.speed(joint)
+        if not speed:
+            raise CellError("gripper.speed", f"needed, as the URDF states none for {name}")
+        fingers.append(_Finger(joint, X_last_closed, (opened - closed) * axis, speed))
+    left, right = (finger.opening for finger in fingers)
+    if not left.any() or np.linalg.norm(left + right) > 1e-4:
+        raise CellError("gripper.fingers", "they must slide apart along one line, and equally far")
+    return fingers
+
+
+def _finger_frame(X_last_tip: Array, fingers: Sequence[_Finger]) -> Array:
+    """As on a Franka Hand, so that the pads lie around the tool point."""
+    X_last_pads = X_last_tip.copy()
+    if fingers:
+        y = fingers[0].opening / np.linalg.norm(fingers[0].opening)
+        z = next(axis for axis in X_last_tip[:3, 2::-1].T if abs(axis @ y) < 0.9)
+        x = np.cross(y, z) / np.linalg.norm(np.cross(y, z))
+        X_last_pads[:3, :3] = np.column_stack([x, y, np.cross(x, y)])
+    return X_last_pads @ np.linalg.solve(fr3.X_HAND_TCP, fr3.X_HAND_FINGERS)
+
+
+def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[Link]]:
+    """The spheres of each body, by the core's number for it, and the links that they enclose, from the base outward."""
+    shapes, separate = Bodies(urdf), [*urdf.chain, *(finger.joint for finger in fingers)]
+    parts = {body: shapes.surfaces(joint, without=separate) for body, joint in enumerate([0, *urdf.chain])}
+    X_ours_urdf = dict(enumerate([np.eye(4), *(urdf.motion(joint)[1].T for joint in urdf.chain)]))
+    # The hand is all that is mounted on the last link, or else that link itself.
+    last, own = len(urdf.chain), urdf.child_link(urdf.chain[-1])
+    mounted = [part for part in parts[last] if part.link != own]
+    parts[last], parts[_HAND] = ([p for p in parts[last] if p.link == own], mounted) if mounted else ([], parts[last])
+    X_ours_urdf[_HAND] = X_ours_urdf[last]
+    for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False):
+        parts[body], X_ours_urdf[body] = shapes.surfaces(finger.joint, without=()), finger.X_last_closed
+    allowances = {_HAND: HAND_ALLOWANCE, _LEFT: FINGER_ALLOWANCE, _RIGHT: FINGER_ALLOWANCE}
+    spheres = dict.fromkeys((_LEFT, _RIGHT), np.empty((0, 4))) | {
+        body: placed(cover([part.hull for part in own], allowances.get(body, LINK_ALLOWANCE)), X_ours_urdf[body])
+        for body, own in parts.items()
+    }
+    return spheres, [
+        _link(body, [part for part in own if part.link == name], X_ours_urdf[body])
+        for body, own in parts.items()
+        for name in dict.fromkeys(part.link for part in own)
+    ]
+
+
+def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> Link:
+    hulls, triangles, solids = [], [], []
+    for surface in surfaces:
+        hulls.append(placed(surface.hull, X_ours_urdf))
+        if surface.triangles is None:
+            solid = ConvexHull(hulls[-1])
+            triangles.append(solid.points[solid.simplices])
+            solids.append(solid.equations)
+        else:
+            triangles.append(placed(surface.triangles, X_ours_urdf).reshape(-1, 3, 3))
+    return Link(surfaces[0].link, body, _core.Mesh(np.vstack(triangles)), hulls, solids, surfaces[0].swept)
+
+
+def _check_links(spec: UrdfSpec, links: Sequence[Link]) -> None:
+    if len(links) > MAX_LINKS:
+        raise InputError(f"it has {len(links)} links with collision shapes, and an arm in a cell may have {MAX_LINKS}")
+    names = [link.name for link in links]
+    for index, pair in enumerate(spec.may_touch):
+        for name in pair:
+            if name not in names:
+                raise CellError(f"may_touch.{index}", unknown("link with a collision shape", name, names))
+
+
+def _inertia(urdf: Urdf, joint: int) -> Inertia:
+    """With what hangs on joints off the chain, as it lies when they are at zero."""
+    model = urdf.model
+
+    def carried(index: int) -> pin.Inertia:
+        children = (child for child in range(index + 1, model.njoints) if model.parents[child] == index)
+        branches = (model.jointPlacements[child].act(carried(child)) for child in children if child not in urdf.chain)
+        return sum(branches, start=model.inertias[index])
+
+    inertia = pin.SE3(urdf.motion(joint)[1].T).act(carried(joint))
+    return inertia.mass, inertia.lever.tolist(), inertia.inertia[np.triu_indices(3)].tolist()

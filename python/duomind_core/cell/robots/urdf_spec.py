@@ -1,0 +1,67 @@
+"""An arm that a cell file describes by a URDF, and by what a URDF does not say."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from duomind_core.cell.section import Section
+from duomind_core.cell.values import MAX_JOINTS, Positive, Text, describe, listed
+from duomind_core.errors import CellError
+
+# One number for all joints, or one for each.
+PerJoint = Annotated[
+    tuple[Positive, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1, max_length=MAX_JOINTS),
+]
+_Pair = Annotated[tuple[Text, Text], listed(2, "names")]
+
+
+class GripperSpec(Section):
+    """Two fingers that slide apart by equal amounts."""
+
+    fingers: _Pair  # their joints
+    speed: Positive | None = None  # of each [m/s]; None is the URDF's limit
+
+
+class UrdfSpec(Section):
+    urdf: Text
+    package: Text | None = None  # an installed Python package, in whose folder `urdf` lies
+    base: Text | None = None  # None is the URDF's root
+    tip: Text | None = None  # None is its only end
+    gripper: GripperSpec | None = None
+    max_acceleration: PerJoint
+    max_jerk: PerJoint = (5000.0,)
+    max_speed: PerJoint | None = None  # None is the URDF's, as for the torque
+    max_torque: PerJoint | None = None
+    may_touch: tuple[_Pair, ...] = Field(default=(), max_length=1024)  # links of its own that are not kept apart
+
+    @model_validator(mode="after")
+    def _package(self) -> Self:
+        if self.package is not None and not self.package.isidentifier():
+            raise CellError("package", f"expected the name of a top-level Python package, got {self.package!r}")
+        return self
+
+    def path(self) -> Path:
+        """The package is looked up, and not imported."""
+        if self.package is None:
+            return Path(self.urdf)
+        found = find_spec(self.package)
+        if found is None or not found.submodule_search_locations:
+            raise CellError("package", f"no Python package {self.package!r} is installed")
+        return Path(next(iter(found.submodule_search_locations)), self.urdf)
+
+
+def _robot(value: Any) -> Any:
+    """Picks the alternative, so that an error speaks of that one alone."""
+    if isinstance(value, Mapping | UrdfSpec):
+        return UrdfSpec.model_validate(value)
+    if value != "fr3":
+        raise ValueError(f"unknown robot, {describe(value)}; choices: fr3, or a mapping with the key `urdf`")
+    return "fr3"
+
+
+RobotSpec = Annotated[Literal["fr3"] | UrdfSpec, BeforeValidator(_robot)]

@@ -1,0 +1,89 @@
+"""The skills whose geometry a routine has worked out: a grasp from any side, bringing a load, and working a joint."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.scene_state import UPRIGHT, SceneState
+from duomind_core.execution.move_request import Corridor, MoveRequest, Touches
+from duomind_core.planning.conditions import joint_position
+from duomind_core.planning.grasps import load_clearance
+from duomind_core.planning.gripper import FINGER_GAP
+from duomind_core.planning.instructions import Swing, TakeHold
+from duomind_core.planning.routines.grips import Grip, way_out
+from duomind_core.planning.routines.joints import hand_path
+
+_ARC_STEP = 0.04  # rad
+_SWING_PACE = 0.4  # a joint does not give way to an arm that strays at speed
+_SAME_POSTURE = 0.3  # rad
+_REGRASP = 0.04  # m
+_PINCH = 0.003  # a point this near a piece is taken to be in it [m]
+
+
+def corridor(back: Array, touches: Touches, width: float | None = None) -> Corridor:
+    length = float(np.linalg.norm(back))
+    x, y, z = (back / length).tolist() if length else (0.0, 0.0, 1.0)
+    return Corridor(length, touches, width, (x, y, z))
+
+
+def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> list[MoveRequest]:
+    X_object_tcp = np.eye(4)
+    X_object_tcp[:3, :3], X_object_tcp[:3, 3] = told.R_object_tcp, told.at
+    grip, name = Grip(X_object_tcp, told.width), told.object
+    hands = grip.hands(scene.pose(name))
+    back, tools, joints = way_out(scene, name, hands[0], shared=shared), hands @ scene.cell.tools[arm], None
+    if told.postures:
+        seeds, X_base_tool = np.repeat(told.postures, 2, axis=0), np.linalg.solve(scene.cell.bases[arm], tools)
+        solution = scene.cell.robots[arm].ik(np.tile(X_base_tool, (len(told.postures), 1, 1)), seeds)
+        near = solution.solved & (np.abs(solution.q - seeds).max(1) < _SAME_POSTURE)
+        joints = solution.q[near] if near.any() else None
+    return [
+        MoveRequest(
+            poses=tools if joints is None else None,
+            joints=joints,
+            approach=corridor(back, {name: "gripper"}, min(grip.opened + 2 * room, fr3.MAX_WIDTH)),
+            width=grip.opened,
+            final_width=grip.width,
+            grip="grasp",
+            object=None if told.swivels else name,
+            relies_on={name: scene.pose(name)},
+        )
+        for room in (FINGER_GAP, 0.0)
+    ]
+
+
+def regrasp(request: MoveRequest, X_world_tool: Array) -> list[MoveRequest]:
+    """For fingers that are still around the object, and have no room to back off: straight to a grip close by."""
+    if request.poses is None or request.approach is None:
+        return []
+    offsets = np.linalg.solve(X_world_tool, request.poses)
+    near = (np.linalg.norm(offsets[:, :3, 3], axis=1) < _REGRASP) & (offsets[:, [0, 1], [0, 1]] > UPRIGHT).all(1)
+    contact = Corridor(0, request.approach.touches)
+    return [replace(request, poses=X, straight=True, departure=None, approach=contact) for X in request.poses[near]]
+
+
+def swing(scene: SceneState, arm: str, X_world_tcp: Array, told: Swing) -> MoveRequest:
+    name, item = told.object, scene.cell.spec.objects[told.object]
+    now = joint_position(scene, name)
+    count = 1 + int(abs(told.position - now) / _ARC_STEP) if item.joint and item.joint.hinge else 1
+    path = hand_path(scene, name, X_world_tcp, np.linspace(now, told.position, count + 1)[1:], told.turn)
+    # Its joint, not the guard, keeps it clear of the furniture that it belongs to.
+    reach = item.radius + load_clearance(scene.cell, name) + float(np.linalg.norm(path[-1, :3, 3] - X_world_tcp[:3, 3]))
+    around = scene.select(~scene.is_object & (scene.distances(scene.xy(name)) < reach))
+    touches: Touches = dict.fromkeys(around + scene.floor_near(name, load_clearance(scene.cell, name)), "load")
+    if item.joint and item.joint.to:
+        touches[item.joint.to] = "load"
+    approach = Corridor(0, touches | dict.fromkeys([name, *scene.contents(name)], "gripper"))
+    return MoveRequest(poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach)
+
+
+def pinched_piece(scene: SceneState, X_world_tcp: Array, within: float = _PINCH) -> str | None:
+    """The object that the point between the fingertips lies in, or that near to."""
+    for name, item in scene.cell.spec.objects.items():
+        X_world = scene.pose(name)
+        offset = X_world_tcp[:3, 3] - X_world[:3, 3]
+        if np.abs(offset).max() < 1 and item.piece_at(offset @ X_world[:3, :3], within=within):
+            return name
+    return None

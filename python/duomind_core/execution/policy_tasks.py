@@ -1,0 +1,98 @@
+"""A job as a policy sees it: a prompt, what that names, and when the measured state says that it is done."""
+
+from math import dist
+
+from numpy.linalg import inv
+
+from duomind_core.cell import fr3
+from duomind_core.cell.scene_state import CONTACT, SceneState
+from duomind_core.errors import MotionError
+from duomind_core.execution.jobs import Job
+from duomind_core.planning import instructions as told
+from duomind_core.planning.goals import STACK_TOLERANCE
+from duomind_core.planning.grasps import FINGERTIP
+from duomind_core.planning.spots import beside
+from duomind_core.policies.contact import named_in
+from duomind_core.runtime.live_cell import TICK, LiveCell
+
+LIFTED = 0.03  # m
+_CLEAR = 0.01  # between an object that has been let go and the fingertips [m]
+_SETTLING_SECONDS = 1.0
+
+
+class PolicyTask:
+    """An `Act`, which lasts for its time, counted from when the arm first has a chunk for its prompt."""
+
+    def __init__(self, live: LiveCell, job: Job) -> None:
+        self.job = job
+        self.prompt = str(job.instruction)
+        self.seconds = 0.0
+        self._live = live
+
+    def named(self) -> list[str]:
+        assert isinstance(self.job.instruction, told.Act)
+        return [*named_in(self.prompt, self._live.cell), *self.job.instruction.touch]
+
+    def is_done(self) -> bool:
+        """Raises MotionError if it has failed."""
+        assert isinstance(self.job.instruction, told.Act)
+        return self.seconds >= self.job.instruction.seconds - TICK / 2
+
+
+class _Picking(PolicyTask):
+    def __init__(self, live: LiveCell, job: Job, name: str) -> None:
+        super().__init__(live, job)
+        self._name, self._grasped_at = name, float(live.state.objects[name][2, 3])
+
+    def named(self) -> list[str]:
+        return [self._name]
+
+    def is_done(self) -> bool:
+        height = float(self._live.state.objects[self._name][2, 3])
+        load = self._live.controller.load(self.job.arm)
+        if load is None or load[0] != self._name:
+            self._grasped_at = height
+        return height - self._grasped_at >= LIFTED
+
+
+class _Placing(PolicyTask):
+    def __init__(self, live: LiveCell, job: Job, place: told.Place | told.PlaceRelative) -> None:
+        super().__init__(live, job)
+        if (load := live.controller.load(job.arm)) is None:
+            raise MotionError("it holds nothing")
+        self._name = job.object = load[0]
+        self._released_at: float | None = None
+        scene = live.state.scene()
+        self._anchors = [place.anchor] if isinstance(place, told.PlaceRelative) else []
+        self._xy = place.xy if isinstance(place, told.Place) else beside(scene, load[0], place.anchor, place.relation)
+
+    def named(self) -> list[str]:
+        return [self._name, *self._anchors, *self._live.state.scene().column(self._xy, without=[self._name])[-1:]]
+
+    def is_done(self) -> bool:
+        if self._live.controller.load(self.job.arm):
+            self._released_at = None
+            return False
+        if self._released_at is None:
+            self._released_at = self.seconds
+        scene, name = self._live.state.scene(), self._name
+        miss, support = dist(scene.xy(name), self._xy), scene.support(name)
+        if miss <= STACK_TOLERANCE and support and scene.bottom(name) - scene.top(support) <= CONTACT:
+            return self._fingers_are_clear(scene)
+        if self.seconds - self._released_at > _SETTLING_SECONDS:
+            raise MotionError(f"the policy let go of {name}, which now lies {miss * 1e3:.0f} mm from there")
+        return False
+
+    def _fingers_are_clear(self, scene: SceneState) -> bool:
+        x, y, z = (self._live.state.tools[self.job.arm] @ inv(self._live.cell.tools[self.job.arm]))[:3, 3]
+        above = z - FINGERTIP - scene.top(self._name)
+        return bool(max(above, scene.distances_to(self._name, (x, y)) - fr3.MAX_WIDTH) > _CLEAR)
+
+
+def make_task(live: LiveCell, job: Job) -> PolicyTask:
+    match job.instruction:
+        case told.Pick(name):
+            return _Picking(live, job, name)
+        case told.Place() | told.PlaceRelative() as place:
+            return _Placing(live, job, place)
+    return PolicyTask(live, job)

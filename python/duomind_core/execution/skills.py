@@ -1,0 +1,348 @@
+"""The built-in skills: each turns an instruction into requests for the motion planner."""
+
+from dataclasses import replace
+from itertools import takewhile
+from math import cos, hypot, pi, radians, sin, sqrt
+
+import numpy as np
+
+from duomind_core._core import PlanningScene
+from duomind_core.arrays import Array
+from duomind_core.cell import fr3
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
+from duomind_core.errors import MotionError
+from duomind_core.execution import contact_skills
+from duomind_core.execution.move_request import Corridor, MoveRequest, Touches
+from duomind_core.planning import instructions as told
+from duomind_core.planning.grasps import (
+    FINGERTIP,
+    GRIP_TORQUE,
+    ends_upright,
+    grasps,
+    half_extent,
+    load_clearance,
+    set_down_poses,
+    why_ungraspable,
+)
+from duomind_core.planning.reach import find_grasp
+from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
+from duomind_core.planning.spots import beside
+
+# Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
+_GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
+_FINGER_ROOM = 0.01  # and on the way down, where there is room
+_DROP = 0.0005  # an object is let go this far above its support [m]
+_LIFT = 0.08
+_MAX_RISE = 0.12  # a load is lifted over lower neighbours, and moves away from taller ones [m]
+_SWING = 30.0  # about the hand's greatest acceleration [m/s²]
+_UP = (0.0, 0.0, 1.0)
+_NEAR_BASE = 0.25
+_BESIDE = 0.05  # from the point between the fingertips [m]
+_REFUGES = 150
+_LEANING = (0.1, -1.5)  # joints 2 and 4, with the elbow just ahead of the base and the hand high
+
+
+class Skills:
+    """For one arm, in the cell as it will stand when that arm's turn comes."""
+
+    def __init__(self, cell: Cell, planning_scene: PlanningScene, arm: str) -> None:
+        self._cell, self._arm = cell, arm
+        self._scene = SceneState.of_obstacles(cell, planning_scene.poses())
+        self._q, self._width, self._load = (
+            planning_scene.joints(arm),
+            planning_scene.width(arm),
+            planning_scene.load(arm),
+        )
+        self._carried = {name for name in map(planning_scene.load, cell.arms) if name}
+        self._X_tcp_tool = cell.tools[arm]
+        self._X_world_tool = cell.tool_pose(arm, self._q)
+        self._X_world_tcp = self._X_world_tool @ np.linalg.inv(self._X_tcp_tool)
+        # What a shape must keep from an obstacle, with a little to spare.
+        self._clearance = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
+
+    def requests(self, instruction: told.Instruction) -> list[MoveRequest]:
+        """Ways to carry out the instruction, best first. Raises MotionError if the cell does not allow it."""
+        requests = self._requests(instruction)
+        if self._load is None:
+            return requests
+        leaving = [request for request in requests if request.departure]
+        requests += [_leaving_along(request, way) for way in self._other_ways_out(self._load) for request in leaving]
+        return [replace(request, pace=min(request.pace, self._pace())) for request in requests]
+
+    def _requests(self, instruction: told.Instruction) -> list[MoveRequest]:
+        match instruction:
+            case told.Pick(name):
+                return self._pick(name)
+            case told.TakeHold(R_object_tcp=rotation) if rotation is not None:
+                ways = contact_skills.take_hold(
+                    self._scene, self._arm, instruction, shared=instruction.object in self._carried
+                )
+                ways = [replace(request, departure=self._departure()) for request in ways]
+                if self._load is None and self._between_fingers() == instruction.object:
+                    ways += contact_skills.regrasp(ways[0], self._X_world_tool)
+                return ways
+            case told.Bring():
+                return [self._bring(instruction)]
+            case told.Swing():
+                return [contact_skills.swing(self._scene, self._arm, self._X_world_tcp, instruction)]
+            case told.TakeHold(name, at):
+                return self._pick(name, self._scene.pose(name)[:3, :3] @ at)
+            case told.Carry(name, X_world):
+                X_object_tool = np.linalg.solve(self._scene.pose(name), self._X_world_tool)
+                return [self._move_to(np.array(X_world) @ X_object_tool, straight=True)]
+            case told.Place(xy, yaw_deg):
+                return [self._place(xy, yaw_deg)]
+            case told.PlaceRelative(anchor, relation):
+                return [self._place(beside(self._scene, self._held(), anchor, relation), None)]
+            case told.MoveTo(X_world, straight):
+                return [self._move_to(np.array(X_world), straight=straight)]
+            case told.MoveJoints(q):
+                return [MoveRequest(joints=np.array(q), departure=self._departure())]
+            case told.GoHome():
+                return [MoveRequest(joints=self._cell.row(self._arm, self._cell.start), departure=self._departure())]
+            case told.Withdraw():
+                return self._withdraw()
+            case told.Open(width):
+                if self._load and width < min(self._width + 2 * _GAP_ON_LEAVING, self._max_width):
+                    raise MotionError(f"an opening of {width * 1e3:.0f} mm would not let go of {self._load}")
+                inside = self._load or self._between_fingers()
+                contact = Corridor(0, {inside: "gripper"}) if inside and width >= self._width else None
+                return [MoveRequest(final_width=width, grip="release", approach=contact)]
+            case told.Grasp():
+                return [self._grasp()]
+            case told.Act():
+                raise MotionError("no built-in skill follows a sentence")
+
+    @property
+    def _max_width(self) -> float:
+        return self._cell.builds[self._arm].max_width
+
+    def refuge(self) -> MoveRequest:
+        """Any of many postures, nearby ones first, for an arm that must get out of the way."""
+        robot = self._cell.robots[self._arm]
+        random = np.random.default_rng(0)
+        anchors = np.where(np.arange(_REFUGES)[:, None] % 2, self._q, [self._q[0], *robot.ready[1:]])
+        scattered = anchors + random.normal(size=anchors.shape) * np.linspace(0.1, 1.2, _REFUGES)[:, None]
+        inside = np.clip(scattered, robot.lower + 0.1, robot.upper - 0.1)
+        home = self._cell.row(self._arm, self._cell.start)
+        joints = np.vstack((self._nearby(), home, inside))
+        return MoveRequest(joints=joints, outside_zones=True, departure=self._departure(), pace=self._pace())
+
+    def turn_from(self, other: str) -> MoveRequest:
+        """Postures in which the whole arm leans away from another's base."""
+        robot = self._cell.robots[self._arm]
+        x, y, _, _ = np.linalg.solve(self._cell.bases[self._arm], self._cell.bases[other][:, 3])
+        away = np.arctan2(-y, -x) + np.array([0.0, 0.5, -0.5, 1.0, -1.0])
+        joints = np.tile(robot.ready, (len(away), 1))
+        joints[:, 0] = np.clip((away + np.pi) % (2 * np.pi) - np.pi, robot.lower[0] + 0.1, robot.upper[0] - 0.1)
+        if self._cell.spec.arms[self._arm].robot == "fr3":
+            joints[:, 1], joints[:, 3] = _LEANING
+        return replace(self.refuge(), joints=joints)
+
+    def _other_ways_out(self, load: str) -> list[Array]:
+        """Where there is no room straight up: back the way a slanted hand came in, or off from the arm's own base."""
+        back = -self._X_world_tcp[:3, 2]
+        outward = self._scene.xy(load) - self._cell.bases[self._arm][:2, 3]
+        distance = float(np.linalg.norm(outward))
+        ways = [back] if 0.3 < back[2] < UPRIGHT else []
+        if 0 < distance < _NEAR_BASE:
+            ways += [np.array([*outward / distance * cos(rise), sin(rise)]) for rise in (pi / 4, pi / 10)]
+        return ways
+
+    def _pace(self) -> float:
+        """Slow enough that a load whose centre is off the line between the fingertips does not swivel about it."""
+        if self._load is None:
+            return 1.0
+        x, _, z, _ = np.linalg.solve(self._X_world_tcp, self._scene.pose(self._load)[:, 3])
+        torque = self._cell.spec.objects[self._load].mass * hypot(x, z) * _SWING * self._cell.spec.speed
+        return sqrt(GRIP_TORQUE / max(torque, GRIP_TORQUE))
+
+    def _held(self) -> str:
+        if self._load is None:
+            raise MotionError("it holds nothing")
+        return self._load
+
+    def _pick(self, name: str, offset: Array | None = None) -> list[MoveRequest]:
+        """`offset` moves the grasp from the object's centre, in the world."""
+        if self._load is not None:
+            raise MotionError(f"it already holds {self._load}")
+        if reason := why_ungraspable(self._scene, name):
+            raise MotionError(reason)
+        departure = self._departure()
+        # The same choice as the task plan's, which has checked that the object can be set down from it.
+        grasp = find_grasp(self._scene, self._arm, name, ignoring=self._carried) if offset is None else None
+        shift = np.eye(4)
+        shift[:3, 3] = 0 if offset is None else offset
+        rank = grasp.rank if grasp else next(grasps(self._scene, name)).rank
+        options = takewhile(lambda option: option.rank <= rank, grasps(self._scene, name))
+        return [
+            MoveRequest(
+                poses=shift @ option.X_world_tcp @ self._X_tcp_tool,
+                departure=departure,
+                approach=Corridor(
+                    rise_to_clear(self._scene, name, shift @ option.X_world_tcp[0]),
+                    {name: "gripper"},
+                    min(option.span + 2 * room, fr3.MAX_WIDTH),
+                    up,
+                ),
+                width=option.span + 2 * _GAP_ON_ARRIVAL,
+                final_width=option.width,
+                grip="grasp",
+                object=name,
+                relies_on={name: self._scene.pose(name)},
+            )
+            for option in options
+            if option.rank == rank
+            for up in ((tuple(option.up.tolist()), _UP) if option.up[2] < UPRIGHT else (_UP,))
+            for room in (_FINGER_ROOM, _GAP_ON_ARRIVAL)
+        ]
+
+    def _place(self, xy: tuple[float, float], yaw_deg: float | None) -> MoveRequest:
+        scene, name = self._scene, self._held()
+        column = scene.column(xy, without=self._carried)
+        if not column:
+            raise MotionError("there is no surface at that point")
+        if column[-1] in self._cell.objects and not ends_upright(scene, name, self._X_world_tcp[:3, :3]):
+            raise MotionError(f"as it is held, {name} would lie on its side on {column[-1]}")
+        surface = np.array([*xy, scene.top(column[-1]) + _DROP])
+        yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
+        targets = set_down_poses(scene, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
+        return MoveRequest(
+            poses=targets @ np.linalg.solve(scene.pose(name), self._X_world_tool),
+            departure=self._departure(),
+            approach=self._landing(name, targets[0]),
+            final_width=min(max(self._width, self._span(name)) + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
+            grip="release",
+            drop=_DROP,
+            relies_on={column[-1]: scene.pose(column[-1])} if column[-1] in self._cell.objects else {},
+        )
+
+    def _bring(self, told: told.Bring) -> MoveRequest:
+        scene, name = self._scene, self._held()
+        X_world_anchor = scene.pose(told.anchor) if told.anchor else np.eye(4)
+        targets = X_world_anchor @ np.array(told.poses)
+        landing = self._landing(name, targets[0])
+        touches: Touches = (landing.touches if landing else {}) | ({told.anchor: "load"} if told.anchor else {})
+        tools = targets @ np.linalg.solve(scene.pose(name), self._X_world_tool)
+        if told.straight:
+            return MoveRequest(poses=tools, straight=True, approach=Corridor(0, touches))
+        approach = contact_skills.corridor(X_world_anchor[:3, :3] @ told.back, touches)
+        if told.anchor and told.anchor in self._carried:
+            # It is part of another arm, whose spheres fill its hollow. The routine tried the hand on its true shape.
+            touches[told.anchor] = "gripper"
+            further = self._cell.spec.margins.arms + 2 * load_clearance(self._cell, told.anchor)
+            approach = replace(approach, length=approach.length + further)
+        return MoveRequest(
+            poses=tools,
+            departure=self._departure(),
+            approach=approach,
+            final_width=min(self._width + 2 * _GAP_ON_ARRIVAL, fr3.MAX_WIDTH) if told.release else None,
+            grip="release" if told.release else "keep",
+            drop=told.drop,
+            relies_on={told.anchor: X_world_anchor} if told.anchor in self._cell.objects else {},
+        )
+
+    def _move_to(self, X_world_tool: Array, *, straight: bool) -> MoveRequest:
+        departure, landing = self._departure(), None
+        if self._load:
+            X_tool_object = np.linalg.solve(self._X_world_tool, self._scene.pose(self._load))
+            landing = self._landing(self._load, X_world_tool @ X_tool_object)
+        if not straight:
+            return MoveRequest(poses=X_world_tool, departure=departure, approach=landing)
+        touches = dict(landing.touches) if landing else {}
+        shift = X_world_tool[:3, 3] - self._X_world_tool[:3, 3]
+        if departure and shift[2] > 10 * np.linalg.norm(shift[:2]):
+            touches |= departure.touches
+        if self._load:  # They go along, so no plan can keep clear of where they are now.
+            touches |= dict.fromkeys(self._scene.contents(self._load), "gripper")
+        return MoveRequest(poses=X_world_tool, straight=True, approach=Corridor(0, touches))
+
+    def _grasp(self) -> MoveRequest:
+        name = self._between_fingers()
+        if name is None:
+            return MoveRequest(final_width=0.0, grip="grasp")
+        width = min(self._span(name), self._width)
+        return MoveRequest(final_width=width, grip="grasp", object=name, approach=Corridor(0, {name: "gripper"}))
+
+    def _withdraw(self) -> list[MoveRequest]:
+        near = MoveRequest(joints=self._nearby(), outside_zones=True, departure=self._departure())
+        ways = [near, self.refuge(), replace(near, outside_zones=False)]
+        if (
+            near.departure
+            or self._load
+            or not (beside := contact_skills.pinched_piece(self._scene, self._X_world_tcp, _BESIDE))
+        ):
+            return ways
+        # What it let go of has fallen or swung out from between the fingers, and may still lie against one.
+        back = contact_skills.corridor(way_out(self._scene, beside, self._X_world_tcp), {beside: "gripper"})
+        return ways + [replace(way, departure=back) for way in ways]
+
+    def _nearby(self) -> Array:
+        """Postures with the hand raised, and then ever further off to each side."""
+        departure = self._departure()
+        rise = max(_LIFT if self._load else 0.0, departure.length + 0.025) if departure else 0.0
+        angles = np.arange(8) * np.pi / 4
+        ring = np.column_stack((np.cos(angles), np.sin(angles), np.zeros(8)))
+        shifts = np.concatenate([np.zeros((1, 3)), *(ring * distance for distance in (0.08, 0.14, 0.2, 0.3))])
+        targets = np.tile(self._X_world_tool, (len(shifts), 1, 1))
+        targets[:, :3, 3] += shifts + rise * np.array(departure.direction if departure else _UP)
+        solution = self._cell.robots[self._arm].ik(np.linalg.inv(self._cell.bases[self._arm]) @ targets, self._q)
+        return np.vstack((solution.q[solution.solved], self._cell.row(self._arm, self._cell.start)))
+
+    def _span(self, name: str) -> float:
+        """The object's extent along the line on which the fingers close."""
+        return 2 * half_extent(self._cell.solids[name], self._scene.pose(name), self._X_world_tcp[:3, 1])
+
+    def _between_fingers(self) -> str | None:
+        scene, (x, y, z) = self._scene, self._X_world_tcp[:3, 3]
+        around = scene.is_object & (scene.distances((x, y)) < CONTACT) & scene.plain
+        around &= (scene.tops > z - FINGERTIP - self._clearance) & (scene.bottoms < z)
+        name = next(reversed(scene.select(around)), None)
+        if name and (cup := scene.support(name)) and name in scene.filling(cup) and self._span(cup) < self._width:
+            return cup  # The fingers are around its container.
+        return name or contact_skills.pinched_piece(scene, self._X_world_tcp)
+
+    def _departure(self) -> Corridor | None:
+        """Straight up, until the load is clear of all that it stood on or beside, or the fingers of what they held."""
+        scene, name = self._scene, self._load
+        if name is None:
+            inside = self._between_fingers()
+            if inside is None:
+                return None
+            opened = min(self._width + 0.004, self._max_width)
+            if inside in self._carried or backs_off_along_itself(scene, inside, self._X_world_tcp):
+                back = way_out(scene, inside, self._X_world_tcp, shared=inside in self._carried)
+                return contact_skills.corridor(back, {inside: "gripper"}, opened)
+            return Corridor(rise_to_clear(scene, inside, self._X_world_tcp), {inside: "gripper"}, opened)
+        clearance = load_clearance(self._cell, name)
+        near = scene.distances(scene.xy(name)) < scene.radius(name) + clearance
+        near &= (scene.tops > scene.bottom(name) - clearance) & (scene.bottoms < scene.top(name) - CONTACT)
+        touched = scene.select(near, without=self._carried)
+        rises = [scene.top(other) + clearance - scene.bottom(name) for other in touched]
+        touched += scene.floor_near(name, clearance)
+        if not touched:
+            return None
+        return Corridor(
+            max((rise for rise in rises if rise < _MAX_RISE), default=clearance), dict.fromkeys(touched, "load")
+        )
+
+    def _landing(self, name: str, X_world_object: Array) -> Corridor | None:
+        """Straight down onto whatever will be just under the load."""
+        scene = self._scene.copy()
+        scene.move(name, X_world_object)
+        clearance, bottom = load_clearance(self._cell, name), scene.bottom(name)
+        under = scene.distances(scene.xy(name)) < scene.radius(name) + clearance
+        under &= (scene.tops > bottom - clearance) & (scene.tops < bottom + CONTACT / 2)
+        if (support := scene.support(name)) and scene.rests_on(name, support):
+            under[scene.index[support]] = True  # also the floor of a container
+        touches: Touches = dict.fromkeys(
+            scene.select(under, without=self._carried) + scene.floor_near(name, clearance), "load"
+        )
+        return Corridor(clearance, touches) if touches else None
+
+
+def _leaving_along(request: MoveRequest, direction: Array) -> MoveRequest:
+    assert request.departure
+    length = request.departure.length / float(direction[2])
+    return replace(request, departure=replace(request.departure, length=length, direction=tuple(direction.tolist())))

@@ -1,1 +1,0 @@
-"""Learned policies: the wire protocol, what their numbers mean, and how their chunks reach the controller."""

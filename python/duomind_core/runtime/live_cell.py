@@ -1,0 +1,251 @@
+"""The one loop: measure, decide, move."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from math import inf
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from duomind_core._core import TransformCache
+from duomind_core.arrays import Array
+from duomind_core.backends.protocol import Backend, Measurement, RenderingBackend, traits_of
+from duomind_core.cameras.protocol import CameraSource
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.values import unknown
+from duomind_core.errors import BackendError, CameraError, InputError, TransformError
+from duomind_core.runtime.cameras import Rig
+from duomind_core.runtime.controller import Controller
+from duomind_core.runtime.frame_recorder import FrameRecorder
+from duomind_core.runtime.interventions import Interventions
+from duomind_core.runtime.perception import Perception
+from duomind_core.runtime.recorder import Recorder
+from duomind_core.runtime.state import MAX_AGE, WorkspaceState
+from duomind_core.runtime.tick_periods import PeriodMeter
+
+if TYPE_CHECKING:
+    from duomind_core.runtime.tag_sightings import TagSightings
+
+TICK = 0.02  # s
+# Objects that move less than this in a tick are at rest [m, or about as many radians].
+_STILL = 2e-4
+_LONGEST_STEP = 1_000_000_000  # ns; a longer one is a jump of the clock
+
+_FRESH = 0.008  # s of wall time, after which a real clock is read again before a tick
+
+Listener = Callable[[str, float, Mapping[str, Any]], None]
+
+
+def elapsed(before: int, after: int) -> int:
+    """The nanoseconds between two stamps. A jump of the clock counts as one tick."""
+    return after - before if 0 <= after - before <= _LONGEST_STEP else round(TICK * 1e9)
+
+
+class LiveCell:
+    """A back end under a controller. Nothing reaches the back end except through `Controller.tick`."""
+
+    def __init__(
+        self,
+        cell: Cell,
+        backend: Backend,
+        *,
+        recorder: Recorder | None = None,
+        cameras: Mapping[str, CameraSource] | None = None,
+        record_fps: float | None = None,
+    ) -> None:
+        """Without `record_fps`, the record keeps every camera frame on a real clock, and none in a simulation."""
+        self.cell = cell
+        self.backend = backend
+        self.controller = Controller(cell)
+        self.interventions = Interventions()
+        self.tf = TransformCache()
+        self.cameras = Rig(cell, backend, self.tf, cameras)
+        self.listeners: list[Listener] = []  # each hears every event's topic, time and content
+        self._recorder = recorder
+        self._holders = self.controller.zone_holders()
+        self._faulted = False
+        self._statuses: dict[str, tuple[str, str | None, str | None]] = dict.fromkeys(cell.arms, ("idle", None, None))
+        self._elapsed = self._last_motion = self._last_stir = 0  # ns; unlike stamps, these never jump
+        self._repeats = 0
+        self._traits = traits = traits_of(backend)
+        self.periods = PeriodMeter(TICK)
+        drawn = isinstance(backend, RenderingBackend)
+        sourced = [name for name, spec in cell.spec.cameras.items() if spec.source and not traits.simulated]
+        eyes = [name for name in cell.spec.cameras if drawn or name in (*sourced, *(cameras or ()))]
+        tagged = [name for name, item in cell.spec.objects.items() if item.tag]
+        # The objects that only the cameras place.
+        self.tracked = tuple(tagged) if eyes and not traits.shows_everything else ()
+        self.perception: Perception | None = None
+        self._tracking: TagSightings | None = None
+        if not traits.shows_everything:
+            self.perception = Perception(self.controller, traits.frames, unplaced=self.tracked)
+        self.frame_recorder: FrameRecorder | None = None
+        try:
+            if recorder and eyes and (not traits.simulated if record_fps is None else record_fps):
+                self.frame_recorder = FrameRecorder(
+                    self.cameras, eyes, recorder, fps=record_fps, simulated=traits.simulated
+                )
+            self._start(eyes)
+        except BaseException:
+            self.close_cameras()
+            raise
+
+    def close_cameras(self) -> None:
+        """Before the recorder closes."""
+        if self.frame_recorder:
+            self.frame_recorder.close()
+        self.cameras.close()
+
+    def _start(self, eyes: list[str]) -> None:
+        if self.perception and self.tracked:
+            from duomind_core.runtime.tag_sightings import TagSightings  # It needs OpenCV.
+
+            self._tracking = TagSightings(self.controller, self.backend, self.cameras, eyes, self.perception)
+        self._take_in(self.backend.measure())
+        self.tick()
+        while self._tracking and not self._tracking.has_looked:
+            if self._tracking.failure:
+                raise CameraError(f"the tags cannot be tracked: {self._tracking.failure}")
+            self.tick()
+
+    @property
+    def time(self) -> float:
+        """Seconds since the start."""
+        return self._elapsed * 1e-9
+
+    @property
+    def last_motion(self) -> float:
+        """The time at which an arm last moved."""
+        return self._last_motion * 1e-9
+
+    @property
+    def objects_still_for(self) -> float:
+        """Seconds since an object that no arm carries last moved."""
+        return (self._elapsed - self._last_stir) * 1e-9
+
+    @property
+    def idle_for(self) -> float:
+        """Seconds of wall time since the last measurement."""
+        return perf_counter() - self._measured_at
+
+    @property
+    def unlocated(self) -> list[str]:
+        """The tracked objects that have never been seen. Their poses in `state` lie far outside the cell."""
+        return [name for name in self.tracked if self.perception and not self.perception.is_located(name)]
+
+    def age(self, name: str) -> float:
+        """Seconds since `seen_at`, or infinity."""
+        return inf if (stamp := self.seen_at(name)) is None else (self.measurement.stamp - stamp) * 1e-9
+
+    def pose(self, name: str, *, max_age: float) -> Array:
+        """The object in the world. Raises StaleTransformError unless it was seen within `max_age` seconds."""
+        if not max_age >= 0:
+            raise InputError(f"an age limit must be zero or more seconds, not {max_age!r}")
+        if self.age(name) > max_age and self.perception:
+            self.perception.require_fixed(name, max_age, self.measurement.stamp)
+        return self.state.objects[name]
+
+    def seen_at(self, name: str) -> int | None:
+        """The stamp at which the object was last seen, or None if its pose is only the file's or remembered."""
+        if name not in self.cell.objects:
+            raise InputError(unknown("object", str(name), self.cell.objects))
+        return self.perception.seen_at(name) if self.perception else self.measurement.stamp
+
+    def expect_disturbances(self) -> None:
+        """A simulation saves time by looking for tags less often, which is too slow for what moves by itself."""
+        if self._tracking:
+            self._tracking.look_often()
+
+    def tick(self) -> None:
+        controller = self.controller
+        if not self._traits.simulated:
+            # The robots have gone on while our caller worked, and a trajectory must start from where they are now.
+            if self.idle_for > _FRESH:
+                self._measure()
+            self.periods.mark(perf_counter())
+        measurement = self.measurement
+        controller.report_faults(measurement.faults)
+        commands = controller.tick(measurement.stamp, measurement.positions, widths=measurement.widths)
+        if self._recorder:
+            self._recorder.tick(measurement, commands, controller.commanded_widths)
+        self._announce_changes()
+        trajectories = [controller.trajectory(arm) for arm in self.cell.arms]
+        if self.frame_recorder:
+            self.frame_recorder.take(measurement.stamp)
+        self.backend.advance(trajectories)
+        self._measure()
+        self._repeats = self._repeats + 1 if self.measurement.stamp == measurement.stamp else 0
+        if self._repeats > MAX_AGE / TICK:
+            controller.stop()
+            raise BackendError(f"the back end's state is stale: its stamp has not changed for {self._repeats} ticks")
+        if any(trajectory.end > trajectory.start for trajectory in trajectories):
+            self._last_motion = self._elapsed
+
+    def event(self, topic: str, **content: Any) -> None:
+        if self._recorder:
+            self._recorder.event(topic, self.measurement.stamp, content)
+        for listener in self.listeners:
+            listener(topic, self.time, content)
+
+    def image(self, topic: str, encoded: bytes, taken_at: int) -> None:
+        if self._recorder:
+            self._recorder.image(topic, self.measurement.stamp, encoded, taken_at=taken_at)
+
+    def _carries_one_of(self, arm: str, objects: Any) -> bool:
+        load = self.controller.load(arm)
+        return load is not None and bool(objects[self.cell.objects.index(load[0])])
+
+    def _measure(self) -> None:
+        before, latest = self.state, self.backend.measure()
+        if latest.stamp < self.measurement.stamp:
+            self.tf.reset()
+            if self.perception:
+                self.perception.reset()
+        self._elapsed += elapsed(self.measurement.stamp, latest.stamp)
+        self._take_in(latest)
+        if self.perception.stirred if self.perception else self._has_stirred(before):
+            self._last_stir = self._elapsed
+
+    def _has_stirred(self, before: WorkspaceState) -> bool:
+        stirred = np.abs(self.state.object_poses - before.object_poses).max(axis=(1, 2), initial=0) > _STILL
+        return bool(np.count_nonzero(stirred) > sum(self._carries_one_of(arm, stirred) for arm in self.cell.arms))
+
+    def _take_in(self, measurement: Measurement) -> None:
+        self._measured_at = perf_counter()
+        self.cameras.clock.set(measurement.stamp)
+        if self._tracking:
+            measurement = self._tracking.add_to(measurement)
+        if self.perception:
+            measurement = replace(measurement, tf=(self.perception.complete(measurement),), tf_static=())
+        self.measurement = measurement
+        for message in measurement.tf:
+            self.tf.ingest(message)
+        try:
+            self.state = WorkspaceState(self.cell, self.tf, self.measurement.stamp)
+        except TransformError:
+            self.controller.stop()
+            raise
+        self.controller._set_object_poses(self.state.object_poses)
+        if self._tracking:
+            self._tracking.look(measurement.stamp)
+
+    def _announce_changes(self) -> None:
+        if (holders := self.controller.zone_holders()) != self._holders:
+            for zone, arm in holders.items():
+                if arm != self._holders[zone]:
+                    self.event("locks", zone=zone, holder=arm)
+            self._holders = holders
+        for arm, before in self._statuses.items():
+            state, blocker, blocked_seconds, *_ = self.controller._status(arm)
+            if blocked_seconds:
+                self.interventions.add(arm, self.time)
+            kind, name = blocker[:2] if blocker else (None, None)
+            if (state, kind, name) != before:
+                self._statuses[arm] = state, kind, name
+                self.event("status", arm=arm, state=state, waiting_for=name, kind=kind)
+        if self.controller.faulted and not self._faulted:
+            fault = next(status.fault for status in map(self.controller.status, self.cell.arms) if status.fault)
+            lead_up = {name: getattr(fault, name).tolist() for name in ("stamps", "measured", "commanded")}
+            self.event("faults", kind=fault.kind, arm=fault.arm, message=str(fault), **lead_up)
+        self._faulted = self.controller.faulted

@@ -1,0 +1,31 @@
+"""The page of a running cell."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from duomind_core.cell.cell import Cell
+from duomind_core.viewer.controls import Controls
+from duomind_core.viewer.display import Display
+from duomind_core.viewer.protocol import Command, OperatorSettings, Snapshot
+from duomind_core.viewer.server import PageServer
+from duomind_core.viewer.status_panel import StatusPanel, outcome
+
+
+class LivePage:
+    def __init__(self, cell: Cell, port: int, settings: OperatorSettings, send: Callable[[Command], None]) -> None:
+        self.server = PageServer(cell.name, port)
+        self.board = StatusPanel(cell.arms)
+        self._controls = Controls(self.server.gui, send, settings)
+        self._display = Display(self.server, cell)
+
+    def show(self, frame: Snapshot, settings: OperatorSettings, summary: Mapping[str, Any] | None) -> None:
+        """`summary` is None until the run has ended."""
+        if summary is not None:
+            self._controls.close()
+            self._display.show(frame, self.board, outcome(summary), alarm=bool(summary.get("failure")))
+            return
+        self._controls.show(settings)
+        state = f"running at {settings.speed:.0%}"
+        if settings.stopped:
+            state = "braking" if any(map(len, frame.ahead)) else "stopped"
+        self._display.show(frame, self.board, state, alarm=settings.stopped)

@@ -1,0 +1,149 @@
+"""The cell in 3D. Nodes are numbered, so that any name in a cell works."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import trimesh
+import viser
+
+from duomind_core.arrays import Array
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.solids import Compound
+from duomind_core.cell.values import color_rgb
+from duomind_core.poses import xyz_xyzw
+from duomind_core.report.colors import arm_color
+from duomind_core.viewer.meshes import ball, fr3_meshes, solid_mesh, spheres_mesh
+from duomind_core.viewer.protocol import CLAIM_SAMPLES, Snapshot
+
+_LINK, _FINGER, _FREE_ZONE = "#f2f2f2", "#333333", "#999999"
+_GROUND, _FIXTURE = "#6c727c", "#a08c6e"
+_STILL = 2e-4  # what has moved less than this [m, or about as many radians] is not sent again
+_DISTINCT = 0.02  # m; a claimed sphere nearer than this to the one before it adds nothing to the picture
+
+
+class SceneView:
+    def __init__(self, server: viser.ViserServer, cell: Cell) -> None:
+        scene, self._server, self._cell = server.scene, server, cell
+        scene.configure_default_lights(cast_shadow=False)  # Shadows triple the cost where there is no GPU.
+        fixtures = sorted(cell.spec.fixtures.values(), key=lambda fixture: -fixture.radius)
+        for index, fixture in enumerate(fixtures):  # Without shadows, only colour sets the others off from the largest.
+            _compound(scene, f"/fixture{index}", fixture, _FIXTURE if index else _GROUND)
+        self._objects = [
+            _compound(scene, f"/object{index}", item) for index, item in enumerate(cell.spec.objects.values())
+        ]
+        self._zones = {
+            name: _add_mesh(scene, f"/zone{index}", solid_mesh(zone), _FREE_ZONE, opacity=0.2)
+            for index, (name, zone) in enumerate(cell.spec.zones.items())
+        }
+        self._arms = [_Arm(scene, cell, name) for name in cell.arms]
+        points = np.array([pose[:3, 3] for pose in (*cell.bases.values(), *(node.pose for node in self._objects))])
+        middle = (points.min(0) + points.max(0)) / 2 + (0, 0, 0.2)
+        distance = np.linalg.norm(points - middle, axis=1).max() + 0.5
+        server.initial_camera.look_at = middle
+        server.initial_camera.position = middle + distance * np.array([0.9, -1.0, 0.9])
+        server.initial_camera.fov = 0.9
+
+    def show(self, frame: Snapshot, holders: Mapping[str, str | None]) -> None:
+        with self._server.atomic():
+            for index, arm in enumerate(self._arms):
+                arm.show(frame.joints[index], frame.widths[index], frame.ahead[index] if frame.ahead else ())
+            for node, pose in zip(
+                self._objects, () if frame.object_poses is None else frame.object_poses, strict=False
+            ):
+                node.move(pose)
+            for name, zone in self._zones.items():
+                holder = holders.get(name)
+                zone.color = _levels(arm_color(self._cell.index(holder)) if holder in self._cell.arms else _FREE_ZONE)
+
+
+class _Node:
+    def __init__(self, scene: viser.SceneApi, path: str, pose: Array) -> None:
+        self._handle = scene.add_frame(path, show_axes=False)
+        self.pose = np.zeros((4, 4))
+        self.move(pose)
+
+    def move(self, pose: Array) -> None:
+        if np.abs(pose - self.pose).max() > _STILL:  # never for a pose that is not finite
+            self.pose, numbers = pose, xyz_xyzw(pose)
+            self._handle.position, self._handle.wxyz = numbers[:3], numbers[[6, 3, 4, 5]]
+
+
+class _Arm:
+    def __init__(self, scene: viser.SceneApi, cell: Cell, name: str) -> None:
+        index, spec = cell.index(name), cell.spec.arms[name]
+        path, color = f"/arm{index}", arm_color(index)
+        self._robot, self._X_world_base = cell.robots[name], cell.bases[name]
+        build = cell.builds[name]
+        bodies = [*build.links, build.hand, *build.fingers]
+        self._spheres = np.vstack(bodies[:-2])
+        frames = [*range(len(build.links)), len(build.links) - 1]  # The hand moves with the last link.
+        self._link_of = np.repeat(frames, list(map(len, bodies[:-2])))
+        self._opening = build.X_last_fingers[:3, 1] / 2
+        *links, hand, left, right = fr3_meshes() if spec.robot == "fr3" else map(spheres_mesh, bodies)
+
+        self._links = []
+        for link, mesh in enumerate(links):
+            self._links.append(_Node(scene, last := f"{path}/link{link}", self._X_world_base))
+            _add_mesh(scene, f"{last}/mesh", mesh, _LINK if link else color)
+        _add_mesh(scene, f"{last}/hand", hand, color)
+        self._fingers = [_Node(scene, f"{last}/finger{side}", np.eye(4)) for side in range(2)]
+        for side, mesh in enumerate((left, right)):
+            _add_mesh(scene, f"{last}/finger{side}/mesh", mesh, _FINGER)
+        _Node(scene, f"{last}/tool", build.robot.X_last_tool)
+        for number, shape in enumerate(spec.tool.shapes if spec.tool else ()):
+            _add_mesh(scene, f"{last}/tool/{number}", solid_mesh(shape), _FINGER)
+        scene.add_label(f"{path}/label", name, position=self._X_world_base[:3, 3], anchor="top-center")
+
+        # Their number never changes, so only positions and sizes are sent; one that is not needed has no size.
+        count, unit = len(self._spheres) * CLAIM_SAMPLES, ball()
+        self._claim = scene.add_batched_meshes_simple(
+            f"{path}/claim",
+            unit.vertices,
+            unit.faces,
+            batched_wxyzs=np.tile([1.0, 0.0, 0.0, 0.0], (count, 1)),
+            batched_positions=np.zeros((count, 3)),
+            batched_scales=np.zeros(count),
+            batched_colors=_levels(color),
+            lod="off",
+            opacity=0.1,
+            visible=False,
+        )
+
+    def show(self, q: Array, width: float, ahead: Array | Sequence[Array]) -> None:
+        if not np.isfinite([*q, width]).all():  # The fault says so.
+            return
+        poses = np.array([self._link_poses(joints) for joints in (q, *ahead)])
+        for node, pose in zip(self._links, poses[0], strict=True):
+            node.move(pose)
+        for node, sign in zip(self._fingers, (1, -1), strict=True):
+            X_last_finger = np.eye(4)
+            X_last_finger[:3, 3] = sign * width * self._opening
+            node.move(X_last_finger)
+        if len(ahead):
+            X_world_links = poses[:, self._link_of]
+            centres = (X_world_links[..., :3, :3] @ self._spheres[:, :3, None])[..., 0] + X_world_links[..., :3, 3]
+            distinct = np.linalg.norm(np.diff(centres, axis=0), axis=-1) > _DISTINCT
+            distinct[-1] = np.linalg.norm(centres[-1] - centres[0], axis=-1) > _DISTINCT
+            self._claim.batched_positions = centres[1:].reshape(-1, 3)
+            self._claim.batched_scales = (distinct * self._spheres[:, 3]).ravel()
+        self._claim.visible = bool(len(ahead))
+
+    def _link_poses(self, q: Array) -> Array:
+        return self._X_world_base @ np.array([np.eye(4), *self._robot.joint_poses(q[: len(self._robot.joints)])])
+
+
+def _compound(scene: viser.SceneApi, path: str, solid: Compound, uncolored: str = _FIXTURE) -> _Node:
+    node = _Node(scene, path, solid.start_pose)
+    for index, piece in enumerate(solid.pieces):
+        _add_mesh(scene, f"{path}/{index}", solid_mesh(piece), piece.color or solid.color or uncolored)
+    return node
+
+
+def _add_mesh(scene: viser.SceneApi, path: str, mesh: trimesh.Trimesh, color: Any, **more: Any) -> viser.MeshHandle:
+    return scene.add_mesh_simple(path, mesh.vertices, mesh.faces, color=_levels(color), flat_shading=True, **more)
+
+
+def _levels(color: Any) -> tuple[int, int, int]:
+    red, green, blue = (round(255 * share) for share in color_rgb(color))
+    return red, green, blue

@@ -1,0 +1,95 @@
+"""The cell's side of scripts in other processes. It calls the cell's own `Arm`, which checks every argument."""
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import fields
+from itertools import count
+from typing import Any
+
+from duomind_core.cell.values import unknown
+from duomind_core.errors import DuoMindError, InputError, StepRefusedError
+from duomind_core.transport.hub import Session
+from duomind_core.transport.wire import Failure
+from duomind_core.workcell.arm import ARM_METHODS, Action
+from duomind_core.workcell.local import Workcell
+from duomind_core.workcell.remote.pending_request import PendingRequest, drain
+from duomind_core.workcell.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News
+
+
+class ScriptService:
+    def __init__(self, team: Workcell, queue: deque[PendingRequest]) -> None:
+        self.may_move = True  # until the agents begin
+        self._team, self._queue, self._numbers = team, queue, count(1)
+        self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told
+
+    def serve(self) -> None:
+        for session in [session for session in self._actions if session.ended]:
+            if self._cancel_all(session):
+                self._team.live.event("agents", arm=None, kind="script lost", reason=session.ended)
+        for waiting in drain(self._queue):
+            try:
+                answer = self._answer(waiting.session, waiting.request)
+            except DuoMindError as error:
+                waiting.answer(Failure.of(error))
+            else:
+                waiting.answer(self._news(waiting.session, answer))
+
+    def _answer(self, session: Session, request: Any) -> Any:
+        team = self._team
+        match request:
+            case Describe():
+                return team.cell.spec.model_dump_json()
+            case Measure(None):
+                return CellState(*(getattr(team.state, field.name) for field in fields(CellState)))
+            case Measure(str(arm)):
+                return team[arm].state
+            case Do() | Find() | Command("recover") if not self.may_move:
+                raise StepRefusedError("the agents are at work, so a script can only watch, or stop the cell")
+            case Do():
+                return self._do(session, request)
+            case Command("recover"):
+                team.recover()
+            case Find(names):
+                team.find(*names)
+            case Cancel(number) if action := self._actions.get(session, {}).get(number):
+                action.cancel()
+            case Leave():
+                self._cancel_all(session)
+        return None
+
+    def _do(self, session: Session, request: Do) -> tuple[int, str] | None:
+        if request.method not in ARM_METHODS:
+            raise InputError(unknown("method", request.method, ARM_METHODS))
+        try:
+            action = getattr(self._team[request.arm], request.method)(**request.arguments)
+        except DuoMindError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{request.method} cannot take these arguments: {error}") from None
+        if action is None:
+            return None
+        self._actions.setdefault(session, {})[number := next(self._numbers)] = action
+        return number, action.steps
+
+    def _news(self, session: Session, answer: Any) -> News:
+        actions = self._actions.get(session, {})
+        ended, provisional = [], []
+        for number, action in tuple(actions.items()):
+            if not action.done:
+                continue
+            with suppress(DuoMindError):  # It is now for the script to see.
+                action.wait()
+            outcome = number, Failure.of(action.error) if action.error else None
+            if action.is_final:
+                ended.append(outcome)
+                del actions[number]
+            else:
+                provisional.append(outcome)
+        return News(self._team.time, tuple(ended), tuple(provisional), answer)
+
+    def _cancel_all(self, session: Session) -> bool:
+        """Whether any was under way."""
+        pending = [action for action in self._actions.pop(session, {}).values() if not action.done]
+        for action in pending:
+            action.cancel()
+        return bool(pending)

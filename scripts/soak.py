@@ -1,0 +1,97 @@
+"""The full safety campaigns: python -m scripts.soak [hostile|unguarded|physics|crossings|vendors]... [--share 0.1]"""
+
+import argparse
+import json
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import fmean, median
+
+from validation.crossings import problem, solve_planned, solve_streamed
+from validation.hostile import attack, attack_in_physics
+from validation.urdf_vendors import VENDORS, fold
+
+TICKS = 5000
+# Clear of the seeds that the quick tests use.
+FIRST_SEED = 100_000
+
+
+def _row(outcome, *, wanted_contact=False):
+    passed = bool(outcome.contact) == wanted_contact and not outcome.breaches and not outcome.faults
+    row = {"passed": passed, "ticks": outcome.ticks, "travel": outcome.travel, "held_up": outcome.held_up}
+    return row if passed else row | {"why": repr(outcome)}
+
+
+def hostile(seed):
+    return _row(attack(seed, TICKS))
+
+
+def unguarded(seed):
+    return _row(attack(seed, TICKS, guarded=False), wanted_contact=True)
+
+
+def physics(seed):
+    return _row(attack_in_physics(seed, TICKS))
+
+
+def crossings(seed):
+    task = problem(seed)
+    try:
+        streamed, planned = solve_streamed(task, known_path=seed % 2), solve_planned(task)
+    except Exception as error:
+        return {"passed": False, "why": repr(error)}
+    if streamed is None:
+        return {"passed": False, "why": "the streamed arms did not finish"}
+    return {"passed": True, "streamed_s": streamed, "planned_s": planned}
+
+
+def vendors(seed):
+    name = list(VENDORS)[seed % len(VENDORS)]
+    trial = fold(name, seed, postures=500, targets=10)
+    row = {"passed": not trial.contacts and trial.accepted >= 0.85 * trial.free}
+    if not row["passed"]:
+        return row | {"why": f"{name}: {trial}"}
+    return row | {key: getattr(trial, key) for key in ("colliding", "free", "accepted", "paths", "travel")}
+
+
+CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, crossings: 10_000, vendors: 10 * len(VENDORS)}
+
+
+def run(campaign, seeds, out, workers):
+    rows = []
+    with ProcessPoolExecutor(workers) as pool, (out / f"{campaign.__name__}.jsonl").open("w") as log:
+        for seed, row in zip(seeds, pool.map(campaign, seeds, chunksize=5), strict=True):
+            rows.append(row)
+            print(json.dumps({"seed": seed, **row}), file=log, flush=True)
+            if not row["passed"]:
+                print(f"{campaign.__name__} seed {seed}: {row['why']}", flush=True)
+    passed = [row for row in rows if row["passed"]]
+    print(f"{campaign.__name__}: {len(passed):,} of {len(rows):,} passed")
+    for key in sorted({key for row in passed for key in row} - {"passed"}):
+        values = [row[key] for row in passed]
+        typical = f"mean {fmean(values):.3g}, median {median(values):.3g}"
+        print(f"  {key}: total {sum(values):,.0f}, {typical}, most {max(values):.3g}")
+    return len(passed) == len(rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--share", type=float, default=1.0, help="of each campaign to run")
+    parser.add_argument("--first", type=int, default=FIRST_SEED, help="the first seed")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--out", type=Path, default=Path("build/soak"))
+    options = parser.parse_args()
+    if unknown := set(options.names) - {campaign.__name__ for campaign in CAMPAIGNS}:
+        parser.error(f"no such campaign: {', '.join(unknown)}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = [
+        run(campaign, range(options.first, options.first + round(count * options.share)), options.out, options.workers)
+        for campaign, count in CAMPAIGNS.items()
+        if not options.names or campaign.__name__ in options.names
+    ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

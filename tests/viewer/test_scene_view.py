@@ -1,0 +1,58 @@
+"""What the page draws, read back from viser's scene graph."""
+
+import numpy as np
+import pytest
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+import duomind_core as dm
+from duomind_core.viewer.protocol import CLAIM_SAMPLES, Snapshot
+from duomind_core.viewer.scene_view import SceneView
+from duomind_core.viewer.server import PageServer
+from support.urdf_arms import facing, write_six
+
+
+@pytest.fixture
+def server():
+    server = PageServer("cell", 0)
+    yield server
+    server.stop()
+
+
+def drawn(server, path):
+    """A mesh's vertices in the world."""
+    nodes = server.scene._handle_from_node_name
+    points = nodes[path].vertices
+    while path:
+        if node := nodes.get(path):
+            points = Rotation.from_quat(node.wxyz, scalar_first=True).apply(points) + node.position
+        path = path.rpartition("/")[0]
+    return points
+
+
+@pytest.mark.xdist_group("urdf")
+def test_each_kind_of_arm_has_its_fingers_around_its_tool_point_and_its_claim_ahead(server, tmp_path):
+    cell = dm.Cell.load(facing(write_six(tmp_path), None))
+    Q = cell.padded([cell.row(arm, cell.start) + 0.3 for arm in cell.arms])
+    ahead = tuple(np.tile(cell.row(arm, cell.start), (CLAIM_SAMPLES, 1)) for arm in cell.arms)
+    SceneView(server, cell).show(Snapshot(0.0, Q, np.array([0.05, 0.05]), None, ahead), {})
+    for index, arm in enumerate(cell.arms):
+        last, tool = f"/arm{index}/link{len(cell.robots[arm].joints)}", cell.tool_pose(arm, cell.row(arm, Q))[:3, 3]
+        fingers = [drawn(server, f"{last}/finger{side}/mesh") for side in range(2)]
+        assert all(0.01 < np.linalg.norm(finger - tool, axis=1).min() < 0.04 for finger in fingers)
+        assert (ConvexHull(np.vstack(fingers)).equations @ [*tool, 1]).max() < 0.02
+        claim = server.scene._handle_from_node_name[f"/arm{index}/claim"]
+        at_rest = cell.tool_pose(arm, ahead[index][-1])[:3, 3]
+        assert claim.visible
+        assert np.linalg.norm(claim.batched_positions[claim.batched_scales > 0] - at_rest, axis=1).min() < 0.1
+
+
+def test_a_compound_object_is_drawn_piece_by_piece_where_it_is(server):
+    cell = dm.Cell.load("cook_pot")
+    poses = np.array([item.start_pose for item in cell.spec.objects.values()])
+    poses[:, 2, 3] += 0.5
+    SceneView(server, cell).show(Snapshot(0.0, cell.start, np.zeros(len(cell.arms)), poses), {})
+    assert max(len(item.pieces) for item in cell.spec.objects.values()) > 5
+    for index, item in enumerate(cell.spec.objects.values()):
+        points = np.vstack([drawn(server, f"/object{index}/{piece}") for piece in range(len(item.pieces))])
+        assert points[:, 2].max() == pytest.approx(poses[index, 2, 3] + item.reach(poses[index, 2, :3]), abs=2e-3)

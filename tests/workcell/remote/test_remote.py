@@ -1,0 +1,165 @@
+"""A served cell with its agents and scripts in other processes, over DDS on loopback."""
+
+from contextlib import closing
+from ctypes.util import find_library
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import duomind_core as dm
+from duomind_core.transport.keys import read_key
+from duomind_core.transport.network import Network
+from support.meddler import forge, tap
+from support.policy_rig import BARE, VELOCITIES, steady
+from support.served import DOMAIN, Processes, events, finish, read_until, recorded
+from support.small_cells import TWO_ARMS, cube, small_cell, stack
+from validation.judge import run_and_judge
+from validation.model_server import ModelServer, Status
+from validation.policy_server import PolicyServer
+from validation.scripted_minds import arm_of, first_option
+
+NETWORK = Network(DOMAIN)
+ONE_CUBE = small_cell({"a": cube(0.4, 0.2)}, stack("a"))
+ONE_EACH = small_cell({"a": cube(0.2, 0.4), "b": cube(0.9, -0.4)}, stack("a", "b", xy=(0.55, 0)), arms=TWO_ARMS)
+NO_GOAL = small_cell({"a": cube(0.4, 0.2)}, arms=TWO_ARMS)
+HAS_GL = find_library("EGL") or find_library("OSMesa")
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as processes:
+        yield processes
+
+
+def connect(processes):
+    return dm.Workcell.connect(key=processes.key, domain=DOMAIN, timeout=60)
+
+
+def test_one_flag_runs_each_agent_apart_and_the_record_has_their_models_calls(tmp_path):
+    with ModelServer(first_option) as server:
+        minds = dm.Minds(model="cheap", url=server.url, observe="both" if HAS_GL else "symbolic")
+        result, wrong = run_and_judge(ONE_EACH, minds=minds, distributed=True, network=NETWORK, out=tmp_path)
+    assert (result.success, wrong) == (True, [])
+    assert (result.usage.calls, result.usage.tokens) == (len(server.calls), server.tokens)
+    assert sorted(call["prompt"] for call in events(tmp_path, "models")) == sorted(call.text for call in server.calls)
+    assert {message["arm"] for message in events(tmp_path, "messages")} == set(TWO_ARMS)
+    for arm in TWO_ARMS if HAS_GL else ():
+        sent = [call.images for call in server.calls if arm_of(call) == arm]
+        assert [image.shape for image in sent[0]] == [(384, 512, 3), (128, 128, 3)]
+        kept = np.asarray(Image.open(BytesIO(bytes(recorded(tmp_path, f"models/{arm}/wrist")[0].data))))
+        assert any(np.array_equal(kept, wrist) for _, wrist in sent)
+
+
+@pytest.mark.slow
+def test_a_run_fails_with_the_cause_if_one_of_its_own_agents_does():
+    with ModelServer(lambda call: Status(400, "no such model")) as server:
+        result = dm.run(ONE_CUBE, minds=dm.Minds(model="cheap", url=server.url), distributed=True, network=NETWORK)
+    assert (result.success, result.usage.rejected) == (False, 1)
+    assert "the agent of left failed: asking cheap for left's next step" in result.failure
+
+
+@pytest.mark.slow
+def test_agents_apart_give_a_policy_its_sentences_in_order():
+    minds = dm.Minds(instructions=["reach", "wipe"], interval=0.3, patience=2)
+    with PolicyServer(lambda _: {"actions": steady(0.05)}) as server:
+        options = {"policy": server.address, "policy_profile": VELOCITIES, "minds": minds}
+        result = dm.run(BARE, distributed=True, network=NETWORK, **options)
+    assert result.failure is None
+    assert list(dict.fromkeys(seen["prompt"] for seen in server.observations[1:])) == ["reach", "wipe"]
+
+
+def test_parts_that_another_process_cannot_make_are_refused():
+    class Model:
+        def complete(self, request):
+            raise AssertionError
+
+    for options, cause in (
+        ({"orchestrator": lambda arm: None}, "give it as module:factory"),
+        ({"minds": dm.Minds(model=Model())}, "cannot leave this process"),
+        ({"minds": dm.Minds(model=Model(), latency=1)}, "only in simulation"),
+    ):
+        with pytest.raises(dm.InputError, match=cause):
+            dm.run(ONE_CUBE, distributed=True, **options)
+
+
+@pytest.mark.slow
+def test_a_late_agent_catches_up_and_a_killed_one_resumes(processes):
+    (processes.folder / "dying.py").write_text(
+        "import os\n"
+        "class Dying:\n"
+        "    def __init__(self, arm): pass\n"
+        "    def decide(self, seen): return os._exit(9) if seen.holding else seen.scheduled\n"
+    )
+    cell = processes.serve(ONE_EACH)
+    assert finish(processes.duomind("agent", "left", "--orchestrator", "dying:Dying"))[0] == 9
+    agents = [processes.duomind("agent", arm) for arm in TWO_ARMS]
+    assert [finish(process)[0] for process in (cell, *agents)] == [0, 0, 0]
+    summary, out = processes.summary(), processes.folder / "out"
+    assert (summary["success"], summary["contacts"], summary["plans"]) == (True, [], 1)
+    assert [event["kind"] for event in events(out, "agents") if event["arm"] == "left"] == ["joined", "lost", "joined"]
+    secret = read_key(processes.key).secret
+    everything = (out / "summary.json").read_text() + str(events(out, "agents"))
+    assert secret.hex() not in everything
+    assert str(processes.key) not in everything
+
+
+def test_two_cells_on_one_host_do_not_hear_each_other_and_no_recording_moves_an_arm(processes, tmp_path):
+    (folder := tmp_path / "neighbour").mkdir()
+    neighbours = processes.enter_context(Processes(folder))
+    cell, neighbour = processes.serve(NO_GOAL), neighbours.serve(NO_GOAL)
+    listener = processes.enter_context(closing(tap(read_key(processes.key), NETWORK)))
+    with connect(processes) as team, connect(neighbours) as others:
+        home = team["left"].state.q
+        listener.take()
+        away = team["left"].move_joints(home + 0.1)
+        recording = [datagram for datagram in listener.take() if b"move_joints" in datagram][:1]
+        team.wait(away, team["left"].go_home())
+
+        def meddle():
+            for datagram in (recording[0], forge(recording[0])):
+                listener.send("", datagram)
+
+        assert not team.run_until(lambda: meddle() or team["left"].state.status.state != "idle", 0.4)
+        assert others["left"].state.status.state == "idle"
+    assert [finish(process, interrupt=True)[0] for process in (cell, neighbour)] == [0, 0]
+    assert len(events(tmp_path / "out", "decisions")) == 2
+    assert min(processes.summary()["refused_datagrams"][reason] for reason in ("forged", "replayed")) > 0
+    assert (neighbours.summary()["refused_datagrams"], events(folder / "out", "decisions")) == ({}, [])
+
+    again = processes.serve(NO_GOAL, out="again")
+    with connect(processes) as team:
+        team.run_until(meddle, 0.3)
+    finish(again, interrupt=True)
+    assert processes.summary("again")["refused_datagrams"]["replayed"] > 0
+    assert events(tmp_path / "again", "decisions") == []
+
+
+@pytest.mark.slow
+def test_the_actions_of_a_script_that_is_killed_are_cancelled(processes):
+    cell = processes.serve(NO_GOAL)
+    code = (
+        "import os, duomind_core as dm\n"
+        f"arm = dm.Workcell.connect(key='cell.key', domain={DOMAIN})['left']\n"
+        "q = arm.state.q\n"
+        "for turn in range(30): arm.move_joints([(-1) ** turn, *q[1:]])\n"
+        "os._exit(9)"
+    )
+    assert finish(processes.python("-c", code)) == (9, "")
+    read_until(cell, "a script is lost")
+    with connect(processes) as team:
+        assert team.run_until(lambda: team["left"].state.status.state == "idle", 1)
+        assert not team.run_until(lambda: team["left"].state.status.state != "idle", 0.5)
+
+
+@pytest.mark.slow
+def test_an_agent_outlives_a_cell_that_is_killed_and_served_again(processes):
+    cell, agent = processes.serve(ONE_CUBE), processes.duomind("agent", "left")
+    read_until(cell, "planned")
+    cell.kill()
+    cell.wait()
+    assert finish(processes.serve(ONE_CUBE, out="again"))[0] == 0
+    status, output = finish(agent)
+    assert (status, processes.summary("again")["success"]) == (0, True)
+    assert "looking for it again" in output

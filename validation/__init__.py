@@ -1,0 +1,1 @@
+"""Independent judges, generators of cells and scripted servers, which tests, benchmarks and campaigns share."""
