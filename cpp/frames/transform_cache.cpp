@@ -171,11 +171,12 @@ void TransformCache::follow_distant_stamp(Frame& frame, Stamp stamp) {
   frame.apart.reset();
   if (stamp > present || !frame.jumps.went_back() || !most_went_back()) return;
 
-  // The clock was reset, and some frames of the last run have not come back.
+  // The clock was reset, and some frames of the last run have not come back. A slow one may not be due yet.
   for (Frame& other : tree_.frames()) {
-    if (other.is_moving() && !other.jumps.went_back() && other.edge.newest_stamp() - stamp > limits_.max_delay) {
-      other.drop_history();
-    }
+    if (!other.is_moving() || other.jumps.went_back() || other.edge.size() < 2) continue;
+    const Stamp newest = other.edge.newest_stamp();
+    const Stamp period = newest - other.edge[other.edge.size() - 2].stamp;
+    if (newest - stamp > limits_.max_delay && 2 * period < limits_.max_delay) other.drop_history();
   }
   start_epoch(stamp);
 }

@@ -126,6 +126,16 @@ def test_a_urdf_arm_is_free_to_move_over_its_floor(tmp_path, build, free, blocke
                 team["a"].move_joints(blocked).wait()
 
 
+def test_one_arms_start_takes_the_floor_from_no_other(tmp_path):
+    on_a_wall = dm.Cell.load(BARE | {"arms": ONE_ARM | {"right": WALL | {"xyz": [2, 0, 0.2]}}})
+    spec = two_link_arm(tmp_path, shoulder=0.2, axis="0 1 0", mount='xyz="0 0 0.1"').spec
+    dipping = dm.Cell(spec.model_copy(update={"arms": {"a": spec.arms["a"].model_copy(update={"joints": (0, 1.2)})}}))
+    for cell in (on_a_wall, dipping):
+        assert (cell.floor.height, cell.floor.guarded) == (0, True)
+        with pytest.raises(dm.CellError, match="meets floor"):
+            check_cell(cell)
+
+
 def test_isaac_has_its_solid_floor_out_of_reach_where_there_is_none():
     heights = [resolve(dm.Cell.load(BARE | {"floor": on}), seed=0, network=Network())["floor"] for on in (True, False)]
     assert heights[0] == 0

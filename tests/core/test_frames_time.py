@@ -206,6 +206,16 @@ def test_a_frame_under_the_faulty_edge_is_served_from_its_good_samples(tf, name)
             assert x(tf, "tag", round((now - 0.1) * SECOND)) == 2 * (now - 0.1)
 
 
+def test_a_slow_frame_outlives_the_restart_of_a_node_with_most_of_the_edges(tf):
+    for tick in range(400):
+        now = 1000 + tick / 50
+        if tick % 100 == 0:
+            tf.set(*sample("slow", slow := now))
+        for edge in range(4):
+            tf.set(*sample(f"wheel{edge}", now if tick < 110 else (tick - 110) / 50))
+        assert x(tf, "slow", max_age=2, now=round(now * SECOND)) == slow
+
+
 def test_reset_keeps_static_edges_and_clear_keeps_nothing(tf):
     tf.set(*sample("base", 1), static=True)
     tf.set(*sample("B1", 0.5))

@@ -140,3 +140,8 @@ def test_a_chunk_says_whether_it_was_cut_short_by(cause):
     assert np.allclose(loop.Q[0], chunk[-1], atol=1e-3) == finished
     assert loop.ctl.status("A").chunk == ("finished" if finished else "cut_short")
     assert (str(loop.ctl.status("A")) == "idle") == finished
+
+
+def test_opening_an_empty_hand_does_not_free_an_arm_of_its_goal():
+    with ideal(ring(2, 0.5)) as team, pytest.raises(dm.MotionError, match="cannot go back to its goal"):
+        team.wait(*(action for arm in team for action in (arm.move_joints(MIDDLE), arm.open())))

@@ -26,6 +26,14 @@ def test_a_ball_that_strikes_a_link_and_leaves_the_table_is_reported():
     assert (result.contacts, result.fallen) == ([("ball", "left")], ("ball",))
 
 
+@pytest.mark.parametrize("floor", [True, False])
+def test_a_compound_that_topples_off_the_table_has_fallen(floor):
+    lopsided = cube(0.995, 0) | {"parts": [{"box": [0.06] * 3, "xyz": [0.05, 0, 0.01]}]}
+    table = {"table": {"box": [2, 2, 0.6], "xyz": [0, 0, -0.3]}}
+    cell = small_cell({"a": cube(0.45, 0.25), "lopsided": lopsided}, stack("a", xy=(0.45, -0.25)), bench=table)
+    assert dm.run(dm.Cell(dm.Cell.load(cell).spec.model_copy(update={"floor": floor}))).fallen == ("lopsided",)
+
+
 @pytest.mark.parametrize("xyz", [(-0.1, 0, 0.16), (0.307, 0.09, 0.64)], ids=["the base", "the hand"])
 def test_an_object_that_falls_on_an_arm_is_a_contact(xyz):
     with dm.Workcell(small_cell({"a": cube(0.5, 0.3)})) as team:

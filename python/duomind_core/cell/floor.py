@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duomind_core.arrays import Array
 from duomind_core.cell.robots.robot_model import RobotModel, placed
 from duomind_core.cell.schema import ArmSpec, CellSpec
 from duomind_core.cell.solids import Solid
@@ -14,6 +15,8 @@ _SIDE, _THICKNESS = 200.0, 10.0  # of the box that stands for the plane in the c
 _STANDING = 0.9  # the least upward part of the z axis of a base that can stand on a floor
 _HANGING = 0.01  # a first joint that lies this far under its base hangs from it [m]
 _ROOM_TO_MOVE = 0.005  # what a link needs beyond the margin and the tracking bound at rest [m]
+_SPHERE_EXCESS = 0.015  # by which a link's spheres may dip as it turns, while the link does not [m]
+_POSTURES = 32
 
 
 class Floor(NamedTuple):
@@ -27,24 +30,24 @@ class Floor(NamedTuple):
 
 
 def floor_of(spec: CellSpec, builds: Mapping[str, RobotModel]) -> Floor:
-    """It lies under the lowest base, fixture and object. If an arm on a wall or a ceiling starts through that plane,
-    it is no floor, and is not guarded."""
-    levels = [arm.xyz[2] for arm in spec.arms.values()]
-    for solid in (*spec.fixtures.values(), *spec.objects.values()):
-        levels += [X_world[2, 3] - solid.reach(-X_world[2, :3]) for X_world in (solid.pose, solid.start_pose)]
-    plane = height = float(min(levels))
+    """It lies under the lowest base, fixture and object. If every arm is on a wall or a ceiling, and one starts through
+    that plane, it is no floor, and is not guarded."""
+    solids = (*spec.fixtures.values(), *spec.objects.values())
+    levels = [solid.lowest(X_world) for solid in solids for X_world in (solid.pose, solid.start_pose)]
+    plane = height = min(levels + [arm.xyz[2] for arm in spec.arms.values()])
     clearance = spec.margins.fixtures + spec.tracking.at_rest + _ROOM_TO_MOVE
-    lowest_hanging = np.inf
-    for name, arm in spec.arms.items():
-        if not _stands(arm, builds[name]):
-            lowest_hanging = min(lowest_hanging, *_undersides(arm, builds[name]))
-        elif arm.robot != "fr3":
+    standing = [name for name, arm in spec.arms.items() if _stands(arm, builds[name])]
+    for name in standing:
+        if (arm := spec.arms[name]).robot != "fr3":
             # A low shoulder, and the links that lie level with it, may never be able to rise from the plane.
-            lows = [low - clearance for low in _undersides(arm, builds[name]) if low < np.inf]
+            lows = [low - clearance for low in _undersides_that_stay(arm, builds[name]) if low < np.inf]
             height = min([height, *lows[:2], *takewhile(lambda low: low < plane, lows[1:])])
+    is_floor = bool(standing) or all(
+        min(_undersides(arm, builds[name])) > height + clearance for name, arm in spec.arms.items()
+    )
     # No name in a cell file holds a slash.
     is_taken = any("floor" in section for section in (spec.arms, spec.fixtures, spec.zones, spec.objects))
-    return Floor("world/floor" if is_taken else "floor", height, spec.floor and lowest_hanging > height + clearance)
+    return Floor("world/floor" if is_taken else "floor", height, spec.floor and is_floor)
 
 
 def _stands(arm: ArmSpec, build: RobotModel) -> bool:
@@ -52,9 +55,17 @@ def _stands(arm: ArmSpec, build: RobotModel) -> bool:
     return bool(arm.pose[2, 2] > _STANDING and build.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
 
 
-def _undersides(arm: ArmSpec, build: RobotModel) -> list[float]:
-    """The lowest height of each moving link at the start. The last includes the hand."""
-    frames = arm.pose @ np.array(build.robot.joint_poses(arm.joints or build.robot.ready))
+def _undersides_that_stay(arm: ArmSpec, build: RobotModel) -> list[float]:
+    """As at the start, but no lower than a link must be: one that could rise is not made room for."""
+    lower, upper = np.maximum(build.robot.lower, -np.pi), np.minimum(build.robot.upper, np.pi)
+    postures = np.random.default_rng(0).uniform(np.minimum(lower, upper), upper, (_POSTURES, len(lower)))
+    highest = np.max([_undersides(arm, build, q) for q in postures], axis=0)
+    return list(np.maximum(_undersides(arm, build), highest - _SPHERE_EXCESS))
+
+
+def _undersides(arm: ArmSpec, build: RobotModel, q: Array | None = None) -> list[float]:
+    """The lowest height of each moving link, by default at the start. The last includes the hand."""
+    frames = arm.pose @ np.array(build.robot.joint_poses((arm.joints or build.robot.ready) if q is None else q))
     bodies = [*build.links[1:-1], np.vstack((build.links[-1], build.hand, *build.fingers))]
     spheres = (placed(body, X_world) for body, X_world in zip(bodies, frames, strict=True))
     return [float((rows[:, 2] - rows[:, 3]).min(initial=np.inf)) for rows in spheres]

@@ -196,6 +196,11 @@ class SceneState:
         floor = self.cell.floor
         return [floor.name] if floor.guarded and self.bottom(name) - floor.height < distance else []
 
+    def is_down(self, name: str) -> bool:
+        """Whether the object lies on the floor, or has fallen past where the file leaves that out."""
+        lowest = self.cell.solids[name].lowest(self.pose(name))
+        return lowest < self.cell.floor.height + CONTACT and not self.support(name)
+
     def level(self, support: str, name: str) -> float:
         """The height at which the object would rest on the support: its top or, if it fits inside, its floor."""
         return float(self._levels(name)[self.index[support]])

@@ -162,6 +162,10 @@ class Compound(Solid):
         of_parts = (direction @ part.xyz + part.half_extent(direction @ part.pose[:3, :3]) for part in self.parts)
         return max([self.half_extent(direction), *map(float, of_parts)])
 
+    def lowest(self, X_world: Array) -> float:
+        """The height of its lowest point, at that pose."""
+        return float(X_world[2, 3]) - self.reach(-X_world[2, :3])
+
 
 class GraspSpec(Section):
     """In the object's frame. The fingers close on the piece that `xyz` lies in."""

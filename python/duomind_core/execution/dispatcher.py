@@ -93,7 +93,8 @@ class Dispatcher:
             if stale.auxiliary == "return" and stale.booking is None:
                 self.jobs.end(stale)
         self.jobs.last_told[arm] = instruction
-        self.jobs.set_goal(arm, job if isinstance(instruction, told.MoveTo | told.MoveJoints) else None)
+        if job.object or not isinstance(instruction, told.Open):  # Opening an empty hand is no reason to leave a goal.
+            self.jobs.set_goal(arm, job if isinstance(instruction, told.MoveTo | told.MoveJoints) else None)
         self.jobs.add(job)
         return job
 

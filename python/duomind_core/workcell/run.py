@@ -13,7 +13,7 @@ from duomind_core.agents.prices import Prices, check_prices, cost_of
 from duomind_core.agents.usage import Usage
 from duomind_core.backends.protocol import Backend
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.scene_state import CONTACT, SceneState
+from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError, DuoMindError, InputError
 from duomind_core.execution.disturbances import Disturber
 from duomind_core.execution.executive import Executive
@@ -205,8 +205,7 @@ def run(
 
 def _fallen(scene: SceneState) -> tuple[str, ...]:
     start = SceneState.of_file(scene.cell)
-    low = (name for name in scene.cell.objects if scene.floor_near(name, CONTACT))
-    return tuple(name for name in low if start.support(name) and not scene.support(name))
+    return tuple(name for name in scene.cell.objects if scene.is_down(name) and not start.is_down(name))
 
 
 def _instructed(cell: Cell, instruction: str | None, cast: "AgentFactory | None", has_policy: bool) -> Cell:
