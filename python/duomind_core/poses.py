@@ -19,6 +19,12 @@ def xyz_xyzw(poses: Array) -> Array:
     return np.concatenate((poses[..., :3, 3], row / np.linalg.norm(row, axis=-1, keepdims=True)), axis=-1)
 
 
+def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:
+    """A pose as a cell file spells it, to a micrometre."""
+    (pose,) = xyz_xyzw(X_parent_frame[None])
+    return {"xyz": (pose[:3].round(6) + 0.0).tolist(), "xyzw": (pose[3:].round(7) + 0.0).tolist()}  # without -0.0
+
+
 def has_moved(X_world_object: Array, expected: Array) -> bool:
     """Whether it is further from the expected pose than a grasp forgives: 4 mm, or about 0.12 rad."""
     shift, turn = 0.004, 0.12

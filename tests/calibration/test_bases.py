@@ -11,10 +11,11 @@ from scipy.stats import f as fisher
 
 import duomind_core as dm
 from duomind_core.calibration.bases import fit_bases
-from duomind_core.calibration.cell_writer import pose_keys, write_extension
+from duomind_core.calibration.cell_writer import write_extension
 from duomind_core.calibration.touch_capture import nearest_links
 from duomind_core.calibration.touches import append_point, read_touches, start_touches
 from duomind_core.calibration.uncertainty import confidence_radius, errors_between_arms
+from duomind_core.poses import pose_keys
 from support.franka_rig import Robots
 
 ROUGH = """\

@@ -1,10 +1,12 @@
 """One arm's mind: it observes, lets its orchestrator choose, tells its peers, and hands the choice to the verifier."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from duomind_core.agents.messages import Mailbox, Message
 from duomind_core.agents.observation import WAIT, ArmPort, Choice, Observation, Option
+from duomind_core.cameras.frames import Frame
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +21,25 @@ class Decision:
 
 
 class Orchestrator(Protocol):
-    """One that wants to see has a method `use_cameras(look)`, which is given `ArmPort.look` before it first decides."""
+    """Chooses one arm's instructions. A factory builds it from the arm's name. It may be a `CameraOrchestrator` too."""
 
     def decide(self, observation: Observation) -> Decision | Choice | None:
-        """The arm's next instruction, or None for nothing yet. It is called between ticks, so it must not block."""
+        """The arm's next instruction, given its `observation`, or None for nothing yet.
+
+        It is called between ticks, so it must not block.
+        """
+
+
+@runtime_checkable
+class CameraOrchestrator(Protocol):
+    """An orchestrator that wants to see."""
+
+    def use_cameras(self, look: Callable[[], Mapping[str, Frame]]) -> None:
+        """Receives its arm's cameras, before the first decision.
+
+        Args:
+            look: Returns the newest frames, under "global" and "wrist". It raises CameraError for one that is stale.
+        """
 
 
 class RuleOrchestrator:
@@ -44,8 +61,8 @@ class Agent:
         self._port, self._orchestrator, self._mailbox = port, orchestrator, mailbox
         self._claim: _Claim | None = None
         self._refusal: str | None = None
-        if use_cameras := getattr(orchestrator, "use_cameras", None):
-            use_cameras(port.look)
+        if isinstance(orchestrator, CameraOrchestrator):
+            orchestrator.use_cameras(port.look)
 
     def step(self, time: float, plan: int) -> bool:
         """Whether it gave its arm an instruction."""

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.arrays import Array, Image
 from duomind_core.cell.schema import CellSpec, Tracking
 from duomind_core.errors import CellError
+from duomind_core.transport.network import Network
 
 
 class Trajectory(Protocol):
@@ -20,20 +21,20 @@ class Trajectory(Protocol):
         """Whether the fingers should close past their commanded width until they hold what is between them."""
 
     def sample(self, stamps: NDArray[np.int64]) -> tuple[Array, Array, Array]:
-        """Positions, velocities and accelerations, each (stamps, joints)."""
+        """Positions [rad], velocities [rad/s] and accelerations [rad/s^2] at `stamps` [ns], each (stamps, joints)."""
 
     def widths(self, stamps: NDArray[np.int64]) -> Array:
-        """The opening between the fingers [m]."""
+        """The opening between the fingers [m] at each of `stamps` [ns]."""
 
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
     """The cell at one instant. Arrays follow the cell file's order of arms."""
 
-    stamp: int  # the present, on the clock that trajectories are sampled on
-    positions: Array  # (arms, joints)
-    velocities: Array  # (arms, joints)
-    widths: Array  # (arms,)
+    stamp: int  # the present [ns], on the clock that trajectories are sampled on
+    positions: Array  # (arms, joints) [rad]
+    velocities: Array  # (arms, joints) [rad/s]
+    widths: Array  # (arms,), the opening between the fingers [m]
     # The bytes of each tf2_msgs/TFMessage that has arrived since the last measurement.
     tf: Sequence[bytes] = ()
     tf_static: Sequence[bytes] = ()
@@ -63,7 +64,7 @@ class Traits:
     frames: Mapping[str, str] = field(default_factory=dict)  # /tf's names for "world" and objects, where they differ
 
     def speed_for(self, spec: CellSpec) -> float:
-        """Raises CellError if the file asks for more than the back end can follow."""
+        """The share of the limits that the cell `spec` runs at. Raises CellError if that is above `max_speed`."""
         speed = spec.speed if "speed" in spec.model_fields_set else self.speed
         if speed > self.max_speed:
             raise CellError("speed", f"this back end can follow at most {self.max_speed:g}, got {speed:g}")
@@ -71,32 +72,73 @@ class Traits:
 
 
 class Backend(Protocol):
-    """Moves the arms and measures the cell. It is built from a `CellSpec` and a seed.
+    """Moves the arms and measures the cell. A factory builds it, as `factory(cell_spec, seed=N)`.
 
-    It may have `traits`, and a method `recover()` that clears the robots' own faults. Cameras on ROS 2 topics
-    are looked for in its `network`, if it has one.
+    It may declare `Traits` as its attribute `traits`. Each further ability is one of the `...Backend` protocols.
     """
 
     def measure(self) -> Measurement:
-        """The newest state."""
+        """The newest state of the cell. Raises BackendError if there is none to be had."""
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
-        """Follows one trajectory per arm through to rest, and returns at the next 20 ms step of its clock."""
+        """Has the arms follow their trajectories through to rest, and returns at the next 20 ms step of its clock.
+
+        Args:
+            trajectories: One for each arm, in the cell file's order.
+        """
 
     def close(self) -> None:
         """Releases the simulator or the robots."""
 
 
-def traits_of(backend: Backend) -> Traits:
+def traits_of(backend: object) -> Traits:
+    """What a back end or its factory declares, or else the defaults."""
+    # From Python 3.12 a protocol check overlooks what a wrapper forwards, and these limits must not be lost.
     return getattr(backend, "traits", None) or Traits()
 
 
 @runtime_checkable
+class RecoverableBackend(Protocol):
+    """A back end whose robots have faults of their own, such as a reflex."""
+
+    def recover(self) -> None:
+        """Clears those faults, for `Workcell.recover`. Raises BackendError if a robot is still stopped."""
+
+
+@runtime_checkable
+class ContactBackend(Protocol):
+    """A back end that observes collisions."""
+
+    @property
+    def contacts(self) -> Mapping[tuple[str, str], int] | None:
+        """The stamp [ns] at which each sorted pair of names first touched, or None while that cannot be known."""
+
+
+@runtime_checkable
+class GroundTruthBackend(Protocol):
+    """A simulator that keeps its objects' poses off /tf. They serve only to check a run's verdict."""
+
+    def true_poses(self) -> Array:
+        """Each object's pose in the world, (objects, 4, 4), in the cell file's order."""
+
+
+@runtime_checkable
+class DisturbableBackend(Protocol):
+    """A simulator whose objects can be interfered with, as `disturb` does."""
+
+    def move_object(self, name: str, X_world: ArrayLike) -> None:
+        """Puts the object `name` at the 4x4 pose `X_world`, at rest."""
+
+    def push_object(self, name: str, velocity: ArrayLike) -> None:
+        """Gives the object `name` a linear `velocity` in the world [m/s]."""
+
+
+@runtime_checkable
 class CameraBackend(Protocol):
-    """What a back end with cameras offers as well."""
+    """A back end with default views, for cells that declare no cameras."""
 
     def image(self, arm: str | None, width: int, height: int) -> Image:
-        """The newest RGB frame from an arm's wrist camera or, for None, from the camera over the whole cell."""
+        """The newest RGB frame, (`height`, `width`, 3), from the wrist of `arm` or, for None, of the whole cell."""
 
 
 @runtime_checkable
@@ -104,4 +146,21 @@ class RenderingBackend(Protocol):
     """A simulator that draws the cell file's cameras itself, so that their sources are not opened."""
 
     def render(self, camera: str) -> Image:
-        """The present state, through the pose and lens that the file declares."""
+        """An RGB image of the present state, through the pose and lens that the file declares for `camera`."""
+
+
+@runtime_checkable
+class NetworkBackend(Protocol):
+    """A back end that is on DDS."""
+
+    @property
+    def network(self) -> Network:
+        """The domain and peers in which cameras' topics are looked for."""
+
+
+@runtime_checkable
+class TfPublishingBackend(Protocol):
+    """A back end that passes the tag tracker's sightings on to other nodes."""
+
+    def publish_tf(self, message: bytes) -> None:
+        """Sends `message`, a serialized tf2_msgs/TFMessage."""

@@ -8,18 +8,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import builtin_cells
 from duomind_core.cell.schema import FORMAT_VERSION
 from duomind_core.errors import InputError
-from duomind_core.poses import xyz_xyzw
-
-
-def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:
-    """A pose as a cell file spells it, to a micrometre."""
-    (pose,) = xyz_xyzw(X_parent_frame[None])
-    return {"xyz": (pose[:3].round(6) + 0.0).tolist(), "xyzw": (pose[3:].round(7) + 0.0).tolist()}  # without -0.0
 
 
 def yaml_text(data: Any, *, inline: bool = False) -> str:

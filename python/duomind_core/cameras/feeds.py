@@ -11,7 +11,7 @@ import numpy as np
 from duomind_core.arrays import Image
 from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.frames import Frame, Intrinsics
-from duomind_core.cameras.protocol import CameraSource, Capture, close_source
+from duomind_core.cameras.protocol import CameraSource, Capture, DiagnosticSource, close_source
 from duomind_core.cell.cameras import CameraSpec
 from duomind_core.errors import CameraError, DuoMindError
 from duomind_core.transport.images import check_image
@@ -160,7 +160,7 @@ class ThreadedFeed(Feed):
         while not self._arrivals:
             Feed.check(self)
             if monotonic() > deadline:
-                hint = getattr(self._source, "silence", None)
+                hint = self._hint()
                 raise self._error(f"has sent no frame in {timeout:g} s{f': {hint}' if hint else ''}")
             self._closing.wait(_POLL)
 
@@ -197,8 +197,11 @@ class ThreadedFeed(Feed):
                 late = (came - self._stamp(arrivals[-1])) * 1e-9
                 when = f"{abs(late):,.2f} s {'after' if late > 0 else 'before'} their stamps"
                 return f"is stale: its frames arrive {when}; is it on the back end's clock?"
-        hint = getattr(self._source, "silence", None)
+        hint = self._hint()
         return super()._lack(frame) + (f" ({hint})" if hint else "")
+
+    def _hint(self) -> str | None:
+        return self._source.silence if isinstance(self._source, DiagnosticSource) else None
 
     def _run(self, source: CameraSource) -> None:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Integral
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from duomind_core.arrays import Image
 from duomind_core.cameras.frames import Intrinsics
@@ -25,7 +25,7 @@ class Capture:
 
 
 class CameraSource(Protocol):
-    """It may have a method `close()`, which is called when the cell closes."""
+    """Where one camera's pictures come from. It may be a `ClosableSource` too."""
 
     def read(self) -> Capture | Image | None:
         """Waits for the next picture. None says that none came in a while; an exception, that the camera has failed.
@@ -34,6 +34,24 @@ class CameraSource(Protocol):
         """
 
 
+@runtime_checkable
+class ClosableSource(Protocol):
+    """A source that holds a device or a connection."""
+
+    def close(self) -> None:
+        """Releases it, when the cell closes or the camera is opened again."""
+
+
+@runtime_checkable
+class DiagnosticSource(Protocol):
+    """A source that can explain a lack of pictures."""
+
+    @property
+    def silence(self) -> str | None:
+        """Why no frame comes, as far as is known."""
+
+
 def close_source(source: CameraSource | None) -> None:
-    if close := getattr(source, "close", None):
-        close()
+    """Closes `source`, if it has anything to release."""
+    if isinstance(source, ClosableSource):
+        source.close()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from duomind_core.arrays import Image
 from duomind_core.errors import InputError
@@ -59,6 +59,15 @@ class Model(Protocol):
 
     def complete(self, request: Request) -> Reply:
         """Makes one call and waits for it, no longer than `request.deadline`. Raises ModelError if it fails."""
+
+
+@runtime_checkable
+class NamedModel(Protocol):
+    """A model that goes by a name of its own, and not by that of its class."""
+
+    @property
+    def name(self) -> str:
+        """What records and prices call it."""
 
 
 def check_deadline(seconds: float) -> None:

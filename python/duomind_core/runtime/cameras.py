@@ -8,7 +8,7 @@ import numpy as np
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array, Image
-from duomind_core.backends.protocol import Backend, CameraBackend, RenderingBackend, traits_of
+from duomind_core.backends.protocol import Backend, CameraBackend, NetworkBackend, RenderingBackend, traits_of
 from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.feeds import Feed, OnDemandFeed, ThreadedFeed
 from duomind_core.cameras.frames import DEFAULT_FOVY_DEG, Frame, Intrinsics
@@ -103,7 +103,8 @@ class Rig:
 
         def open_again(failed: CameraSource | None) -> CameraSource:
             close_source(failed)
-            return open_source(spec, network=getattr(backend, "network", None), ros_clock=traits.ros_clock)
+            network = backend.network if isinstance(backend, NetworkBackend) else None
+            return open_source(spec, network=network, ros_clock=traits.ros_clock)
 
         return ThreadedFeed(name, spec, self.clock, open_again, paced=spec.source.topic is not None)
 

@@ -1,7 +1,7 @@
 """Runs the tag tracker beside the tick, and hands its sightings on as /tf messages."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.protocol import Backend, Measurement, traits_of
+from duomind_core.backends.protocol import Backend, Measurement, TfPublishingBackend, traits_of
 from duomind_core.cameras.frames import Frame
 from duomind_core.errors import CameraError, TransformError
 from duomind_core.poses import xyz_xyzw
@@ -40,7 +40,7 @@ class TagSightings:
             name: TfEncoder([(traits.frames.get("world", "world"), traits.frames.get(name, name))])
             for name in perception.unplaced
         }
-        self._publish: Callable[[bytes], None] | None = getattr(backend, "publish_tf", None)
+        self._publish = backend.publish_tf if isinstance(backend, TfPublishingBackend) else None
         self._period = _SIMULATED_PERIOD if traits.simulated else _REAL_PERIOD
         self._thread = None if traits.simulated else ThreadPoolExecutor(1, "tracking")
         self._pending: Future[list[Sighting]] | None = None

@@ -79,7 +79,6 @@ class FrankaBackend:
         with ExitStack() as opened:
             self._listener = TfListener(network)
             opened.callback(self._listener.close)
-            self.publish_tf = self._listener.publish
             connections = {name: connect(address, settings) for name, address in addresses.items()}
             opened.callback(connections.clear)
             reports = {name: connection[0] for name, connection in connections.items()}
@@ -139,6 +138,9 @@ class FrankaBackend:
         self._ticks += 1
         self._missed_ticks += lateness // TICK
         self._worst_lateness = max(self._worst_lateness, lateness)
+
+    def publish_tf(self, message: bytes) -> None:
+        self._listener.publish(message)
 
     def recover(self) -> None:
         """Clears reflexes and reconnects what was lost. Such an arm then holds its measured pose, with nothing queued.

@@ -12,11 +12,11 @@ from duomind_core.arrays import Array
 from duomind_core.backends.isaac import run_cell
 from duomind_core.backends.mjcf.cell_model import GRIP_FORCE
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.calibration.cell_writer import pose_keys
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.errors import CellError, InputError
+from duomind_core.poses import pose_keys
 from duomind_core.transport.network import Network
 
 _NAMES = ("clock_topic", "tf_topic", "reset_topic", "world_frame", "frames", "arms")

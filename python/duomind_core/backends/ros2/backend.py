@@ -71,7 +71,6 @@ class Ros2Backend:
             self.network = participant.network
             self._listener = TfListener(participant.network, tf=settings.tf_topic, tf_static=settings.tf_static_topic)
             stack.callback(self._listener.close)
-            self.publish_tf = self._listener.publish
             self._contacts_reader = participant.ros_reader(CONTACTS_TOPIC, STRING, latched=True, depth=1)
             self._reset_writer = participant.ros_writer(settings.reset_topic, EMPTY)
             self._clock = RosClock(participant, settings)
@@ -128,6 +127,9 @@ class Ros2Backend:
                 hand.width = float(measurement.widths[index])
                 hand.follow(HandCommand.of(trajectories[index], now), now)
         self._wait_while(measurement.stamp, measurement.stamp + TICK)
+
+    def publish_tf(self, message: bytes) -> None:
+        self._listener.publish(message)
 
     def recover(self) -> None:
         for hand in self._hands.values():

@@ -30,9 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.calibration.bases import fit_bases
-    from duomind_core.calibration.cell_writer import check_new, pose_keys, write_extension
+    from duomind_core.calibration.cell_writer import check_new, write_extension
     from duomind_core.calibration.touches import read_touches
     from duomind_core.calibration.uncertainty import errors_between_arms
+    from duomind_core.poses import pose_keys
 
     cell = load_extensible(arguments.cell)
     reference = cell.arms[cell.index(arguments.reference) if arguments.reference else 0]

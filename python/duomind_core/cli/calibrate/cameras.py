@@ -32,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from duomind_core.calibration.cell_writer import check_new, pose_keys, write_extension
+    from duomind_core.calibration.cell_writer import check_new, write_extension
     from duomind_core.calibration.views import fit_views, lens_keys, read_views, views_path
     from duomind_core.cell.values import unknown
+    from duomind_core.poses import pose_keys
 
     cell = load_extensible(arguments.cell)
     if not (cameras := list(dict.fromkeys(arguments.camera or cell.spec.cameras))):
