@@ -4,12 +4,15 @@ import duomind_core as dm
 
 
 class Alphabetical:
-    def __init__(self, arm):
+    def __init__(self, arm: str) -> None:
         self.arm = arm
 
-    def decide(self, observation):
+    def decide(self, observation: dm.Observation) -> dm.Decision | None:
         own = [option for option in observation.options if option.own]
-        return min(own, key=lambda option: option.sentence).instruction if own else None
+        if not own:
+            return None
+        first = min(own, key=lambda option: option.sentence)
+        return dm.Decision(first.instruction, belief=f"it comes first of {len(own)}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ class InputError(DuoMindError, ValueError):
 
 
 class CellError(InputError):
-    """A cell that is mistyped or impossible. `key` is the dotted path of the entry at fault, or empty."""
+    """A mistyped or impossible cell. `key` is the dotted path of the entry at fault, or empty; `cause` says why."""
 
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(key, cause)
@@ -65,13 +65,19 @@ class CameraError(BackendError):
 
 
 class ModelError(DuoMindError):
-    """A language model that gave no usable answer. `kind` names the cause; docs/models.md lists the kinds."""
+    """A language model that gave no usable answer.
+
+    Args:
+        kind: One of the kinds that docs/models.md lists.
+        cause: The message.
+        retry_after: The wait that the server asked for, if any [s].
+    """
 
     def __init__(self, kind: str, cause: str, retry_after: float | None = None) -> None:
         super().__init__(kind, cause, retry_after)
         self.kind = kind
         self.cause = cause
-        self.retry_after = retry_after  # seconds, where the server named a wait
+        self.retry_after = retry_after
 
     def __str__(self) -> str:
         return self.cause

@@ -24,8 +24,10 @@ from validation.judge import run_and_judge
 ROOT = Path(__file__).parents[2]
 PRINTS = {
     "drive_by_hand": r"B4 stands 45 mm above B1",
+    "own_backend": r"The tool went down by 100 mm",
     "own_loop": r"The arms kept [2-9]\d mm apart: .*waiting for",
     "own_orchestrator": r"Success: True",
+    "own_policy": r"The wrist is at 1\.2 rad",
 }
 
 

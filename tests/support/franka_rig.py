@@ -15,7 +15,8 @@ import numpy as np
 
 import duomind_core as dm
 from duomind_core.backends.franka import FrankaBackend
-from duomind_core.backends.franka.clock import MILLISECOND, TICK, RobotClock
+from duomind_core.backends.franka.clock import RobotClock
+from duomind_core.backends.protocol import MILLISECOND, TICK
 from duomind_core.runtime.backend_limits import fit_cell
 from duomind_core.transport.network import Network
 from support.small_cells import BENCH

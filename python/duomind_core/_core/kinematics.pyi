@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.joint import Joint
+from duomind_core.cell.joint import Joint
 
 class IkSolution(NamedTuple):
     # Past q, a bool and two floats for one target, and an array of each for a batch.
@@ -14,6 +14,8 @@ class IkSolution(NamedTuple):
     rotation_error: Any
 
 class Robot:
+    """The kinematics of a serial arm."""
+
     def __init__(self, joints: Sequence[Joint], X_last_tool: ArrayLike, ready: ArrayLike) -> None: ...
     def fk(self, q: ArrayLike) -> Array: ...
     def joint_poses(self, q: ArrayLike) -> Array: ...

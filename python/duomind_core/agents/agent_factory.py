@@ -122,7 +122,7 @@ class AgentFactory:
             model_role=model_role,
             strong=model_role if model_role == self._strong else self._strong,
             system_prompt=own.system_prompt or self._minds.system_prompt or SYSTEM_PROMPT,
-            senses=ModelInputs(None if self._observes(spec, arm) == "camera" else describe_objects(spec), capture),
+            inputs=ModelInputs(None if self._observes(spec, arm) == "camera" else describe_objects(spec), capture),
             note=note,
         )
 

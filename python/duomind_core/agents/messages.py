@@ -14,6 +14,8 @@ _KEPT_INTENTIONS = 16  # of each peer; more than it can have under way
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """What an arm tells its peers with each decision. `time` is in seconds on the cell's clock."""
+
     arm: str
     time: float
     intention: str  # the instruction that it has chosen
@@ -29,10 +31,12 @@ class Message:
         return self.time, self.distance, self.arm
 
     def encode(self) -> str:
+        """The message as JSON."""
         return json.dumps(asdict(self))
 
     @classmethod
     def decode(cls, text: str) -> Self:
+        """The message that `encode` wrote as `text`."""
         return cls(**json.loads(text))
 
 

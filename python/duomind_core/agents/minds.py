@@ -20,7 +20,10 @@ MAX_SECONDS = 600.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Minds:
-    """A model is a name, with its server's URL, or an object with `complete`. docs/agents.md has the details."""
+    """Which language models decide for the arms, and how they are asked. docs/agents.md has the details.
+
+    A model is a name, with its server's URL, or an object with `complete`. Raises InputError for a value out of range.
+    """
 
     model: "str | Model | None" = None  # for each arm's steps; None for the rules
     url: str | None = None
@@ -58,4 +61,5 @@ class Minds:
 
     @property
     def asks_always(self) -> bool:
+        """Whether the model is asked at every step, and not only where there is a choice."""
         return self.ask == "always" or (self.ask is None and self.strong_model is None)

@@ -41,11 +41,11 @@ class ModelOrchestrator:
         model_role: ModelRole,
         strong: ModelRole | None,
         system_prompt: str,
-        senses: ModelInputs,
+        inputs: ModelInputs,
         note: Callable[..., None],
     ) -> None:
         self._model_caller, self._minds, self._model_role, self._strong = model_caller, minds, model_role, strong
-        self._system_prompt, self._senses, self._note = system_prompt, senses, note
+        self._system_prompt, self._inputs, self._note = system_prompt, inputs, note
         self._asked: _Asked | None = None
         self._ahead: _Asked | None = None  # in flight beside it, in case it takes the scheduled transfer
         self._last: Decision | None = None  # in this plan
@@ -100,12 +100,12 @@ class ModelOrchestrator:
         return first.own and not isinstance(first.instruction, Act | Finish) and (fresh or not others)
 
     def _ask(self, observation: Observation, *, trouble: str | None = None, after: Choice | None = None) -> _Asked:
-        model_role, senses = self._model_role, self._senses
+        model_role, inputs = self._model_role, self._inputs
         if trouble and self._strong and self._strong is not model_role:
             model_role = self._strong
             self._note("escalated", to=model_role.name, reason=trouble)
-        frames = senses.capture() if senses.capture else {}
-        request = step_request(observation, self._system_prompt, senses.looks, frames.keys())
+        frames = inputs.capture() if inputs.capture else {}
+        request = step_request(observation, self._system_prompt, inputs.looks, frames.keys())
         parse = partial(read_step, observation=observation)
         question = Question(model_role, "step", observation.arm, request, parse, frames)
         return _Asked(self._model_caller.start(question), observation, after)

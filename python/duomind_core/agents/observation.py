@@ -37,10 +37,12 @@ class Option:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """What an orchestrator decides from: one arm's view of the task, at `time` seconds on the cell's clock."""
+
     arm: str
     time: float
     task: str
-    objects: Mapping[str, tuple[float, float, float]]  # centres in the world
+    objects: Mapping[str, tuple[float, float, float]]  # centres in the world [m]
     holding: str | None  # once the instructions already accepted have run
     options: tuple[Option, ...]  # the arm's next by the schedule comes first
     scheduled: Choice | None  # the one that the schedule wants now; None if it wants the arm to wait
@@ -49,15 +51,14 @@ class Observation:
     failure: str | None = None  # what ended the plan before this one
     refusal: str | None = None  # why the arm's last choice was refused
     forced: bool = False  # the stagnation rule has left it only the scheduled instruction
-    awaited: tuple[
-        tuple[str, str], ...
-    ] = ()  # peers' unfinished steps that the scheduled one follows: arm and sentence
+    awaited: tuple[tuple[str, str], ...] = ()  # (arm, sentence) of unfinished steps that the scheduled one follows
     peers: tuple[Message, ...] = ()  # each one's latest message, the newest last
     operator: tuple[str, ...] = ()  # the last few messages of the person at the live page, the newest last
     stamp: int = 0  # `time` on the back end's clock [ns], on which frames are stamped too
 
     @property
     def admissible(self) -> tuple[Choice, ...]:
+        """The instructions of `options`, in the same order."""
         return tuple(option.instruction for option in self.options)
 
 

@@ -39,9 +39,8 @@ def schedule_question(
     for place, name in names.items():
         before = {*steps[place].after, *steps[pick_of.get(place, place)].after}
         needs = [names[earlier] for earlier in sorted(before) if earlier in names][-3:]
-        lines.append(
-            f"{name}: {steps[place].arm} to {words[place].sentence}" + f", after {', '.join(needs)}" * any(needs)
-        )
+        after = f", after {', '.join(needs)}" if needs else ""
+        lines.append(f"{name}: {steps[place].arm} to {words[place].sentence}{after}")
 
     def parse(text: str) -> list[int]:
         reply = read_object(text)

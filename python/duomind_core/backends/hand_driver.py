@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from duomind_core.backends.franka.clock import MILLISECOND
-from duomind_core.backends.protocol import Trajectory
+from duomind_core.backends.protocol import MILLISECOND, Trajectory
 from duomind_core.backends.threads import in_thread
 from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
 from duomind_core.errors import require_between

@@ -44,7 +44,7 @@ _ARM_RADIUS, _ARM_HEIGHT = 0.3, 0.8  # the room that the default view leaves aro
 
 
 def look_at(eye: ArrayLike, target: ArrayLike, *, up: ArrayLike = (0.0, 0.0, 1.0)) -> Array:
-    """The pose of an upright camera at `eye` that faces `target`."""
+    """The 4x4 pose of a camera at `eye` [m] that faces `target` [m], with `up` toward the top of its image."""
     position = finite_array("eye", eye, (3,))
     forward = finite_array("target", target, (3,)) - position
     if not forward.any():
@@ -53,10 +53,14 @@ def look_at(eye: ArrayLike, target: ArrayLike, *, up: ArrayLike = (0.0, 0.0, 1.0
 
 
 class MujocoRenderer:
-    """Has a model of its own, so it can draw a live run or a recorded one. Use it from the thread that made it.
+    """Draws a cell, live or recorded, from a model of its own. Use it from the thread that made it.
 
-    Without `detailed`, arms are drawn from their collision meshes and edges are not smoothed, which is much quicker.
-    `smooth` smooths them all the same, for images that are measured to a fraction of a pixel.
+    Args:
+        spec: The cell.
+        width, height, fovy_deg: The size [pixels] and vertical field of view of what `render` gives.
+        shadows: Whether to draw them.
+        detailed: False draws arms from their collision meshes and does not smooth edges, which is much quicker.
+        smooth: Smooths edges all the same, for images that are measured to a fraction of a pixel.
     """
 
     def __init__(
@@ -81,9 +85,8 @@ class MujocoRenderer:
         self._start = data.qpos.copy()
         self._spec, self._size, self._fovy_deg = spec, (width, height), fovy_deg
         _paint(spec, model)
-        model.light_pos[0] = (
-            model.stat.center - model.stat.extent * model.light_dir[0]
-        )  # only what is ahead casts shadows
+        # Only what is ahead of a light casts shadows.
+        model.light_pos[0] = model.stat.center - model.stat.extent * model.light_dir[0]
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
 
         self._camera, self._options = mujoco.MjvCamera(), mujoco.MjvOption()
@@ -105,10 +108,12 @@ class MujocoRenderer:
         *,
         X_world_camera: ArrayLike | None = None,
     ) -> Image:
-        """An RGB image, (height, width, 3), of joint positions (arms, 7), openings (arms,) and objects' world poses.
+        """An RGB image, (height, width, 3), of one state of the cell.
 
-        Objects left out are drawn where the cell file puts them. The camera's frame is the optical one: x right,
-        y down, z forward. By default it takes in all arms and objects.
+        Args:
+            positions, widths: The joints [rad], (arms, 7), and the openings of the fingers [m], (arms,).
+            objects: Poses in the world, by name. The other objects are drawn where the cell file puts them.
+            X_world_camera: The optical frame: x right, y down, z forward. By default it takes in all arms and objects.
         """
         self._data.qpos[:] = self._start
         self._arms[:, :JOINTS] = finite_array("positions", positions, (len(self._arms), JOINTS))
@@ -118,25 +123,26 @@ class MujocoRenderer:
         return self.draw(*self._size, self._fovy_deg, X_world_camera)
 
     def pose(self, qpos: Array) -> None:
-        """Sets what `draw` shows, from the positions of a simulation of the same cell."""
+        """Sets what `draw` shows, from the `qpos` of a simulation of the same cell."""
         self._data.qpos[:] = qpos
         mujoco.mj_kinematics(self._model, self._data)
 
     def hand_pose(self, arm_index: int) -> Array:
+        """The world pose, as last set, of the hand of the arm in row `arm_index`."""
         hand = self._data.body(f"arm{arm_index}/hand")
         X_world_hand = np.eye(4)
         X_world_hand[:3, :3], X_world_hand[:3, 3] = hand.xmat.reshape(3, 3), hand.xpos
         return X_world_hand
 
     def draw(self, width: int, height: int, fovy_deg: float, X_world_camera: ArrayLike | None = None) -> Image:
-        """Another view of the last pose, at any size."""
+        """Another view of the last pose: `width` by `height` pixels, spanning `fovy_deg`, from `X_world_camera`."""
         check_size(width, height)
         if X_world_camera is None:
             X_world_camera = overview(self._spec, fovy_deg, width / height)
         return self.draw_through(Intrinsics.from_fov(width, height, fovy_deg), X_world_camera)
 
     def draw_through(self, pinhole: Intrinsics, X_world_camera: ArrayLike) -> Image:
-        """The last pose, as a camera with these intrinsics and no distortion sees it."""
+        """The last pose, as a camera at `X_world_camera` with the intrinsics `pinhole` and no distortion sees it."""
         if self._gl is None:
             raise InputError("the renderer is closed")
         check_size(width := pinhole.width, height := pinhole.height)
@@ -161,6 +167,7 @@ class MujocoRenderer:
         return image[::-1].copy()
 
     def close(self) -> None:
+        """Frees the OpenGL context."""
         if self._gl is not None:
             self._gl.make_current()
             self._context.free()

@@ -12,6 +12,9 @@ from duomind_core.cell.schema import CellSpec, Tracking
 from duomind_core.errors import CellError
 from duomind_core.transport.network import Network
 
+MILLISECOND = 1_000_000  # stamps are in nanoseconds
+TICK = 20 * MILLISECOND  # the step of a back end's clock
+
 
 class Trajectory(Protocol):
     """One arm's committed motion, from now through to rest. Later stamps give the resting state."""
@@ -92,7 +95,7 @@ class Backend(Protocol):
 
 
 def traits_of(backend: object) -> Traits:
-    """What a back end or its factory declares, or else the defaults."""
+    """What `backend`, or a factory of back ends, declares, or else the defaults."""
     # From Python 3.12 a protocol check overlooks what a wrapper forwards, and these limits must not be lost.
     return getattr(backend, "traits", None) or Traits()
 
@@ -130,7 +133,7 @@ class DisturbableBackend(Protocol):
         """Puts the object `name` at the 4x4 pose `X_world`, at rest."""
 
     def push_object(self, name: str, velocity: ArrayLike) -> None:
-        """Gives the object `name` a linear `velocity` in the world [m/s]."""
+        """Adds `velocity` [m/s, in the world] to that of the object `name`, as a knock would."""
 
 
 @runtime_checkable

@@ -69,6 +69,8 @@ class Intrinsics:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
+    """One camera's image, with the stamp [ns] and the lens that it was taken with."""
+
     camera: str
     stamp: int  # of the exposure, on the back end's clock
     image: Image  # RGB and read-only, since all readers share it

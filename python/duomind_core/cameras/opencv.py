@@ -15,7 +15,12 @@ _LONGEST_QUEUE = 10.0  # s; a picture that seems older has its time from another
 
 
 class OpenCvSource:
-    """`device` is an index, a path under /dev or, from Python only, anything else that `cv2.VideoCapture` takes."""
+    """A camera that OpenCV reads. Raises CameraError if it cannot be opened.
+
+    Args:
+        device: An index, a path under /dev or, from Python only, anything else that `cv2.VideoCapture` takes.
+        size, fps: The width and height [pixels] and the frames a second to ask it for.
+    """
 
     def __init__(self, device: int | str, *, size: tuple[int, int] = (640, 480), fps: float = 30.0) -> None:
         self._device = device
@@ -30,6 +35,7 @@ class OpenCvSource:
         self._capture.set(cv2.CAP_PROP_FPS, fps)
 
     def read(self) -> Capture | None:
+        """The next picture, or None for a damaged one. Raises CameraError if the device has gone."""
         if not self._capture.grab():
             raise CameraError(f"OpenCV device {self._device} gives no more frames; it may have been unplugged")
         taken = monotonic()
@@ -41,4 +47,5 @@ class OpenCvSource:
         return Capture(np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8), age=monotonic() - taken)
 
     def close(self) -> None:
+        """Releases the device."""
         self._capture.release()

@@ -14,11 +14,11 @@ from duomind_core.cell.document import join_key
 from duomind_core.cell.floor import floor_of
 from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robots.fr3_shapes import fr3_build
+from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from duomind_core.cell.robots.robot_model import RobotModel, placed, sphere_gaps
-from duomind_core.cell.robots.urdf_spec import UrdfSpec
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound, Solid
+from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError, InputError, require
 
@@ -29,12 +29,19 @@ _SELF_MARGIN = 0.004  # m; the core's between an arm's own bodies, and what its 
 
 
 class Cell(_core.Scene):
-    """A checked cell file, with its geometry in the core. It never changes, so threads may share it."""
+    """A checked cell file, with its geometry in the core. It never changes, so threads may share it.
+
+    Args:
+        spec: The file's contents. `Cell.load` reads them too.
+        stop_reaction, stop_braking, stepwise_fingers: As in a back end's `Traits`.
+
+    Raises:
+        CellError: The cell is impossible, such as one whose bases overlap.
+    """
 
     def __init__(
         self, spec: CellSpec, *, stop_reaction: float = 0.0, stop_braking: float = 0.0, stepwise_fingers: bool = False
     ) -> None:
-        """The options are those of a back end's `Traits`."""
         self.spec = spec
         self.name = spec.name
         self.arms = tuple(spec.arms)
@@ -47,10 +54,10 @@ class Cell(_core.Scene):
         self.bases = {name: arm.pose for name, arm in spec.arms.items()}
         # The tool point in the frame between the fingertips.
         self.tools = {name: arm.tool.pose if arm.tool else np.eye(4) for name, arm in spec.arms.items()}
-        self.builds = _builds(spec)
+        self.builds = _robot_models(spec)
         self.robots = {
-            name: build.robot.with_tool(self.tools[name]) if spec.arms[name].tool else build.robot
-            for name, build in self.builds.items()
+            name: robot_model.robot.with_tool(self.tools[name]) if spec.arms[name].tool else robot_model.robot
+            for name, robot_model in self.builds.items()
         }
         self.start = self.padded([arm.joints or self.robots[name].ready for name, arm in spec.arms.items()])
         self.start.flags.writeable = False
@@ -87,30 +94,30 @@ class Cell(_core.Scene):
 
     @classmethod
     def load(cls, source: "str | PathLike[str] | Mapping[str, Any] | Cell") -> "Cell":
-        """From a built-in name, a file's path, or a mapping with a cell file's keys."""
+        """The cell `source`: a built-in name, a path, or a mapping of a file's keys. Any mistake raises CellError."""
         if isinstance(source, Cell):
             return source
         return cls(parse_spec(source) if isinstance(source, Mapping) else load_spec(source))
 
     def index(self, arm: str) -> int:
-        """The arm's row in arm-indexed arrays."""
+        """The row of `arm` in arm-indexed arrays. Raises InputError for an unknown name."""
         if arm not in self.arms:
             raise InputError(unknown("arm", str(arm), self.arms))
         return self.arms.index(arm)
 
     def row(self, arm: str, Q: Array) -> Array:
-        """The arm's own joints in an array (arms, joints), without the padding."""
+        """The joints of `arm` in the array `Q`, (arms, joints), without the padding."""
         return Q[self.index(arm), : len(self.robots[arm].joints)]
 
     def padded(self, rows: Iterable[ArrayLike]) -> Array:
-        """(arms, joints) from each arm's own joints, with zeros after those of a shorter arm."""
+        """An array (arms, joints) of `rows`, each arm's own joints, with zeros after those of a shorter arm."""
         Q = np.zeros((len(self.arms), max(len(robot.joints) for robot in self.robots.values())))
         for arm, row in zip(self.arms, rows, strict=True):
             self.row(arm, Q)[:] = row
         return Q
 
     def tool_pose(self, arm: str, q: ArrayLike) -> Array:
-        """The arm's tool point in the world."""
+        """The 4x4 world pose of the tool point of `arm`, with its joints at `q` [rad, or m if they slide]."""
         self.index(arm)
         return self.bases[arm] @ self.robots[arm].fk(q)
 
@@ -127,7 +134,7 @@ class Cell(_core.Scene):
                 raise CellError(
                     f"arms.{name}.xyz", f"is over {MAX_DISTANCE:g} m from the origin; lengths are in metres"
                 )
-        spheres = {name: build.links[0] for name, build in self.builds.items()}
+        spheres = {name: robot_model.links[0] for name, robot_model in self.builds.items()}
         radii = {
             name: (np.linalg.norm(rows[:, :3], axis=1) + rows[:, 3]).max(initial=0) for name, rows in spheres.items()
         }
@@ -145,22 +152,22 @@ class Cell(_core.Scene):
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"
 
 
-def _builds(spec: CellSpec) -> dict[str, RobotModel]:
+def _robot_models(spec: CellSpec) -> dict[str, RobotModel]:
     read: dict[UrdfSpec, RobotModel] = {}
     for name, arm in spec.arms.items():
         if arm.robot == "fr3":
             continue
         with require("urdf", f"fitting shapes to the URDF of {name}"):
-            from duomind_core.cell.robots.urdf_model import urdf_build
+            from duomind_core.cell.robots.urdf_model import urdf_robot_model
         key = f"arms.{name}.robot"
         try:
             if arm.robot not in read:
-                read[arm.robot] = urdf_build(arm.robot, self_distance=_SELF_MARGIN + spec.tracking.at_rest)
+                read[arm.robot] = urdf_robot_model(arm.robot, self_distance=_SELF_MARGIN + spec.tracking.at_rest)
             key = f"arms.{name}"
             arm.check_joints(read[arm.robot].robot.joints)
         except CellError as error:
             raise CellError(join_key(key, error.key), error.cause) from None
-    return {name: fr3_build() if arm.robot == "fr3" else read[arm.robot] for name, arm in spec.arms.items()}
+    return {name: fr3_robot_model() if arm.robot == "fr3" else read[arm.robot] for name, arm in spec.arms.items()}
 
 
 def _core_solid(solid: Solid) -> _core.Solid:

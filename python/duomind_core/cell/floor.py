@@ -29,43 +29,45 @@ class Floor(NamedTuple):
         return Solid(box=(_SIDE, _SIDE, _THICKNESS), xyz=(0.0, 0.0, self.height - _THICKNESS / 2))
 
 
-def floor_of(spec: CellSpec, builds: Mapping[str, RobotModel]) -> Floor:
+def floor_of(spec: CellSpec, robot_models: Mapping[str, RobotModel]) -> Floor:
     """It lies under the lowest base, fixture and object. If every arm is on a wall or a ceiling, and one starts through
     that plane, it is no floor, and is not guarded."""
     solids = (*spec.fixtures.values(), *spec.objects.values())
     levels = [solid.lowest(X_world) for solid in solids for X_world in (solid.pose, solid.start_pose)]
     plane = height = min(levels + [arm.xyz[2] for arm in spec.arms.values()])
     clearance = spec.margins.fixtures + spec.tracking.at_rest + _ROOM_TO_MOVE
-    standing = [name for name, arm in spec.arms.items() if _stands(arm, builds[name])]
+    standing = [name for name, arm in spec.arms.items() if _stands(arm, robot_models[name])]
     for name in standing:
         if (arm := spec.arms[name]).robot != "fr3":
             # A low shoulder, and the links that lie level with it, may never be able to rise from the plane.
-            lows = [low - clearance for low in _undersides_that_stay(arm, builds[name]) if low < np.inf]
+            lows = [low - clearance for low in _undersides_that_stay(arm, robot_models[name]) if low < np.inf]
             height = min([height, *lows[:2], *takewhile(lambda low: low < plane, lows[1:])])
     is_floor = bool(standing) or all(
-        min(_undersides(arm, builds[name])) > height + clearance for name, arm in spec.arms.items()
+        min(_undersides(arm, robot_models[name])) > height + clearance for name, arm in spec.arms.items()
     )
     # No name in a cell file holds a slash.
     is_taken = any("floor" in section for section in (spec.arms, spec.fixtures, spec.zones, spec.objects))
     return Floor("world/floor" if is_taken else "floor", height, spec.floor and is_floor)
 
 
-def _stands(arm: ArmSpec, build: RobotModel) -> bool:
+def _stands(arm: ArmSpec, robot_model: RobotModel) -> bool:
     """A URDF may turn its arm upside down by itself."""
-    return bool(arm.pose[2, 2] > _STANDING and build.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
+    return bool(arm.pose[2, 2] > _STANDING and robot_model.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
 
 
-def _undersides_that_stay(arm: ArmSpec, build: RobotModel) -> list[float]:
+def _undersides_that_stay(arm: ArmSpec, robot_model: RobotModel) -> list[float]:
     """As at the start, but no lower than a link must be: one that could rise is not made room for."""
-    lower, upper = np.maximum(build.robot.lower, -np.pi), np.minimum(build.robot.upper, np.pi)
+    lower, upper = np.maximum(robot_model.robot.lower, -np.pi), np.minimum(robot_model.robot.upper, np.pi)
     postures = np.random.default_rng(0).uniform(np.minimum(lower, upper), upper, (_POSTURES, len(lower)))
-    highest = np.max([_undersides(arm, build, q) for q in postures], axis=0)
-    return list(np.maximum(_undersides(arm, build), highest - _SPHERE_EXCESS))
+    highest = np.max([_undersides(arm, robot_model, q) for q in postures], axis=0)
+    return list(np.maximum(_undersides(arm, robot_model), highest - _SPHERE_EXCESS))
 
 
-def _undersides(arm: ArmSpec, build: RobotModel, q: Array | None = None) -> list[float]:
+def _undersides(arm: ArmSpec, robot_model: RobotModel, q: Array | None = None) -> list[float]:
     """The lowest height of each moving link, by default at the start. The last includes the hand."""
-    frames = arm.pose @ np.array(build.robot.joint_poses((arm.joints or build.robot.ready) if q is None else q))
-    bodies = [*build.links[1:-1], np.vstack((build.links[-1], build.hand, *build.fingers))]
+    frames = arm.pose @ np.array(
+        robot_model.robot.joint_poses((arm.joints or robot_model.robot.ready) if q is None else q)
+    )
+    bodies = [*robot_model.links[1:-1], np.vstack((robot_model.links[-1], robot_model.hand, *robot_model.fingers))]
     spheres = (placed(body, X_world) for body, X_world in zip(bodies, frames, strict=True))
     return [float((rows[:, 2] - rows[:, 3]).min(initial=np.inf)) for rows in spheres]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.joint import Envelope, Joint
+from duomind_core.cell.joint import Envelope, Joint
 from duomind_core.errors import BackendError
 
 

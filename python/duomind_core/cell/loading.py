@@ -38,7 +38,7 @@ def _builtin_paths() -> dict[str, Path]:
 
 
 def load_spec(name_or_path: str | PathLike[str]) -> CellSpec:
-    """Reads a built-in cell or a file, with the files that it extends. Any mistake raises `CellError`."""
+    """Reads the built-in cell or file `name_or_path`, with the files that it extends. Any mistake raises CellError."""
     path = _locate(name_or_path, Path(), key="")
     name = fsencode(path.stem).decode(errors="replace")  # a file's name need not be valid text
     return validate(CellSpec, {"name": name} | _resolve(read_document(path), path.parent, [path.resolve()]))

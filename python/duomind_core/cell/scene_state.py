@@ -39,7 +39,7 @@ def once_per_cell(compute: Callable[[Cell], _Result]) -> Callable[[Cell], _Resul
 
 @once_per_cell
 class _Shapes:
-    """What all layouts of a cell share."""
+    """What all scene states of a cell share."""
 
     def __init__(self, cell: Cell) -> None:
         solids = cell.solids.values()

@@ -10,12 +10,12 @@ from pydantic import Field, field_validator, model_validator
 from duomind_core.cell import fr3, values
 from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
-from duomind_core.cell.robots.joint import Joint
-from duomind_core.cell.robots.urdf_spec import RobotSpec
+from duomind_core.cell.joint import Joint
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
 from duomind_core.cell.tags import check_distinct
+from duomind_core.cell.urdf_spec import RobotSpec
 from duomind_core.cell.values import (
     MAX_JOINTS,
     Flag,
@@ -109,13 +109,15 @@ class Margins(Section):
 
 
 class Tracking(Section):
-    """A point of an arm may be `at_rest` [m] plus `per_speed` [s] times its speed away from its command."""
+    """A bound on tracking error: a point of an arm may be `at_rest` [m] plus `per_speed` [s] times its speed off."""
 
     at_rest: Positive = 0.002
     per_speed: NonNegative = 0.002
 
 
 class CellSpec(Section):
+    """The checked contents of a cell file. docs/cell-file.md describes each key."""
+
     version: int
     name: Text = "cell"
     instruction: Text = ""
@@ -181,13 +183,13 @@ class CellSpec(Section):
         return self
 
     def require_fr3(self, part: str) -> None:
-        """Raises CellError for the first arm of another kind. `part` names what cannot take it."""
+        """Checks that every arm is an FR3, and otherwise raises a CellError which says that `part` needs one."""
         for name, arm in self.arms.items():
             if arm.robot != "fr3":
                 raise CellError(f"arms.{name}.robot", f"{part} is for the FR3 only, and {name} comes from a URDF")
 
     def camera_of(self, arm: str | None) -> str | None:
-        """The first camera on that arm's wrist or, for None, the global camera."""
+        """The first camera on the wrist of `arm` or, for None, the global camera."""
         if arm is None and self.global_camera:
             return self.global_camera
         return next((name for name, camera in self.cameras.items() if camera.arm == arm), None)

@@ -220,7 +220,7 @@ class JointSpec(Section):
             return float(self.axis @ X_closed_object[:3, 3])
         R = X_closed_object[:3, :3]
         angle = np.arctan2(self.axis @ (R[[2, 0, 1], [1, 2, 0]] - R[[1, 2, 0], [2, 0, 1]]), np.trace(R) - 1)
-        return float(angle + 2 * pi * (angle < -pi / 2))
+        return float(angle + 2 * pi if angle < -pi / 2 else angle)
 
 
 _Spread = Annotated[

@@ -17,7 +17,7 @@ _TRIES = 2  # of each remedy, with each arm
 
 
 @dataclass(slots=True)
-class _Search:
+class _ObjectSearch:
     remedies: Iterator[tuple[str, Array] | None]  # an arm and its posture, or None to wait for a busy arm
     started_at: float
     next_at: float
@@ -28,7 +28,7 @@ class _Search:
 class ActivePerception:
     def __init__(self, live: LiveCell, jobs: JobQueue) -> None:
         self._live, self._jobs, self._cell = live, jobs, live.cell
-        self._searches: dict[str, _Search] = {}
+        self._searches: dict[str, _ObjectSearch] = {}
 
     def awaited(self, job: Job, max_age: float = MAX_POSE_AGE) -> str | None:
         """The object that must be seen before the job can be planned."""
@@ -60,7 +60,7 @@ class ActivePerception:
         now = self._live.time
         search = self._searches.get(name)
         if search is None or now - search.asked_at > _WAIT / 2:
-            search = self._searches[name] = _Search(self._remedies(name), now, now + _WAIT, now)
+            search = self._searches[name] = _ObjectSearch(self._remedies(name), now, now + _WAIT, now)
         search.asked_at = now
         if search.auxiliary and (not search.auxiliary.ended or self._live.controller.moving(search.auxiliary.arm)):
             search.next_at = now + _WAIT
@@ -101,7 +101,7 @@ class ActivePerception:
     def _is_busy(self, arm: str) -> bool:
         first = self._jobs.first(arm)
         driven = first is not None and first.by_policy and not self.awaited(first)
-        return driven or bool(self._jobs.booked_count(arm)) or self._live.controller.moving(arm)
+        return driven or bool(self._jobs.reserved_count(arm)) or self._live.controller.moving(arm)
 
     def _may_move(self, arm: str) -> bool:
         """Not one that has hold of something where it lies, or shares it."""
@@ -110,7 +110,7 @@ class ActivePerception:
         return not load or (loads.count(load[0]) == 1 and not isinstance(self._jobs.last_told.get(arm), told.TakeHold))
 
     def _send(self, arm: str, posture: Array, asker: Job | None) -> Job:
-        jobs, upcoming = self._jobs, self._jobs.next_unbooked(arm)
+        jobs, upcoming = self._jobs, self._jobs.next_unreserved(arm)
         back = told.MoveJoints(tuple(self._cell.row(arm, self._live.measurement.positions).tolist()))
         jobs.vacated.setdefault(arm, back)
         auxiliary = Job(arm, told.MoveJoints(tuple(posture.tolist())), auxiliary="make room")

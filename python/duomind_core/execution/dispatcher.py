@@ -1,4 +1,4 @@
-"""Takes instructions, and books each as soon as it may be."""
+"""Takes instructions, and reserves each as soon as it may be."""
 
 from collections.abc import Iterable, Sequence
 from math import inf
@@ -29,16 +29,16 @@ class Dispatcher:
         self.jobs = JobQueue()
         self._live, self._controller = live, live.controller
         self._reservations = Reservations(live, self.jobs, self._is_ready, lambda arm: arm in self.policy_jobs)
-        self._outcomes = Recovery(live, self.jobs)
+        self._recovery = Recovery(live, self.jobs)
         self.active_perception = ActivePerception(live, self.jobs)
         self._awaiting_sight: list[Job] = []
-        self._watcher = JobMonitor(live, self.jobs, self._outcomes, self.active_perception)
-        self.policy_jobs = PolicyJobs(live, inferences, self.jobs, self._outcomes, self._reservations, self._is_ready)
+        self._monitor = JobMonitor(live, self.jobs, self._recovery, self.active_perception)
+        self.policy_jobs = PolicyJobs(live, inferences, self.jobs, self._recovery, self._reservations, self._is_ready)
         self._tried_at = -1
 
     @property
     def changes(self) -> int:
-        """Rises whenever a job is added, booked or ended."""
+        """Rises whenever a job is added, reserved or ended."""
         return self.jobs.changes
 
     def intentions(self) -> Intentions:
@@ -73,7 +73,7 @@ class Dispatcher:
         verify(scene, intentions, arm, instruction)
         running = self.policy_jobs.running(arm)
         if running and isinstance(running.instruction, told.Act) and isinstance(instruction, told.Act):
-            self._outcomes.end(running)
+            self._recovery.end(running)
         job = self._queue(arm, instruction, intentions, scene, set(after))
         if isinstance(instruction, told.Carry) and not instruction.alone:
             other = next(other for other, name in intentions.holding.items() if name == job.object and other != arm)
@@ -90,7 +90,7 @@ class Dispatcher:
         job.by_policy = arm in self.policy_jobs and isinstance(instruction, _POLICY_WORK)
         job.after = [other for other in self.jobs if other in after or must_follow(job, other, scene)]
         for stale in self.jobs.of(arm):
-            if stale.auxiliary == "return" and stale.booking is None:
+            if stale.auxiliary == "return" and stale.reservation is None:
                 self.jobs.end(stale)
         self.jobs.last_told[arm] = instruction
         if job.object or not isinstance(instruction, told.Open):  # Opening an empty hand is no reason to leave a goal.
@@ -100,23 +100,25 @@ class Dispatcher:
 
     def cancel(self, job: Job) -> None:
         """Ends the job and all that waits for it. A moving arm brakes on its path."""
-        self._outcomes.cancel(job)
+        self._recovery.cancel(job)
 
     def update(self) -> None:
         """Call it between ticks."""
-        self._watcher.update()
-        for job in (*self._watcher.finished(), *self.policy_jobs.finished()):
+        self._monitor.update()
+        for job in (*self._monitor.finished(), *self.policy_jobs.finished()):
             self._finish(job)
         if self._live.tracked:
             self._look_for_objects()
         is_due = self._live.time >= self._reservations.retry_at
         if is_due or self._tried_at != self.changes or any(job.not_before for job in self.jobs):
-            self._book_ready_jobs()
+            self._reserve_ready_jobs()
         self.policy_jobs.drive()
 
     def _is_ready(self, job: Job) -> bool:
         # No planning scene knows where a swivelling object, or what lies in a carried one, will end up.
-        if any(own.booking and isinstance(own.instruction, told.Swing | told.Carry) for own in self.jobs.of(job.arm)):
+        if any(
+            own.reservation and isinstance(own.instruction, told.Swing | told.Carry) for own in self.jobs.of(job.arm)
+        ):
             return False
         for earlier in job.after:
             # Paths are ordered by their tickets, but hands that meet on one object are not kept apart by them.
@@ -124,17 +126,19 @@ class Dispatcher:
             # A routine's moves are planned against what other arms have really done.
             meets |= earlier.arm != job.arm and _is_routine(job.instruction)
             meets |= isinstance(job.instruction, told.Carry) and earlier.object != job.object
-            if not (earlier.ended or (earlier.booking and not meets and not job.by_policy)):
+            if not (earlier.ended or (earlier.reservation and not meets and not job.by_policy)):
                 return False
         if job.not_before:
             unsettled = self._live.objects_still_for < _STILL_SECONDS and self._live.time < job.not_before
-            if unsettled or (self._controller.moving(job.arm) and not self.jobs.booked_count(job.arm)):
+            if unsettled or (self._controller.moving(job.arm) and not self.jobs.reserved_count(job.arm)):
                 return False
             job.not_before = 0.0
         return not (self._live.tracked and self.active_perception.awaited(job))
 
     def _look_for_objects(self) -> None:
-        awaited = {job: name for job in self.jobs if not job.booking and (name := self.active_perception.awaited(job))}
+        awaited = {
+            job: name for job in self.jobs if not job.reservation and (name := self.active_perception.awaited(job))
+        }
         self.jobs.changes += any(job not in awaited for job in self._awaiting_sight)
         self._awaiting_sight = list(awaited)
         for job, name in awaited.items():
@@ -143,9 +147,9 @@ class Dispatcher:
                 try:
                     self.active_perception.seek(name, job)
                 except MotionError as error:
-                    self._outcomes.give_up(job, str(error))
+                    self._recovery.give_up(job, str(error))
 
-    def _book_ready_jobs(self) -> None:
+    def _reserve_ready_jobs(self) -> None:
         changes, self._reservations.retry_at = -1, inf
         while changes != self.changes:
             changes = self.changes
@@ -153,43 +157,43 @@ class Dispatcher:
         self._tried_at = self.changes
 
     def _try_each_job(self) -> None:
-        """A move with an arm in its way fails only once no other can be booked, since that arm may yet leave."""
-        blocked: list[tuple[Job, str, int]] = []  # with the reason, and how many instructions were booked by then
+        """A move with an arm in its way fails only once no other can be reserved, since that arm may yet leave."""
+        blocked: list[tuple[Job, str, int]] = []  # with the reason, and how many instructions were reserved by then
         postponed = False
         for job in self.jobs:
-            if job is not self.jobs.next_unbooked(job.arm) or self.jobs.booked_count(job.arm) >= _LOOK_AHEAD:
+            if job is not self.jobs.next_unreserved(job.arm) or self.jobs.reserved_count(job.arm) >= _LOOK_AHEAD:
                 continue
             if not self._is_ready(job):
                 continue
             try:
-                self.jobs.changes += (booked := self._reservations.book(job))
-                postponed |= not (booked or job.auxiliary or job.by_policy or job.partner)
+                self.jobs.changes += (reserved := self._reservations.reserve(job))
+                postponed |= not (reserved or job.auxiliary or job.by_policy or job.partner)
             except DuoMindError as error:
                 if isinstance(error, ArmInTheWayError) and isinstance(job.instruction, _MOVES):
-                    blocked.append((job, str(error), self._booked_instructions()))
+                    blocked.append((job, str(error), self._reserved_instructions()))
                 else:
-                    self._outcomes.give_up(job, str(error))
-        if any(count < self._booked_instructions() for _, _, count in blocked):
+                    self._recovery.give_up(job, str(error))
+        if any(count < self._reserved_instructions() for _, _, count in blocked):
             self.jobs.changes += 1
         elif not postponed:
             for job, reason, _ in blocked:
-                if not (job.ended or job.booking):
-                    self._outcomes.give_up(job, reason)
+                if not (job.ended or job.reservation):
+                    self._recovery.give_up(job, reason)
 
-    def _booked_instructions(self) -> int:
-        return sum(job.booking is not None and not job.auxiliary for job in self.jobs)
+    def _reserved_instructions(self) -> int:
+        return sum(job.reservation is not None and not job.auxiliary for job in self.jobs)
 
     def _finish(self, job: Job) -> None:
-        self._outcomes.end(job)
+        self._recovery.end(job)
         if isinstance(job.instruction, told.Pick) or _sets_down(job.instruction):
             # The next move leads away from the contact, if it can start at once.
-            self._book_ready_jobs()
+            self._reserve_ready_jobs()
             following = self.jobs.first(job.arm)
             if not (
-                self.jobs.booked_count(job.arm) or (following and following.by_policy and self._is_ready(following))
+                self.jobs.reserved_count(job.arm) or (following and following.by_policy and self._is_ready(following))
             ):
                 job.auxiliaries.append(Job(job.arm, told.Withdraw(), job.object, auxiliary="withdraw"))
-                self.jobs.add(job.auxiliaries[-1], before=self.jobs.next_unbooked(job.arm))
+                self.jobs.add(job.auxiliaries[-1], before=self.jobs.next_unreserved(job.arm))
 
 
 def _sets_down(instruction: told.Instruction) -> bool:

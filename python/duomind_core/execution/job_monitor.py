@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
-from duomind_core.execution.jobs import Booking, Job, JobQueue
+from duomind_core.execution.jobs import Job, JobQueue, Reservation
 from duomind_core.execution.recovery import Recovery
 from duomind_core.planning.instructions import Pick
 from duomind_core.poses import has_moved
@@ -14,9 +14,9 @@ _BLOCKED_SECONDS = 1.0
 
 
 class JobMonitor:
-    def __init__(self, live: LiveCell, jobs: JobQueue, outcomes: Recovery, active_perception: ActivePerception) -> None:
+    def __init__(self, live: LiveCell, jobs: JobQueue, recovery: Recovery, active_perception: ActivePerception) -> None:
         self._active_perception = active_perception
-        self._live, self._controller, self._jobs, self._outcomes = live, live.controller, jobs, outcomes
+        self._live, self._controller, self._jobs, self._recovery = live, live.controller, jobs, recovery
 
     def update(self) -> None:
         """Starts over, or fails, whatever has gone wrong since the last tick."""
@@ -26,42 +26,44 @@ class JobMonitor:
             job = self._jobs.first(arm)
             if job and job.by_policy:
                 continue  # A policy may take and let go of things as it likes.
-            booking = job.booking if job else None
-            if booking and (booking.ticket.state == "done" or booking.ticket.progress >= booking.move.grip_point - 1):
+            reservation = job.reservation if job else None
+            if reservation and (
+                reservation.ticket.state == "done" or reservation.ticket.progress >= reservation.move.grip_point - 1
+            ):
                 continue
-            if self._load_is_secure(arm, job) and job and booking:
-                self._watch_move(job, booking)
+            if self._load_is_secure(arm, job) and job and reservation:
+                self._watch_move(job, reservation)
         for job in self._jobs:
-            if job.booking and job.booking.ticket.state == "cancelled":
-                self._outcomes.start_over(job, None)
+            if job.reservation and job.reservation.ticket.state == "cancelled":
+                self._recovery.start_over(job, None)
 
     def finished(self) -> Iterator[Job]:
         """The jobs whose moves are done and have had their effect."""
         for arm in self._live.cell.arms:
             job = self._jobs.first(arm)
-            if job is None or job.booking is None or job.booking.ticket.state != "done":
+            if job is None or job.reservation is None or job.reservation.ticket.state != "done":
                 continue
-            taken = job.booking.request.object
+            taken = job.reservation.request.object
             if taken and self._live.state.held[arm] != taken:
                 self._controller.hold(arm, None)
-                self._outcomes.start_over(job, f"the fingers missed {taken}")
+                self._recovery.start_over(job, f"the fingers missed {taken}")
             else:
                 yield job
 
     def _fail_faulted(self) -> None:
         for arm in self._live.cell.arms:
             if (job := self._jobs.first(arm)) and (fault := self._controller.status(arm).fault):
-                self._outcomes.cancel(job, FaultError(f"{arm} did not {job.instruction}: {fault}"))
+                self._recovery.cancel(job, FaultError(f"{arm} did not {job.instruction}: {fault}"))
 
-    def _watch_move(self, job: Job, booking: Booking) -> None:
+    def _watch_move(self, job: Job, reservation: Reservation) -> None:
         if self._controller.blocked_seconds(job.arm) > _BLOCKED_SECONDS:
-            self._outcomes.start_over(job, f"it was blocked by {self._controller.status(job.arm).blocker}")
-        elif not booking.ticket.progress and self._active_perception.awaited(job, 2 * MAX_POSE_AGE):
-            self._outcomes.start_over(job, None)  # It has waited so long for its turn that the pose has grown old.
+            self._recovery.start_over(job, f"it was blocked by {self._controller.status(job.arm).blocker}")
+        elif not reservation.ticket.progress and self._active_perception.awaited(job, 2 * MAX_POSE_AGE):
+            self._recovery.start_over(job, None)  # It has waited so long for its turn that the pose has grown old.
         elif all(earlier.ended for earlier in job.after):
-            for name, expected in booking.request.relies_on.items():
+            for name, expected in reservation.request.relies_on.items():
                 if has_moved(self._live.state.objects[name], expected):
-                    self._outcomes.start_over(job, f"{name} has moved")
+                    self._recovery.start_over(job, f"{name} has moved")
 
     def _load_is_secure(self, arm: str, job: Job | None) -> bool:
         if (load := self._controller.load(arm)) is None:
@@ -76,9 +78,9 @@ class JobMonitor:
         if job is None:
             self._live.event("jobs", arm=arm, instruction=f"hold {name}", object=name, outcome="failed", reason=reason)
         elif job.partner and not slipped:
-            self._outcomes.cancel(job, MotionError(f"{arm} cannot {job.instruction}: {reason}"))
+            self._recovery.cancel(job, MotionError(f"{arm} cannot {job.instruction}: {reason}"))
         else:
-            self._outcomes.start_over(job, reason)
+            self._recovery.start_over(job, reason)
             if not slipped and not job.ended:
                 self._jobs.add(Job(arm, Pick(name), name, not_before=job.not_before), before=job)
         return False

@@ -15,7 +15,7 @@ _SAME_SITE = 0.08  # m
 
 
 @dataclass(eq=False, slots=True)
-class Booking:
+class Reservation:
     """A planned move and its ticket."""
 
     request: MoveRequest
@@ -28,7 +28,7 @@ class Job:
     arm: str
     instruction: Instruction
     object: str | None = None  # the one that it moves
-    after: list["Job"] = field(default_factory=list)  # it is booked only once these are
+    after: list["Job"] = field(default_factory=list)  # it is reserved only once these are
     partner: "Job | None" = None  # another arm's job that starts, slows and stops with it
     # An auxiliary move is work that nobody asked for: withdrawing, making room, and going back afterwards.
     auxiliary: Literal["withdraw", "make room", "return"] | None = None
@@ -37,8 +37,8 @@ class Job:
     way_back: "Job | None" = None  # the latest return to its goal, for as long as its arm is to stay there
     chunks_awaited: dict[str, int] = field(default_factory=dict)  # by arm, the chunk that it has had to wait for
     depth: int = 0  # how many auxiliary moves in a row have led to this one
-    by_policy: bool = False  # a learned policy drives it, so it is never booked
-    booking: Booking | None = None
+    by_policy: bool = False  # a learned policy drives it, so it is never reserved
+    reservation: Reservation | None = None
     attempts: int = 0
     not_before: float = 0.0  # after a failure, the time from which it no longer waits for objects to settle
     ended: bool = False
@@ -103,7 +103,7 @@ class JobQueue:
         self.changes += 1
 
     def end(self, job: Job, error: DuoMindError | None = None) -> None:
-        job.ended, job.error, job.booking, job.after = True, error, None, []
+        job.ended, job.error, job.reservation, job.after = True, error, None, []
         self._jobs.remove(job)
         self.changes += 1
 
@@ -117,21 +117,21 @@ class JobQueue:
     def send_back(self, arm: str, asker: Job) -> None:
         """If the arm has made room by leaving its goal, it returns there after the asker's move."""
         goal = self.goals.get(arm)
-        if goal is None or not (goal.ended or goal.booking):
+        if goal is None or not (goal.ended or goal.reservation):
             return
         back = goal.way_back
-        if back is None or back.ended or back.booking:
+        if back is None or back.ended or back.reservation:
             back = goal.way_back = Job(arm, self.vacated[arm], auxiliary="return", depth=asker.depth + 1)
             self.add(back)
         if back is not asker:
             back.after.append(asker)
             asker.auxiliaries.append(back)
 
-    def next_unbooked(self, arm: str) -> Job | None:
-        return next((job for job in self._jobs if job.arm == arm and job.booking is None), None)
+    def next_unreserved(self, arm: str) -> Job | None:
+        return next((job for job in self._jobs if job.arm == arm and job.reservation is None), None)
 
-    def booked_count(self, arm: str) -> int:
-        return sum(job.arm == arm and job.booking is not None for job in self._jobs)
+    def reserved_count(self, arm: str) -> int:
+        return sum(job.arm == arm and job.reservation is not None for job in self._jobs)
 
     def followers(self, first: Iterable[Job], *, with_returns: bool = True) -> list[Job]:
         """These jobs and all that wait for them, directly or not. Other arms' returns wait, but do not need them."""

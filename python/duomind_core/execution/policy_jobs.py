@@ -31,7 +31,7 @@ class PolicyStatus:
     failures: int
 
 
-class _Seat:
+class _DrivenArm:
     """One arm under a policy."""
 
     def __init__(self, live: LiveCell, arm: str, inference: Inference) -> None:
@@ -48,128 +48,134 @@ class PolicyJobs:
         live: LiveCell,
         inferences: Sequence[Inference],
         jobs: JobQueue,
-        outcomes: Recovery,
+        recovery: Recovery,
         reservations: Reservations,
         is_ready: Callable[[Job], bool],
     ) -> None:
         self._live, self._inferences = live, inferences
-        self._jobs, self._outcomes, self._reservations, self._is_ready = jobs, outcomes, reservations, is_ready
-        self._seats = {arm: _Seat(live, arm, inference) for inference in inferences for arm in inference.playbacks}
+        self._jobs, self._recovery, self._reservations, self._is_ready = jobs, recovery, reservations, is_ready
+        self._arms = {arm: _DrivenArm(live, arm, inference) for inference in inferences for arm in inference.playbacks}
 
     def __contains__(self, arm: str) -> bool:
-        return arm in self._seats
+        return arm in self._arms
 
     def status(self, arm: str) -> PolicyStatus | None:
-        if (seat := self._seats.get(arm)) is None:
+        if (driven := self._arms.get(arm)) is None:
             return None
-        prompt, inference = seat.task.prompt if seat.task and seat.driving else None, seat.inference
-        return PolicyStatus(prompt, inference.waited, round(seat.starved, 6), inference.requests, inference.failures)
+        prompt, inference = driven.task.prompt if driven.task and driven.driving else None, driven.inference
+        return PolicyStatus(prompt, inference.waited, round(driven.starved, 6), inference.requests, inference.failures)
 
     def running(self, arm: str) -> Job | None:
-        seat = self._seats.get(arm)
-        return seat.task.job if seat and seat.task and not seat.task.job.ended else None
+        driven = self._arms.get(arm)
+        return driven.task.job if driven and driven.task and not driven.task.job.ended else None
 
     def followed_for(self, job: Job) -> float:
         """Seconds since the first chunk for this job, if it is its arm's latest."""
-        task = self._seats[job.arm].task
+        task = self._arms[job.arm].task
         return task.seconds if task and task.job is job else 0.0
 
     def finished(self) -> list[Job]:
         """Takes in the last tick, and returns the jobs that it has completed."""
-        return [seat.task.job for seat in self._seats.values() if self._follow(seat) and seat.task]
+        return [driven.task.job for driven in self._arms.values() if self._follow(driven) and driven.task]
 
     def drive(self) -> None:
         """Sets what the next tick is to do."""
-        for seat in self._seats.values():
-            self._clear_the_way(seat)
-        for seat in self._seats.values():
-            self._take_up(seat)
+        for driven in self._arms.values():
+            self._clear_the_way(driven)
+        for driven in self._arms.values():
+            self._take_up(driven)
         for inference in self._inferences:
-            seats = [self._seats[arm] for arm in inference.playbacks]
-            tasks = {seat.arm: seat.task for seat in seats if seat.task and seat.driving}
+            members = [self._arms[arm] for arm in inference.playbacks]
+            tasks = {driven.arm: driven.task for driven in members if driven.task and driven.driving}
             try:
                 inference.update({arm: task.prompt for arm, task in tasks.items()})
             except (PolicyError, CameraError) as error:
                 for arm, task in tasks.items():
-                    self._outcomes.cancel(task.job, type(error)(f"{arm} cannot {task.prompt}: {error}"))
-                    self._take_up(self._seats[arm])
-        for seat in self._seats.values():
-            if seat.driving:
-                seat.starved += TICK * (not seat.playback.playing)
-                seat.fingers_until = self._live.time + _STROKE_SECONDS
-            if self._live.time < seat.fingers_until and not self._jobs.booked_count(seat.arm):
-                seat.contact.update(seat.playback.least_opening if seat.playback.playing else None)
+                    self._recovery.cancel(task.job, type(error)(f"{arm} cannot {task.prompt}: {error}"))
+                    self._take_up(self._arms[arm])
+        for driven in self._arms.values():
+            if driven.driving:
+                if not driven.playback.playing:
+                    driven.starved += TICK
+                driven.fingers_until = self._live.time + _STROKE_SECONDS
+            if self._live.time < driven.fingers_until and not self._jobs.reserved_count(driven.arm):
+                driven.contact.update(driven.playback.least_opening if driven.playback.playing else None)
 
-    def _follow(self, seat: _Seat) -> bool:
-        seat.playback.update()
-        task, limit = seat.task, seat.inference.profile.step_seconds
-        if task is None or not seat.driving or task.job.ended:
+    def _follow(self, driven: _DrivenArm) -> bool:
+        driven.playback.update()
+        task, limit = driven.task, driven.inference.profile.step_seconds
+        if task is None or not driven.driving or task.job.ended:
             return False
         # Until its own first chunk comes, the arm may still be playing one for the job before.
-        task.seconds += TICK * (task.seconds > 0 or (seat.playback.playing and seat.playback.prompt == task.prompt))
+        if task.seconds > 0 or (driven.playback.playing and driven.playback.prompt == task.prompt):
+            task.seconds += TICK
         try:
             if task.is_done():
                 return True
             if task.seconds > limit and not isinstance(task.job.instruction, Act):
-                blocker = seat.playback.blocker
+                blocker = driven.playback.blocker
                 raise MotionError(f"not done after {limit:g} s{f', and held up by {blocker}' if blocker else ''}")
         except MotionError as error:
-            self._outcomes.give_up(task.job, str(error))
+            self._recovery.give_up(task.job, str(error))
         return False
 
-    def _take_up(self, seat: _Seat) -> None:
+    def _take_up(self, driven: _DrivenArm) -> None:
         """Drives the arm if its first job is the policy's. One job follows another without a stop."""
-        if seat.driving and seat.task and seat.task.job.error:  # Nothing that was meant for it may reach the next job.
-            self._let_go(seat)
-        job = self._jobs.first(seat.arm)
-        if job and job.by_policy and (seat.task is None or seat.task.job is not job) and self._is_ready(job):
+        if (
+            driven.driving and driven.task and driven.task.job.error
+        ):  # Nothing that was meant for it may reach the next job.
+            self._let_go(driven)
+        job = self._jobs.first(driven.arm)
+        if job and job.by_policy and (driven.task is None or driven.task.job is not job) and self._is_ready(job):
             try:
-                seat.task = make_task(self._live, job)
-                seat.driving = False
+                driven.task = make_task(self._live, job)
+                driven.driving = False
                 self._jobs.changes += 1
             except MotionError as error:
-                self._outcomes.give_up(job, str(error))
-        if seat.task and seat.task.job is self._jobs.first(seat.arm):
-            if not seat.driving:
-                seat.contact.begin(seat.task.named())
-            seat.driving = True
-        elif seat.driving:
-            self._let_go(seat)
+                self._recovery.give_up(job, str(error))
+        if driven.task and driven.task.job is self._jobs.first(driven.arm):
+            if not driven.driving:
+                driven.contact.begin(driven.task.named())
+            driven.driving = True
+        elif driven.driving:
+            self._let_go(driven)
 
-    def _let_go(self, seat: _Seat) -> None:
-        seat.driving = False
-        seat.playback.discard(brake=not self._jobs.booked_count(seat.arm))
+    def _let_go(self, driven: _DrivenArm) -> None:
+        driven.driving = False
+        driven.playback.discard(brake=not self._jobs.reserved_count(driven.arm))
 
     def _blocking_arm(self, arm: str) -> str | None:
-        seat = self._seats.get(arm)
-        blocker = seat.playback.blocker if seat else None
+        driven = self._arms.get(arm)
+        blocker = driven.playback.blocker if driven else None
         if blocker and blocker.kind == "zone":
             return self._live.controller.zone_holders()[blocker.name]
         return blocker.name if blocker and blocker.kind == "arm" else None
 
-    def _clear_the_way(self, seat: _Seat) -> None:
-        job, other = self.running(seat.arm), self._blocking_arm(seat.arm)
-        if job is None or other is None or job is not self._jobs.first(seat.arm):
-            seat.free += TICK * (seat.playback.playing or job is None)
-            seat.waited *= seat.free < _FREE_SECONDS
+    def _clear_the_way(self, driven: _DrivenArm) -> None:
+        job, other = self.running(driven.arm), self._blocking_arm(driven.arm)
+        if job is None or other is None or job is not self._jobs.first(driven.arm):
+            if driven.playback.playing or job is None:
+                driven.free += TICK
+            if driven.free >= _FREE_SECONDS:
+                driven.waited = 0.0
             return
-        if seat.waited == 0:
-            self._live.event("waits", arm=seat.arm, waiting_for=other)
-        seat.waited, seat.free = seat.waited + TICK, 0.0
-        failure = f"{other} has been in its way for {MAX_WAIT:g} s" if seat.waited > MAX_WAIT else None
-        if not failure and self._live.time >= seat.next_auxiliary and self._must_give_way(other, job, seat.waited):
-            seat.next_auxiliary = self._live.time + _BETWEEN_AUXILIARIES
+        if driven.waited == 0:
+            self._live.event("waits", arm=driven.arm, waiting_for=other)
+        driven.waited, driven.free = driven.waited + TICK, 0.0
+        failure = f"{other} has been in its way for {MAX_WAIT:g} s" if driven.waited > MAX_WAIT else None
+        if not failure and self._live.time >= driven.next_auxiliary and self._must_give_way(other, job, driven.waited):
+            driven.next_auxiliary = self._live.time + _BETWEEN_AUXILIARIES
             try:
-                self._reservations.clear_way(job, other, seat.playback.remaining)
+                self._reservations.clear_way(job, other, driven.playback.remaining)
             except MotionError as error:
                 # The policy may yet turn away, and an arm that is driven may leave by itself.
-                failure = str(error) if seat.waited > _HOPELESS and not self.running(other) else None
+                failure = str(error) if driven.waited > _HOPELESS and not self.running(other) else None
         if failure:
-            seat.waited = 0.0
-            self._outcomes.give_up(job, failure)
+            driven.waited = 0.0
+            self._recovery.give_up(job, failure)
 
     def _must_give_way(self, other: str, job: Job, waited: float) -> bool:
-        if self._jobs.booked_count(other):
+        if self._jobs.reserved_count(other):
             return False
         if (theirs := self.running(other)) is None:
             return waited >= _PATIENCE

@@ -55,13 +55,18 @@ class Recovery:
         for follower in self._jobs.followers([job]):
             if not self._take_back(follower) and follower is not job:
                 continue
-            follower.booking = None
+            follower.reservation = None
             follower.not_before = self._live.time + _MAX_SETTLING_SECONDS
             if follower.auxiliary == "make room":
                 self.end(follower)
         self._jobs.changes += 1
         asker = job.asker
-        if reason and asker and not asker.ended and (not asker.booking or asker.booking.ticket.state == "cancelled"):
+        if (
+            reason
+            and asker
+            and not asker.ended
+            and (not asker.reservation or asker.reservation.ticket.state == "cancelled")
+        ):
             # This uses up one of its attempts, or it would ask for the same room for ever.
             self.start_over(asker, f"{job.arm} could not make room: {reason}")
         if job.attempts >= MAX_ATTEMPTS and not job.ended:
@@ -69,9 +74,9 @@ class Recovery:
 
     def _take_back(self, job: Job) -> bool:
         """False if it is too late: the move is done, or its fingers have begun to close or open."""
-        if job.booking:
-            self._live.controller.cancel(job.booking.ticket)
-        return job.booking is None or job.booking.ticket.state == "cancelled"
+        if job.reservation:
+            self._live.controller.cancel(job.reservation.ticket)
+        return job.reservation is None or job.reservation.ticket.state == "cancelled"
 
     def _tell(self, job: Job, outcome: str, reason: str | None) -> None:
         why = {"reason": reason} if reason else {}

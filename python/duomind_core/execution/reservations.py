@@ -8,7 +8,7 @@ from math import inf
 from duomind_core._core import Move, PlanFailure, PlanningScene
 from duomind_core.arrays import Array
 from duomind_core.errors import MotionError
-from duomind_core.execution.jobs import Booking, Job, JobQueue
+from duomind_core.execution.jobs import Job, JobQueue, Reservation
 from duomind_core.execution.move_request import MoveRequest
 from duomind_core.execution.plan_failures import explain
 from duomind_core.execution.skills import Skills
@@ -51,20 +51,20 @@ class Reservations:
         self._controller = live.controller
         self._tickets_taken = 0
 
-    def book(self, job: Job, waiting: frozenset[str] = frozenset()) -> bool:
+    def reserve(self, job: Job, waiting: frozenset[str] = frozenset()) -> bool:
         """False if it is better tried again later. Raises MotionError if it cannot be done.
 
-        `waiting` are the arms whose own booking waits for this one.
+        `waiting` are the arms whose own reservation waits for this one.
         """
         if job.by_policy:
             return False
         try:
-            return self._book_pair(job, job.partner) if job.partner else self._book_alone(job, waiting)
+            return self._reserve_pair(job, job.partner) if job.partner else self._reserve_alone(job, waiting)
         except _NotNowError:
             self.retry_at = self._live.time + _RETRY_SECONDS
             return False
 
-    def _book_alone(self, job: Job, waiting: frozenset[str]) -> bool:
+    def _reserve_alone(self, job: Job, waiting: frozenset[str]) -> bool:
         if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
             return False
         blockers: list[str] = []
@@ -84,7 +84,7 @@ class Reservations:
                 return self._issue(planning_scene, job, request, move)
             if self._let_one_move_on(blockers, staying, waiting | {job.arm}):
                 continue
-            busy = all(self._jobs.booked_count(arm) for arm in (job.arm, *blockers))
+            busy = all(self._jobs.reserved_count(arm) for arm in (job.arm, *blockers))
             try:
                 other_request, detour = self._plan(planning_scene, job, requests)
                 worthwhile = not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR
@@ -92,7 +92,7 @@ class Reservations:
                     return self._issue(planning_scene, job, other_request, detour)
             except MotionError:
                 if self._goal_of(job) and any(
-                    not own.auxiliary and not own.booking for arm in blockers for own in self._jobs.of(arm)
+                    not own.auxiliary and not own.reservation for arm in blockers for own in self._jobs.of(arm)
                 ):
                     return False  # An arm in its way has more to do, and may yet leave.
                 if job.auxiliary == "return" and not self._may_displace(job, request, planning_scene):
@@ -171,19 +171,19 @@ class Reservations:
             job.arm, self._jobs.vacated[job.arm], job.object, auxiliary="return", chunks_awaited=job.chunks_awaited
         )
         try:
-            booked = self.book(back, waiting)
+            reserved = self.reserve(back, waiting)
         except MotionError as error:
             raise MotionError(f"it was moved aside, and cannot go back to do so: {error}") from None
         finally:  # Arms that made room wait for the job itself, since its way back may never be queued.
             for auxiliary in back.auxiliaries:
                 auxiliary.after = [job if earlier is back else earlier for earlier in auxiliary.after]
             job.auxiliaries += back.auxiliaries
-        if booked:
+        if reserved:
             self._jobs.add(back, before=job)
-        return booked
+        return reserved
 
-    def _book_pair(self, job: Job, partner: Job) -> bool:
-        if partner is not self._jobs.next_unbooked(partner.arm) or not self._is_ready(partner):
+    def _reserve_pair(self, job: Job, partner: Job) -> bool:
+        if partner is not self._jobs.next_unreserved(partner.arm) or not self._is_ready(partner):
             return False
         pair, planning_scene = (job, partner), self._controller.planning_scene()
         requests = [Skills(self._live.cell, planning_scene, one.arm).requests(one.instruction)[0] for one in pair]
@@ -194,7 +194,7 @@ class Reservations:
             raise _NotNowError
         for arm in dict.fromkeys(arm for move in moves for arm in planning_scene.arms_in_the_way(move)):
             self._make_room(arm, moves, job, {job.arm, partner.arm})
-        job.booking, partner.booking = map(Booking, requests, moves, self._controller.submit(moves))
+        job.reservation, partner.reservation = map(Reservation, requests, moves, self._controller.submit(moves))
         self._tickets_taken += len(moves)
         return True
 
@@ -229,7 +229,7 @@ class Reservations:
     def _may_displace(self, job: Job, request: MoveRequest, planning_scene: PlanningScene) -> bool:
         """An arm on its way back does not take its place from one that has since been sent there."""
         _, failure, blocker = planning_scene.plan(job.arm, request)
-        taken = failure is PlanFailure.GOAL_NOT_FREE and blocker and not self._jobs.next_unbooked(blocker[1])
+        taken = failure is PlanFailure.GOAL_NOT_FREE and blocker and not self._jobs.next_unreserved(blocker[1])
         return not taken and job.depth < _MAX_RETURN_DEPTH
 
     def _still_fits(self, job: Job, planning_scene: PlanningScene) -> bool:
@@ -245,7 +245,7 @@ class Reservations:
         ):  # On a real clock, a streamed arm goes on while its move is planned.
             raise _NotNowError
         (ticket,) = self._controller.submit([move])
-        job.booking = Booking(request, move, ticket)
+        job.reservation = Reservation(request, move, ticket)
         self._tickets_taken += 1
         if job.auxiliary != "make room":
             self._jobs.vacated.pop(job.arm, None)
@@ -263,11 +263,11 @@ class Reservations:
 
     def _moves_on(self, arm: str, waiting: frozenset[str]) -> bool:
         """Books the arm's own next job, which takes it out of the way at no cost."""
-        job = self._jobs.next_unbooked(arm)
+        job = self._jobs.next_unreserved(arm)
         if job is None or arm in waiting or not self._is_ready(job):
             return False
         try:
-            return self.book(job, waiting)
+            return self.reserve(job, waiting)
         except MotionError:
             return False  # It fails in its own turn.
 
@@ -303,7 +303,7 @@ class Reservations:
                 return
         if self._meets_a_chunk(asker, move):
             raise _NotNowError
-        upcoming = self._jobs.next_unbooked(arm)
+        upcoming = self._jobs.next_unreserved(arm)
         self._issue(planning_scene, auxiliary, request, move)
         q = planning_scene.joints(arm)
         # With a load it goes back to a pose, since only that move may end with the load on its support.

@@ -15,8 +15,8 @@ _LIMIT_ROOM = 0.1  # rad
 def hides(cell: Cell, arm: str, q: Array, point: Array) -> bool:
     """Whether the arm stands between the point and a fixed camera."""
     links = cell.bases[arm] @ cell.robots[arm].joint_poses(q)
-    build = cell.builds[arm]
-    balls = np.vstack([*map(placed, build.links[1:], links), placed(build.hand, links[-1])])
+    robot_model = cell.builds[arm]
+    balls = np.vstack([*map(placed, robot_model.links[1:], links), placed(robot_model.hand, links[-1])])
     offsets = balls[:, :3] - point
     for camera in cell.spec.cameras.values():
         if camera.arm is None:

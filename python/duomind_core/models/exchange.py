@@ -46,11 +46,17 @@ def ask(
     deadline: float = DEFAULT_DEADLINE,
     on_exchange: Callable[[Exchange], object] | None = None,
 ) -> T:
-    """What `parse` makes of the first acceptable reply, within `deadline` seconds for all attempts together.
+    """Puts `request` to `model` until a reply is acceptable, and returns what `parse` makes of that.
 
-    A rate limit or an overload uses up time, and none of the `attempts`.
-    Servers may ignore the schema, so `parse` must check the text, and raise with a reason that the model can act on.
-    It sees only replies that finished and, if the request has a schema, are strict JSON. Raises ModelError.
+    Args:
+        parse: Checks the text, since servers may ignore the schema, and raises with a reason that the model can act on.
+            It sees only replies that finished and, if the request has a schema, are strict JSON.
+        attempts: How many may fail. A rate limit or an overload uses up time, and none of these.
+        deadline: For all attempts together [s].
+        on_exchange: Is told of each call.
+
+    Raises:
+        ModelError: No acceptable reply came.
     """
     if attempts < 1:
         raise InputError(f"attempts must be 1 or more, got {attempts}")
@@ -78,7 +84,7 @@ def ask(
         wait = max(backoff, error.retry_after or 0.0) if error.kind in _WORTH_A_WAIT else 0.0
         is_final = error.kind in _FINAL or failures >= attempts
         if is_final or time.monotonic() + wait >= end:
-            tried = f"{attempt} attempt{'s' * (attempt > 1)}"
+            tried = f"{attempt} attempts" if attempt > 1 else "1 attempt"
             late = "" if is_final else f", and no time for another in {deadline:g} s"
             advice = _MORE_THINKING if reply and reply.finish == "length" else ""
             raise ModelError(error.kind, f"no usable answer from the model after {tried}{late}: {error}{advice}")

@@ -12,6 +12,8 @@ Size = tuple[int, int]  # width, height
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PixelConvention:
+    """How a model writes a point of an image. Sizes are (width, height) in pixels."""
+
     order: Literal["xy", "yx"]  # x runs to the right from the image's left edge, and y down from its top
     scale: Literal[1, 100, 1000, "pixels"]  # the number at the far edges
     resize: Callable[[int, int], Size] | None = None  # from an image's size to the one at which the model sees it
@@ -26,16 +28,20 @@ class PixelConvention:
             raise InputError(f"resize must be a function from a width and a height to another, got {self.resize!r}")
 
     def seen_size(self, size: Size) -> Size:
+        """The size at which the model sees an image of `size`."""
         return self.resize(*size) if self.resize else size
 
     def describe(self, size: Size) -> str:
-        """For a prompt."""
+        """The convention in words, for a prompt about an image of `size`."""
         width, height = self.seen_size(size)
         unit = f"in pixels of the {width}x{height} image" if self.scale == "pixels" else f"normalized to 0-{self.scale}"
         return f"[{', '.join(self.order)}], {unit}"
 
     def pixel(self, point: Sequence[float], size: Size) -> tuple[float, float]:
-        """The column and row in an image of that size, where the centre of the top left pixel is (0, 0)."""
+        """The column and row of the model's `point` in an image of `size`. Raises InputError if it lies outside.
+
+        The centre of the top left pixel is (0, 0).
+        """
         if len(point) != 2 or any(isinstance(part, bool | str) for part in point):
             raise InputError(f"a point is two numbers, {self.describe(size)}; got {point}")
         x, y = point if self.order == "xy" else point[::-1]
@@ -65,6 +71,7 @@ CONVENTIONS = {
 
 
 def declared(convention: PixelConvention | str) -> PixelConvention:
+    """The `convention` itself, or the one of that name in `CONVENTIONS`. Raises InputError for another name."""
     if isinstance(convention, PixelConvention):
         return convention
     if convention not in CONVENTIONS:

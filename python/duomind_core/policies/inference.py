@@ -26,8 +26,16 @@ _SHORT.maxother = 4000
 
 
 class Policy(Protocol):
+    """A learned policy, which proposes chunks of actions. Its profile says what goes in and what the numbers mean."""
+
     def infer(self, observation: dict[str, Any], /) -> Mapping[str, Any]:
-        """Returns a map whose `actions` are (steps, columns). It is called off the tick's thread."""
+        """The next chunk, as a map whose `actions` are (steps, columns).
+
+        It is called off the tick's thread, and never twice at once.
+
+        Args:
+            observation: The prompt, state and images, under the keys that the profile gives them.
+        """
 
 
 @runtime_checkable

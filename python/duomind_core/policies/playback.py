@@ -58,7 +58,8 @@ class Playback:
         self._progress = progress
         self.blocker = self._controller.status(self.arm).blocker
         if self.blocker:
-            self._waited += TICK * (self.blocker.kind in ("arm", "zone"))
+            if self.blocker.kind in ("arm", "zone"):
+                self._waited += TICK
             if self._live.time - self._handed_time >= _RENEWAL_SECONDS:
                 self._hand_over()
         elif self._waited >= _STALE_SECONDS:

@@ -142,8 +142,12 @@ class _Rendered:
 class Cameras:
     """What an arm's model or policy is shown: the global camera and its own wrist's, never another's.
 
-    With a `cameras` section they come from `rig`, at their own sizes. Without, the back end draws default views at the
-    given sizes. Call it between ticks, so that both frames show one instant.
+    Call it between ticks, so that both frames show one instant.
+
+    Args:
+        cell, rig: With a `cameras` section in the cell, frames come from the rig, at their own sizes.
+        backend: Without that section, it draws default views.
+        global_size, wrist_size: The width and height of those [pixels].
     """
 
     def __init__(
@@ -167,9 +171,9 @@ class Cameras:
         self._sizes = {"global": global_size, "wrist": wrist_size}
 
     def views(self, arm: str, wanted: Collection[str] | None = None) -> dict[str, str | None]:
-        """For "global" and "wrist", the camera's name, or None for a default view. One that is lacking is left out.
+        """The camera of each view of `arm`, "global" and "wrist", or None for a default view.
 
-        Raises InputError if that leaves none, or one of `wanted` is lacking.
+        A view that is lacking is left out. Raises InputError if that leaves none, or one of `wanted` is lacking.
         """
         self._cell.index(arm)
         names = {"global": self._cell.spec.camera_of(None), "wrist": self._cell.spec.camera_of(arm)}
@@ -181,18 +185,18 @@ class Cameras:
         return {view: name for view, name in views.items() if wanted is None or view in wanted}
 
     def frames(self, arm: str, wanted: Collection[str] | None = None) -> dict[str, Frame]:
-        """By view. Raises CameraError for one that is stale."""
+        """The frames of `arm` by view, all or those `wanted`. Raises CameraError for one that is stale."""
         return {
             view: self._rig.fresh(name) if self._rig and name else self._default(arm, view)
             for view, name in self.views(arm, wanted).items()
         }
 
     def capture(self, arm: str, wanted: Collection[str] | None = None) -> dict[str, Image]:
-        """Only the RGB images of those, which are shared and so read-only."""
+        """The RGB images of `frames`, for `arm` and the views `wanted`. They are shared, and so read-only."""
         return {view: frame.image for view, frame in self.frames(arm, wanted).items()}
 
     def check(self, arm: str, wanted: Collection[str] | None = None) -> None:
-        """Raises as `capture` would, and draws nothing."""
+        """Checks, without drawing, that `capture` would work for `arm` and the views `wanted`."""
         for name in self.views(arm, wanted).values():
             if self._rig and name:
                 self._rig.check(name)

@@ -16,7 +16,7 @@ _FINGER_BULGE, _LOAD_BULGE = 0.01, 0.08
 
 
 class Controller(_core.Controller):
-    """Decides, 50 times a second, what may move. Every command for a cell's arms passes through `tick`."""
+    """Decides, 50 times a second, what may move. Every command for the arms of `cell` passes through `tick`."""
 
     def __init__(self, cell: Cell) -> None:
         self.cell = Cell.load(cell)
@@ -24,7 +24,7 @@ class Controller(_core.Controller):
         self._report: tuple[str, str] | None = None
 
     def status(self, arm: str) -> Status:
-        """Moving, idle, waiting and for whom, or the fault, as of the last tick."""
+        """Whether `arm` is moving, idle, waiting and for whom, or in a fault, as of the last tick."""
         state, blocker, blocked_seconds, residual, actions_played = self._status(arm)
         found = self._fault(arm) if state == "fault" else None
         fault = found and Fault(*found)
@@ -36,7 +36,7 @@ class Controller(_core.Controller):
         return Status(state, blocking, blocked_seconds, residual, actions_played, fault, self._chunk_state(arm))
 
     def report_faults(self, faults: Mapping[str, str]) -> None:
-        """Call it before each tick with what the robots say of themselves, by arm. Any entry stops the cell."""
+        """Takes in the robots' own `faults`, by arm. Call it before each tick. Any entry stops the cell."""
         if faults:
             self._report = self._report or next(iter(faults.items()))
             self.stop()
@@ -44,15 +44,19 @@ class Controller(_core.Controller):
             self._report = None
 
     def blocked_seconds(self, arm: str) -> float:
-        """As in `status`, at less cost."""
+        """How long `arm` has been blocked [s], as in `status` but at less cost."""
         return self._status(arm)[2]
 
     def allow_contact(
         self, arm: str, *, gripper: Iterable[str] = (), fingers: Iterable[str] = (), load: Iterable[str] = ()
     ) -> None:
-        """Declares what a streamed arm's hand, fingers and load may touch; its fingers and load; and its load alone.
+        """Declares what the streamed `arm` may touch, in place of the last call.
 
-        An object counts also while another arm holds it. Each call replaces the last.
+        Args:
+            gripper: The fixtures and objects that its hand, fingers and load may touch. An object counts also while
+                another arm holds it.
+            fingers: Those that its fingers and load may.
+            load: Those that its load alone may.
         """
         touches: dict[str, _Part] = dict.fromkeys(_names(load), "load")
         touches |= dict.fromkeys(_names(fingers), "fingers")
@@ -69,7 +73,10 @@ class Controller(_core.Controller):
         return dict.fromkeys(self.cell.floor_shapes if is_low else (), "load")
 
     def assume_load(self, arm: str, *, carried: bool = True) -> None:
-        """Makes the cell's `load_envelope` part of a streamed arm that holds no known object, or takes it off."""
+        """Makes the cell's `load_envelope` part of a streamed `arm` that holds no known object.
+
+        With `carried` false it is taken off again. Raises InputError if the cell declares none.
+        """
         envelope = self.cell.spec.load_envelope
         if envelope is None:
             raise InputError("the cell declares no `load_envelope`")
@@ -77,6 +84,7 @@ class Controller(_core.Controller):
         self._assume_load(arm, solid if carried else None, envelope.mass)
 
     def zone_holders(self) -> dict[str, str | None]:
+        """The arm that holds each zone, or None."""
         return dict(zip(self.cell.zones, self._zone_holders(), strict=True))
 
 

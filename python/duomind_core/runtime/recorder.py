@@ -23,7 +23,7 @@ from mcap.writer import Writer
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
 from duomind_core.cameras.frames import Frame
-from duomind_core.cell.robots.fr3_shapes import fr3_build
+from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from duomind_core.cell.robots.robot_model import RobotModel
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.transport import cdr
@@ -97,13 +97,13 @@ class Recorder:
     """Writes `run.mcap`. Arguments are encoded before a call returns, so the caller may reuse its arrays."""
 
     def __init__(
-        self, folder: RunFolder, arm_names: Sequence[str], builds: Mapping[str, RobotModel] | None = None
+        self, folder: RunFolder, arm_names: Sequence[str], robot_models: Mapping[str, RobotModel] | None = None
     ) -> None:
-        """Without `builds`, every arm is an FR3."""
+        """Without `robot_models`, every arm is an FR3."""
         kinds: defaultdict[RobotModel, list[int]] = defaultdict(list)
         for row, arm in enumerate(arm_names):
-            kinds[builds[arm] if builds else fr3_build()].append(row)
-        self._kinds = [_JointMessages(build, rows) for build, rows in kinds.items()]
+            kinds[robot_models[arm] if robot_models else fr3_robot_model()].append(row)
+        self._kinds = [_JointMessages(robot_model, rows) for robot_model, rows in kinds.items()]
         topics = ("joint_states", "joint_commands")
         self._channels = [(f"/{arm}/{topic}", cdr.JOINT_STATE) for topic in topics for arm in arm_names]
         self._channels.append(("/tf", cdr.TF_MESSAGE))
@@ -152,7 +152,7 @@ class Recorder:
             (image_topic(camera), cdr.COMPRESSED_IMAGE),
             (f"{CAMERA_TOPICS}{camera}/camera_info", cdr.CAMERA_INFO),
         )
-        size, matrix = (lens.width, lens.height), lens.matrix * (not lens.guessed)
+        size, matrix = (lens.width, lens.height), np.zeros((3, 3)) if lens.guessed else lens.matrix
         image = cdr.encode_compressed_image(stamp, "jpeg", jpeg, camera)
         info = cdr.encode_camera_info(stamp, camera, size, matrix, lens.coefficients, fisheye=lens.fisheye)
         return self._writer.offer((stamp, channels, [image, info]), wait=wait)
@@ -173,10 +173,10 @@ class Recorder:
 class _JointMessages:
     """Encodes the states and commands of all arms of one kind together."""
 
-    def __init__(self, build: RobotModel, rows: Sequence[int]) -> None:
-        names, arms = build.joint_names, len(rows)
+    def __init__(self, robot_model: RobotModel, rows: Sequence[int]) -> None:
+        names, arms = robot_model.joint_names, len(rows)
         self._rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < arms else np.array(rows)  # A slice is faster.
-        self._joints = len(build.robot.joints)
+        self._joints = len(robot_model.robot.joints)
         self._state_encoder = cdr.JointStateEncoder(names, arms=arms, velocities=True)
         self._command_encoder = cdr.JointStateEncoder(names, arms=arms)
         self._states = np.zeros((arms, 2, len(names)))

@@ -7,19 +7,23 @@ _DEPTH = 1024  # a reader that falls further behind loses the oldest
 
 
 class Subscription(Protocol):
+    """One reader's place in a topic."""
+
     def take(self) -> list[str]:
         """What has arrived since the last call, oldest first. It never waits."""
 
 
 class Bus(Protocol):
+    """Carries text from each publisher of a topic to all its subscribers."""
+
     def publish(self, topic: str, text: str) -> None:
-        """Sends to every subscription of the topic, the sender's own included."""
+        """Sends `text` to every subscription of `topic`, the sender's own included."""
 
     def subscribe(self, topic: str) -> Subscription:
-        """Receives what is published from now on."""
+        """Receives what is published on `topic` from now on."""
 
 
-class LocalBus:
+class LocalBus(Bus):
     """Delivers at once, within one process."""
 
     def __init__(self) -> None:

@@ -31,7 +31,7 @@ def check_image(image: Image) -> None:
 
 
 def encode_image(image: Image, encoding: Encoding = "png") -> bytes:
-    """The bytes of a PNG file, which is exact, or of a JPEG file, which is quicker to make."""
+    """The RGB `image` as a file's bytes. The `encoding` "png" is exact, and "jpeg" is quicker to make."""
     from PIL.Image import fromarray  # most runs have no cameras
 
     check_image(image)

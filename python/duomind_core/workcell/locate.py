@@ -41,10 +41,22 @@ def locate(
     deadline: float = DEFAULT_DEADLINE,
     on_exchange: Callable[[Exchange], object] | None = None,
 ) -> Located:
-    """Where `what` was when the camera took its newest frame. The arms may move while the model is asked.
+    """Asks a model where something was when a camera took its newest frame. The arms may move meanwhile.
 
-    Raises ModelError, whose kind is `not_found` if the model sees no such thing, and `no_surface` if it points at
-    nothing that the cell knows.
+    Args:
+        team, camera: The workcell, and the name of one of its cameras.
+        model, what: Whom to ask, and the thing in plain words.
+        convention: How the model writes points: a `PixelConvention`, or the name of one.
+        thinking_budget: In tokens, or None for the model's own default.
+        attempts, deadline, on_exchange: As for `models.ask`. The deadline is in seconds.
+
+    Returns:
+        The point `xyz` in the world [m], the object or fixture that it is `on`, its `pixel` and the `frame`.
+
+    Raises:
+        ModelError: Its kind is `not_found` if the model sees no such thing, and `no_surface` if it points at nothing
+            that the cell knows.
+        CameraError: The frame is stale, or the lens unknown.
     """
     convention = declared(convention)
     with team.lock:  # the poses are read now, since /tf may have forgotten this instant when the answer comes

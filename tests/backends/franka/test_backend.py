@@ -8,7 +8,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.backends.franka import motion
 from duomind_core.backends.franka.arm import FrankaArm
-from duomind_core.backends.franka.clock import MILLISECOND, TICK
+from duomind_core.backends.protocol import MILLISECOND, TICK
 from duomind_core.errors import BackendError
 from support.franka_measure import STARTS, cross, swing
 from support.franka_rig import Rig

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from duomind_core.backends.franka.clock import MILLISECOND, RobotClock
+from duomind_core.backends.franka.clock import RobotClock
 from duomind_core.backends.franka.hand import FrankaHand
 from duomind_core.backends.franka.preflight import franky
 from duomind_core.backends.hand_driver import HandCommand
+from duomind_core.backends.protocol import MILLISECOND
 from support.franka_rig import Rig, Robots
 from validation.fr3_limits import READY
 

@@ -122,12 +122,13 @@ def test_a_detour_and_a_wait_are_lazy_but_slack_is_not():
     lazy = plan(fetch=f"{OPEN}, {carry('cup', 'pot')}", stompy=f"{'-, ' * 8}{carry('jam', 'pot')}", anymal_c="-")
     found = review(lazy, SCENE, goal)
     steps = {
-        reason: [w.step for w in found.wastes if w.reason == reason] for reason in ("unneeded", "parallel", "idle")
+        reason: [w.step for w in found.redundancies if w.reason == reason]
+        for reason in ("unneeded", "parallel", "idle")
     }
     assert steps == {"unneeded": [1, 2, 3], "parallel": list(range(4, 14)), "idle": [None]}
     assert found.tightened == plan(fetch=carry("cup", "pot"), stompy=carry("jam", "pot"))
     slack = plan(fetch=carry("cup", "pot"), anymal_c="-, -, move box, interact box")
-    assert review(slack, SCENE, TaskGoal((CUP_IN_POT, Condition("box", "active")))).wastes == ()
+    assert review(slack, SCENE, TaskGoal((CUP_IN_POT, Condition("box", "active")))).redundancies == ()
 
 
 def test_without_a_scene_or_a_goal_the_plan_itself_is_the_measure(tmp_path, capsys):

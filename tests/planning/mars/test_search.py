@@ -20,7 +20,7 @@ TEAMS = [["stompy"], ["fetch"], ["fetch", "stompy"], ["fetch", "fetch_2"], ["sto
 def solved(scene, goal, robots):
     found = search(scene, goal, robots)
     assert check(found.plan, scene, goal, robots=robots) is None
-    assert review(found.plan, scene, goal, robots=robots).wastes == ()
+    assert review(found.plan, scene, goal, robots=robots).redundancies == ()
     assert found.lower_bound == len(found.plan.steps)
     return found.plan
 
@@ -132,4 +132,4 @@ def test_once_the_effort_is_used_up_any_valid_plan_will_do(monkeypatch):
     goal = TaskGoal(tuple(Condition(food, "at", f"new {food}") for food in FOODS[:6]))
     draft = solve(Task(id="hard", scene=scene, goal=goal, robots=("fetch", "stompy")))
     assert check(draft.plan, scene, goal) is None
-    assert "may not be the fewest" in draft.wastes[0]
+    assert "may not be the fewest" in draft.redundancies[0]

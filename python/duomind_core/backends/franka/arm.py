@@ -10,9 +10,9 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.backends.franka import motion as franka_motion
-from duomind_core.backends.franka.clock import MILLISECOND, TICK, RobotClock
+from duomind_core.backends.franka.clock import RobotClock
 from duomind_core.backends.franka.preflight import CONNECT_SECONDS, FRANKY_ERRORS, RobotSettings, open_robot
-from duomind_core.backends.protocol import Trajectory
+from duomind_core.backends.protocol import MILLISECOND, TICK, Trajectory
 from duomind_core.backends.threads import in_thread
 from duomind_core.errors import BackendError
 

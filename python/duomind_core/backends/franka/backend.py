@@ -8,11 +8,11 @@ import numpy as np
 
 from duomind_core.backends.confirmation import Confirm, ask_at_terminal, describe_joints, require_confirmation
 from duomind_core.backends.franka.arm import FrankaArm
-from duomind_core.backends.franka.clock import MILLISECOND, TICK, RobotClock
+from duomind_core.backends.franka.clock import RobotClock
 from duomind_core.backends.franka.hand import FrankaHand
 from duomind_core.backends.franka.preflight import RobotReport, RobotSettings, connect, refuse_problems
 from duomind_core.backends.hand_driver import HandCommand, check_force
-from duomind_core.backends.protocol import Measurement, Traits, Trajectory
+from duomind_core.backends.protocol import MILLISECOND, TICK, Measurement, Traits, Trajectory
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec, Tracking
@@ -36,11 +36,21 @@ class Timing:
 
 
 class FrankaBackend:
-    """Checks every arm at its `address`, shows `confirm` what will move, and then holds each where it stands.
+    """Real FR3s. It checks every arm at its `address`, asks before anything moves, and holds each where it stands.
 
-    `network` is where the user's perception publishes /tf. `realtime=False` allows a host without real-time
-    scheduling, on which a late packet soon ends in a reflex. The reflex thresholds [Nm, N] are the external torque and
-    force at which an arm stops itself. `grip_force` is in newtons. `seed` is unused.
+    Args:
+        spec: The cell.
+        seed: Unused.
+        confirm: Is shown what will move, and says yes or no.
+        network: Where the user's perception publishes /tf.
+        realtime: False allows a host without real-time scheduling, on which a late packet soon ends in a reflex.
+        reflex_torque, reflex_force: The external torque [Nm] and force [N] at which an arm stops itself.
+        grip_force: Of the fingers [N].
+        clock: Replaces the machine's clock, for robots that are simulated.
+
+    Raises:
+        InputError: The cell or an option is unfit for real arms.
+        BackendError: An arm cannot be reached or started.
     """
 
     traits = Traits(
@@ -98,11 +108,13 @@ class FrankaBackend:
 
     @property
     def timing(self) -> Timing:
+        """How well the loop has kept time so far."""
         skipped = sum(arm.skipped_motions for arm in self._arms.values())
         success = min(arm.least_success_rate for arm in self._arms.values())
         return Timing(self._ticks, self._missed_ticks, self._worst_lateness * 1e-9, skipped, success)
 
     def measure(self) -> Measurement:
+        """All arms' states, carried to one stamp, with their faults and what has arrived on /tf."""
         self._check_open()
         # If this thread is held up between two arms, their states are too far apart to be carried to one stamp.
         for _ in range(3):
@@ -123,6 +135,7 @@ class FrankaBackend:
         return Measurement(stamp, np.array(positions), np.array(velocities), widths, tf, tf_static, faults)
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
+        """Hands `trajectories` to the robots, one each, and sleeps until the next 20 ms step."""
         self._check_open()
         if len(trajectories) != len(self._arms):
             raise InputError(f"expected one trajectory per arm, {len(self._arms)}, got {len(trajectories)}")
@@ -140,6 +153,7 @@ class FrankaBackend:
         self._worst_lateness = max(self._worst_lateness, lateness)
 
     def publish_tf(self, message: bytes) -> None:
+        """Sends `message`, a serialized tf2_msgs/TFMessage, on /tf."""
         self._listener.publish(message)
 
     def recover(self) -> None:

@@ -2,9 +2,6 @@
 
 import time
 
-TICK = 20_000_000  # ns
-MILLISECOND = 1_000_000
-
 
 class RobotClock:
     """Reads like the wall clock, as the stamps on /tf do, but runs on the monotonic one and so never steps."""

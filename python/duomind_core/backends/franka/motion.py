@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.franka.clock import MILLISECOND, TICK
 from duomind_core.backends.franka.preflight import franky
-from duomind_core.backends.protocol import Trajectory
+from duomind_core.backends.protocol import MILLISECOND, TICK, Trajectory
 
 _STEP = TICK * 1e-9
 # How a position error is shared out over the next steps, and the most by which that adds to a speed [rad/s]: in all,

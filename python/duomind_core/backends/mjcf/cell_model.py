@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core.backends.mjcf.objects import ObjectStates, add_geom, add_objects, add_pieces, numbers, placed
 from duomind_core.cell import fr3
 from duomind_core.cell.floor import Floor, floor_of
-from duomind_core.cell.robots.fr3_shapes import fr3_build
+from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from duomind_core.cell.schema import ArmSpec, CellSpec, ToolSpec
 from duomind_core.errors import BackendError
 
@@ -31,7 +31,7 @@ class CellModel:
     def __init__(self, spec: CellSpec, *, styling: str | None = None, visual_meshes: bool = False) -> None:
         """`styling` is MJCF with lights and materials, for a model that is drawn. The visual meshes are slow."""
         spec.require_fr3("the MuJoCo simulation")
-        floor = floor_of(spec, dict.fromkeys(spec.arms, fr3_build()))
+        floor = floor_of(spec, dict.fromkeys(spec.arms, fr3_robot_model()))
         document = _document(spec, floor, styling, visual_meshes)
         shows_tags = styling is not None and any(item.tag for item in spec.objects.values())
         if shows_tags:

@@ -20,7 +20,7 @@ from duomind_core.transport.cdr import TfEncoder
 
 
 class MujocoBackend:
-    """Simulates a cell from stamp 0. The same cell, seed and trajectories give the same run.
+    """Simulates the cell `spec` from stamp 0. The same cell, `seed` and trajectories give the same run.
 
     `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself,
     another arm, a fixture, the floor or an object. Fingers may touch objects, and a hand the one in its fingers.
@@ -52,6 +52,7 @@ class MujocoBackend:
         mujoco.mj_step1(self.model, self.data)
 
     def measure(self) -> Measurement:
+        """The present state, with every object, tool and finger on /tf."""
         poses = np.concatenate((self.data.xpos.take(self._bodies, axis=0), self.data.xquat.take(self._xyzw)), axis=1)
         return Measurement(
             stamp=self._stamp,
@@ -62,6 +63,7 @@ class MujocoBackend:
         )
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
+        """Simulates 20 ms of `trajectories`, one for each arm. Raises BackendError if the simulation fails."""
         if len(trajectories) != len(self._positions):
             raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
         model, data, drive, counts = self.model, self.data, self._servo.drive, self.data.sensordata
@@ -84,25 +86,28 @@ class MujocoBackend:
             raise BackendError(f"the simulation failed at {self._stamp * 1e-9:.2f} s: {cause}")
 
     def image(self, arm: str | None, width: int, height: int) -> Image:
+        """An RGB image, (`height`, `width`, 3), from the wrist of `arm` or, for None, of the whole cell."""
         self._cameras = self._cameras or MujocoCameras(self._spec)
         return self._cameras.image(self.data.qpos, arm, width, height)
 
     def render(self, camera: str) -> Image:
+        """An RGB image through the cell file's `camera`."""
         self._cameras = self._cameras or MujocoCameras(self._spec)
         return self._cameras.render(self.data.qpos, camera)
 
     def close(self) -> None:
+        """Releases the renderer."""
         if self._cameras:
             self._cameras.close()
             self._cameras = None
 
     def move_object(self, name: str, X_world: ArrayLike) -> None:
-        """A disturbance: puts an object at a new pose, at rest."""
+        """A disturbance: puts the object `name` at the 4x4 pose `X_world`, at rest."""
         self._scene.objects.place(self.data, {name: X_world})
         mujoco.mj_step1(self.model, self.data)
 
     def push_object(self, name: str, velocity: ArrayLike) -> None:
-        """A disturbance: adds to an object's velocity [m/s, in the world frame], as a knock would."""
+        """A disturbance: adds `velocity` [m/s, in the world] to that of the object `name`, as a knock would."""
         self._scene.objects.push(self.data, name, velocity)
         mujoco.mj_step1(self.model, self.data)
 

@@ -25,23 +25,23 @@ def scatter(spec: CellSpec, scene: CellModel, data: mujoco.MjData, seed: int) ->
     spreads = [item.randomize or spec.randomize for item in free.values()]
     if not any(spread.yaw_deg or any(spread.xy) for spread in spreads):
         return
-    layout = _Layout(free, scene, data)
+    placement = _Placement(free, scene, data)
     random = Random(seed)
-    piles = layout.piles()
+    piles = placement.piles()
     misplaced = piles
     for _ in range(_DRAWS):
         for pile in misplaced:
             (x, y), turn = spreads[pile[0]].xy, np.radians(spreads[pile[0]].yaw_deg)
-            layout.place(pile, [random.uniform(-x, x), random.uniform(-y, y), 0], random.uniform(-turn, turn))
-        overlapping = layout.overlapping()
-        misplaced = [pile for pile in piles if overlapping.intersection(pile) or not layout.supported(pile)]
+            placement.place(pile, [random.uniform(-x, x), random.uniform(-y, y), 0], random.uniform(-turn, turn))
+        overlapping = placement.overlapping()
+        misplaced = [pile for pile in piles if overlapping.intersection(pile) or not placement.supported(pile)]
         if not misplaced:
             return
     while misplaced:  # a pile that goes back may land on a neighbour, which then goes back too
         for pile in misplaced:
-            layout.place(pile, [0, 0, 0], 0.0)
+            placement.place(pile, [0, 0, 0], 0.0)
             piles.remove(pile)
-        overlapping = layout.overlapping()
+        overlapping = placement.overlapping()
         misplaced = [pile for pile in piles if overlapping.intersection(pile)]
 
 
@@ -59,7 +59,7 @@ def ease_apart(scene: CellModel, data: mujoco.MjData) -> None:
         data.qpos[: scene.arm_dofs], data.qvel[:], data.time = arms, 0.0, 0.0
 
 
-class _Layout:
+class _Placement:
     """Moves free objects, known by their index, and judges them against where they began."""
 
     def __init__(self, objects: Mapping[str, ObjectSpec], scene: CellModel, data: mujoco.MjData) -> None:

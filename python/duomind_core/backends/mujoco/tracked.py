@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from duomind_core.arrays import Array, Image
-from duomind_core.backends.mujoco import MujocoBackend
+from duomind_core.backends.mujoco.backend import MujocoBackend
 from duomind_core.backends.protocol import Measurement, Traits
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import CellError, InputError

@@ -9,10 +9,10 @@ from time import monotonic, sleep
 
 from duomind_core.backends.confirmation import Confirm, ask_at_terminal, describe_joints, require_confirmation
 from duomind_core.backends.hand_driver import HandCommand, check_force
-from duomind_core.backends.protocol import Measurement, Traits, Trajectory
+from duomind_core.backends.protocol import TICK, Measurement, Traits, Trajectory
 from duomind_core.backends.ros2.commands import Commands
 from duomind_core.backends.ros2.hand import NodeHand
-from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC, TICK
+from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC
 from duomind_core.backends.ros2.joint_states import JointStates, RosClock
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell.schema import CellSpec, Tracking
@@ -31,10 +31,14 @@ _TRIES = 3
 
 
 class Ros2Backend:
-    """Waits until the cell's topics are there. The seed has no effect: the other side decides where objects lie.
+    """Arms behind ROS 2 topics. It waits until the cell's topics are there, and raises BackendError if they are not.
 
-    Arms on the wall clock are taken to be real, and nothing is sent to them until `confirm` has said yes.
-    `grip_force` [N] is for hands that have a `gripper_node`.
+    Args:
+        spec: The cell, whose `ros2` section names the topics.
+        seed: Unused, since the other side decides where objects lie.
+        network: The DDS domain and peers.
+        confirm: Must say yes before anything is sent to arms on the wall clock, which are taken to be real.
+        grip_force: For hands that have a `gripper_node` [N].
     """
 
     traits = Traits(ros_clock=True)  # The rest depends on the cell file.
@@ -93,7 +97,7 @@ class Ros2Backend:
 
     @property
     def contacts(self) -> dict[tuple[str, str], int] | None:
-        """As `MujocoBackend.contacts`, where the other side reports them, as `duomind sim` does."""
+        """First contacts, as in `MujocoBackend`, if the other side reports them, as `duomind sim` does."""
         for message in self._contacts_reader.take():
             try:
                 self._contacts = {(str(a), str(b)): int(at) for a, b, at in json.loads(decode_string(message))}
@@ -102,6 +106,7 @@ class Ros2Backend:
         return self._contacts
 
     def measure(self) -> Measurement:
+        """The newest joint states, with the arms' faults and what has arrived on /tf."""
         self._listen()
         if self._origin is None:
             self._origin = self._now
@@ -118,6 +123,7 @@ class Ros2Backend:
         return self._measurement
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
+        """Publishes `trajectories`, one for each arm, and waits for the next 20 ms step of the cell's clock."""
         if len(trajectories) != len(self._settings.arms):
             raise InputError(f"expected one trajectory per arm, {len(self._settings.arms)}, got {len(trajectories)}")
         measurement = self._measurement or self.measure()
@@ -129,9 +135,11 @@ class Ros2Backend:
         self._wait_while(measurement.stamp, measurement.stamp + TICK)
 
     def publish_tf(self, message: bytes) -> None:
+        """Sends `message`, a serialized tf2_msgs/TFMessage, on /tf."""
         self._listener.publish(message)
 
     def recover(self) -> None:
+        """Clears the hands' faults."""
         for hand in self._hands.values():
             hand.recover()
 
@@ -152,10 +160,11 @@ class Ros2Backend:
         self._start_over()
 
     def close(self) -> None:
+        """Stops commanding the arms and hands, and leaves the DDS domain."""
         self._cleanup.close()
 
     def _describe_arms(self) -> dict[str, str]:
-        risk = "; with `ros2.command: joint_state` it has no brake" * (self._settings.command == "joint_state")
+        risk = "; with `ros2.command: joint_state` it has no brake" if self._settings.command == "joint_state" else ""
         arms = zip(self._settings.arms.items(), self._states.positions, strict=True)
         return {name: f"on {arm.command_topic}: {describe_joints(q)}{risk}" for (name, arm), q in arms}
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.protocol import Measurement, Trajectory
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, TICK, channels
+from duomind_core.backends.protocol import TICK, Measurement, Trajectory
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, channels
 from duomind_core.backends.ros2.joint_states import RosClock
 from duomind_core.cell import fr3
 from duomind_core.cell.ros2 import Ros2Spec

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from duomind_core.cell import fr3
 from duomind_core.cell.ros2 import Ros2Spec
 
-TICK = 20_000_000  # ns
 JOINTS = len(fr3.JOINTS)
 COLUMNS = JOINTS + 2  # An arm's row holds its joints, then its two fingers.
 CONTACTS_TOPIC = "/duomind/contacts"  # a latched std_msgs/String: JSON, a list of [name, name, stamp]

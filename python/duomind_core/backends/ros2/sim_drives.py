@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duomind_core.arrays import Array
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, TICK, Channel, Indices
+from duomind_core.backends.protocol import TICK
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Channel, Indices
 from duomind_core.cell import fr3
 from duomind_core.errors import InputError
 from duomind_core.transport.cdr import JOINT_STATE, JOINT_TRAJECTORY

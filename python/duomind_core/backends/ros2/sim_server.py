@@ -12,7 +12,8 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import STEP_NS
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, TICK, channels
+from duomind_core.backends.protocol import TICK
+from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, channels
 from duomind_core.backends.ros2.sim_drives import PositionDrives, SampledArm, TrajectoryDrives
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.schema import CellSpec

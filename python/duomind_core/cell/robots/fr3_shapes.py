@@ -34,7 +34,7 @@ def _indices(body: str) -> list[int]:
 
 
 @cache
-def fr3_build() -> RobotModel:
+def fr3_robot_model() -> RobotModel:
     X_link7_fingers = fr3.X_LINK7_HAND @ fr3.X_HAND_FINGERS
     return RobotModel(
         robot=Robot.fr3(),

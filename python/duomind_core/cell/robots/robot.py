@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.robots.joint import Joint
+from duomind_core.cell.joint import Joint
 from duomind_core.errors import InputError
 
 
@@ -28,10 +28,15 @@ def middles(joints: Sequence[Joint]) -> list[float]:
 
 
 class Robot(_core.Robot):
-    """Forward and inverse kinematics inside an arm's limits. It never changes, so threads may share it."""
+    """Forward and inverse kinematics inside an arm's limits. It never changes, so threads may share it.
+
+    Args:
+        joints: The chain, from the base outward.
+        X_last_tool: The tool point in the last joint's frame.
+        ready: The joint positions [rad, or m for a sliding joint] toward which spare freedom drifts.
+    """
 
     def __init__(self, joints: Sequence[Joint], X_last_tool: ArrayLike, ready: ArrayLike) -> None:
-        """`X_last_tool` is the tool point in the last joint's frame. Spare freedom drifts toward the pose `ready`."""
         super().__init__(joints, X_last_tool, ready)
         self.joints = tuple(joints)
         self.joint_names = tuple(joint.name for joint in joints)
@@ -61,9 +66,13 @@ class Robot(_core.Robot):
         max_acceleration: float = 10.0,
         max_jerk: float = 5000.0,
     ) -> Self:
-        """The arm from the link `base`, or the root, to the link `tip`, which may be left out if there is one end.
+        """The arm in the URDF file `path`. Raises InputError if that holds no such chain.
 
-        `ready` defaults to the middle of each joint's range. `default_speed` is for joints that state no speed limit.
+        Args:
+            base, tip: Its first and last link. By default, the root and the only end.
+            ready: By default, the middle of each joint's range.
+            default_speed: For joints that state no speed limit [rad/s, or m/s].
+            max_acceleration, max_jerk: Of every joint [rad/s^2 and rad/s^3, or the same in m].
         """
         from duomind_core.cell.robots.urdf import Urdf  # Pinocchio is slow to import.
 
@@ -76,7 +85,7 @@ class Robot(_core.Robot):
             raise InputError(f"{path}: {error}") from None
 
     def with_tool(self, X_tool_newtool: ArrayLike) -> Self:
-        """The same arm with its tool point moved to this pose, given in the present tool frame."""
+        """The same arm with its tool point moved to the pose `X_tool_newtool` in the present tool frame."""
         X_last_newtool = self.X_last_tool @ _core.checked_pose(X_tool_newtool, "X_tool_newtool")
         return type(self)(self.joints, X_last_newtool, self.ready)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pinocchio as pin
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.joint import Joint
+from duomind_core.cell.joint import Joint
 from duomind_core.errors import InputError
 
 MAX_BYTES = 16 * 2**20

@@ -15,8 +15,8 @@ from duomind_core.cell.robots.robot import Robot, middles
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, Inertia, RobotModel, placed
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
-from duomind_core.cell.robots.urdf_pairs import Link, SelfPairs
-from duomind_core.cell.robots.urdf_spec import GripperSpec, UrdfSpec
+from duomind_core.cell.robots.urdf_pairs import LinkShapes, SelfPairs
+from duomind_core.cell.urdf_spec import GripperSpec, UrdfSpec
 from duomind_core.cell.values import MAX_JOINTS, unknown
 from duomind_core.errors import CellError, InputError
 
@@ -34,18 +34,18 @@ class _Finger(NamedTuple):
     speed: float
 
 
-def urdf_build(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
+def urdf_robot_model(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
     """`self_distance` is what the guard keeps between an arm's own bodies. Raises CellError, with a key of `spec`."""
     path = spec.path()
     try:
-        return _build(spec, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
+        return _robot_model(spec, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
     except CellError:
         raise
     except InputError as error:
         raise CellError("urdf", f"{path}: {error}") from None
 
 
-def _build(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> RobotModel:
+def _robot_model(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> RobotModel:
     if len(urdf.chain) > MAX_JOINTS:
         raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
     robot = _robot(spec, urdf)
@@ -133,7 +133,7 @@ def _finger_frame(X_last_tip: Array, fingers: Sequence[_Finger]) -> Array:
     return X_last_pads @ np.linalg.solve(fr3.X_HAND_TCP, fr3.X_HAND_FINGERS)
 
 
-def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[Link]]:
+def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[LinkShapes]]:
     """The spheres of each body, by the core's number for it, and the links that they enclose, from the base outward."""
     shapes, separate = Bodies(urdf), [*urdf.chain, *(finger.joint for finger in fingers)]
     parts = {body: shapes.surfaces(joint, without=separate) for body, joint in enumerate([0, *urdf.chain])}
@@ -157,7 +157,7 @@ def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], l
     ]
 
 
-def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> Link:
+def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> LinkShapes:
     hulls, triangles, solids = [], [], []
     for surface in surfaces:
         hulls.append(placed(surface.hull, X_ours_urdf))
@@ -167,10 +167,10 @@ def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> Link:
             solids.append(solid.equations)
         else:
             triangles.append(placed(surface.triangles, X_ours_urdf).reshape(-1, 3, 3))
-    return Link(surfaces[0].link, body, _core.Mesh(np.vstack(triangles)), hulls, solids, surfaces[0].swept)
+    return LinkShapes(surfaces[0].link, body, _core.Mesh(np.vstack(triangles)), hulls, solids, surfaces[0].swept)
 
 
-def _check_links(spec: UrdfSpec, links: Sequence[Link]) -> None:
+def _check_links(spec: UrdfSpec, links: Sequence[LinkShapes]) -> None:
     if len(links) > MAX_LINKS:
         raise InputError(f"it has {len(links)} links with collision shapes, and an arm in a cell may have {MAX_LINKS}")
     names = [link.name for link in links]

@@ -11,7 +11,7 @@ import numpy as np
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.joint import Joint
+from duomind_core.cell.joint import Joint
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.errors import CellError
@@ -26,7 +26,7 @@ _BUDGET, _CLOSE_BUDGET = 300, 200_000
 _TIGHT_SHARE, _MARGIN = 0.15, 0.003
 
 
-class Link(NamedTuple):
+class LinkShapes(NamedTuple):
     """A link's collision shapes, in the frame of its body."""
 
     name: str
@@ -47,7 +47,7 @@ class SelfPairs:
         self,
         urdf: Urdf,
         robot: Robot,
-        links: Sequence[Link],
+        links: Sequence[LinkShapes],
         *,
         openings: Mapping[int, Array],
         may_touch: Collection[tuple[str, str]],
@@ -101,12 +101,12 @@ class SelfPairs:
         touching = ", and ".join(f"{far.name} touches {near.name}" for near, far in pairs)
         return f"{touching}; give it other `joints`, or {self._advice(pairs)}" if pairs else None
 
-    def _advice(self, pairs: Sequence[tuple[Link, Link]]) -> str:
+    def _advice(self, pairs: Sequence[tuple[LinkShapes, LinkShapes]]) -> str:
         names = [*self._may_touch, *((near.name, far.name) for near, far in pairs)]
         listed = ", ".join(f'["{near}", "{far}"]' for near, far in names)
         return f"if they cannot harm each other, write `may_touch: [{listed}]` under `robot`"
 
-    def _poses(self, near: Link, far: Link, postures: Array) -> Array:
+    def _poses(self, near: LinkShapes, far: LinkShapes, postures: Array) -> Array:
         X_near_far = np.tile(np.eye(4), (len(postures), 1, 1))
         for joint, q in zip(self._joints_between(near, far), postures.T[near.body :, :, None], strict=False):
             X_near_far = X_near_far @ joint.X_parent_joint
@@ -118,14 +118,14 @@ class SelfPairs:
         X_near_far[:, :3, 3] += postures[:, -1:] * (X_near_far[:, :3, :3] @ self._opening(far))
         return X_near_far
 
-    def _joints_between(self, near: Link, far: Link) -> Sequence[Joint]:
+    def _joints_between(self, near: LinkShapes, far: LinkShapes) -> Sequence[Joint]:
         """The hand and the fingers have numbers beyond the last link's."""
         return self._robot.joints[near.body : far.body]
 
-    def _opening(self, link: Link) -> Array:
+    def _opening(self, link: LinkShapes) -> Array:
         return self._openings.get(link.body, np.zeros(3))
 
-    def _never_meet(self, near: Link, far: Link, budget: int) -> bool:
+    def _never_meet(self, near: LinkShapes, far: LinkShapes, budget: int) -> bool:
         """Halves the joints' ranges into boxes, until the gap at each one's centre is more than the box can close."""
         levers, half = self._levers(near, far), self._span / 2
         centres = (self._lower + half)[None]
@@ -137,11 +137,11 @@ class SelfPairs:
             # A few of the remaining centres are enough to notice that the links do meet.
             if not near.mesh.clears(far.mesh, X_near_far[unproved][:: len(centres) // 64 + 1], 0.0).all():
                 return False
-            step = half / 2 * (np.arange(len(half)) == (levers * half).argmax())
+            step = np.where(np.arange(len(half)) == (levers * half).argmax(), half / 2, 0.0)
             centres, half = np.vstack([centres[unproved] - step, centres[unproved] + step]), half - step
         return False
 
-    def _levers(self, near: Link, far: Link) -> Array:
+    def _levers(self, near: LinkShapes, far: LinkShapes) -> Array:
         """The most that a unit of each entry of a posture changes the gap.
 
         Either link can be taken as the one that turns, so the one that stays nearer the axis sets the bound.
@@ -161,7 +161,7 @@ class SelfPairs:
         return levers
 
 
-def _free(near: Link, far: Link, X_near_far: Array) -> Any:
+def _free(near: LinkShapes, far: LinkShapes, X_near_far: Array) -> Any:
     """For each pose, whether the surfaces are apart and no shape lies inside the other link."""
     free = near.mesh.clears(far.mesh, X_near_far, 0.0)
     for outer, inner, X_outer_inner in ((near, far, X_near_far), (far, near, np.linalg.inv(X_near_far))):

@@ -56,7 +56,7 @@ def execute(arguments: argparse.Namespace) -> int:
         def show(source: "Source", name: str, done: int) -> None:
             outcome = f"left out: {source.left_out}" if source.left_out else count(source.frames, "frame")
             if not arguments.quiet:
-                noise = f", noise {source.noise:g}" * bool(arguments.noise and source.frames)
+                noise = f", noise {source.noise:g}" if arguments.noise and source.frames else ""
                 bar.above([f"{name}: {outcome}{noise}"], done, arguments.episodes or 0)
 
         if arguments.runs:

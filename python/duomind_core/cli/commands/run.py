@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("agents").add_argument
     option("--orchestrator", default="rules", metavar="NAME", help="rules (the default), or module:factory")
-    option("--distributed", action="store_true", help="runs each agent in a process of its own, over DDS")
+    option("--distributed", action="store_true", help="runs each agent in a process of its own")
     add_mind_arguments(parser)
 
 
@@ -50,7 +50,7 @@ def add_run_options(parser: argparse.ArgumentParser, *, time_limit: str = "") ->
     add_backend_arguments(parser)
     add_camera_argument(parser)
     option("--instruction", metavar="TEXT", help="the task in plain words, in place of the cell's own")
-    about = "ends the run after this long on the cell's clock" + f" (default: {time_limit})" * bool(time_limit)
+    about = "ends the run after this long on the cell's clock" + (f" (default: {time_limit})" if time_limit else "")
     option("--time-limit", type=float, metavar="S", help=about)
     option("--disturb", action="store_true", help="in simulation, moves an object and knocks the stack over")
     add_price_argument(parser)
@@ -151,7 +151,7 @@ def _model_rows(result: "RunResult") -> list[tuple[str, str]]:
     tokens = f"{usage.tokens:,} ({usage.tokens_in:,} in, {usage.tokens_out:,} out, {usage.tokens_thinking:,} thinking)"
     return [
         ("calls", f"{usage.calls} ({usage.rejected} rejected), {usage.latency_s / usage.calls:.2f} s each"),
-        ("tokens", tokens + f"; no counts for {count(usage.uncounted, 'call')}" * bool(usage.uncounted)),
+        ("tokens", f"{tokens}; no counts for {count(usage.uncounted, 'call')}" if usage.uncounted else tokens),
         *([] if result.cost is None else [("cost", f"{result.cost:.5f}")]),
         ("steps", f"{teamwork.refused} refused, {teamwork.forced} forced, {teamwork.escalated} escalated"),
     ]

@@ -33,17 +33,17 @@ def execute(arguments: argparse.Namespace) -> int:
         results[task.id] = {
             "valid": verdict.fault is None,
             "fault": verdict.fault and verdict.fault._asdict(),
-            "lazy": [waste._asdict() for waste in verdict.wastes],
+            "lazy": [redundancy._asdict() for redundancy in verdict.redundancies],
             "steps": plan and len(plan.steps),
             "steps_needed": verdict.steps_needed,
             "assumed": assumed,
         }
         if not arguments.json:
             outcome = f"invalid ({verdict.fault.reason}): {verdict.fault}" if verdict.fault else "valid"
-            if plan and verdict.wastes:
+            if plan and verdict.redundancies:
                 outcome += f" but lazy: {verdict.steps_needed} of {count(len(plan.steps), 'step')} would do"
             note = f" [no {' or '.join(assumed)} given]" if assumed else ""
-            say(f"{task.id}: {outcome}{note}", *(f"  {waste}" for waste in verdict.wastes))
+            say(f"{task.id}: {outcome}{note}", *(f"  {redundancy}" for redundancy in verdict.redundancies))
     valid, lazy = (sum(bool(result[key]) for result in results.values()) for key in ("valid", "lazy"))
     if arguments.json:
         say(json.dumps({"valid": valid, "lazy": lazy, "tasks": results}))

@@ -66,7 +66,7 @@ def execute(arguments: argparse.Namespace) -> int:
                     raise
                 draft = Draft(Plan(), str(error))
             done.append((task, draft))
-            complain(*(f"task {task.id}: {note}" for note in ([draft.fault] if draft.fault else draft.wastes)))
+            complain(*(f"task {task.id}: {note}" for note in ([draft.fault] if draft.fault else draft.redundancies)))
     finally:  # so that an interrupt or an outage does not lose the answers so far
         if done:
             _write(arguments, done)

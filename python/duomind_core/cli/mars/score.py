@@ -76,4 +76,4 @@ def warn_of_mismatch(plans: list["Task"], tasks: list["Task"], path: str) -> Non
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + ", ..." * (len(names) > _NAMED)
+    return ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")

@@ -25,7 +25,7 @@ def read_watch(arguments: argparse.Namespace) -> "Watch | None":
         return None
     from duomind_core.workcell.watch import Watch
 
-    hint = ", and press Resume to begin" * arguments.stopped
+    hint = ", and press Resume to begin" if arguments.stopped else ""
     return Watch(
         port=arguments.port or 0,
         stopped=arguments.stopped,

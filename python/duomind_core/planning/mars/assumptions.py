@@ -12,8 +12,8 @@ from duomind_core.planning.mars.vocabulary import USUAL_BOXES, USUAL_DOORS, kind
 @dataclass(frozen=True, slots=True)
 class Verdict:
     fault: Violation | None
-    wastes: tuple[Redundancy, ...] = ()
-    steps_needed: int | None = None  # once the wastes are gone
+    redundancies: tuple[Redundancy, ...] = ()
+    steps_needed: int | None = None  # once the redundancies are gone
 
 
 def judge(plan: Plan, task: Task) -> Verdict:
@@ -25,7 +25,7 @@ def judge(plan: Plan, task: Task) -> Verdict:
     if fault := check(plan, scene, task.goal or TaskGoal(), robots=robots):
         return Verdict(fault)
     found = review(plan, scene, task.goal or _effects(plan, World(scene, robots)), robots=robots)
-    return Verdict(None, found.wastes, len(found.tightened.steps))
+    return Verdict(None, found.redundancies, len(found.tightened.steps))
 
 
 def _named_robots(task: Task) -> list[str]:

@@ -19,7 +19,7 @@ _OPEN, _CARRY, _SWITCH, _CLOSE = range(4)
 _NOTHING, _GRASPED, _ON_DOOR = range(3)  # what the hands have just done
 
 
-class _Job(NamedTuple):
+class _Subtask(NamedTuple):
     kind: int
     site: int
     doors: int = 0  # the door or device that it works, or the doors that must be open at its site
@@ -35,7 +35,7 @@ class _Worker(NamedTuple):
     hands: int
     mobile: bool
     site: int
-    load: tuple[_Job, ...]
+    load: tuple[_Subtask, ...]
     last: int
     wait: int  # steps until a door can be open
 
@@ -53,9 +53,9 @@ class Bounds:
         self._bits: dict[str, int] = {}
         self._steps, self._share = cache(self._count_steps), cache(self._can_share)
 
-    def fits(self, table: Timetable, wants: OpenGoals, deadline: int) -> bool:
+    def fits(self, table: Timetable, open_goals: OpenGoals, deadline: int) -> bool:
         state, now = table.state, max(table.clocks.values())
-        jobs, loads, opened = self._jobs(table, wants)
+        jobs, loads, opened = self._jobs(table, open_goals)
         workers = []
         for robot, kind in self._team.kinds.items():
             # Macro-actions are added in the order of their ends, so a robot's next ends no sooner than the last.
@@ -84,7 +84,9 @@ class Bounds:
         if self.cases_left < 0:
             raise TooHardError
 
-    def _can_share(self, team: tuple[tuple[_Worker, int, tuple[_Job, ...]], ...], jobs: tuple[_Job, ...]) -> bool:
+    def _can_share(
+        self, team: tuple[tuple[_Worker, int, tuple[_Subtask, ...]], ...], jobs: tuple[_Subtask, ...]
+    ) -> bool:
         if not jobs:
             return True
         self._spend(1)
@@ -96,7 +98,7 @@ class Bounds:
                     return True
         return False
 
-    def _count_steps(self, worker: _Worker, jobs: tuple[_Job, ...]) -> int:
+    def _count_steps(self, worker: _Worker, jobs: tuple[_Subtask, ...]) -> int:
         """The least that one robot needs for these jobs and for what it holds."""
         hands, mobile, site, load, last, wait = worker
         if not jobs and not load:
@@ -104,7 +106,7 @@ class Bounds:
         self._spend(1 + len(jobs))
         move = 1 if mobile else _NEVER
         shut = sum(job.doors for job in jobs if job.kind == _OPEN)
-        options: list[tuple[int, int, tuple[_Job, ...], int, tuple[_Job, ...]]] = []
+        options: list[tuple[int, int, tuple[_Subtask, ...], int, tuple[_Subtask, ...]]] = []
         if load and not load[0].end_doors & shut:
             near = site & load[0].end
             steps = (0 if near else move) + any(job.put_down for job in load)
@@ -135,21 +137,21 @@ class Bounds:
                 least = min(least, steps + self._steps(after, rest))
         return least
 
-    def _jobs(self, table: Timetable, wants: OpenGoals) -> tuple[list[_Job], dict[str, list[_Job]], int]:
+    def _jobs(self, table: Timetable, open_goals: OpenGoals) -> tuple[list[_Subtask], dict[str, list[_Subtask]], int]:
         """The jobs that are free, those in each robot's hands, and the first step in which a door to one is open."""
         state, jobs = table.state, []
-        loads: dict[str, list[_Job]] = {}
+        loads: dict[str, list[_Subtask]] = {}
         opened = _NEVER
-        closing = dict.fromkeys([*wants.closing, *(door for door in wants.opening if door in self._end_shut)])
-        for kind, doors in (_OPEN, wants.opening), (_CLOSE, closing):
-            jobs += [_Job(kind, self._site(state, wants, door), self._bit(door)) for door in doors]
-        for device in wants.switching:
-            in_hand = device in wants.loads or device in wants.leaving or state.holder(device)
-            site = _ANYWHERE if in_hand else self._site(state, wants, device)
-            jobs.append(_Job(_SWITCH, site, self._bit(device)))
-        for thing, conditions in wants.loads.items():
+        closing = dict.fromkeys([*open_goals.closing, *(door for door in open_goals.opening if door in self._end_shut)])
+        for kind, doors in (_OPEN, open_goals.opening), (_CLOSE, closing):
+            jobs += [_Subtask(kind, self._site(state, open_goals, door), self._bit(door)) for door in doors]
+        for device in open_goals.switching:
+            in_hand = device in open_goals.loads or device in open_goals.leaving or state.holder(device)
+            site = _ANYWHERE if in_hand else self._site(state, open_goals, device)
+            jobs.append(_Subtask(_SWITCH, site, self._bit(device)))
+        for thing, conditions in open_goals.loads.items():
             nest = self._world.nest(state, thing)
-            legs = self._legs(table, wants, nest, conditions)
+            legs = self._legs(table, open_goals, nest, conditions)
             if legs and (holder := state.holder(thing)):
                 loads.setdefault(holder, []).append(legs.pop(0)._replace(site=0))
             elif legs and legs[0].doors:
@@ -169,27 +171,29 @@ class Bounds:
         )
         return min(steps, default=0)
 
-    def _legs(self, table: Timetable, wants: OpenGoals, nest: list[str], conditions: list[Condition]) -> list[_Job]:
+    def _legs(
+        self, table: Timetable, open_goals: OpenGoals, nest: list[str], conditions: list[Condition]
+    ) -> list[_Subtask]:
         """The carries that a thing is sure to need."""
         state, thing, final = table.state, nest[0], self._finals.get(nest[0])
         stops = list(dict.fromkeys(c.place for c in conditions if c.test == "at" and c != final))
         if final and (stops or final in conditions):
             stops.append(final.place)
-        rides = any(name in wants.loads or name in self._world.scene.boxes for name in nest[1:])
+        rides = any(name in open_goals.loads or name in self._world.scene.boxes for name in nest[1:])
         pushed = thing in self._world.scene.boxes and not all(kind.hands for kind in self._team.kinds.values())
         if pushed or (rides and not stops):
             return []
-        site, doors = self._site(state, wants, thing, moves=False), self._doors(state, thing)
+        site, doors = self._site(state, open_goals, thing, moves=False), self._doors(state, thing)
         legs = []
         for count, place in enumerate(stops or [conditions[0].place]):
-            end, end_doors = self._site(state, wants, place), self._doors(state, place) if stops else 0
+            end, end_doors = self._site(state, open_goals, place), self._doors(state, place) if stops else 0
             if count == 0 and len(stops) > 1 + bool(final) and state.holder(thing):
                 end, end_doors = _ANYWHERE, 0
             if self._team.relays and not site & end:
-                legs.append(_Job(_CARRY, site, doors, end=_ANYWHERE))
+                legs.append(_Subtask(_CARRY, site, doors, end=_ANYWHERE))
                 site, doors = _ANYWHERE, 0
             before = self._followers(table, Condition(thing, "at" if stops else "near", place))
-            legs.append(_Job(_CARRY, site, doors, False, end, self._bit(place), end_doors, bool(stops), before))
+            legs.append(_Subtask(_CARRY, site, doors, False, end, self._bit(place), end_doors, bool(stops), before))
             # Stops before the last may come in any order.
             site, doors = end if len(stops) <= 1 + bool(final) else _ANYWHERE, 0
         return legs
@@ -202,14 +206,14 @@ class Bounds:
                     names |= {other.thing for other in later if other.test == "active" and other.wanted}
         return sum(map(self._bit, names))
 
-    def _site(self, state: State, wants: OpenGoals, name: str, *, moves: bool = True) -> int:
+    def _site(self, state: State, open_goals: OpenGoals, name: str, *, moves: bool = True) -> int:
         site, names = 0, [name, *state.around(name)]
         for at, spot in enumerate(names):
             site |= self._bit(spot)
             if at or moves:
                 if spot in self._team.boxes:
                     return _ANYWHERE
-                for leg in wants.loads.get(spot, ()):
+                for leg in open_goals.loads.get(spot, ()):
                     names += [other for other in (leg.place, *state.around(leg.place)) if other not in names]
         return site
 

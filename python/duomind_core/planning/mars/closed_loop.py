@@ -10,7 +10,7 @@ from duomind_core.planning.mars.prompts import as_text, offered, to_activate, to
 from duomind_core.planning.mars.tasks import Task
 
 MAX_ROUNDS = 20
-_WASTES_NAMED = 4
+_REDUNDANCIES_NAMED = 4
 
 
 def close_loop(task: Task, panel: Panel, *, rounds: int = 3) -> Draft:
@@ -26,10 +26,10 @@ def close_loop(task: Task, panel: Panel, *, rounds: int = 3) -> Draft:
             if is_outage(error) or not drafts:
                 raise
             break
-        if draft.fault is None and not draft.wastes:
+        if draft.fault is None and not draft.redundancies:
             return draft
         drafts.append(draft)
-        complaint = draft.fault or "; ".join(draft.wastes[:_WASTES_NAMED])
+        complaint = draft.fault or "; ".join(draft.redundancies[:_REDUNDANCIES_NAMED])
         feedback = f"The last plan was {as_text(draft.plan)}\nThe monitor's objection: {complaint}\nCorrect that."
     return max(
         drafts, key=lambda draft: (True, -len(draft.plan.steps)) if draft.fault is None else (False, draft.progress)

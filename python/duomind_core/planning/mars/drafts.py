@@ -13,7 +13,7 @@ from duomind_core.planning.mars.vocabulary import spelled
 class Draft:
     plan: Plan
     fault: str | None = None  # why it is not to be trusted
-    wastes: tuple[str, ...] = ()
+    redundancies: tuple[str, ...] = ()
     progress: int = 0  # the steps before a fault
 
     @staticmethod
@@ -23,7 +23,7 @@ class Draft:
             return Draft(plan, str(verdict.fault), (), (verdict.fault.step or len(plan.steps) + 1) - 1)
         if verdict.steps_needed == 0 and task.goal is None:
             return Draft(plan, "the plan changes nothing in the scene")
-        return Draft(plan, None, tuple(map(str, verdict.wastes)))
+        return Draft(plan, None, tuple(map(str, verdict.redundancies)))
 
 
 def read_selection(field: Field, robots: tuple[str, ...]) -> tuple[str, ...]:

@@ -39,7 +39,7 @@ def solve(task: Task, panel: Panel | None = None) -> Draft:
 def _draft(found: Found) -> Draft:
     steps = len(found.plan.steps)
     doubt = f"the search gave up on plans of {found.lower_bound} steps, so its {steps} may not be the fewest"
-    return Draft(found.plan, wastes=(doubt,) if found.lower_bound < steps else ())
+    return Draft(found.plan, redundancies=(doubt,) if found.lower_bound < steps else ())
 
 
 def _scene(field: Field) -> TaskScene:

@@ -24,18 +24,20 @@ class ActiveRobots:
 class MacroActions:
     """They are only proposed here: the rules still decide whether each is possible."""
 
-    def __init__(self, world: World, team: ActiveRobots, state: State, wants: OpenGoals) -> None:
-        self._world, self._team, self._state, self._wants = world, team, state, wants
-        self._devices = [*wants.opening, *wants.switching, *wants.closing]
-        self._loose = [thing for thing in dict.fromkeys([*wants.loads, *wants.leaving]) if not state.holder(thing)]
-        names = dict.fromkeys([*self._loose, *wants.places(), *self._devices])
+    def __init__(self, world: World, team: ActiveRobots, state: State, open_goals: OpenGoals) -> None:
+        self._world, self._team, self._state, self._open_goals = world, team, state, open_goals
+        self._devices = [*open_goals.opening, *open_goals.switching, *open_goals.closing]
+        self._loose = [
+            thing for thing in dict.fromkeys([*open_goals.loads, *open_goals.leaving]) if not state.holder(thing)
+        ]
+        names = dict.fromkeys([*self._loose, *open_goals.places(), *self._devices])
         self._uses = Counter(spot for name in names for spot in (name, *state.around(name)))
 
     def of(self, robot: str) -> Iterator[MacroAction]:
-        state, wants, kind = self._state, self._wants, self._team.kinds[robot]
+        state, open_goals, kind = self._state, self._open_goals, self._team.kinds[robot]
         free = kind.hands - len(state.held[robot])
         if free:
-            for verb, doors in ("open", wants.opening), ("close", wants.closing):
+            for verb, doors in ("open", open_goals.opening), ("close", open_goals.closing):
                 for door in doors:
                     ready = door in state.reached[robot] and state.is_at(robot, door)
                     yield (
@@ -46,11 +48,11 @@ class MacroActions:
             yield from self._grasps(robot, free)
         if state.held[robot]:
             yield from self._deliveries(robot)
-        for device in wants.switching:
+        for device in open_goals.switching:
             yield *self._to(robot, device), RobotAction("interact", device)
         if "push" in kind.verbs:
             yield from self._pushes(robot)
-        for _, _, place, wanted in (visit for visit in wants.visits if visit.thing == robot):
+        for _, _, place, wanted in (visit for visit in open_goals.visits if visit.thing == robot):
             yield (RobotAction("move", place if wanted else self._elsewhere(place)),)
 
     def _grasps(self, robot: str, free: int) -> Iterator[MacroAction]:
@@ -68,7 +70,9 @@ class MacroActions:
 
     def _places_for(self, things: Sequence[str]) -> list[str] | None:
         """None if any place will do."""
-        each = [[leg.place for leg in self._wants.loads[thing]] for thing in things if thing in self._wants.loads]
+        each = [
+            [leg.place for leg in self._open_goals.loads[thing]] for thing in things if thing in self._open_goals.loads
+        ]
         return [place for place in dict.fromkeys(each[0]) if all(place in other for other in each)] if each else None
 
     def _deliveries(self, robot: str) -> Iterator[MacroAction]:
@@ -79,16 +83,16 @@ class MacroActions:
         for place in [*places, *(self._team.boxes if self._team.relays else ())]:
             for way in self._ways(robot, [place]):
                 yield *way, RobotAction("place", place)
-        for leg in (leg for thing in held for leg in self._wants.loads.get(thing, ())):
+        for leg in (leg for thing in held for leg in self._open_goals.loads.get(thing, ())):
             if leg.test == "near":
                 yield (RobotAction("move", leg.place),)
 
     def _pushes(self, robot: str) -> Iterator[MacroAction]:
-        state, wants, scene = self._state, self._wants, self._world.scene
+        state, open_goals, scene = self._state, self._open_goals, self._world.scene
         for box in sorted(scene.boxes & scene.things.keys()):
             ends = [
                 leg.place
-                for thing, legs in wants.loads.items()
+                for thing, legs in open_goals.loads.items()
                 for leg in legs
                 if box == thing or (leg.test == "near" and box in state.around(thing))
             ]

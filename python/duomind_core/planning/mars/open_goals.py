@@ -22,7 +22,8 @@ class OpenGoals:
             if test == "open":
                 (self.opening if wanted else self.closing).append(thing)
             elif test == "active":
-                self.switching += [thing] * wanted
+                if wanted:
+                    self.switching.append(thing)
             elif thing in world.kinds:
                 self.visits.append(condition)
             elif wanted:

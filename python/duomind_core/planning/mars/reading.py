@@ -25,7 +25,7 @@ _ANSWER_COLUMNS = ("answer.selected_robots", "answer.action_plan")
 
 
 def read_tasks(path: str | Path) -> list[Task]:
-    """A file whose name ends in `.csv` is read as CSV, and any other as JSON."""
+    """The tasks in the file `path`: CSV if its name ends in `.csv`, and otherwise JSON. Raises InputError."""
     path = Path(path)
     try:
         with path.open("rb") as file:

@@ -24,11 +24,11 @@ class Redundancy(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    wastes: tuple[Redundancy, ...]
+    redundancies: tuple[Redundancy, ...]
     tightened: Plan  # without them, and still valid
 
 
-class _Entry(NamedTuple):
+class _TimedAction(NamedTuple):
     slot: int  # its step, from 0
     robot: str
     action: RobotAction
@@ -38,11 +38,11 @@ class _Entry(NamedTuple):
 def review(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[str] = ()) -> Review:
     """Of a valid plan. Each claim is proved by running the changed plan."""
     world = World(scene, robots or plan.robots)
-    entries = [_Entry(at, *item, at) for at, step in enumerate(plan.steps) for item in step.items()]
+    entries = [_TimedAction(at, *item, at) for at, step in enumerate(plan.steps) for item in step.items()]
     if len(entries) > MAX_ACTIONS:
         return Review((), plan)
     needed = _needed(world, goal, entries)
-    wastes = [
+    redundancies = [
         Redundancy(entry.slot + 1, "unneeded", f"the goal does not need {spelled(entry.robot)} to {entry.action}")
         for entry in entries
         if entry not in needed
@@ -51,18 +51,18 @@ def review(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[s
     steps = _steps(hastened)
     # An action with slack wastes nothing, unless the plan ends sooner without that slack.
     if len(steps) < len(_steps(needed)) + sum(not step for step in plan.steps):
-        wastes += [
+        redundancies += [
             Redundancy(first + 1, "parallel", f"{spelled(robot)} could {action} in step {slot + 1}")
             for slot, robot, action, first in hastened
             if slot < first
         ]
     acting = {robot for step in steps for robot in step}
     idle = [robot for robot in plan.robots if robot not in acting]
-    wastes += [Redundancy(None, "idle", f"{spelled(robot)} is selected, but is not needed") for robot in idle]
-    return Review(tuple(wastes), Plan(tuple(robot for robot in plan.robots if robot in acting), tuple(steps)))
+    redundancies += [Redundancy(None, "idle", f"{spelled(robot)} is selected, but is not needed") for robot in idle]
+    return Review(tuple(redundancies), Plan(tuple(robot for robot in plan.robots if robot in acting), tuple(steps)))
 
 
-def _needed(world: World, goal: TaskGoal, entries: list[_Entry]) -> list[_Entry]:
+def _needed(world: World, goal: TaskGoal, entries: list[_TimedAction]) -> list[_TimedAction]:
     """Drops an action, together with those that then fail, if the goal is still met. Later ones are tried first."""
     for entry in entries[::-1]:
         if entry in entries:
@@ -72,7 +72,7 @@ def _needed(world: World, goal: TaskGoal, entries: list[_Entry]) -> list[_Entry]
     return entries
 
 
-def _possible(world: World, entries: list[_Entry]) -> list[_Entry]:
+def _possible(world: World, entries: list[_TimedAction]) -> list[_TimedAction]:
     state, kept = world.start, []
     for _, group in groupby(entries, key=lambda entry: entry.slot):
         possible = [entry for entry in group if world.refusal(state, entry.robot, entry.action) is None]
@@ -81,7 +81,7 @@ def _possible(world: World, entries: list[_Entry]) -> list[_Entry]:
     return kept
 
 
-def _hastened(world: World, goal: TaskGoal, entries: list[_Entry]) -> list[_Entry]:
+def _hastened(world: World, goal: TaskGoal, entries: list[_TimedAction]) -> list[_TimedAction]:
     """Each action in the first step that keeps the plan valid. A robot's own actions keep their order."""
     entries, free = list(entries), dict.fromkeys(world.kinds, 0)
     for at, entry in enumerate(entries):
@@ -95,7 +95,7 @@ def _hastened(world: World, goal: TaskGoal, entries: list[_Entry]) -> list[_Entr
     return entries
 
 
-def _steps(entries: Sequence[_Entry]) -> list[Step]:
+def _steps(entries: Sequence[_TimedAction]) -> list[Step]:
     steps: dict[int, dict[str, RobotAction]] = {}
     for entry in entries:
         steps.setdefault(entry.slot, {})[entry.robot] = entry.action

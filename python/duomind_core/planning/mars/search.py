@@ -31,15 +31,23 @@ class Found:
 
 
 def search(scene: TaskScene, goal: TaskGoal, robots: Sequence[str]) -> Found:
-    """Of equal robots, the first are selected. docs/mars.md says which plans are considered. Raises NoPlanError."""
+    """A plan that reaches `goal` from `scene` with some of `robots`, and a lower bound on its steps.
+
+    Of equal robots, the first are selected. docs/mars.md says which plans are considered. Raises NoPlanError if there
+    is none, and InputError for a goal that is too large.
+    """
     world = _world(scene, goal, [plain(robot) for robot in robots])
-    whole = _Search(world, goal, list(world.kinds), _CASES)
-    if not whole.wants.pending:
+    whole = _PlanSearch(world, goal, list(world.kinds), _CASES)
+    if not whole.open_goals.pending:
         return Found(Plan(), 0)
-    if len(set(whole.wants.pending)) > MAX_CHANGES:
-        raise InputError(f"the search takes goals of up to {MAX_CHANGES} changes, got {len(set(whole.wants.pending))}")
-    if len(whole.wants.opening) > MAX_DOORS:
-        raise InputError(f"the search opens up to {MAX_DOORS} doors, and this goal needs {len(whole.wants.opening)}")
+    if len(set(whole.open_goals.pending)) > MAX_CHANGES:
+        raise InputError(
+            f"the search takes goals of up to {MAX_CHANGES} changes, got {len(set(whole.open_goals.pending))}"
+        )
+    if len(whole.open_goals.opening) > MAX_DOORS:
+        raise InputError(
+            f"the search opens up to {MAX_DOORS} doors, and this goal needs {len(whole.open_goals.opening)}"
+        )
     steps, bound = _shortest(whole)
     plan = _tidied(world, goal, steps)
     if whole.bounds.cases_left >= 0 and (fewer := _with_fewer_robots(world, goal, plan)):
@@ -51,7 +59,7 @@ def _with_fewer_robots(world: World, goal: TaskGoal, plan: Plan) -> list[Step] |
     cases, effort = _CASES, _TOTAL_EFFORT
     with suppress(TooHardError):
         for team in _smaller_teams(world, len(plan.robots)):
-            smaller = _Search(world, goal, team, cases)
+            smaller = _PlanSearch(world, goal, team, cases)
             if steps := smaller.within(len(plan.steps), min(effort, _EFFORT // 4)):
                 return steps
             cases, effort = smaller.bounds.cases_left, effort - smaller.tried
@@ -79,7 +87,7 @@ def _world(scene: TaskScene, goal: TaskGoal, robots: Sequence[str]) -> World:
     return World(scene, robots)
 
 
-def _shortest(whole: "_Search") -> tuple[list[Step], int]:
+def _shortest(whole: "_PlanSearch") -> tuple[list[Step], int]:
     """Tries each length in turn, and takes longer strides once one has proved too hard to settle.
 
     If the effort runs out, the first plan of any length will do.
@@ -96,7 +104,7 @@ def _shortest(whole: "_Search") -> tuple[list[Step], int]:
             length += stride
     if steps := whole.within(MAX_STEPS, _EFFORT, bounded=False):
         return steps, bound or length
-    robots, lacking = ", ".join(map(spelled, whole.world.kinds)), dict.fromkeys(map(str, whole.wants.pending))
+    robots, lacking = ", ".join(map(spelled, whole.world.kinds)), dict.fromkeys(map(str, whole.open_goals.pending))
     outcome = "gave up on finding a" if whole.gave_up else "found no"
     raise NoPlanError(f"{outcome} plan by which {robots} can see to it that {' and '.join(lacking)}")
 
@@ -115,16 +123,16 @@ def _likeness(world: World, robot: str) -> tuple[int, bool, str]:
     return kind.hands, kind.mobile, robot if not kind.mobile or robot in world.scene.things.values() else ""
 
 
-class _Search:
+class _PlanSearch:
     """Depth first over macro-actions, in the order of their last steps."""
 
     def __init__(self, world: World, goal: TaskGoal, robots: Sequence[str], cases: int) -> None:
         self.world, self._goal, self._team = world, goal, ActiveRobots(world, robots)
         self.bounds, self._bounded = Bounds(world, goal, self._team, cases), True
         self._start = Timetable(world.start, unmet(world.start, goal.orders), dict.fromkeys(robots, 0), {})
-        self.wants = OpenGoals(world, goal, world.start, self._start.orders)
+        self.open_goals = OpenGoals(world, goal, world.start, self._start.orders)
         self._named = {name for condition in goal.conditions() for name in (condition.thing, condition.place)}
-        self._awaited = [*world.scene.doors, *self.wants.places()]
+        self._awaited = [*world.scene.doors, *self.open_goals.places()]
         self._seen: set[Hashable] = set()
         self.tried = self._limit = self._deadline = 0
         self.gave_up = self.cut_short = False  # in the last call: for effort, and whether more steps could help
@@ -135,15 +143,15 @@ class _Search:
         return self._finish(self._start)
 
     def _finish(self, table: Timetable) -> list[Step] | None:
-        wants = OpenGoals(self.world, self._goal, table.state, table.orders)
-        if not wants.pending:
+        open_goals = OpenGoals(self.world, self._goal, table.state, table.orders)
+        if not open_goals.pending:
             steps = table.steps()
             return None if first_fault(self.world, self._goal, steps) else steps
-        if self._bounded and not self.bounds.fits(table, wants, self._deadline):
+        if self._bounded and not self.bounds.fits(table, open_goals, self._deadline):
             self.cut_short = True
             return None
         macro_actions, clocks, now = (
-            MacroActions(self.world, self._team, table.state, wants),
+            MacroActions(self.world, self._team, table.state, open_goals),
             table.clocks,
             max(table.clocks.values()),
         )

@@ -49,7 +49,7 @@ def training_example(task: Task, plan: Plan) -> dict[str, Any]:
     question = to_plan(task, offered(task))
     turns = {
         "system": question.system,
-        "user": "<image>" * bool(task.image) + question.text,
+        "user": f"<image>{question.text}" if task.image else question.text,
         "assistant": as_text(plan),
     }
     messages = [{"role": role, "content": content} for role, content in turns.items()]
