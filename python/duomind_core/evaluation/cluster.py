@@ -25,18 +25,18 @@ _RECORD_FILES = ("summary.json", "run.mcap")
 _workers: dict[str, Workers] = {}
 
 
-def on_cluster(orders: Iterable[EpisodeRequest], address: str, drafts: Drafts, keep: Keep) -> Episodes:
+def on_cluster(requests: Iterable[EpisodeRequest], address: str, drafts: Drafts, keep: Keep) -> Episodes:
     token = uuid4().hex
     with _connect(address) as client:
         executor = client.get_executor(pure=False)
 
-        def submit(order: EpisodeRequest) -> Future[dict[str, Any]]:
-            future: Future[dict[str, Any]] = executor.submit(play_there, token, asdict(order), keep)
+        def submit(request: EpisodeRequest) -> Future[dict[str, Any]]:
+            future: Future[dict[str, Any]] = executor.submit(play_there, token, asdict(request), keep)
             return future
 
         try:
-            for order, future in as_they_end(orders, submit, ahead=_AHEAD):
-                yield _received(order, future, drafts(order.cell, order.seed))
+            for request, future in as_they_end(requests, submit, ahead=_AHEAD):
+                yield _received(request, future, drafts(request.cell, request.seed))
         except (CancelledError, distributed.client.ClosedClientError, OSError):
             raise LinkError(f"the Dask cluster at {address} has gone; the same command resumes") from None
         finally:
@@ -46,12 +46,12 @@ def on_cluster(orders: Iterable[EpisodeRequest], address: str, drafts: Drafts, k
                     client.run(release, token, on_error="ignore")
 
 
-def play_there(token: str, order: dict[str, Any], keep: Keep) -> dict[str, Any]:
+def play_there(token: str, request: dict[str, Any], keep: Keep) -> dict[str, Any]:
     """The record comes back with the result, so the hosts need share no disk."""
     with TemporaryDirectory(dir=distributed.get_worker().local_directory) as scratch:
         out = None if keep == "none" else Path(scratch, "run")
         try:
-            episode = _workers.setdefault(token, Workers()).play(EpisodeRequest(**order), out)
+            episode = _workers.setdefault(token, Workers()).play(EpisodeRequest(**request), out)
         except (InputError, LinkError) as error:
             return {"refusal" if isinstance(error, InputError) else "lost": str(error)}
         files = {path.name: path.read_bytes() for path in Path(scratch).glob("run/*")} if is_kept(episode, keep) else {}
@@ -80,11 +80,11 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _received(order: EpisodeRequest, future: Future[dict[str, Any]], draft: Path | None) -> Episode:
+def _received(request: EpisodeRequest, future: Future[dict[str, Any]], draft: Path | None) -> Episode:
     try:
         reply = future.result()
     except distributed.KilledWorker:
-        return Episode.crash(order.cell, order.seed, WORKERS_DIED)
+        return Episode.crash(request.cell, request.seed, WORKERS_DIED)
     if "refusal" in reply:
         raise InputError(reply["refusal"])
     if "lost" in reply:

@@ -13,22 +13,25 @@ from duomind_core.harnesses.protocol import Sample, SettingsSource
 
 
 class DeployPolicy:
+    """The team as RoboFactory's policy. `ckpt_path` names the settings, since the evaluator passes nothing else."""
+
     def __init__(self, ckpt_path: SettingsSource) -> None:
-        """The evaluator passes nothing else, so its `--ckpt-path` names the settings."""
         # The evaluator gives each waypoint the time that it takes, so the drives need no lead.
         self.team = open_team(ckpt_path, profile="robofactory", chunked=True)
         self.team.require_arms("RoboFactory", joints=JOINTS)
         self._observation: Mapping[str, Any] | None = None
 
     def reset(self) -> None:
+        """Ends the episode, and finishes its record."""
         self._observation = None
         self.team.end()
 
     def update_obs(self, obs: Mapping[str, Any]) -> None:
+        """Keeps `obs`, the environment's observation, for `get_action`."""
         self._observation = obs
 
     def get_action(self) -> list[NDArray[np.float32]]:
-        """Each holds seven joints and a gripper for each arm."""
+        """Returns the next waypoints. Each holds seven joints [rad] and a gripper for each arm."""
         if (observation := self._observation) is None:
             raise InputError("call update_obs before get_action")
         agents, sensors, arms = observation["agent"], observation.get("sensor_data", {}), self.team.arms

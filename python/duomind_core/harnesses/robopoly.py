@@ -54,7 +54,7 @@ _unmatched: list[_Pair] = []  # each waits for its second robot
 
 
 class RobotPolicy:
-    """Register it with RoboPoly's `register_policy`. `config` holds the settings."""
+    """One robot's policy, for RoboPoly's `register_policy`. `config` holds the settings."""
 
     def __init__(self, *, config: Mapping[str, Any]) -> None:
         if waiting := next((pair for pair in _unmatched if pair.config == config), None):
@@ -66,6 +66,7 @@ class RobotPolicy:
         self.team = self._pair.team
 
     def reset(self, *, seed: int, robot_id: int) -> None:
+        """Ends the episode, and takes the part of `robot_id`, 0 or 1, in the next. `seed` is not used."""
         if robot_id not in range(_ROBOTS):
             raise InputError(f"robot_id must be 0 or 1, got {robot_id!r}")
         if self._pair in _unmatched:
@@ -74,10 +75,11 @@ class RobotPolicy:
         self._pair.reset()
 
     def act(self, observation: Mapping[str, Any]) -> dict[str, Any]:
-        """One action at a time, so that the guard sees every step."""
+        """Returns this robot's action for `observation`: one at a time, so that the guard sees every step."""
         if self._robot is None:
             raise InputError("call reset before act")
         return self._pair.act(self._robot, observation)
 
     def close(self) -> None:
+        """Ends the episode, and finishes its record."""
         self.team.end()

@@ -13,6 +13,7 @@ __all__ = ["eval", "get_model", "reset_model"]
 
 
 def get_model(usr_args: Mapping[str, Any]) -> Team:
+    """Makes the team. `usr_args` has its settings, or their file, under "duomind"; else it raises InputError."""
     if "duomind" not in usr_args:
         raise InputError("deploy_policy.yml needs the key `duomind`, with the settings or the path of their file")
     team = open_team(usr_args["duomind"], profile="robotwin")
@@ -21,7 +22,7 @@ def get_model(usr_args: Mapping[str, Any]) -> Team:
 
 
 def eval(TASK_ENV: Any, model: Team, observation: Mapping[str, Any]) -> None:
-    """Takes one action."""
+    """Takes one action in `TASK_ENV`: that which the team `model` gives for `observation`."""
     # The observation's `joint_action` holds the drives' targets, which would hide an arm that has been held back.
     states = TASK_ENV.robot.get_left_arm_real_jointState(), TASK_ENV.robot.get_right_arm_real_jointState()
     (left, right), shown = model.arms, observation["observation"]
@@ -37,4 +38,5 @@ def eval(TASK_ENV: Any, model: Team, observation: Mapping[str, Any]) -> None:
 
 
 def reset_model(model: Team) -> None:
+    """Ends the episode of the team `model`, and finishes its record."""
     model.end()

@@ -25,7 +25,7 @@ class LocalTeam:
     """A `Team` in this process."""
 
     def __init__(self, source: SettingsSource, *, profile: str, chunked: bool = False, drive_lag: float = 0.0) -> None:
-        """`profile` is the default. Unless `chunked`, each step gives one waypoint. `drive_lag` is the relay's."""
+        """`profile` is the default. Unless `chunked`, each step gives one waypoint. `drive_lag` is the back end's."""
         settings = load_settings(source)
         self.cell = Cell.load(settings.cell)
         self.arms = self.cell.arms
@@ -43,7 +43,7 @@ class LocalTeam:
         pictures = {key: picture.model_copy(update={"aspect": None}) for key, picture in declared.images.items()}
         self._profile = declared.model_copy(update={"images": pictures})
         self._chunk, self._drive_lag = settings.chunk if chunked else (1, 1), drive_lag
-        self._relay: HarnessBackend | None = None
+        self._backend: HarnessBackend | None = None
         self._thread: Thread | None = None
         self._error: BaseException | None = None
 
@@ -58,26 +58,26 @@ class LocalTeam:
         for (arm, robot), q in zip(self.cell.robots.items(), sample.joints, strict=True):
             if np.shape(q) != robot.lower.shape:
                 raise InputError(f"the harness shows {np.size(q)} joints for {arm}, which has {len(robot.joints)}")
-        starting = self._relay is None
-        if self._relay is None:
+        starting = self._backend is None
+        if self._backend is None:
             cell = self._starting_at(sample)
-            self._relay = HarnessBackend(cell, self._profile, sample, chunk=self._chunk, drive_lag=self._drive_lag)
-            self._thread = Thread(target=self._run, args=(cell, self._relay, task), name="harness run", daemon=True)
+            self._backend = HarnessBackend(cell, self._profile, sample, chunk=self._chunk, drive_lag=self._drive_lag)
+            self._thread = Thread(target=self._run, args=(cell, self._backend, task), name="harness run", daemon=True)
             self._thread.start()
         elif self._thread:
-            self._relay.samples.put(sample)
-        chunk = self._relay.chunks.get() if self._thread else None
+            self._backend.samples.put(sample)
+        chunk = self._backend.chunks.get() if self._thread else None
         if starting:
             atexit.register(self.end)  # after the recorder has, so that this runs first
         if chunk is None:
             self._join()
-        return chunk or [self._relay.resting()]
+        return chunk or [self._backend.resting()]
 
     def end(self) -> None:
-        relay, self._relay = self._relay, None
+        backend, self._backend = self._backend, None
         atexit.unregister(self.end)
-        if relay:
-            relay.samples.put(None)
+        if backend:
+            backend.samples.put(None)
             self._join()
         self.sentences.clear()
 
@@ -99,12 +99,12 @@ class LocalTeam:
         if error:
             raise error
 
-    def _run(self, cell: Cell, relay: HarnessBackend, task: str | None) -> None:
+    def _run(self, cell: Cell, backend: HarnessBackend, task: str | None) -> None:
         settings = self._settings
         try:
             result = run(
                 cell,
-                backend=relay,
+                backend=backend,
                 out=settings.out and Path(settings.out, datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")),
                 minds=self._minds,
                 instruction=settings.task or task,
@@ -121,7 +121,7 @@ class LocalTeam:
         except BaseException as error:  # raised again in the harness's thread
             self._error = error
         finally:
-            relay.chunks.put(None)
+            backend.chunks.put(None)
 
     def _hear(self, topic: str, _: float, content: Mapping[str, Any]) -> None:
         if topic == "decisions" and "refused" not in content:

@@ -81,7 +81,9 @@ class Columns(BaseModel):
 
     def cameras_in(self, cell: Cell) -> list[str]:
         """Those of the cell file that the videos come from."""
-        mounts = [None] * (GLOBAL in self._sizes()) + [*cell.arms] * (WRIST in self._sizes())
+        mounts: list[str | None] = [None] if GLOBAL in self._sizes() else []
+        if WRIST in self._sizes():
+            mounts += cell.arms
         cameras = []
         for arm in mounts if cell.spec.cameras else ():
             if (camera := cell.spec.camera_of(arm)) is None:
@@ -96,13 +98,15 @@ class Columns(BaseModel):
     def trajectories(self, demonstration: Demonstration) -> Iterator[Iterator[dict[str, Any]]]:
         """For each arm in turn, its columns, some frames at a time."""
         with ExitStack() as stack:
-            studio = _Studio(demonstration, stack) if self.has_images and not demonstration.images else None
+            simulated = (
+                _SimulatedCameras(demonstration, stack) if self.has_images and not demonstration.images else None
+            )
             for arm in demonstration.cell.arms:
                 videos = {}
                 for key, size in self._sizes().items():
                     mount = arm if key == WRIST else None
-                    if studio:
-                        videos[key] = studio.images(mount, *size)
+                    if simulated:
+                        videos[key] = simulated.images(mount, *size)
                     else:
                         videos[key] = demonstration.images[str(demonstration.cell.spec.camera_of(mount))](*size)
                 yield self._pieces(self._columns(demonstration, arm), videos)
@@ -130,7 +134,7 @@ class Columns(BaseModel):
         return sizes.get(self.views, sizes["global"] | sizes["wrist"]) if self.has_images else {}
 
 
-class _Studio:
+class _SimulatedCameras:
     """Poses a simulator as in each frame, and draws what a policy would be shown."""
 
     def __init__(self, demonstration: Demonstration, stack: ExitStack) -> None:

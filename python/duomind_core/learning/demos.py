@@ -62,13 +62,29 @@ def make_demos(
     schedule: ScheduleKind | None = None,
     lerobot: str | None = None,
     on_run: Listener | None = None,
-    **columns: Any,
+    **options: Any,
 ) -> Contents:
     """Runs the cell with seeds from `seed` on, until the dataset `out` holds that many of its successes.
 
-    `lerobot` is a Python that has LeRobot. The other options are the fields of `Columns`.
+    Args:
+        cell: The cell, or its file. It needs a goal.
+        episodes: How many successful runs are wanted. Each gives one LeRobot episode an arm.
+        out: The dataset's folder, which is made or added to.
+        seed: The first to try.
+        noise: The standard deviation of the offsets on the joints [rad], up to 0.2.
+        schedule: As for `run`. By default the arms take turns if the cell needs only picks.
+        lerobot: A Python that has LeRobot.
+        on_run: Is given each run that is tried, its seed in words, and the count of successes so far.
+        **options: The fields of `Columns`.
+
+    Returns:
+        The dataset's list of its runs.
+
+    Raises:
+        InputError: An argument is out of range, the folder holds another dataset, or LeRobot cannot be loaded.
+        DuoMindError: Twenty runs in a row were left out, or the dataset cannot be written.
     """
-    cell, scene = Cell.load(cell), _columns(columns)
+    cell, columns = Cell.load(cell), _columns(options)
     require_whole("the number of episodes", episodes, 1, MAX_RUNS)
     require_whole("the seed", seed, 0, 2**62)
     if not 0 <= noise <= MAX_NOISE:
@@ -80,7 +96,7 @@ def make_demos(
     check_cell(cell, schedule=schedule)
     digest = hashlib.sha256(json.dumps(dump_spec(cell.spec)).encode()).hexdigest()
     recipe = Recipe(cell=digest, schedule=schedule, noise=float(noise))
-    with open_dataset(Path(out).absolute(), scene, lerobot) as dataset:
+    with open_dataset(Path(out).absolute(), columns, lerobot) as dataset:
         dataset.accept(cell)
         for key, before in dataset.contents.recipes.setdefault(cell.name, recipe):
             if before != getattr(recipe, key):
@@ -92,7 +108,7 @@ def make_demos(
             dataset.start_writer()  # Without LeRobot, no run should be made.
             source, demonstration = Source(cell=cell.name, seed=int(number := next(seeds))), None
             try:
-                demonstration, source.noise = demonstrate(cell, number, fps=scene.fps, noise=noise, schedule=schedule)
+                demonstration, source.noise = demonstrate(cell, number, fps=columns.fps, noise=noise, schedule=schedule)
             except UnusableRunError as reason:
                 source.left_out = str(reason)
             dataset.add(source, demonstration)
@@ -109,7 +125,8 @@ def demonstrate(
 ) -> tuple[Demonstration, float]:
     """One run of the built-in skills whose actions repeat its success, and the noise under which it is shown.
 
-    The noise is in the states alone. The actions stay clean, and so lead back. Raises UnusableRunError.
+    The noise is in the states alone. The actions stay clean, and so lead back. `cell`, `seed`, `fps`, `noise` and
+    `schedule` are as for `make_demos`. Raises UnusableRunError.
     """
     with TemporaryDirectory(prefix="duomind-") as folder:
         result = run(cell, seed=seed, out=folder, schedule=schedule, time_limit=_TIME_LIMIT, report=False)
@@ -132,16 +149,28 @@ def export_runs(
     unjudged: bool = False,
     lerobot: str | None = None,
     on_run: Listener | None = None,
-    **columns: Any,
+    **options: Any,
 ) -> Contents:
-    """Adds the successes among these runs' and evaluations' folders that the dataset lacks.
+    """Adds to a dataset the recorded successes that it lacks.
 
-    With `unjudged`, a run whose outcome nothing observed counts as one.
+    Args:
+        runs: Folders of runs and of evaluations.
+        out: The dataset's folder, which is made or added to.
+        unjudged: Whether a run whose outcome nothing observed counts as a success.
+        lerobot: A Python that has LeRobot.
+        on_run: Is given each run that is tried, its folder, and the count of runs added so far.
+        **options: The fields of `Columns`.
+
+    Returns:
+        The dataset's list of its runs.
+
+    Raises:
+        InputError: A folder is not a run's, a run does not fit the dataset, or LeRobot cannot be loaded.
     """
-    scene = _columns(columns)
+    columns = _columns(options)
     found = [one for folder in ([runs] if isinstance(runs, str | PathLike) else runs) for one in _runs_in(Path(folder))]
     require_whole("the number of recorded runs", len(found), 1, MAX_RUNS)
-    with open_dataset(Path(out).absolute(), scene, lerobot) as dataset:
+    with open_dataset(Path(out).absolute(), columns, lerobot) as dataset:
         held, added = {source.record for source in dataset.contents.sources}, 0
         for folder, verdict in found:
             summary = read_json(RunFolder(folder).summary, _Outcome)
@@ -149,15 +178,15 @@ def export_runs(
                 continue
             record = Record.read(folder)
             dataset.accept(cell := record.cell)
-            cameras = scene.cameras_in(cell) if summary.frames else []
+            cameras = columns.cameras_in(cell) if summary.frames else []
             drawable = record.summary["options"].get("backend") in _SIMULATORS
             # A record that was cut short has no count of its frames, and is left out below.
-            if scene.has_images and record.complete and not (cameras or drawable):
+            if columns.has_images and record.complete and not (cameras or drawable):
                 raise InputError(f"{folder} kept no camera frames, and is not from our simulator: observe `symbolic`")
             source, success = Source(cell=cell.name, record=digest), summary.success if verdict is None else verdict
             try:
                 _require_success(True if success is None and unjudged else success, summary.contacts, None)
-                dataset.add(source, demonstration_in(record, scene.fps, cameras))
+                dataset.add(source, demonstration_in(record, columns.fps, cameras))
                 held.add(digest)
                 added += 1
             except UnusableRunError as reason:

@@ -1,18 +1,16 @@
 """A record's camera frames, lined up with a demonstration's. They stay in the file until each is needed."""
 
-import struct
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from mcap.exceptions import McapError
-from mcap.reader import SeekingReader
 from numpy.typing import NDArray
-from zstandard import ZstdError
 
 from duomind_core.arrays import Image
 from duomind_core.cell.cameras import CameraSpec
 from duomind_core.learning.demonstration import UnusableRunError
+from duomind_core.runtime.mcap_reader import McapReader
 from duomind_core.runtime.recorder import image_topic
 from duomind_core.transport.image_messages import decode_compressed_image
 from duomind_core.transport.images import fit_image
@@ -28,14 +26,15 @@ class RecordedFrames:
         self._record, self._topic = record, image_topic(camera)
         if (np.diff(instants) < 0).any():
             raise UnusableRunError("its clock went back, so its frames cannot be lined up")
-        try:
-            stamps = np.fromiter((stamp for stamp, _ in self._messages()), np.int64)
-        except (McapError, ZstdError, ValueError, LookupError, OverflowError, struct.error):
-            raise UnusableRunError(f"its frames of camera {camera} are damaged") from None
+        reader = McapReader(record)
+        stamps = np.array([stamp for topic, stamp, _ in reader if topic == self._topic], np.uint64).astype(np.int64)
+        if not reader.complete or (stamps < 0).any():
+            raise UnusableRunError(f"its frames of camera {camera} are damaged")
         if not len(stamps):
             raise UnusableRunError(f"it has no frame of camera {camera}")
+        by_time = np.argsort(stamps, kind="stable")
         # A run may start a moment before its first frame.
-        self._chosen = np.maximum(np.searchsorted(stamps, instants, side="right") - 1, 0)
+        self._chosen = by_time[np.maximum(np.searchsorted(stamps[by_time], instants, side="right") - 1, 0)]
         if (stale := np.abs(instants - stamps[self._chosen]) > spec.max_age * 1e9).any():
             when = (instants[stale][0] - instants[0]) * 1e-9
             raise UnusableRunError(
@@ -43,11 +42,13 @@ class RecordedFrames:
             )
 
     def images(self, width: int, height: int) -> Iterator[Image]:
-        for uses, (_, message) in zip(np.bincount(self._chosen), self._messages(), strict=False):
-            if uses:
-                yield from [fit_image(decode_compressed_image(message)[1], width, height)] * uses
-
-    def _messages(self) -> Iterator[tuple[int, bytes]]:
-        with self._record.open("rb") as file:
-            for _, _, message in SeekingReader(file, validate_crcs=True).iter_messages([self._topic]):
-                yield message.log_time, message.data
+        """One for each instant, fitted to that size in pixels."""
+        frames = enumerate(message for topic, _, message in McapReader(self._record) if topic == self._topic)
+        wanted, read_ahead = set(self._chosen), {}  # A camera whose clock steps back writes its frames out of order.
+        for index, uses in groupby(self._chosen):
+            while index not in read_ahead:
+                number, message = next(frames)
+                if number in wanted:
+                    read_ahead[number] = message
+            image = fit_image(decode_compressed_image(read_ahead.pop(index))[1], width, height)
+            yield from (image for _ in uses)

@@ -24,7 +24,7 @@ _FADE = 0.15  # the length of the tool's path, on each side of a grasp or releas
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """The arrays are those of a `Demonstration`."""
+    """What came of playing actions in the simulator. The arrays are those of a `Demonstration`."""
 
     failure: str | None  # None if the goal was reached, and no arm touched an arm or a fixture
     states: Array
@@ -33,18 +33,25 @@ class Replay:
 
 
 def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
-    """`actions` are (frames, arms, 8), as in a dataset. `seed` scatters the objects, as it did for the run."""
+    """Plays actions in a simulator, with no planner, agent or guard, and judges the outcome.
+
+    Args:
+        cell: The cell, or its file.
+        actions: (frames, arms, 8), as in a dataset: seven joints [rad], and the fingers' opening [m].
+        seed: Scatters the objects, as it did for the run.
+        fps: Frames a second: 10, 25 or 50.
+
+    Raises:
+        InputError: The actions are not finite or have another shape, or the rate is another.
+    """
     cell, steps = Cell.load(cell), np.asarray(actions, float)
     if steps.shape[1:] != (len(cell.arms), 8) or not len(steps) or not np.isfinite(steps).all():
         raise InputError(f"the actions must be finite, and of shape (frames, {len(cell.arms)}, 8); got {steps.shape}")
     if fps not in FRAME_RATES:
         raise InputError(unknown("frame rate", str(fps), map(str, FRAME_RATES)))
     curves = [_Curve(start, steps[:, index], fps) for index, start in enumerate(cell.start)]
-    referees, tf, stride = (
-        [GoalMonitor(cell.spec.goal), GoalMonitor(cell.spec.success)],
-        TransformCache(),
-        round(1 / fps / TICK),
-    )
+    goal_monitors = [GoalMonitor(cell.spec.goal), GoalMonitor(cell.spec.success)]
+    tf, stride = TransformCache(), round(1 / fps / TICK)
     frames, failure = [], None
     with closing(MujocoBackend(cell.spec, seed=seed)) as simulator:
         for frame in range(len(steps) + round(JUDGING_DELAY * fps)):
@@ -53,7 +60,7 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
             state = WorkspaceState(cell, tf, measured.stamp)
             joints = np.column_stack((measured.positions, measured.widths))
             frames.append((joints, list(state.tools.values()), state.object_poses))
-            for goal_monitor in referees:
+            for goal_monitor in goal_monitors:
                 goal_monitor.follow(state, frame / fps)
             for curve in curves:
                 curve.frame = frame
@@ -63,7 +70,7 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
             except BackendError as error:
                 failure = str(error)
                 break
-    if missing := [name for goal_monitor in referees for name in goal_monitor.missing(state.scene(), state.held)]:
+    if missing := [name for goal_monitor in goal_monitors for name in goal_monitor.missing(state.scene(), state.held)]:
         failure = failure or f"{', '.join(dict.fromkeys(missing))} did not end up in place"
     if simulator.contacts:
         failure = " touched ".join(min(simulator.contacts))
@@ -97,7 +104,7 @@ class _Curve:
         points = np.vstack((start, actions[:, :7], actions[-1, :7]))
         steps = np.diff(points, axis=0)
         slopes = np.zeros_like(points)
-        slopes[1:-1] = (steps[:-1] + steps[1:]) / 2 * (steps[:-1] * steps[1:] > 0)
+        slopes[1:-1] = np.where(steps[:-1] * steps[1:] > 0, (steps[:-1] + steps[1:]) / 2, 0.0)
         bend = slopes[:-1] + slopes[1:] - 2 * steps
         self._cubics = np.stack((points[:-1], slopes[:-1], steps - slopes[:-1] - bend, bend), axis=1)
 

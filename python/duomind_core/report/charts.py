@@ -41,7 +41,7 @@ def axis(start: float, end: float, *, zooms: Sequence[int] = (1,), marks: int = 
         times = [gap * index for index in range(int(np.ceil(start / gap)), int((end - 0.4 * gap) / gap) + 1)]
         places = [(percent((time - start) / (end - start)), f"{time:g} s") for time in times]
         drawn = ([tag("line", x1=x, x2=x, y1=4, y2=600), tag("text", text, x=x, y=14, dx=4)] for x, text in places)
-        groups.append(tag("g" + f".at{zoom}" * (len(zooms) > 1), drawn))
+        groups.append(tag(f"g.at{zoom}" if len(zooms) > 1 else "g", drawn))
     return tag("svg.axis", groups)
 
 
@@ -68,17 +68,18 @@ def thinned(spans: Sequence[Span], duration: float) -> Sequence[Span]:
 
 def _bar(cell: Cell, span: Span, duration: float) -> Content:
     start, share, label = span.start / duration, (span.end - span.start) / duration, clip(span.label, 80)
-    detail = f" ({clip(span.detail)})" * (span.kind == "failed")
+    detail = f" ({clip(span.detail)})" if span.kind == "failed" else ""
     hint = tag("title", f"{span.start:.2f} to {span.end:.2f} s: {label}{detail}")
     bar = tag(f"rect.{span.kind}{colour(cell, span.arm)}", hint, x=percent(start), width=percent(share), height="100%")
     stripe = None
     if span.kind == "waiting" and span.arm:
         stripe = tag(f"rect{colour(cell, span.arm)}", x=percent(start), width=percent(share), y=21, height=3)
     # The longest wording that fits, at each zoom.
-    wordings = (
-        [] if span.kind in ("moving", "thinking") else [label, *[clip(span.detail, 80)] * (span.kind == "waiting")]
-    )
-    wordings += [label.split(" at (")[0]] * (span.kind in ("step", "failed"))
+    wordings = [] if span.kind in ("moving", "thinking") else [label]
+    if span.kind == "waiting":
+        wordings.append(clip(span.detail, 80))
+    elif span.kind in ("step", "failed"):
+        wordings.append(label.split(" at (")[0])
     zooms: dict[str, str] = {}
     for zoom in ZOOMS:
         if text := next((text for text in wordings if _LETTER * (len(text) + 1) < share * zoom * _NARROWEST), None):

@@ -52,9 +52,9 @@ def models_section(record: Record, models: Mapping[str, Usage]) -> Content:
     if not models:
         return None
     prices = record.summary["options"].get("prices", {})
-    groups = [(clip(name, 80), {name: used}) for name, used in models.items()] + [("all", dict(models))] * (
-        len(models) > 1
-    )
+    groups = [(clip(name, 80), {name: used}) for name, used in models.items()]
+    if len(models) > 1:
+        groups.append(("all", dict(models)))
     rows = []
     for name, group in groups:
         used = Usage.total(group.values())

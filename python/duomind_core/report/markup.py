@@ -46,7 +46,7 @@ def note(*content: Content) -> Markup:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Content]]) -> Markup:
     """A heading that starts with > is that of a column of numbers."""
-    kinds = [".number" * title.startswith(">") for title in header]
+    kinds = [".number" if title.startswith(">") else "" for title in header]
     head = tag("tr", (tag(f"th{kind}", title.lstrip(">")) for kind, title in zip(kinds, header, strict=True)))
     body = (tag("tr", (tag(f"td{kind}", cell) for kind, cell in zip(kinds, row, strict=True))) for row in rows)
     return tag("div.table", tag("table", tag("thead", head), tag("tbody", body)))

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from duomind_core.report.operator_events import narrate_operator
-
 _NOTES = {
     "ended": "{reason}",
     "scheduled": "{by} wrote the schedule",
@@ -17,6 +15,17 @@ _NOTES = {
     "lost": "its agent is lost: {reason}",
     "script lost": "a script is lost, and its actions are cancelled: {reason}",
     "refused datagrams": "refused datagrams: {counts}",
+}
+_OPERATOR = {
+    "stopped": "stopped the arms",
+    "resumed": "resumed",
+    "speed": "set the speed to {percent}%",
+    "asking": "approves each instruction",
+    "not asking": "no longer approves instructions",
+    "approved": "approved for {arm}: {instruction}",
+    "revised": "told {arm} to {instruction}, and not to {proposed}",
+    "message": '"{text}"',
+    "refused": "refused, as {reason}",
 }
 
 
@@ -40,11 +49,12 @@ def narrate(topic: str, event: Mapping[str, Any]) -> str | None:
         case "models", _ if event["error"]:
             return f"{event['model']}, attempt {event['attempt']}: {event['error']}"
         case "agents", _ if event["kind"] in _NOTES:
-            return f"{event['arm']}: " * bool(event["arm"]) + _NOTES[event["kind"]].format_map(event)
+            words = _NOTES[event["kind"]].format_map(event)
+            return f"{event['arm']}: {words}" if event["arm"] else words
         case "chunks", _ if "refused" in event:
             return f"{', '.join(event['arms'])}: no usable chunk [{event['refused']}]"
-        case "operator", _:
-            return narrate_operator(event)
+        case "operator", _ if event["kind"] in _OPERATOR:
+            return f"operator: {_OPERATOR[event['kind']].format_map(event)}"
         case "faults", _:
             return f"fault: {event['message']}"
     return None

@@ -14,8 +14,8 @@ from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, InputError
-from duomind_core.report.mcap_messages import Messages
 from duomind_core.runtime.live_cell import TICK, elapsed
+from duomind_core.runtime.mcap_reader import McapReader
 from duomind_core.runtime.recorder import SUMMARY_VERSION, RunFolder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
 from duomind_core.transport.cdr_decoder import Cursor, decode_string
@@ -37,7 +37,10 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """Arrays have a row for each tick, then one for each arm."""
+    """A recorded run: its ticks, events and summary. Make one with `read`.
+
+    Arrays have a row for each tick, then one for each arm. Joints are in radians, and widths in metres.
+    """
 
     folder: Path
     summary: dict[str, Any]
@@ -54,14 +57,23 @@ class Record:
 
     @classmethod
     def read(cls, folder: str | PathLike[str], *, cell: Cell | None = None, poses: bool = True) -> Self:
-        """`cell` saves loading it from the summary. Without `poses`, it takes less memory and gives no `state`."""
+        """Reads a run's folder, also one that a crash cut short.
+
+        Args:
+            folder: Holds `run.mcap` and `summary.json`.
+            cell: The run's cell, which saves loading it from the summary.
+            poses: Without them, the record takes less memory and gives no `state`.
+
+        Raises:
+            InputError: A file is missing, or is not what a run writes.
+        """
         files = RunFolder(Path(folder))
         summary = read_summary(files.summary)
         try:
             cell = cell or Cell.load(summary["cell"])
         except CellError as error:
             raise InputError(f"{files.summary}: cell: {error}") from None
-        messages = Messages(files.record)
+        messages = McapReader(files.record)
         ticks = _Ticks(cell, poses)
         try:
             ticks.take(iter(messages))
@@ -78,11 +90,11 @@ class Record:
         return float(self.times[-1]) + TICK if len(self) else 0.0
 
     def tick_at(self, time: float) -> int:
-        """The last tick that is not after that time, or else the first."""
+        """The last tick that is not after `time`, in seconds since the start, or else the first."""
         return max(0, int(np.searchsorted(self.times, time + 1e-9)) - 1)
 
     def state(self, tick: int) -> WorkspaceState:
-        """Where the objects, tools and fingers were. Raises TransformError if the record does not show them all."""
+        """The poses of the objects, tools and fingers at `tick`. Raises TransformError if the record lacks one."""
         tick, tf = range(len(self))[tick], TransformCache()
         now = int(self.stamps[tick])
         for earlier in range(max(0, tick - round(MAX_AGE / TICK)), tick + 1):  # Not every frame comes on every tick.
@@ -91,6 +103,7 @@ class Record:
         return WorkspaceState(self.cell, tf, now)
 
     def events_on(self, *topics: str) -> list[Event]:
+        """The events on these `topics`, such as "jobs" or "faults", in order."""
         return [event for event in self.events if event.topic in topics]
 
 
@@ -131,11 +144,9 @@ class _Ticks:
         self._positions = bytearray()
 
     def take(self, messages: Iterator[tuple[str, int, bytes]]) -> None:
-        builds, positions, row = (
-            dict(zip(self._topics, self._builds, strict=True)),
-            dict[str, slice](),
-            dict[str, bytes](),
-        )
+        builds = dict(zip(self._topics, self._builds, strict=True))
+        positions: dict[str, slice] = {}
+        row: dict[str, bytes] = {}
         for topic, stamp, message in messages:
             if topic in builds:
                 if topic not in positions:

@@ -21,7 +21,10 @@ from duomind_core.report.timeline import clearances, timeline_section
 
 
 def write_report(folder: str | PathLike[str], *, cell: Cell | None = None) -> Path:
-    """Writes the report from the folder's other files. `cell` saves loading it from them."""
+    """Writes `report.html` in a run's `folder`, from its other files, and returns its path.
+
+    `cell` saves loading it from them. Raises InputError if they are not what a run writes.
+    """
     record = Record.read(folder, cell=cell, poses=False)
     try:
         clearance, models = clearances(record), usage_by_model(record)

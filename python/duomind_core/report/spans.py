@@ -62,7 +62,8 @@ def steps(record: Record) -> dict[str, list[Span]]:
             given, is_done = queue.pop(place), job["outcome"] == "done"
             if is_done or place == 0:  # One that fails behind another had not begun.
                 end(given, event.time, "step" if is_done else "failed", job)
-            del queue[: place * is_done]
+            if is_done:
+                del queue[:place]
     for queue in filter(None, queues.values()):
         end(queue[0], record.duration, "failed", queue[0].content | {"reason": "unfinished"})
     return found

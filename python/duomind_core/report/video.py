@@ -32,13 +32,13 @@ _FORMATS = {
 class Video:
     """How to draw a clip. Without `detailed`, arms are drawn from their collision meshes, which is much quicker."""
 
-    size: tuple[int, int] = (960, 540)
+    size: tuple[int, int] = (960, 540)  # width and height, in pixels
     fps: float = 25.0
     detailed: bool = False
     X_world_camera: ArrayLike | None = None  # by default it takes in the whole cell
 
     def check(self, path: str | PathLike[str] = VIDEO) -> None:
-        """Raises InputError unless this machine can make such a clip."""
+        """Checks that this machine can make such a clip at `path`, or raises InputError."""
         if (suffix := Path(path).suffix) not in _FORMATS:
             raise InputError(f"a video's name must end in {' or '.join(_FORMATS)}, got {path}")
         check_size(*self.size)
@@ -59,7 +59,11 @@ class Video:
     def render(
         self, record: Record, path: str | PathLike[str], *, on_frame: Callable[[int, int], None] | None = None
     ) -> None:
-        """Writes or replaces the file, at the run's own speed. `on_frame` hears how many are done, and of how many."""
+        """Draws `record` at its own speed, and writes or replaces `path`, which ends in .mp4 or .webp.
+
+        `on_frame` is given how many frames are done, and of how many. Raises InputError as `check` does, and
+        DuoMindError if ffmpeg fails.
+        """
         self.check(path)
         if not len(record):
             raise InputError(f"the record in {record.folder} has no tick to draw")

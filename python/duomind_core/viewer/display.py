@@ -19,7 +19,7 @@ class Display:
         with server.gui.add_folder("Messages", order=_BELOW_CONTROLS + 2):
             self._messages = server.gui.add_html("")
 
-    def show(self, frame: Snapshot, board: StatusPanel, state: str, *, alarm: bool = False) -> None:
-        self._scene.show(frame, board.holders)
-        self._headline.content = line_html(f"{int(frame.time)} s: {state}", alarm=alarm)
-        self._arms.content, self._messages.content = board.arms_html(), board.messages_html()
+    def show(self, snapshot: Snapshot, panel: StatusPanel, state: str, *, alarm: bool = False) -> None:
+        self._scene.show(snapshot, panel.holders)
+        self._headline.content = line_html(f"{int(snapshot.time)} s: {state}", alarm=alarm)
+        self._arms.content, self._messages.content = panel.arms_html(), panel.messages_html()

@@ -25,7 +25,7 @@ class ReplayPage:
         self._playing = server.gui.add_checkbox("Play", False)
         self._rate = server.gui.add_dropdown("Rate", list(_RATES), initial_value="1x")
         self._display = Display(server, record.cell)
-        self._board, self._heard = StatusPanel(record.cell.arms), 0  # how many events the board has taken
+        self._panel, self._heard = StatusPanel(record.cell.arms), 0  # how many events the panel has taken
         self._time, self._slider_time, self._tick = 0.0, 0.0, -1
         self._was_playing = False
 
@@ -53,15 +53,15 @@ class ReplayPage:
     def _show(self, tick: int) -> None:
         record, is_last = self._record, tick == len(self._record) - 1
         if tick < self._tick:
-            self._board, self._heard = StatusPanel(record.cell.arms), 0
+            self._panel, self._heard = StatusPanel(record.cell.arms), 0
         self._tick = tick
         while self._heard < len(record.events) and (is_last or record.events[self._heard].tick <= tick):
-            self._board.take(*record.events[self._heard][:3])
+            self._panel.take(*record.events[self._heard][:3])
             self._heard += 1
         object_poses = None
         with suppress(TransformError):  # The tick that a crash cut in two.
             object_poses = record.state(tick).object_poses
-        frame = Snapshot(float(record.times[tick]), record.joints[tick], record.widths[tick], object_poses)
+        snapshot = Snapshot(float(record.times[tick]), record.joints[tick], record.widths[tick], object_poses)
         ending = outcome(record.summary) if record.complete else "the record was cut short"
         failed = not record.complete or bool(record.summary.get("failure"))
-        self._display.show(frame, self._board, ending if is_last else "replay", alarm=is_last and failed)
+        self._display.show(snapshot, self._panel, ending if is_last else "replay", alarm=is_last and failed)

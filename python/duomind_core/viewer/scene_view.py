@@ -44,12 +44,14 @@ class SceneView:
         server.initial_camera.position = middle + distance * np.array([0.9, -1.0, 0.9])
         server.initial_camera.fov = 0.9
 
-    def show(self, frame: Snapshot, holders: Mapping[str, str | None]) -> None:
+    def show(self, snapshot: Snapshot, holders: Mapping[str, str | None]) -> None:
         with self._server.atomic():
             for index, arm in enumerate(self._arms):
-                arm.show(frame.joints[index], frame.widths[index], frame.ahead[index] if frame.ahead else ())
+                arm.show(
+                    snapshot.joints[index], snapshot.widths[index], snapshot.ahead[index] if snapshot.ahead else ()
+                )
             for node, pose in zip(
-                self._objects, () if frame.object_poses is None else frame.object_poses, strict=False
+                self._objects, () if snapshot.object_poses is None else snapshot.object_poses, strict=False
             ):
                 node.move(pose)
             for name, zone in self._zones.items():

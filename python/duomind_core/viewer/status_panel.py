@@ -42,9 +42,11 @@ class StatusPanel:
     def _follow(self, topic: str, event: Mapping[str, Any]) -> str | None:
         match topic:
             case "status" if event["arm"] in self._statuses:
-                link = "to" if event["state"] == "yielding" else "for"
-                whom = f" {link} {'zone ' * (event['kind'] == 'zone')}{event['waiting_for']}"
-                self._statuses[event["arm"]] = event["state"] + whom * bool(event["waiting_for"])
+                status = event["state"]
+                if whom := event["waiting_for"]:
+                    link = "to" if status == "yielding" else "for"
+                    status += f" {link} zone {whom}" if event["kind"] == "zone" else f" {link} {whom}"
+                self._statuses[event["arm"]] = str(status)
             case "locks":
                 self.holders[event["zone"]] = event["holder"]
             case "messages":
@@ -60,16 +62,17 @@ class StatusPanel:
     def _card(self, index: int, arm: str) -> str:
         said = self._said.get(arm, {})
         held = [f"zone {zone}" for zone, holder in self.holders.items() if holder == arm]
-        claims = ", ".join(map(str, filter(None, [*held, said.get("claim")])))
-        status = self._statuses[arm] + f"; claims {claims}" * bool(claims)
-        intention, doubt = said.get("intention"), said.get("uncertainty")
-        belief = str(said.get("belief", "")) + f" (uncertainty: {doubt})" * bool(doubt)
+        status, intention, belief = self._statuses[arm], said.get("intention"), str(said.get("belief", ""))
+        if claims := ", ".join(map(str, filter(None, [*held, said.get("claim")]))):
+            status += f"; claims {claims}"
+        if doubt := said.get("uncertainty"):
+            belief += f" (uncertainty: {doubt})"
         rows = [tag("b", arm), " ", _text(status), _row("intends", intention or "-"), _row("believes", belief or "-")]
         return _block(rows, f"border-left:4px solid {arm_color(index)}")
 
 
 def line_html(text: str, *, alarm: bool = False) -> str:
-    return _block(tag("b", _text(text)), "color:#c92a2a" * alarm)
+    return _block(tag("b", _text(text)), "color:#c92a2a" if alarm else "")
 
 
 def _row(label: str, text: object) -> Content:
