@@ -1,4 +1,4 @@
-"""Demonstrations, with a stand-in at the end of LeRobot's pipe. tests/learning/test_lerobot.py has the real library."""
+"""Demonstrations, with a stand-in for LeRobot's process. tests/learning/test_lerobot.py has the real library."""
 
 import json
 import os

@@ -94,18 +94,17 @@ def test_a_port_that_cannot_be_had_is_bad_input(server, port):
 
 
 def test_words_stay_text_and_a_malformed_event_is_left_out():
-    board, words = StatusPanel(["A"]), "<img src=x onerror=alert(1)>\ud800"
-    board.take("messages", 0.0, dict.fromkeys(["intention", "belief", "claim", "uncertainty"], words) | {"arm": "A"})
-    board.take("operator", 0.0, {"kind": "message", "text": words})
+    status, words = StatusPanel(["A"]), "<img src=x onerror=alert(1)>\ud800"
+    status.take("messages", 0.0, dict.fromkeys(["intention", "belief", "claim", "uncertainty"], words) | {"arm": "A"})
+    status.take("operator", 0.0, {"kind": "message", "text": words})
     for topic in ("status", "locks", "messages", "operator", "jobs", "plans", "faults"):
-        board.take(topic, 0.0, {"arm": ["A"], "kind": {}})
-    html = (board.arms_html() + board.messages_html()).encode()
+        status.take(topic, 0.0, {"arm": ["A"], "kind": {}})
+    html = (status.arms_html() + status.messages_html()).encode()
     assert (html.count(b"&lt;img"), html.count(b"<img")) == (6, 0)
 
 
 def test_a_frozen_page_holds_up_neither_the_ticks_nor_the_end(monkeypatch):
     monkeypatch.setattr("duomind_core.workcell.watch.sleep", lambda _: None)
-    monkeypatch.setattr("duomind_core.transport.child_process._LAST_WORDS_SECONDS", 0.1)
 
     def work():
         with dm.Watch(on_open=lambda _: None).open(ring(1), backend=IdealBackend) as team:

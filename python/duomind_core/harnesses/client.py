@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
@@ -10,13 +11,13 @@ from weakref import finalize
 
 import numpy as np
 
-from duomind_core import __version__, errors
-from duomind_core.errors import InputError, LinkError
+from duomind_core import __version__
+from duomind_core.errors import InputError
 from duomind_core.harnesses.protocol import Sample, SettingsSource, Team, Waypoint
-from duomind_core.transport import msgpack_codec
-from duomind_core.transport.child_process import Child
+from duomind_core.transport.child_process import Child, ChildEndedError
 
 PYTHON_VARIABLE = "DUOMIND_TEAM_PYTHON"
+_SERVER = "duomind_core.harnesses.server:serve"
 _CLOSING_SECONDS = 60.0  # in which the last episode's record and report are finished
 _ADVICE = (
     f"set {PYTHON_VARIABLE} to a Python that has duomind-core[urdf,cameras], such as .venv/bin/python in its clone"
@@ -42,17 +43,18 @@ class TeamProcess:
             plain_settings = json.loads(json.dumps(settings, default=_plain))
         except (TypeError, ValueError) as error:
             raise InputError(f"the harness settings: {error}") from None
-        try:
-            child = Child("duomind_core.harnesses.server:serve", python=python)
-        except OSError as error:
-            raise InputError(f"cannot start {python}: {error.strerror}; {_ADVICE}") from None
-        self._connection = child.connection
-        self._close = finalize(self, child.close, _CLOSING_SECONDS)
         self.sentences: dict[str, str] = {}
         self.results: list[Any] = []
+        take_news = partial(_take_news, self.sentences, self.results)  # A method would keep this object alive.
+        try:
+            child = Child(_SERVER, "the team's process", python=python, on_notice=take_news)
+        except OSError as error:
+            raise InputError(f"cannot start {python}: {error.strerror}; {_ADVICE}") from None
+        finalize(self, child.close, _CLOSING_SECONDS)
+        self._call = child.call
         try:
             packages = self._call("load", version=__version__, settings=plain_settings)
-        except LinkError:
+        except ChildEndedError:
             raise InputError(f"{python} cannot run the team, for the reason printed above: {_ADVICE}") from None
         # A robot's URDF may lie in a package that only the evaluator has.
         found = {name: find_spec(name) for name in packages}
@@ -76,21 +78,11 @@ class TeamProcess:
     def end(self) -> None:
         self._call("end")
 
-    def _call(self, method: str, /, **arguments: Any) -> Any:
-        request = msgpack_codec.encode({"method": method, "arguments": arguments})
-        try:
-            self._connection.send_bytes(request)
-            reply = msgpack_codec.decode(self._connection.recv_bytes())
-        except BaseException as error:
-            self._close()  # After an interrupt, this call's reply would be taken for the next one's.
-            if isinstance(error, EOFError | OSError):
-                raise LinkError("the team's process has ended") from None
-            raise
-        self.sentences = reply["sentences"]
-        self.results += [SimpleNamespace(**result) for result in reply["results"]]
-        if "error" in reply:
-            raise getattr(errors, reply["error"])(reply["cause"])
-        return reply["value"]
+
+def _take_news(sentences: dict[str, str], results: list[Any], news: Mapping[str, Any]) -> None:
+    sentences.clear()
+    sentences.update(news["sentences"])
+    results.extend(SimpleNamespace(**result) for result in news["results"])
 
 
 def _plain(value: Any) -> Any:

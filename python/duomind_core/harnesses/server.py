@@ -2,43 +2,35 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from multiprocessing.connection import Connection
 from pathlib import Path
+from socket import socket
 from typing import Any
 
 from duomind_core import __version__
 from duomind_core.arrays import Array, Image
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robots.urdf_spec import UrdfSpec
+from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.errors import InputError
 from duomind_core.harnesses.protocol import Sample, SettingsSource
 from duomind_core.harnesses.settings import load_settings
 from duomind_core.harnesses.team import LocalTeam
-from duomind_core.transport import msgpack_codec
-from duomind_core.transport.wire import Failure
-
-_MAX_REQUEST_BYTES = 256 << 20
+from duomind_core.transport.child_process import Parent
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: socket) -> None:
     """Answers each request in turn. When the evaluator has gone, it finishes the episode's record and returns."""
     sys.path.append(str(Path.cwd()))  # for a policy given as module:factory
-    with closing(_Services()) as services, suppress(EOFError, ConnectionError):
-        while True:
-            request = msgpack_codec.decode(connection.recv_bytes(), limit=_MAX_REQUEST_BYTES)
-            try:
-                reply = {"value": getattr(services, request["method"])(**request["arguments"])}
-            except Exception as error:  # The user's own policy may raise anything.
-                failure = Failure.of(error)
-                reply = {"error": "DuoMindError" if failure.kind else failure.name, "cause": failure.cause}
-            connection.send_bytes(msgpack_codec.encode(reply | services.news()))
+    parent = Parent(connection)
+    with closing(_TeamService(parent)) as service:
+        parent.serve(service)
 
 
-class _Services:
-    def __init__(self) -> None:
+class _TeamService:
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
         self._settings: SettingsSource = {}
         self._team: LocalTeam | None = None
 
@@ -75,19 +67,25 @@ class _Services:
         task: str | None,
     ) -> list[Any]:
         assert self._team
-        chunk = self._team.step(Sample(joints, openings.tolist(), dict(images), late), task)
+        try:
+            chunk = self._team.step(Sample(joints, openings.tolist(), dict(images), late), task)
+        finally:
+            self._send_news(self._team)
         return [(waypoint.joints, waypoint.openings) for waypoint in chunk]
 
     def end(self) -> None:
         if self._team:
-            self._team.end()
+            try:
+                self._team.end()
+            finally:
+                self._send_news(self._team)
 
     close = end
 
-    def news(self) -> dict[str, Any]:
-        """The arms' present sentences, and the runs that have ended since the last reply."""
+    def _send_news(self, team: LocalTeam) -> None:
+        """The arms' present sentences, and the runs that have ended since the last time."""
         results = []
-        while self._team and self._team.results:
-            result = self._team.results.pop(0)
+        while team.results:
+            result = team.results.pop(0)
             results.append({"failure": result.failure, "folder": result.folder and str(result.folder)})
-        return {"sentences": dict(self._team.sentences) if self._team else {}, "results": results}
+        self._parent.notify({"sentences": dict(team.sentences), "results": results})

@@ -39,4 +39,4 @@ class Checkpoint:
                 raise InputError(f"{key} must be a vector of finite numbers")
             else:
                 arrays[key] = array.astype(np.float32)
-        return self._runner.call("infer", prompt=prompt, **arrays)
+        return dict(self._runner.call("infer", prompt=prompt, **arrays))

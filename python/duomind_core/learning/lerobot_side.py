@@ -1,46 +1,20 @@
-"""All that calls LeRobot. It runs as a script in LeRobot's own Python, and so imports nothing of this package.
+"""All that calls LeRobot. It runs in LeRobot's own Python, which has none of our dependencies but NumPy."""
 
-A request is a line of JSON followed by the bytes of its arrays, and so is each reply.
-"""
-
-import json
 import os
 import re
-import sys
-import traceback
-from collections.abc import Mapping
 from contextlib import redirect_stdout
+from copy import deepcopy
 from io import StringIO
-from math import prod
 from pathlib import Path
-from typing import IO, Any
+from socket import socket
+from typing import Any
 
-import numpy as np
-
-
-def send(pipe: IO[bytes], message: Mapping[str, Any]) -> None:
-    arrays = {key: value for key, value in message.items() if isinstance(value, np.ndarray)}
-    values = {key: value for key, value in message.items() if key not in arrays}
-    scene = {key: (array.dtype.str, array.shape) for key, array in arrays.items()}
-    pipe.writelines([json.dumps([values, scene]).encode(), b"\n", *(array.tobytes() for array in arrays.values())])
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> dict[str, Any]:
-    """Raises EOFError once the other side has gone."""
-    if not (line := pipe.readline()).endswith(b"\n"):
-        raise EOFError
-    values, scene = json.loads(line)
-    for key, (kind, shape) in scene.items():
-        size = prod(shape) * np.dtype(kind).itemsize
-        if len(data := bytearray(pipe.read(size))) < size:
-            raise EOFError
-        values[key] = np.frombuffer(data, kind).reshape(shape)
-    return dict(values)
+from duomind_core.transport.child_process import Parent
 
 
 class DatasetWriter:
-    def __init__(self) -> None:
+    def import_lerobot(self) -> None:
+        os.environ["HF_HUB_OFFLINE"] = "1"
         from lerobot.datasets import LeRobotDataset
 
         self._class = LeRobotDataset
@@ -56,7 +30,7 @@ class DatasetWriter:
             self._dataset = self._class.create(fps=fps, features=features, robot_type="fr3", **options)
 
     def add(self, **columns: Any) -> None:
-        for row in zip(*columns.values(), strict=True):
+        for row in zip(*deepcopy(columns).values(), strict=True):  # Arrays arrive read-only.
             self._dataset.add_frame(dict(zip(columns, row, strict=True)))
 
     def end_episode(self) -> None:
@@ -67,7 +41,7 @@ class DatasetWriter:
 
 
 class CheckpointRunner:
-    def __init__(self) -> None:
+    def import_lerobot(self) -> None:
         import lerobot.policies
 
         self._lerobot = lerobot.policies
@@ -110,29 +84,14 @@ class CheckpointRunner:
         for part in (self._policy, self._before, self._after):
             part.reset()  # Arms share the weights, and must share nothing else.
         with torch.inference_mode():
-            batch = prepare_observation_for_inference(arrays, torch.device(self._config.device), prompt)
+            batch = prepare_observation_for_inference(deepcopy(arrays), torch.device(self._config.device), prompt)
             chunk = self._after(self._policy.predict_action_chunk(self._before(batch)))
         return {"actions": chunk[0, : self._config.n_action_steps].float().numpy()}
 
 
-def _serve(role: str) -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Libraries print.
-    worker: Any = None
-    while True:
-        try:
-            request = receive(sys.stdin.buffer)
-        except EOFError:
-            return
-        try:
-            worker = worker or {"writer": DatasetWriter, "runner": CheckpointRunner}[role]()
-            call = request.pop("call")
-            reply = (call and getattr(worker, call)(**request)) or {}
-        except Exception as error:
-            traceback.print_exc()
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        send(replies, reply)
+def serve_writer(connection: socket) -> None:
+    Parent(connection).serve(DatasetWriter())
 
 
-if __name__ == "__main__":
-    _serve(sys.argv[1])
+def serve_runner(connection: socket) -> None:
+    Parent(connection).serve(CheckpointRunner())

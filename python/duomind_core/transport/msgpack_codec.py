@@ -36,6 +36,36 @@ def decode(data: bytes, *, limit: int = MAX_MESSAGE_BYTES) -> dict[str, Any]:
     return message
 
 
+class Codec:
+    """Encodes any plain value or array, in up to `limit` bytes. Tuples arrive as lists, and arrays read-only."""
+
+    def __init__(self, *, limit: int = 2 << 30) -> None:
+        self._limit = limit
+
+    def encode(self, value: Any) -> bytes:
+        """Raises InputError for what is not plain data, or is too large."""
+        try:
+            data = encode({"value": self._to_plain(value)})
+        except (OverflowError, UnicodeError, RecursionError) as error:
+            raise InputError(f"cannot send {brief(value)}: {error}") from None
+        if len(data) > self._limit:
+            raise InputError(f"a message of {len(data):,} bytes; the limit is {self._limit:,}")
+        return data
+
+    def decode(self, data: bytes) -> Any:
+        """Raises InputError."""
+        try:
+            return self._from_plain(decode(data, limit=self._limit).get("value"))
+        except (ProtocolError, RecursionError) as error:
+            raise InputError(f"a malformed message: {error}") from None
+
+    def _to_plain(self, value: Any) -> Any:
+        return value
+
+    def _from_plain(self, value: Any) -> Any:
+        return value
+
+
 def _flatten(value: Any) -> dict[bytes, Any]:
     if not isinstance(value, np.ndarray | np.generic) or not _PLAIN_TYPE.fullmatch(value.dtype.str):
         raise InputError(f"cannot send {brief(value)}: only plain values and arrays of numbers or text")

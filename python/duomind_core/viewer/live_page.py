@@ -14,18 +14,18 @@ from duomind_core.viewer.status_panel import StatusPanel, outcome
 class LivePage:
     def __init__(self, cell: Cell, port: int, settings: OperatorSettings, send: Callable[[Command], None]) -> None:
         self.server = PageServer(cell.name, port)
-        self.board = StatusPanel(cell.arms)
+        self.panel = StatusPanel(cell.arms)
         self._controls = Controls(self.server.gui, send, settings)
         self._display = Display(self.server, cell)
 
-    def show(self, frame: Snapshot, settings: OperatorSettings, summary: Mapping[str, Any] | None) -> None:
+    def show(self, snapshot: Snapshot, settings: OperatorSettings, summary: Mapping[str, Any] | None) -> None:
         """`summary` is None until the run has ended."""
         if summary is not None:
             self._controls.close()
-            self._display.show(frame, self.board, outcome(summary), alarm=bool(summary.get("failure")))
+            self._display.show(snapshot, self.panel, outcome(summary), alarm=bool(summary.get("failure")))
             return
         self._controls.show(settings)
         state = f"running at {settings.speed:.0%}"
         if settings.stopped:
-            state = "braking" if any(map(len, frame.ahead)) else "stopped"
-        self._display.show(frame, self.board, state, alarm=settings.stopped)
+            state = "braking" if any(map(len, snapshot.ahead)) else "stopped"
+        self._display.show(snapshot, self.panel, state, alarm=settings.stopped)

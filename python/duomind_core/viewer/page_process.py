@@ -1,127 +1,99 @@
-"""The live page's own process, and the line to it. A tick never waits for either."""
+"""The live page's own process. A tick never waits for it."""
 
 import json
-import os
-import socket
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from multiprocessing.connection import Connection
-from threading import Thread
-from time import monotonic, sleep
+from socket import socket
+from time import sleep
 from typing import Any, Self, get_args
 
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import DuoMindError, InputError, LinkError, require
+from duomind_core.errors import LinkError, require
 from duomind_core.runtime.backend_limits import dump_spec
-from duomind_core.runtime.live_cell import TICK
-from duomind_core.transport.child_process import Child
-from duomind_core.transport.wire import Failure, Wire
+from duomind_core.transport.child_process import Child, ChildEndedError, Parent
+from duomind_core.transport.wire import Wire
 from duomind_core.viewer.protocol import BULKY_TOPICS, Command, OperatorSettings, Proposal, Snapshot
 
-_TO_PAGE = Wire([Snapshot, Proposal, OperatorSettings], limit=64 << 20)
-_TO_CELL = Wire(get_args(Command), limit=8 << 20)
+_WIRE = Wire([Snapshot, Proposal, OperatorSettings], limit=64 << 20)
+_COMMANDS = Wire(get_args(Command), limit=8 << 20)  # They hold what a browser sent, so their limits are tighter.
 _MAX_UNSENT = 4096  # events; a page that falls further behind loses the oldest
 _STARTING_SECONDS, _PARTING_SECONDS, _FLUSHING_SECONDS = 60.0, 1.0, 0.3
 
 
 class PageProcess:
+    """Once it is made, the page can be opened at `url`."""
+
     def __init__(self, cell: Cell, port: int, settings: OperatorSettings) -> None:
-        """Returns once the page can be opened at `url`."""
-        self.on_command: Callable[[Command], None] = lambda _: None  # is called on a thread of the link's
-        self.gone = False
+        self.on_command: Callable[[Command], None] = lambda _: None  # is called on another thread
         self._events: deque[tuple[str, float, Mapping[str, Any]]] = deque(maxlen=_MAX_UNSENT)
-        self._unsent = memoryview(b"")  # the rest of a frame that the socket had no room for
-        self._child = Child(f"{__name__}:serve")
+        self._child = Child(f"{__name__}:serve", "the live page", codec=_WIRE, on_notice=self._take_command)
         try:
-            self.url = self._start(cell, port, settings)
-        except BaseException:
+            self.url: str = self._child.submit("open", dump_spec(cell.spec), port, settings).result(_STARTING_SECONDS)
+        except BaseException as error:
             self._child.close()
+            if isinstance(error, ChildEndedError | TimeoutError):
+                raise LinkError("the live page did not start") from None
             raise
-        self._socket = socket.socket(fileno=os.dup(self._child.connection.fileno()))
-        self._reader = Thread(target=self._read, name="page link", daemon=True)
-        self._reader.start()
+
+    @property
+    def gone(self) -> bool:
+        return self._child.has_ended
 
     def hear(self, topic: str, time: float, content: Mapping[str, Any]) -> None:
         if topic not in BULKY_TOPICS:
             self._events.append((topic, time, content))
 
-    def show(self, frame: Snapshot, settings: OperatorSettings, summary: Mapping[str, Any] | None = None) -> None:
-        """Skips the frame if the page is behind. Only the last, which comes with the run's summary, waits a little.
+    def show(self, snapshot: Snapshot, settings: OperatorSettings, summary: Mapping[str, Any] | None = None) -> None:
+        """Skips the snapshot if the page is behind. Only the last, which comes with the run's summary, waits a little.
 
         A thread of its own for this would contend for the GIL just as the next tick begins.
         """
         patience = 0.0 if summary is None else _PARTING_SECONDS
-        if self._flush(patience):
-            text = json.dumps([list(self._events), summary], default=str)
+        if self._child.flush(patience):
+            text = json.dumps([list(self._events), summary], default=str)  # An event may hold any text or object.
             self._events.clear()
-            data = _TO_PAGE.encode([frame, settings, text])
-            self._unsent = memoryview(len(data).to_bytes(4) + data)  # as a `Connection` frames it
-            self._flush(patience)
+            self._child.notify("show", snapshot, settings, text)
+            self._child.flush(patience)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._socket.close()
         self._child.close()
-        self._reader.join()
-        self._child.connection.close()
 
-    def _start(self, cell: Cell, port: int, settings: OperatorSettings) -> str:
-        connection, answer = self._child.connection, None
-        with suppress(EOFError, OSError):
-            connection.send_bytes(_TO_PAGE.encode([dump_spec(cell.spec), port, settings]))
-            answer = _TO_CELL.decode(connection.recv_bytes()) if connection.poll(_STARTING_SECONDS) else None
-        if not isinstance(answer, str):
-            raise answer.error() if answer else LinkError("the live page did not start")
-        return answer
-
-    def _flush(self, seconds: float) -> bool:
-        """Whether all has been sent in that time."""
-        deadline = monotonic() + seconds
-        while self._unsent:
-            try:
-                self._unsent = self._unsent[self._socket.send(self._unsent, socket.MSG_DONTWAIT) :]
-            except BlockingIOError:
-                if monotonic() >= deadline:
-                    return False
-                sleep(TICK)
-            except OSError:  # The reader sets `gone`.
-                return False
-        return True
-
-    def _read(self) -> None:
-        with suppress(EOFError, OSError, InputError):
-            while True:
-                command = _TO_CELL.decode(self._child.connection.recv_bytes())
-                self.on_command(command)  # It may have been set during the wait.
-        self.gone = True
+    def _take_command(self, encoded: bytes) -> None:
+        self.on_command(_COMMANDS.decode(encoded))
 
 
-def serve(connection: Connection) -> None:
-    """The child's side. It returns when the parent has gone."""
+class _PageService:
+    def __init__(self, parent: Parent) -> None:
+        self._parent, self._is_open = parent, False
 
-    def send(value: Command | Failure | str) -> None:
-        with suppress(OSError):
-            connection.send_bytes(_TO_CELL.encode(value))
-
-    try:
-        spec, port, settings = _TO_PAGE.decode(connection.recv_bytes())
+    def open(self, spec: dict[str, Any], port: int, settings: OperatorSettings) -> str:
         with require("watch", "the live page"):
             from duomind_core.viewer.live_page import LivePage
-        page = LivePage(Cell.load(spec), port, settings, send)
-    except (DuoMindError, EOFError) as error:
-        send(Failure.of(error))
-        return
-    send(page.server.url)
-    with suppress(EOFError, OSError):
-        while True:
-            frame, settings, text = _TO_PAGE.decode(connection.recv_bytes())
-            events, summary = json.loads(text)
-            for event in events:
-                page.board.take(*event)
-            if summary is not None or not connection.poll():  # It skips to the newest.
-                page.show(frame, settings, summary)
-    page.server.flush()
-    sleep(_FLUSHING_SECONDS)
+        self._page = LivePage(Cell.load(spec), port, settings, self._send_command)
+        self._is_open = True
+        return self._page.server.url
+
+    def show(self, snapshot: Snapshot, settings: OperatorSettings, text: str) -> None:
+        events, summary = json.loads(text)
+        for event in events:
+            self._page.panel.take(*event)
+        if summary is not None or not self._parent.has_sent_more():  # It skips to the newest.
+            self._page.show(snapshot, settings, summary)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._page.server.flush()
+            sleep(_FLUSHING_SECONDS)
+
+    def _send_command(self, command: Command) -> None:
+        self._parent.notify(_COMMANDS.encode(command))
+
+
+def serve(connection: socket) -> None:
+    """The child's side."""
+    parent = Parent(connection, _WIRE)
+    parent.serve(service := _PageService(parent))
+    service.close()

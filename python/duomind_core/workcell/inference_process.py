@@ -1,50 +1,31 @@
 """On a real clock, the process in which models, policies and image encoders run, so that none can hold up the tick."""
 
 from collections.abc import Mapping
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import cache
-from itertools import count
-from multiprocessing.connection import Connection
-from threading import Lock, Thread
+from socket import socket
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
 
 from duomind_core.arrays import Image
-from duomind_core.errors import InputError, LinkError
+from duomind_core.errors import InputError
 from duomind_core.models import Reply, Request, make_model
 from duomind_core.policies.inference import Policy
-from duomind_core.transport.child_process import Child
+from duomind_core.transport.child_process import Child, Parent
 from duomind_core.transport.images import Encoding, encode_image
-from duomind_core.transport.wire import Failure, Wire
+from duomind_core.transport.wire import Wire
 from duomind_core.workcell.policy_assignment import open_policy
 
 _WIRE = Wire([Request, Reply], limit=256 << 20)
 
 
-class InferenceProcess:
-    """Any thread may call it, and waits for its own answer. Frames cross as they are, which costs one copy."""
+class InferenceProcess(Child):
+    """Any thread may call a method of `_InferenceService`, and waits for its own answer. Frames cross uncompressed."""
 
     def __init__(self) -> None:
-        self._child = Child(f"{__name__}:serve")
-        self._numbers, self._sending = count(), Lock()
-        self._open: dict[int, Future[Any]] = {}
-        self._gone = False
-        self._reader = Thread(target=self._read, name="inference process", daemon=True)
-        self._reader.start()
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        """Of `_Services`. Raises what that raised, or LinkError."""
-        data = _WIRE.encode([number := next(self._numbers), method, arguments])
-        answer = self._open[number] = Future[Any]()
-        with self._sending, suppress(OSError):
-            self._child.connection.send_bytes(data)
-        if self._gone:
-            self._abandon()
-        if isinstance(result := answer.result(), Failure):
-            raise result.error()
-        return result
+        super().__init__(f"{__name__}:serve", "the process that runs models and policies", codec=_WIRE)
 
     def encode_image(self, image: Image, encoding: Encoding = "png") -> bytes:
         return bytes(self.call("encode", image, encoding))
@@ -53,23 +34,7 @@ class InferenceProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.close()
-        self._reader.join()
-        with self._sending:
-            self._child.connection.close()
-
-    def _read(self) -> None:
-        with suppress(EOFError, OSError, InputError):
-            while True:
-                number, result = _WIRE.decode(self._child.connection.recv_bytes())
-                self._open.pop(number).set_result(result)
-        self._gone = True
-        self._abandon()
-
-    def _abandon(self) -> None:
-        with suppress(KeyError):
-            while True:
-                self._open.popitem()[1].set_exception(LinkError("the process that runs models and policies has ended"))
+        self.close()
 
 
 class OutOfProcessModel:
@@ -95,7 +60,7 @@ class OutOfProcessPolicy:
         return self._inference_process.encode_image(image, encoding)
 
 
-class _Services:
+class _InferenceService:
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._model = cache(lambda name, url, deadline: make_model(name, url, deadline=deadline))
@@ -124,22 +89,10 @@ class _Services:
         return _plain(reply)
 
 
-def serve(connection: Connection) -> None:
-    """The child's side. It returns when the parent has gone."""
-    sending = Lock()
-
-    def answer(number: int, method: str, arguments: list[Any]) -> None:
-        try:
-            data = _WIRE.encode([number, getattr(services, method)(*arguments)])
-        except BaseException as error:  # The user's own policy may raise anything.
-            data = _WIRE.encode([number, Failure.of(error)])
-        with sending, suppress(OSError):
-            connection.send_bytes(data)
-
-    with ExitStack() as cleanup, suppress(EOFError, OSError):
-        services = _Services(cleanup)
-        while True:
-            Thread(target=answer, args=_WIRE.decode(connection.recv_bytes()), daemon=True).start()
+def serve(connection: socket) -> None:
+    """The child's side."""
+    with ExitStack() as cleanup:
+        Parent(connection, _WIRE).serve(_InferenceService(cleanup), concurrent=True)
 
 
 def _writable(value: Any) -> Any:

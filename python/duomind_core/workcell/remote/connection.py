@@ -11,10 +11,10 @@ import numpy as np
 
 from duomind_core.errors import CancelledError, DuoMindError, FaultError, InputError, MotionError
 from duomind_core.runtime.live_cell import TICK
+from duomind_core.transport.failure import Failure
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
 from duomind_core.transport.sealing import LOBBY, Link
-from duomind_core.transport.wire import Failure
 from duomind_core.workcell.arm import ARM_METHODS, Action, Arm, ArmState
 from duomind_core.workcell.remote.client import CellClient, read_cell
 from duomind_core.workcell.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News

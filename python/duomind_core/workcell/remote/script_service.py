@@ -8,8 +8,8 @@ from typing import Any
 
 from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError, StepRefusedError
-from duomind_core.transport.hub import Session
-from duomind_core.transport.wire import Failure
+from duomind_core.transport.failure import Failure
+from duomind_core.transport.rpc_server import Session
 from duomind_core.workcell.arm import ARM_METHODS, Action
 from duomind_core.workcell.local import Workcell
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
