@@ -170,7 +170,7 @@ def test_unusable_sightings_are_left_out_and_named_once(caplog):
             team.tick()
         assert team.state.centres["a"] == (0.4, 0.2, 0.02)
     broken, foreign = caplog.messages
-    assert "a message on /tf was left out" in broken
+    assert "left out of /tf: malformed TFMessage" in broken
     assert "tag_7 on /tf is ignored: its stamp is +3.6e+03 s from ours" in foreign
 
 

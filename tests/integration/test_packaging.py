@@ -32,8 +32,8 @@ def test_every_import_is_a_declared_dependency():
     elsewhere = ("run_cell.py", "lerobot_side.py")  # Isaac's and LeRobot's own Pythons run these
     ours = [path for path in ROOT.glob("python/**/*.py") if path.name not in elsewhere]
     imported = {name for path in ours for name in imported_packages(path)}
-    # Pinocchio's wheel puts it on the path from a folder of another name.
-    providers = packages_distributions() | {"pinocchio": ["pin"]}
+    # These wheels put their packages on the path from a folder of another name.
+    providers = packages_distributions() | {"pinocchio": ["pin"], "coal": ["coal"]}
     foreign = imported - sys.stdlib_module_names - {"duomind_core"}
     assert "numpy" in foreign
     assert [name for name in foreign if declared.isdisjoint(map(normalized, providers.get(name, [name])))] == []

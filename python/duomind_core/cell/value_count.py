@@ -15,17 +15,23 @@ _IN_BLOCK = re.compile(
     _FLAGS,
 )
 _IN_BRACKETS = re.compile(
-    rf"""{_SKIPPED} | (?P<open>[\[{{])(?P<first>{_NOT_AT_END})? | (?P<close>[\]}}]) | (?P<entry>,){_NOT_AT_END} | [,:]
-    | \S(?:[^,\[\]{{}}:\#] | :(?!\s) | (?<!\s)\#)*+""",
+    rf"""{_SKIPPED} | (?P<open>[\[{{])(?P<first>{_NOT_AT_END})? | (?P<close>[\]}}]) | (?P<entry>,){_NOT_AT_END} | ,
+    | (?P<colon>:) | \S(?:[^,\[\]{{}}:\#] | :(?!\s) | (?<!\s)\#)*+""",
     _FLAGS,
 )
 
 
 def has_more_values(text: str, limit: int) -> bool:
     """Counts the entries of lists and mappings as they are written, without expanding aliases."""
-    count = depth = position = 0
-    while count <= limit and (token := (_IN_BRACKETS if depth else _IN_BLOCK).search(text, position)):
+    count = position = 0
+    brackets: list[str] = []
+    while count <= limit and (token := (_IN_BRACKETS if brackets else _IN_BLOCK).search(text, position)):
         position, kind = token.end(), token.lastgroup
-        count += kind in ("entry", "first")
-        depth += (kind in ("open", "first")) - (kind == "close")
+        is_pair_in_list = kind == "colon" and brackets[-1] == "["  # which is a mapping with one entry
+        if kind in ("entry", "first") or is_pair_in_list:
+            count += 1
+        if kind in ("open", "first"):
+            brackets.append(token["open"])
+        elif kind == "close":
+            brackets.pop()
     return count > limit
