@@ -51,13 +51,13 @@ class RobotSettings:
     reflex_force: float = 30.0  # N
 
 
-def inspect_robot(address: str, *, realtime: bool = False) -> RobotReport:
+def inspect_robot(address: str) -> RobotReport:
     """Reports one robot's protocol version and state, and disconnects. A robot that fails is a report, not an error.
 
-    It takes at most `CONNECT_SECONDS`. With `realtime`, a host without real-time scheduling is a problem too. A robot
-    serves one program at a time, and franky sets its collision thresholds on connecting.
+    It takes at most `CONNECT_SECONDS`. A robot serves one program at a time, and franky sets its collision thresholds
+    on connecting.
     """
-    return connect(address, RobotSettings(realtime=realtime))[0]
+    return connect(address, RobotSettings(realtime=False))[0]
 
 
 def connect(address: str, settings: RobotSettings) -> tuple[RobotReport, Any, Any]:

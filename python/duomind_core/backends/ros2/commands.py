@@ -7,7 +7,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import TICK, Measurement, Trajectory
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, channels
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, joint_topics
 from duomind_core.backends.ros2.joint_states import RosClock
 from duomind_core.cell import fr3
 from duomind_core.cell.ros2 import Ros2Spec
@@ -28,12 +28,14 @@ class Commands:
 
     def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
         self._whole = settings.command == "joint_trajectory"
-        self._channels = channels(settings, "command")
+        self._joint_topics = joint_topics(settings, "command")
         kind = JOINT_TRAJECTORY if self._whole else JOINT_STATE
         # An old command is never worth sending again once there is a newer one.
-        self._writers = [participant.ros_writer(channel.topic, kind, depth=1) for channel in self._channels]
-        self._trajectories = [JointTrajectoryEncoder(channel.names, period=TICK) for channel in self._channels]
-        self._states = [JointStateEncoder(channel.names) for channel in self._channels]
+        self._writers = [participant.ros_writer(joint_topic.topic, kind, depth=1) for joint_topic in self._joint_topics]
+        self._trajectories = [
+            JointTrajectoryEncoder(joint_topic.names, period=TICK) for joint_topic in self._joint_topics
+        ]
+        self._states = [JointStateEncoder(joint_topic.names) for joint_topic in self._joint_topics]
         self._lock = threading.Lock()
         self._start = 0
         self._points = np.zeros((0, 3, 0))  # from one tick after `_start`: (points, 3 orders, all arms' rows)
@@ -49,7 +51,11 @@ class Commands:
             self._thread.start()
 
     def unheard_topics(self) -> list[str]:
-        return [channel.topic for channel, out in zip(self._channels, self._writers, strict=True) if not out.matches]
+        return [
+            joint_topic.topic
+            for joint_topic, out in zip(self._joint_topics, self._writers, strict=True)
+            if not out.matches
+        ]
 
     def send(self, measurement: Measurement, trajectories: Sequence[Trajectory], now: int) -> None:
         rows = [self._plan(arm, measurement, trajectory) for arm, trajectory in enumerate(trajectories)]
@@ -61,8 +67,8 @@ class Commands:
                 self._send_point(now)
                 self._grace = TICK // 2
                 return
-        for channel, writer, encoder in zip(self._channels, self._writers, self._trajectories, strict=True):
-            own = points[: max(len(rows[arm]) for arm in set(channel.places // COLUMNS)), :, channel.places]
+        for joint_topic, writer, encoder in zip(self._joint_topics, self._writers, self._trajectories, strict=True):
+            own = points[: max(len(rows[arm]) for arm in set(joint_topic.places // COLUMNS)), :, joint_topic.places]
             writer.write(encoder.encode(measurement.stamp, own))
 
     def hold(self, positions: Array) -> None:
@@ -119,8 +125,8 @@ class Commands:
         index = (now - self._start) // TICK
         self._sent, self._grace = index + 1, 0
         positions = self._points[min(index, len(self._points) - 1), 0]
-        for channel, writer, encoder in zip(self._channels, self._writers, self._states, strict=True):
-            writer.write(encoder.encode(self._start + index * TICK, positions[channel.places])[0])
+        for joint_topic, writer, encoder in zip(self._joint_topics, self._writers, self._states, strict=True):
+            writer.write(encoder.encode(self._start + index * TICK, positions[joint_topic.places])[0])
 
     def _cover(self, clock: RosClock) -> None:
         last = None

@@ -17,7 +17,7 @@ CONTACTS_TOPIC = "/duomind/contacts"  # a latched std_msgs/String: JSON, a list 
 Indices = NDArray[np.intp]
 
 
-class Channel:
+class JointTopic:
     """One topic, and the joints on it: their `names`, and their `places` in a flat array of all arms' rows."""
 
     def __init__(self, topic: str, places: dict[str, int]) -> None:
@@ -33,7 +33,7 @@ class Channel:
         return np.array(known, np.intp), np.array([self._places[names[index]] for index in known], np.intp)
 
 
-def channels(settings: Ros2Spec, kind: Literal["state", "command"]) -> list[Channel]:
+def joint_topics(settings: Ros2Spec, kind: Literal["state", "command"]) -> list[JointTopic]:
     """`settings` is what `CellSpec.ros2_settings` gives."""
     by_topic: dict[str, dict[str, int]] = {}
     for row, arm in enumerate(settings.arms.values()):
@@ -41,4 +41,4 @@ def channels(settings: Ros2Spec, kind: Literal["state", "command"]) -> list[Chan
         for column, name in enumerate((*arm.joints, *fingers)):
             topic = getattr(arm, f"{kind}_topic" if column < JOINTS else f"gripper_{kind}_topic")
             by_topic.setdefault(topic, {})[name] = row * COLUMNS + column
-    return [Channel(topic, places) for topic, places in by_topic.items()]
+    return [JointTopic(topic, places) for topic, places in by_topic.items()]

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Channel, channels
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, JointTopic, joint_topics
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.errors import InputError
 from duomind_core.transport.cdr import CLOCK, JOINT_STATE
@@ -53,11 +53,11 @@ class JointStates:
 
     def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
         self._arms = list(settings.arms)
-        self._channels = channels(settings, "state")
+        self._joint_topics = joint_topics(settings, "state")
         # Best effort hears every kind of publisher.
         self._readers = [
-            participant.ros_reader(channel.topic, JOINT_STATE, reliable=False, depth=_DEPTH)
-            for channel in self._channels
+            participant.ros_reader(joint_topic.topic, JOINT_STATE, reliable=False, depth=_DEPTH)
+            for joint_topic in self._joint_topics
         ]
         self._positions, self._velocities = np.zeros((2, len(self._arms), COLUMNS))
         self._stamps = np.full(len(self._arms) * COLUMNS, _NEVER)
@@ -85,10 +85,10 @@ class JointStates:
         return all(reader.matches for reader in self._readers)
 
     def update(self, now: int) -> None:
-        for channel, reader in zip(self._channels, self._readers, strict=True):
-            messages, unheard = reader.take(), set(channel.places.tolist())
+        for joint_topic, reader in zip(self._joint_topics, self._readers, strict=True):
+            messages, unheard = reader.take(), set(joint_topic.places.tolist())
             while messages and unheard:  # newest first, since one message usually has every joint
-                self._take_in(channel, messages.pop(), unheard, now)
+                self._take_in(joint_topic, messages.pop(), unheard, now)
 
     def forget(self) -> None:
         self._stamps[:] = _NEVER
@@ -97,29 +97,31 @@ class JointStates:
         """By arm, why its state cannot be used."""
         found: dict[str, str] = {}
         stale = np.abs(self._stamps - now) > self._max_ages.ravel()
-        for channel, reader in zip(self._channels, self._readers, strict=True):
-            for index in np.flatnonzero(stale[channel.places]):
-                place, topic = channel.places[index], channel.topic
+        for joint_topic, reader in zip(self._joint_topics, self._readers, strict=True):
+            for index in np.flatnonzero(stale[joint_topic.places]):
+                place, topic = joint_topic.places[index], joint_topic.topic
                 if self._stamps[place] != _NEVER:
                     age = (now - self._stamps[place]) * 1e-9
-                    cause = f"{channel.names[index]} on {topic} is stamped {abs(age):.2f} s "
+                    cause = f"{joint_topic.names[index]} on {topic} is stamped {abs(age):.2f} s "
                     cause += "ago" if age > 0 else "ahead of the cell's clock; check `ros2.clock`"
                 elif topic in self._last_heard:
-                    cause = f"{topic} gives no position for {channel.names[index]}: {self._last_heard[topic]}"
+                    cause = f"{topic} gives no position for {joint_topic.names[index]}: {self._last_heard[topic]}"
                 else:
                     cause = f"no message on {topic}" if reader.matches else f"nothing publishes {topic}"
                 found.setdefault(self._arms[place // COLUMNS], cause)
         return found
 
-    def _take_in(self, channel: Channel, message: bytes, unheard: set[int], now: int) -> None:
+    def _take_in(self, joint_topic: JointTopic, message: bytes, unheard: set[int], now: int) -> None:
         try:
             state = decode_joint_state(message)
         except InputError as error:  # The joints go stale, which stops the cell.
-            self._last_heard[channel.topic] = str(error)
+            self._last_heard[joint_topic.topic] = str(error)
             return
-        indices, places = channel.find(state.names)
-        if len(places) < len(channel.places) or not len(state.positions):
-            self._last_heard[channel.topic] = f"it has {len(state.positions)} positions, of {list(state.names[:20])}"
+        indices, places = joint_topic.find(state.names)
+        if len(places) < len(joint_topic.places) or not len(state.positions):
+            self._last_heard[joint_topic.topic] = (
+                f"it has {len(state.positions)} positions, of {list(state.names[:20])}"
+            )
         if not len(state.positions):
             return
         wanted = [place in unheard for place in places.tolist()]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import TICK
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Channel, Indices
+from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Indices, JointTopic
 from duomind_core.cell import fr3
 from duomind_core.errors import InputError
 from duomind_core.transport.cdr import JOINT_STATE, JOINT_TRAJECTORY
@@ -49,10 +49,10 @@ class PositionDrives:
     def __init__(self, positions: Array) -> None:
         self._before, self._last, self._target = np.tile(positions, (3, 1))
 
-    def accept(self, channel: Channel, command: JointState, now: int) -> None:
+    def accept(self, joint_topic: JointTopic, command: JointState, now: int) -> None:
         if not len(command.positions):
             raise InputError("it has no positions")
-        indices, places = channel.find(command.names)
+        indices, places = joint_topic.find(command.names)
         self._target[places] = _within_limits(command.positions[indices], places)
 
     def step(self, stamps: Stamps) -> Array:
@@ -98,10 +98,10 @@ class TrajectoryDrives:
         self._commanded = np.stack((positions, np.zeros_like(positions), np.zeros_like(positions)))
         self._splines: dict[str, tuple[Indices, _Spline]] = {}
 
-    def accept(self, channel: Channel, command: JointTrajectory, now: int) -> None:
-        indices, places = channel.find(command.names)
-        if len(set(places.tolist())) != len(channel.places):
-            raise InputError(f"it must name every joint on this topic: {', '.join(channel.names)}")
+    def accept(self, joint_topic: JointTopic, command: JointTrajectory, now: int) -> None:
+        indices, places = joint_topic.find(command.names)
+        if len(set(places.tolist())) != len(joint_topic.places):
+            raise InputError(f"it must name every joint on this topic: {', '.join(joint_topic.names)}")
         knots, points = (command.stamp or now) + command.times, command.points[:, :, indices]
         if command.stamp > now + MAX_LEAD:
             raise InputError(f"it starts {(command.stamp - now) * 1e-9:.0f} s from now")
@@ -116,7 +116,7 @@ class TrajectoryDrives:
         points[:, 0] = _within_limits(points[:, 0], places)
         start = self._commanded[None, : points.shape[1], places]
         spline = _Spline(np.append(now, knots[knots > now]), np.concatenate((start, points[knots > now])))
-        self._splines[channel.topic] = places, spline
+        self._splines[joint_topic.topic] = places, spline
 
     def step(self, stamps: Stamps) -> Array:
         """(3 orders, stamps, joints) over one tick, whose end is the last stamp."""

@@ -13,7 +13,7 @@ from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import STEP_NS
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.protocol import TICK
-from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, channels
+from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, joint_topics
 from duomind_core.backends.ros2.sim_drives import PositionDrives, SampledArm, TrajectoryDrives
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.schema import CellSpec
@@ -129,13 +129,13 @@ class SimServer:
         participant.ros_writer(settings.tf_static_topic, cdr.TF_MESSAGE, latched=True, depth=1).write(bases)
         self._contacts = participant.ros_writer(CONTACTS_TOPIC, cdr.STRING, latched=True, depth=1)
         self._states = [
-            (channel, participant.ros_writer(channel.topic, cdr.JOINT_STATE), encoder)
-            for channel in channels(settings, "state")
-            for encoder in [cdr.JointStateEncoder(channel.names, velocities=True)]
+            (joint_topic, participant.ros_writer(joint_topic.topic, cdr.JOINT_STATE), encoder)
+            for joint_topic in joint_topics(settings, "state")
+            for encoder in [cdr.JointStateEncoder(joint_topic.names, velocities=True)]
         ]
-        self._channels = channels(settings, "command")
+        self._joint_topics = joint_topics(settings, "command")
         kind = self._drives.message_type
-        self._command_readers = [participant.ros_reader(channel.topic, kind) for channel in self._channels]
+        self._command_readers = [participant.ros_reader(joint_topic.topic, kind) for joint_topic in self._joint_topics]
         self._resets = participant.ros_reader(settings.reset_topic, cdr.EMPTY)
         self._clock = participant.ros_writer(settings.clock_topic, cdr.CLOCK) if settings.clock == "sim" else None
 
@@ -143,8 +143,8 @@ class SimServer:
         """The clock goes last, so whoever it wakes already has the state."""
         self._tf.write(self.physics.measure().tf[0])
         joints = self.physics.joints
-        for channel, writer, encoder in self._states:
-            writer.write(encoder.encode(self.stamp, joints[:, channel.places])[0])
+        for joint_topic, writer, encoder in self._states:
+            writer.write(encoder.encode(self.stamp, joints[:, joint_topic.places])[0])
         if self._clock:
             self._clock.write(cdr.encode_clock(self.stamp))
 
@@ -180,7 +180,7 @@ class SimServer:
     def _take_commands(self) -> None:
         if self._resets.take():
             self._reset()
-        for index, (channel, reader) in enumerate(zip(self._channels, self._command_readers, strict=True)):
+        for index, (joint_topic, reader) in enumerate(zip(self._joint_topics, self._command_readers, strict=True)):
             for message in reader.take():
                 try:
                     command = self._drives.decode(message)
@@ -190,9 +190,9 @@ class SimServer:
                         if not self._latest:
                             self._report("a commander has joined, and time now waits for it")
                         self._latest[index] = command.stamp
-                    self._drives.accept(channel, command, self.stamp)
+                    self._drives.accept(joint_topic, command, self.stamp)
                 except InputError as error:
-                    self._refuse(f"refused a command on {channel.topic}: {error}")
+                    self._refuse(f"refused a command on {joint_topic.topic}: {error}")
 
     def _refuse(self, text: str) -> None:
         if text not in self._refusals and len(self._refusals) < _MAX_REFUSALS:
