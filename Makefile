@@ -3,6 +3,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 CELL ?= tower
 FUZZ_SECONDS ?= 60
+# Left empty, the C++ tests run on an optimised build.
+SANITIZE ?= address,undefined
 MANISKILL ?= .venv-maniskill
 PYTHON_312 ?= python3.12
 # Name a Python that has LeRobot already, and none is installed.
@@ -12,12 +14,13 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Installs the Python half alone. The extension is built below, where Ninja sees what has changed.
 DEVELOP := $(PIP) --no-build-isolation --config-settings wheel.cmake=false --config-settings editable.mode=inplace -e
-CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DDUOMIND_VARIANTS=native \
-	-DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja" -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+CMAKE := $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja"
+CONFIGURE := $(CMAKE) -S . -DDUOMIND_VARIANTS=native -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 COMPILE := $(BIN)/ninja -j $(JOBS) -C
 EXTENSION := -DDUOMIND_PYTHON=ON -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
-SANITIZED := -DDUOMIND_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None
 CHECKED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+CPP_BUILD := build/cpp$(if $(SANITIZE),-sanitized)
+CPP_OPTIONS := $(if $(SANITIZE),-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=$(SANITIZE)")
 
 CPP_FILES := $(sort $(shell find cpp bindings benches examples -name '*.[ch]pp'))
 TIDY_FILES ?= $(filter-out cpp/tests/% benches/% examples/% %.hpp,$(CPP_FILES))
@@ -51,13 +54,15 @@ test-lerobot: build .venv/with-test .venv/with-openpi $(LEROBOT)
 relay: build $(LEROBOT)
 	PATH="$(CURDIR)/$(BIN):$$PATH" DUOMIND_LEROBOT_PYTHON="$(LEROBOT)" examples/learn_relay.sh $(ARGS)
 
-# Links the same core as the extension. Without doctest, the build folder is left as it was.
-test-cpp: build/release/build.ninja
-	@$(BIN)/cmake build/release -DDUOMIND_TESTS=ON >/dev/null \
-		|| { $(BIN)/cmake build/release -DDUOMIND_TESTS=OFF >/dev/null; exit 1; }
-	@$(COMPILE) build/release duomind_tests two_gantries
-	build/release/cpp/tests/duomind_tests $(ARGS)
-	build/release/two_gantries
+# The example is built as a user would: against the installed package, and without the library's CPU flags.
+test-cpp: .venv/with-core
+	$(CONFIGURE) -B $(CPP_BUILD) -DDUOMIND_TESTS=ON $(CPP_OPTIONS)
+	@$(COMPILE) $(CPP_BUILD)
+	$(CPP_BUILD)/cpp/tests/duomind_tests $(ARGS)
+	@$(BIN)/cmake --install $(CPP_BUILD) --prefix $(CPP_BUILD)/installed >/dev/null
+	$(CMAKE) -S examples -B $(CPP_BUILD)/examples -DCMAKE_PREFIX_PATH="$(CURDIR)/$(CPP_BUILD)/installed" $(CPP_OPTIONS)
+	@$(COMPILE) $(CPP_BUILD)/examples
+	$(CPP_BUILD)/examples/two_gantries
 
 lint: .venv/with-lint build/lint/build.ninja
 	@$(MAKE) --no-print-directory --keep-going -j $(JOBS) SIDE_BY_SIDE=1 lint-ruff lint-format lint-imports lint-mypy lint-tidy
@@ -86,20 +91,18 @@ format: .venv/with-lint
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP_FILES)
 
-sanitize: .venv/with-core
-	$(CONFIGURE) -B build/asan $(SANITIZED) -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=address,undefined"
-	$(COMPILE) build/asan duomind_tests
-	build/asan/cpp/tests/duomind_tests
-	$(CONFIGURE) -B build/tsan $(SANITIZED) -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=thread"
+sanitize: test-cpp
+	$(CONFIGURE) -B build/tsan -DDUOMIND_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=thread"
 	$(COMPILE) build/tsan duomind_tests
 	build/tsan/cpp/tests/duomind_tests --test-suite=threads
 
 fuzz: build/fuzz/tf_message
 	$< build/fuzz/corpus -artifact_prefix=build/fuzz/ -max_total_time=$(FUZZ_SECONDS) -max_len=64 $(ARGS)
 
-build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/frames/* cpp/common/*.hpp cpp/tests/*.hpp)
+build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/src/frames/*.cpp) $(filter cpp/%.hpp,$(CPP_FILES))
 	@mkdir -p build/fuzz/corpus
-	clang++ -std=c++20 $(CHECKED) -fsanitize=fuzzer,address,undefined -Icpp $(filter %.cpp,$^) -o $@
+	clang++ -std=c++20 $(CHECKED) -fsanitize=fuzzer,address,undefined -Icpp/include -Icpp/src $(filter %.cpp,$^) -o $@
 
 bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
 	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "common/errors.hpp"
+#include "duomind/common/errors.hpp"
 
 namespace duomind::bindings {
 namespace {
@@ -35,7 +35,7 @@ std::string describe(std::span<const py::ssize_t> shape, const std::string& firs
   return "(" + text + (shape.size() == 1 && first_axis.empty() ? ",)" : ")");
 }
 
-py::ssize_t item_count(Shape shape) {
+py::ssize_t item_count(ArrayShape shape) {
   py::ssize_t count = 1;
   for (const py::ssize_t length : shape) count *= length;
   return count;
@@ -75,7 +75,7 @@ const double* copy_strided(const py::detail::PyArray_Proxy& array, double* copy)
 }
 
 /// Reads one vector or matrix in its usual forms, faster than NumPy would convert it. Gives null for anything else.
-const double* read_small(PyObject* value, Shape shape, double* copy) {
+const double* read_small(PyObject* value, ArrayShape shape, double* copy) {
   const NumpyTypes& types = numpy();
   if (!Py_IS_TYPE(value, types.api.PyArray_Type_)) {
     double* end = copy;
@@ -106,7 +106,7 @@ py::object as_float64_array(py::handle value, const char* name) {
 }
 
 template <class T>
-NewArray<T> new_array(PyObject* type, Shape shape) {
+NewArray<T> new_array(PyObject* type, ArrayShape shape) {
   const Numpy& api = numpy().api;
   PyObject* array = api.PyArray_NewFromDescr_(api.PyArray_Type_, Py_NewRef(type), static_cast<int>(shape.size()),
                                               shape.begin(), nullptr, nullptr, 0, nullptr);
@@ -129,7 +129,7 @@ const char* rigidity_fault(const double* m) {
 
 }  // namespace
 
-Doubles::Doubles(py::handle value, const char* name, Shape shape, bool allow_batch) : name_(name) {
+Doubles::Doubles(py::handle value, const char* name, ArrayShape shape, bool allow_batch) : name_(name) {
   const py::ssize_t item_size = item_count(shape);
   if (item_size <= std::ssize(small_copy_)) data_ = read_small(value.ptr(), shape, small_copy_.data());
   if (data_ == nullptr) read_any(value, shape, allow_batch);
@@ -146,7 +146,7 @@ void Doubles::refuse_values(py::ssize_t item_size) const {
                    std::string(py::repr(py::float_(*fault))));
 }
 
-void Doubles::read_any(py::handle value, Shape shape, bool allow_batch) {
+void Doubles::read_any(py::handle value, ArrayShape shape, bool allow_batch) {
   owner_ = as_float64_array(value, name_);
   const auto* array = py::detail::array_proxy(owner_.ptr());
   const std::span<const py::ssize_t> given(array->dimensions, array->nd);
@@ -175,10 +175,10 @@ Pose read_pose(py::handle value, const char* name) {
   return load_pose(matrix.data());
 }
 
-NewArray<double> new_doubles(Shape shape) { return new_array<double>(numpy().float64, shape); }
-NewArray<bool> new_bools(Shape shape) { return new_array<bool>(numpy().boolean, shape); }
+NewArray<double> new_doubles(ArrayShape shape) { return new_array<double>(numpy().float64, shape); }
+NewArray<bool> new_bools(ArrayShape shape) { return new_array<bool>(numpy().boolean, shape); }
 
-py::object to_array(const double* values, Shape shape) {
+py::object to_array(const double* values, ArrayShape shape) {
   NewArray<double> array = new_doubles(shape);
   std::copy_n(values, item_count(shape), array.data);
   return std::move(array.object);

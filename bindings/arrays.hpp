@@ -6,13 +6,13 @@
 #include <array>
 #include <initializer_list>
 
-#include "kinematics/rigid.hpp"
+#include "duomind/kinematics/rigid.hpp"
 
 namespace duomind::bindings {
 
 namespace py = pybind11;
 
-using Shape = std::initializer_list<py::ssize_t>;
+using ArrayShape = std::initializer_list<py::ssize_t>;
 
 /// An argument seen as contiguous, finite doubles. A float64 array is read in place; lists, other number types and
 /// strided arrays are converted. Every failure is an InputError that starts with `name`. The argument must outlive
@@ -20,9 +20,11 @@ using Shape = std::initializer_list<py::ssize_t>;
 class Doubles {
  public:
   /// Takes exactly this shape.
-  Doubles(py::handle value, const char* name, Shape shape) : Doubles(value, name, shape, false) {}
+  Doubles(py::handle value, const char* name, ArrayShape shape) : Doubles(value, name, shape, false) {}
   /// Takes this shape, or a batch of it along a first axis.
-  static Doubles one_or_batch(py::handle value, const char* name, Shape shape) { return {value, name, shape, true}; }
+  static Doubles one_or_batch(py::handle value, const char* name, ArrayShape shape) {
+    return {value, name, shape, true};
+  }
 
   Doubles(const Doubles&) = delete;
   Doubles& operator=(const Doubles&) = delete;
@@ -37,8 +39,8 @@ class Doubles {
   void require_rigid() const;
 
  private:
-  Doubles(py::handle value, const char* name, Shape shape, bool allow_batch);
-  void read_any(py::handle value, Shape shape, bool allow_batch);
+  Doubles(py::handle value, const char* name, ArrayShape shape, bool allow_batch);
+  void read_any(py::handle value, ArrayShape shape, bool allow_batch);
   [[noreturn]] void refuse_values(py::ssize_t item_size) const;
 
   const char* name_;
@@ -58,11 +60,11 @@ struct NewArray {
   py::object object;
   T* data;
 };
-NewArray<double> new_doubles(Shape shape);
-NewArray<bool> new_bools(Shape shape);
+NewArray<double> new_doubles(ArrayShape shape);
+NewArray<bool> new_bools(ArrayShape shape);
 
 /// A new array that holds a copy of `values`.
-py::object to_array(const double* values, Shape shape);
+py::object to_array(const double* values, ArrayShape shape);
 py::object to_array(const Pose& pose);
 
 }  // namespace duomind::bindings

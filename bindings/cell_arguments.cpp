@@ -1,6 +1,6 @@
 #include "cell_arguments.hpp"
 
-#include "motion/checks.hpp"
+#include "duomind/motion/checks.hpp"
 
 namespace duomind::bindings {
 namespace {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "arrays.hpp"
-#include "common/errors.hpp"
-#include "geometry/surroundings.hpp"
-#include "kinematics/batch.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/geometry/surroundings.hpp"
+#include "duomind/kinematics/batch.hpp"
 
 namespace duomind::bindings {
 

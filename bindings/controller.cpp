@@ -2,9 +2,10 @@
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
-#include "common/errors.hpp"
-#include "control/planning_scene.hpp"
-#include "fast_call.hpp"
+#include "docstrings.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/control/planning_scene.hpp"
+#include "module.hpp"
 
 namespace duomind::bindings {
 namespace {
@@ -20,7 +21,7 @@ Stamp read_stamp(py::handle value, const char* name) {
 }
 
 /// Measurements may hold NaN, which is a fault to handle and not an error to raise.
-Unchecked read_measurement(py::handle value, const char* name, Shape shape) {
+Unchecked read_measurement(py::handle value, const char* name, ArrayShape shape) {
   auto array = Unchecked::check_(value) ? py::reinterpret_borrow<Unchecked>(value) : Unchecked::ensure(value);
   if (!array || !std::ranges::equal(shape, std::span(array.shape(), array.ndim()))) {
     const Doubles refused(value, name, shape);
@@ -64,16 +65,14 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
   return commands(self);
 }
 
-py::object set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
+void set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
   const int arm = arm_index(*self.scene(), arm_name);
   const ArmModel& model = self.scene()->arms[arm];
   self.stream_of_free_arm(arm).set_joints(read_target(model, Doubles(q, "q", {model.joint_count()}).data()));
-  return py::none();
 }
 
-py::object set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
+void set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
   self.stream_of_free_arm(arm_index(*self.scene(), arm_name)).set_pose(read_pose(X_world, "X_world"));
-  return py::none();
 }
 
 void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argument, double period, py::handle widths) {
@@ -92,13 +91,12 @@ void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argumen
   self.stream_of_free_arm(arm).set_chunk(actions, period, !widths.is_none());
 }
 
-py::object set_object_poses(Controller& self, py::handle poses_argument) {
+void set_object_poses(Controller& self, py::handle poses_argument) {
   const auto poses = read_poses(poses_argument, "poses");
   const auto first = std::ssize(self.scene()->obstacles) - std::ssize(poses);
   if (first < 0) throw InputError("there are more poses than objects");
   for (py::ssize_t index = 0; index < std::ssize(poses); ++index)
     self.move_obstacle(static_cast<int>(first + index), poses[index]);
-  return py::none();
 }
 
 void hold(Controller& self, py::handle arm_name, py::handle object_name) {
@@ -146,7 +144,8 @@ py::object fault(const Controller& self, py::handle arm_name) {
   const int subject = arm.fault->arm < 0 ? arm.index : arm.fault->arm;
   std::vector<Stamp> stamps;
   std::vector<Config> measured, commanded;
-  for (const TrackingMonitor::Record& record : (self.arm(subject).fault ? self.arm(subject) : arm).lead_up.records()) {
+  for (const TrackingMonitor::Record& record :
+       (self.arm(subject).fault ? self.arm(subject) : arm).monitor_at_fault.records()) {
     stamps.push_back(record.stamp);
     measured.push_back(record.measured);
     commanded.push_back(record.commanded);
@@ -204,29 +203,34 @@ std::unique_ptr<Controller> make_controller(const std::shared_ptr<Scene>& scene,
 
 void bind_controller(py::module_& module) {
   using namespace py::literals;
-  py::class_<Trajectory>(module, "Trajectory", "One arm's committed motion, from now through to rest.")
-      .def_readonly("start", &Trajectory::start)
-      .def_property_readonly("end", &Trajectory::end, "The stamp at which it comes to rest.")
-      .def_readonly("squeezing", &Trajectory::squeezing)
-      .def("sample", &sample, "stamps"_a, "Positions, velocities and accelerations, at one stamp or many.")
-      .def("widths", &sample_widths, "stamps"_a, "The opening between the fingers [m].");
+  py::class_<Trajectory>(module, "Trajectory", doc::kTrajectory)
+      .def_readonly("start", &Trajectory::start, "The stamp at which it begins [ns].")
+      .def_property_readonly("end", &Trajectory::end, "The stamp at which it comes to rest [ns].")
+      .def_readonly("squeezing", &Trajectory::squeezing, "Whether the fingers close on until they hold something.")
+      .def("sample", &sample, "stamps"_a, doc::kSample)
+      .def("widths", &sample_widths, "stamps"_a, doc::kWidths);
 
   const auto index = [](const Controller& self, py::handle arm) { return arm_index(*self.scene(), arm); };
-  py::class_<Controller> controller(module, "Controller");
-  controller.def(py::init(&make_controller), "scene"_a, "joints"_a)
+  py::class_<Controller>(module, "Controller", doc::kController)
+      .def(py::init(&make_controller), "scene"_a, "joints"_a)
+      .def("tick", &tick, "stamp"_a, "Q_measured"_a, py::kw_only(), "measured_at"_a = py::none(),
+           "widths"_a = py::none(), doc::kTick)
+      .def("set_joint_target", &set_joint_target, "arm"_a, "q"_a, doc::kSetJointTarget)
+      .def("set_pose_target", &set_pose_target, "arm"_a, "X_world"_a, doc::kSetPoseTarget)
+      .def("_set_object_poses", &set_object_poses, "poses"_a, "Moves the last so many obstacles.")
       .def(
           "set_gripper",
           [=](Controller& self, py::handle arm, double width) { self.stream(index(self, arm)).set_width(width); },
-          "arm"_a, "width"_a, "Moves the fingers to this opening [m]. Unlike a target, it does not lapse.")
+          "arm"_a, "width"_a, doc::kSetGripper)
       .def("set_joint_chunk", &set_joint_chunk, "arm"_a, "Q"_a, py::kw_only(), "period"_a, "widths"_a = py::none(),
-           "Plays joint positions (steps, joints), one each `period` seconds, in place of any earlier chunk or target.")
+           doc::kSetJointChunk)
       .def(
           "set_object_pose",
           [](Controller& self, py::handle name, py::handle X_world) {
             self.move_obstacle(object_index(*self.scene(), name), read_pose(X_world, "X_world"));
           },
-          "name"_a, "X_world"_a, "Says where an object is now.")
-      .def("hold", &hold, "arm"_a, "name"_a, "Makes an object part of the arm, where it is now. None lets go of it.")
+          "name"_a, "X_world"_a, doc::kSetObjectPose)
+      .def("hold", &hold, "arm"_a, "name"_a, doc::kHold)
       .def("_assume_load", [=](Controller& self, py::handle arm, const std::optional<Solid>& envelope,
                                double mass) { self.assume_load(index(self, arm), envelope, mass); })
       .def(
@@ -239,7 +243,7 @@ void bind_controller(py::module_& module) {
            })
       .def(
           "trajectory", [=](const Controller& self, py::handle arm) { return self.trajectory(index(self, arm)); },
-          "arm"_a, "The committed trajectory, through to rest.")
+          "arm"_a, "The named arm's committed `Trajectory`, which is what its robot should be sent.")
       .def("stop", &Controller::stop,
            "Brakes all arms and drops their commands, until recover(). Any thread may call it.")
       .def("recover", &Controller::recover,
@@ -247,27 +251,26 @@ void bind_controller(py::module_& module) {
       .def_property("speed", &Controller::speed, &Controller::set_speed,
                     "The share of their own pace at which the arms move. At 0 they brake, and go on when it rises. "
                     "Any thread may set it.")
-      .def("planning_scene", [](const Controller& self) { return std::make_unique<PlanningScene>(self); })
-      .def("submit", &Controller::submit, "moves"_a)
-      .def("cancel", &Controller::cancel, "ticket"_a)
-      .def("load", &load_of, "arm"_a, "What the arm carries and its pose in the tool frame, or None.")
       .def(
-          "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a)
+          "planning_scene", [](const Controller& self) { return std::make_unique<PlanningScene>(self); },
+          "A copy of the cell as it will stand once all submitted moves are done, in which to plan.")
+      .def("submit", &Controller::submit, "moves"_a, doc::kSubmit)
+      .def("cancel", &Controller::cancel, "ticket"_a,
+           "Cancels a submitted move, and the later ones that depend on it. The arm brakes on its path.")
+      .def("load", &load_of, "arm"_a,
+           "The name of the object that the arm carries and its pose in the tool frame (4, 4), or None.")
+      .def(
+          "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a,
+          "Whether the named arm's command has yet to come to rest.")
       .def("_status", &status)
       .def("_chunk_state", &chunk_state)
-      .def("chunks_in_the_way", &chunks_in_the_way, "move"_a)
+      .def("chunks_in_the_way", &chunks_in_the_way, "move"_a,
+           "The other arms whose playing chunks the move would hold up, each with its chunk's number.")
       .def("_fault", &fault)
       .def("_zone_holders", &zone_holders)
-      .def_property_readonly("faulted", &Controller::faulted)
-      .def_property_readonly("commanded_widths", &commanded_widths);
-  def_fast<tick>(controller, "tick", {"stamp", "Q_measured", "*", "measured_at=None", "widths=None"},
-                 "Takes the measured joints (arms, joints), and returns the command for stamp + 20 ms.");
-  def_fast<set_joint_target>(controller, "set_joint_target", {"arm", "q"},
-                             "Streams a joint target. It lapses after 0.3 s of tick time, and the arm stops.");
-  def_fast<set_pose_target>(
-      controller, "set_pose_target", {"arm", "X_world"},
-      "Streams a pose for the tool point. It lapses after 0.3 s of tick time, and the arm stops.");
-  def_fast<set_object_poses>(controller, "_set_object_poses", {"poses"}, "Moves the last so many obstacles.");
+      .def_property_readonly("faulted", &Controller::faulted, "Whether any arm is in a fault.")
+      .def_property_readonly("commanded_widths", &commanded_widths,
+                             "Each arm's commanded opening between its fingers [m], (arms,).");
 }
 
 }  // namespace duomind::bindings

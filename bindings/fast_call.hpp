@@ -1,4 +1,5 @@
-// Methods that CPython calls directly. pybind11's dispatch takes longer than most of our kernels.
+// Methods that CPython calls directly, only for kinematics and the transform cache, whose kernels take less time than
+// pybind11's dispatch. It reads pybind11's internals, so pyproject.toml puts an upper pin on that.
 //
 //   py::object lookup(const Cache& cache, py::handle frame, py::handle stamp, py::handle max_age);
 //   def_fast<lookup>(cache_class, "lookup", {"frame", "stamp=None", "*", "max_age=None"}, "The docstring.");

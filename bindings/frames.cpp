@@ -1,9 +1,10 @@
 #include <pybind11/stl.h>
 
 #include "arrays.hpp"
-#include "common/errors.hpp"
+#include "docstrings.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/frames/transform_cache.hpp"
 #include "fast_call.hpp"
-#include "frames/transform_cache.hpp"
 #include "frames/transform_math.hpp"
 
 // These calls keep the GIL: they take less time than handing it over, and the cache's lock never waits for Python.
@@ -97,7 +98,7 @@ void bind_frames(py::module_& module) {
   using namespace py::literals;
   const TransformCacheOptions defaults;
 
-  py::class_<TransformCache> cache(module, "TransformCache", "The recent history of a tree of frames, as on /tf.");
+  py::class_<TransformCache> cache(module, "TransformCache", doc::kTransformCache);
   cache
       .def(
           py::init([](double history, double max_delay, std::int64_t max_samples, std::int64_t max_frames) {
@@ -111,22 +112,20 @@ void bind_frames(py::module_& module) {
              std::optional<Stamp> now) {
             return self.stamps(parent, std::vector<std::string_view>(children.begin(), children.end()), now);
           },
-          "parent"_a, "children"_a, py::kw_only(), "now"_a = py::none(),
-          "For each child, the latest time at which it can be looked up in the parent.")
+          "parent"_a, "children"_a, py::kw_only(), "now"_a = py::none(), doc::kStamps)
       .def("frames", &TransformCache::frames, "The names of all frames, sorted.")
       .def("reset", &TransformCache::reset, "Starts a new epoch, keeping only the static edges.")
       .def("clear", &TransformCache::clear, "Starts a new epoch, keeping nothing.")
-      .def_property_readonly("epoch", &TransformCache::epoch, "Rises each time the whole tree starts over.")
-      .def_property_readonly("newest_stamp", &TransformCache::newest_stamp, "Of any moving edge in this epoch.");
+      .def_property_readonly("epoch", &TransformCache::epoch,
+                             "A count that rises each time the whole tree starts over.")
+      .def_property_readonly("newest_stamp", &TransformCache::newest_stamp,
+                             "The newest stamp of any moving edge in this epoch [ns], or None.");
 
-  def_fast<set>(cache, "set", {"parent", "child", "stamp", "xyz", "xyzw", "*", "static=False"},
-                "Stores the child's pose in the parent, at a stamp in nanoseconds.");
-  def_fast<ingest>(cache, "ingest", {"cdr", "*", "static=False"},
-                   "Stores the good transforms of a CDR-encoded tf2_msgs/TFMessage, and then raises for any bad one.");
-  def_fast<lookup>(cache, "lookup", {"parent", "child", "stamp=None", "*", "max_age=None", "now=None"},
-                   "The child's 4x4 pose in the parent, interpolated at the stamp, or else the latest.");
+  def_fast<set>(cache, "set", {"parent", "child", "stamp", "xyz", "xyzw", "*", "static=False"}, doc::kSet);
+  def_fast<ingest>(cache, "ingest", {"cdr", "*", "static=False"}, doc::kIngest);
+  def_fast<lookup>(cache, "lookup", {"parent", "child", "stamp=None", "*", "max_age=None", "now=None"}, doc::kLookup);
   def_fast<lookup_many>(cache, "lookup_many", {"parent", "children", "stamp=None", "*", "max_age=None", "now=None"},
-                        "As lookup, for N children at once: (N, 4, 4), with no write in between.");
+                        doc::kLookupMany);
 }
 
 }  // namespace duomind::bindings

@@ -1,12 +1,13 @@
 #include <optional>
 
 #include "arrays.hpp"
-#include "common/errors.hpp"
+#include "docstrings.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/kinematics/batch.hpp"
+#include "duomind/kinematics/dls.hpp"
+#include "duomind/kinematics/ik.hpp"
 #include "fast_call.hpp"
-#include "kinematics/batch.hpp"
-#include "kinematics/dls.hpp"
 #include "kinematics/forward.hpp"
-#include "kinematics/ik.hpp"
 #include "module.hpp"
 
 namespace duomind::bindings {
@@ -16,15 +17,11 @@ PyTypeObject* solution_type = nullptr;
 
 Joint read_joint(py::handle joint) {
   const auto number = [&](const char* field) { return joint.attr(field).cast<double>(); };
-  JointLimits limits{number("lower"),
-                     number("upper"),
-                     number("max_speed"),
-                     number("max_acceleration"),
-                     number("max_jerk"),
-                     number("max_acceleration"),
-                     0,
-                     number("lower"),
-                     number("upper")};
+  JointLimits limits{.lower = number("lower"),
+                     .upper = number("upper"),
+                     .speed = number("max_speed"),
+                     .acceleration = number("max_acceleration"),
+                     .jerk = number("max_jerk")};
   if (const py::object envelope = joint.attr("envelope"); !envelope.is_none()) {
     limits.envelope_deceleration = envelope.attr("deceleration").cast<double>();
     limits.envelope_offset = envelope.attr("offset").cast<double>();
@@ -161,17 +158,13 @@ void bind_kinematics(py::module_& module) {
       "checked_pose", [](py::handle X, const char* name) { return to_array(read_pose(X, name)); }, py::arg("X"),
       py::arg("name"),
       "A copy of X as a 4x4 array. If it is no rigid pose, raises an InputError that starts with name.");
-  py::class_<Chain> robot(module, "Robot", "The kinematics of a serial arm.");
+  py::class_<Chain> robot(module, "Robot", doc::kRobot);
   robot.def(py::init(&make_chain), py::arg("joints"), py::arg("X_last_tool"), py::arg("ready"));
-  def_fast<fk>(robot, "fk", {"q"}, "The tool's pose in the base frame: (4, 4) for q of (n,), (N, 4, 4) for (N, n).");
-  def_fast<joint_poses>(robot, "joint_poses", {"q"}, "Each joint's frame in the base frame, (n, 4, 4).");
-  def_fast<tool_jacobian>(robot, "jacobian", {"q"},
-                          "The tool point's linear, then angular, velocity along the base axes, per unit of joint "
-                          "speed: (6, n) or (N, 6, n).");
-  def_fast<step>(robot, "ik_step", {"q", "X"},
-                 "The configuration one 20 ms step nearer to the tool pose X, inside position and speed limits.");
-  def_fast<ik>(robot, "ik", {"X", "seed=None"},
-               "A configuration near seed (by default the ready pose) that puts the tool on X. Check .solved.");
+  def_fast<fk>(robot, "fk", {"q"}, doc::kFk);
+  def_fast<joint_poses>(robot, "joint_poses", {"q"}, doc::kJointPoses);
+  def_fast<tool_jacobian>(robot, "jacobian", {"q"}, doc::kJacobian);
+  def_fast<step>(robot, "ik_step", {"q", "X"}, doc::kIkStep);
+  def_fast<ik>(robot, "ik", {"X", "seed=None"}, doc::kIk);
 }
 
 }  // namespace duomind::bindings

@@ -1,6 +1,6 @@
 #include "module.hpp"
 
-#include "common/errors.hpp"
+#include "duomind/common/errors.hpp"
 
 namespace duomind::bindings {
 namespace {

@@ -2,7 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
-#include "control/planning_scene.hpp"
+#include "duomind/control/planning_scene.hpp"
 
 namespace duomind::bindings {
 namespace {
@@ -15,7 +15,7 @@ Corridor read_corridor(const Scene& scene, py::handle corridor) {
           corridor.attr("width").cast<std::optional<double>>(), read_touches(scene, corridor.attr("touches"))};
 }
 
-/// From an object with the fields of `policies.request.MoveRequest`.
+/// From an object with the fields of `execution.move_request.MoveRequest`.
 MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   const ArmModel& arm = scene.arms[index];
   MoveRequest request;

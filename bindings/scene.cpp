@@ -1,10 +1,11 @@
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
-#include "common/errors.hpp"
 #include "common/parallel.hpp"
-#include "fast_call.hpp"
-#include "geometry/clearance.hpp"
+#include "docstrings.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/geometry/clearance.hpp"
+#include "module.hpp"
 #include "motion/path_search.hpp"
 #include "motion/reach.hpp"
 
@@ -12,7 +13,7 @@ namespace duomind::bindings {
 namespace {
 
 using Spheres = std::vector<std::array<double, 4>>;
-using Obstacles = std::vector<std::tuple<std::string, duomind::Shape, double>>;
+using Obstacles = std::vector<std::tuple<std::string, Shape, double>>;
 using Zones = std::vector<std::pair<std::string, Solid>>;
 
 std::vector<Sphere> to_spheres(const Spheres& rows) {
@@ -113,7 +114,7 @@ py::object arm_clearance(const Scene& scene, py::handle Q_argument) {
 }
 
 /// For planning: these obstacles, and no other arm.
-Surroundings among(const Scene& scene, std::vector<duomind::Shape> obstacles) {
+Surroundings among(const Scene& scene, std::vector<Shape> obstacles) {
   Surroundings surroundings(scene);
   surroundings.obstacles = std::move(obstacles);
   surroundings.held.resize(surroundings.obstacles.size());
@@ -122,7 +123,7 @@ Surroundings among(const Scene& scene, std::vector<duomind::Shape> obstacles) {
 }
 
 std::vector<bool> free_postures(const Scene& scene, py::handle arm, py::handle joints, double width,
-                                std::vector<duomind::Shape> obstacles) {
+                                std::vector<Shape> obstacles) {
   const Surroundings surroundings = among(scene, std::move(obstacles));
   FreeSpace space(surroundings, arm_index(scene, arm), {}, 0);
   const auto rows = Doubles::one_or_batch(joints, "joints", {space.arm().joint_count()});
@@ -136,7 +137,7 @@ std::vector<bool> free_postures(const Scene& scene, py::handle arm, py::handle j
 }
 
 std::optional<int> reaches(const Scene& scene, py::handle arm, py::handle poses, double width,
-                           const std::array<double, 3>& lift, std::vector<duomind::Shape> obstacles) {
+                           const std::array<double, 3>& lift, std::vector<Shape> obstacles) {
   const Surroundings surroundings = among(scene, std::move(obstacles));
   FreeSpace space(surroundings, arm_index(scene, arm), {}, 0);
   return first_reachable(space, read_poses(poses, "poses"), width, Eigen::Vector3d(lift.data()));
@@ -172,12 +173,12 @@ py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_a
 void bind_scene(py::module_& module) {
   using namespace py::literals;
   py::class_<Solid>(module, "Solid").def(py::init(&make_solid), "kind"_a, "half_extents"_a, "pose"_a);
-  py::class_<duomind::Shape>(module, "Shape")
+  py::class_<Shape>(module, "Shape")
       .def(py::init<const Solid&, const std::vector<Solid>&, const std::vector<Solid>&>(), "main"_a,
            "walls"_a = py::tuple(), "parts"_a = py::tuple())
       .def(
           "moved_to",
-          [](duomind::Shape self, py::handle pose) {
+          [](Shape self, py::handle pose) {
             self.move_to(read_pose(pose, "pose"));
             return self;
           },
@@ -202,18 +203,13 @@ void bind_scene(py::module_& module) {
            "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, "drives"_a, py::kw_only(), "speed"_a,
            "tracking_at_rest"_a, "tracking_per_speed"_a, "stop_reaction"_a, "stop_braking"_a, "stepwise_fingers"_a);
 
-  py::class_<Scene, std::shared_ptr<Scene>> scene(module, "Scene");
-  scene
+  py::class_<Scene, std::shared_ptr<Scene>>(module, "Scene", doc::kScene)
       .def(py::init(&make_scene), "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a,
            "obstacle_margin"_a)
       .def("_free_postures", &free_postures, "arm"_a, "joints"_a, py::kw_only(), "width"_a, "obstacles"_a)
-      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a);
-  def_fast<arm_clearance>(
-      scene, "clearance", {"Q"},
-      "The least distance between different arms [m], for joint positions (arms, joints) or a batch.");
-  def_fast<find_path>(
-      scene, "find_path", {"arm", "start", "goal"},
-      "The corners (N, joints) of a short path round the fixtures and objects, or None. The goal must be free.");
+      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a)
+      .def("clearance", &arm_clearance, "Q"_a, doc::kClearance)
+      .def("find_path", &find_path, "arm"_a, "start"_a, "goal"_a, doc::kFindPath);
 }
 
 }  // namespace duomind::bindings

@@ -1,7 +1,8 @@
-#include "coordination/scheduler.hpp"
+#include "duomind/coordination/scheduler.hpp"
 
 #include <pybind11/stl.h>
 
+#include "docstrings.hpp"
 #include "module.hpp"
 
 namespace duomind::bindings {
@@ -27,32 +28,32 @@ ScheduleView schedule_without_gil(const std::vector<Step>& steps) {
 void bind_scheduler(py::module_& module) {
   using namespace py::literals;
 
-  py::class_<Step>(module, "Step", "Work for one arm, to be placed in time by schedule().")
+  py::class_<Step>(module, "Step", doc::kStep)
       .def(py::init<int, double, std::vector<int>, std::vector<int>, std::optional<int>>(), "arm"_a, "duration"_a,
            py::kw_only(), "zones"_a = py::tuple(), "after"_a = py::tuple(), "follows"_a = py::none())
-      .def_readonly("arm", &Step::arm)
-      .def_readonly("duration", &Step::duration)
-      .def_readonly("zones", &Step::zones, "Held alone for the whole step.")
+      .def_readonly("arm", &Step::arm, "The arm's number.")
+      .def_readonly("duration", &Step::duration, "How long the step takes.")
+      .def_readonly("zones", &Step::zones, "The zones that it holds alone for the whole step.")
       .def_readonly("after", &Step::after, "Indices of the steps that must have ended.")
-      .def_readonly("follows", &Step::follows, "The arm does nothing else between that step and this one.")
+      .def_readonly("follows", &Step::follows, "The index of the step that its arm does just before, or None.")
       .def("__repr__", [](const Step& step) {
         return py::str("Step({}, {}, zones={}, after={}, follows={})")
             .format(step.arm, step.duration, step.zones, step.after, step.follows);
       });
 
-  py::class_<ScheduleView>(module, "Schedule", "When each step starts.")
-      .def_readonly("starts", &ScheduleView::starts)
+  py::class_<ScheduleView>(module, "Schedule",
+                           "The result of `schedule`. Times are in the unit of the steps' durations.")
+      .def_readonly("starts", &ScheduleView::starts, "When each step starts.")
       .def_readonly("order", &ScheduleView::order, "Step indices by start, each after all that it waits for.")
-      .def_readonly("makespan", &ScheduleView::makespan)
-      .def_readonly("lower_bound", &ScheduleView::lower_bound, "No schedule is shorter.")
+      .def_readonly("makespan", &ScheduleView::makespan, "When the last step ends.")
+      .def_readonly("lower_bound", &ScheduleView::lower_bound, "A makespan that no schedule can beat.")
       .def_readonly("optimal", &ScheduleView::optimal, "Whether the makespan is proved the shortest.")
       .def("__repr__", [](const ScheduleView& found) {
         return py::str("<Schedule of {} steps, makespan {:g}, lower bound {:g}>")
             .format(found.starts.size(), found.makespan, found.lower_bound);
       });
 
-  module.def("schedule", &schedule_without_gil, "steps"_a,
-             "Orders steps over arms and zones to finish soonest. The same steps always give the same schedule.");
+  module.def("schedule", &schedule_without_gil, "steps"_a, doc::kSchedule);
 }
 
 }  // namespace duomind::bindings

@@ -1,8 +1,7 @@
 // The core from plain C++: two gantries are sent through each other, and the controller gets both there untouched.
 #include <algorithm>
+#include <duomind/control/controller.hpp>
 #include <iostream>
-
-#include "control/controller.hpp"
 
 using namespace duomind;
 
@@ -12,18 +11,20 @@ constexpr double kRadius = 0.05;
 
 /// A ball that slides along x, y and z. Any serial chain of up to ten joints will do.
 ArmModel gantry(const std::string& name) {
-  // The range [m], speed, acceleration and jerk, and how it must slow near the ends.
-  const JointLimits limits{-1, 1, 0.5, 2, 1000, 2, 0, -1, 1};
+  const JointLimits limits{.lower = -1, .upper = 1, .speed = 0.5, .acceleration = 2, .jerk = 1000};
   // A joint moves along its own z, so each frame is turned to the next axis.
-  const Pose turn(Eigen::Quaterniond(0.5, 0.5, 0.5, 0.5));
-  const Chain chain({{"x", turn, true, limits}, {"y", turn, true, limits}, {"z", turn, true, limits}}, Pose::Identity(),
-                    {0, 0, 0});
-  ArmShapes shapes{};
-  shapes.links = {{}, {}, {}, {{Eigen::Vector3d::Zero(), kRadius}}};
-  shapes.opening_direction = Eigen::Vector3d::UnitY();
-  shapes.width_speed = 0.1;
-  const Drive drive{Inertia::at(1, Eigen::Vector3d::Zero(), Eigen::Matrix3d::Zero()), 0, 200};
-  return {name, chain, Pose::Identity(), shapes, {drive, drive, drive}, 1, Tracking{0.002F, 0.002F}};
+  const Pose X_parent_joint(Eigen::Quaterniond(0.5, 0.5, 0.5, 0.5));
+  std::vector<Joint> joints;
+  for (const char* axis : {"x", "y", "z"}) {
+    joints.push_back({.name = axis, .X_parent_joint = X_parent_joint, .prismatic = true, .limits = limits});
+  }
+  const Chain chain(joints, /*X_last_tool=*/Pose::Identity(), /*posture=*/{0, 0, 0});
+
+  // The base and the first two links have no shape.
+  const ArmShapes shapes{.links = {{}, {}, {}, {Sphere{.centre = Eigen::Vector3d::Zero(), .radius = kRadius}}}};
+  const Drive drive{.link = {.mass = 1}, .rotor = 0, .torque = 200};
+  return ArmModel(name, chain, /*X_world_base=*/Pose::Identity(), shapes, {drive, drive, drive}, /*speed=*/1,
+                  Tracking{.at_rest = 0.002F, .per_speed = 0.002F});
 }
 
 Config at(double x, double y) {
@@ -35,7 +36,8 @@ Config at(double x, double y) {
 }  // namespace
 
 int main() {
-  const auto scene = std::make_shared<Scene>(Scene{{gantry("first"), gantry("second")}, {}, {}, 0.02F, 0.003F});
+  const auto scene = std::make_shared<Scene>(
+      Scene{.arms = {gantry("first"), gantry("second")}, .arm_margin = 0.02F, .obstacle_margin = 0.003F});
   const std::array starts{at(-0.5, 0), at(0, -0.5)};
   const std::array goals{at(0.5, 0), at(0, 0.5)};
   std::array measured{Measured{starts[0], {}}, Measured{starts[1], {}}};

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <numbers>
 
-#include "common/random.hpp"
-#include "geometry/scene.hpp"
+#include "duomind/common/random.hpp"
+#include "duomind/geometry/scene.hpp"
 
 namespace duomind::exact {
 

@@ -2,8 +2,8 @@
 #include <doctest/doctest.h>
 
 #include "allocations.hpp"
-#include "common/errors.hpp"
-#include "control/planning_scene.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/control/planning_scene.hpp"
 #include "toy_cell.hpp"
 
 namespace duomind::testing {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "allocations.hpp"
-#include "common/random.hpp"
-#include "control/planning_scene.hpp"
+#include "duomind/common/random.hpp"
+#include "duomind/control/planning_scene.hpp"
 #include "kinematics/forward.hpp"
 #include "toy_cell.hpp"
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <thread>
 
-#include "common/random.hpp"
-#include "tests/tf_message_checks.hpp"
+#include "duomind/common/random.hpp"
+#include "tf_message_checks.hpp"
 
 using namespace duomind;
 using namespace duomind::testing;

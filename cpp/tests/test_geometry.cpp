@@ -116,7 +116,7 @@ TEST_CASE("a gap floor lies under the gap at every angle of the last joint, and 
     const Arm arm(random, Vector3d::Zero());
     const ArmModel model = arm.model({0, 0});
     const int link = model.joint_count() - 2;
-    const GapFloor* floor = model.gap_floor(link, kHand);
+    const GapTable* floor = model.gap_table(link, kHand);
     REQUIRE((floor == nullptr) == (arm.joints[link].prismatic || arm.joints[link + 1].prismatic));
     if (floor == nullptr) continue;
     Config config = arm.random_config(random);

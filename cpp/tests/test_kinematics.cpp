@@ -2,11 +2,11 @@
 
 #include <atomic>
 
-#include "common/errors.hpp"
 #include "common/parallel.hpp"
-#include "common/random.hpp"
-#include "kinematics/dls.hpp"
-#include "kinematics/ik.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/common/random.hpp"
+#include "duomind/kinematics/dls.hpp"
+#include "duomind/kinematics/ik.hpp"
 #include "kinematics/least_squares.hpp"
 
 using namespace duomind;

@@ -56,17 +56,17 @@ struct Clutter {
 
 }  // namespace
 
-TEST_CASE("the probe judges a posture as brute force does") {
+TEST_CASE("the discrete checker judges a posture as brute force does") {
   Random random(20);
   std::array<int, 2> outcomes{};
   for (int index = 0; index < case_count(40); ++index) {
     Clutter clutter(random);
-    Probe probe = clutter.space->probe();
+    DiscreteChecker checker = clutter.space->discrete_checker();
     for (int posture = 0; posture < 20; ++posture) {
       const Config config = clutter.arm.random_config(random);
       const double room = clutter.room(config);
       if (std::abs(room) < 1e-5) continue;
-      REQUIRE(probe.passes_at(config) == (room > 0));
+      REQUIRE(checker.passes_at(config) == (room > 0));
       ++outcomes[static_cast<int>(room > 0)];
     }
   }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/random.hpp"
 #include "coordination/schedule_searches.hpp"
+#include "duomind/common/random.hpp"
 
 using namespace duomind;
 using namespace duomind::scheduling;

@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "duomind/geometry/separation.hpp"
 #include "exact_geometry.hpp"
-#include "geometry/separation.hpp"
 
 using namespace duomind;
 using namespace duomind::exact;
@@ -60,7 +60,7 @@ struct Motion {
     return sum;
   }
 
-  [[nodiscard]] std::vector<Bodies> postures(Steps steps, int per_step) const {
+  [[nodiscard]] std::vector<Bodies> postures(StepRange steps, int per_step) const {
     std::vector<Bodies> placed;
     for (int tick = steps.from * per_step; tick <= steps.to * per_step; ++tick) {
       placed.push_back(arm.place(at(static_cast<double>(tick) / per_step)));
@@ -68,7 +68,7 @@ struct Motion {
     return placed;
   }
 
-  [[nodiscard]] Steps some_steps(Random& random) const {
+  [[nodiscard]] StepRange some_steps(Random& random) const {
     const int end = sweep.all().to;
     if (random.below(2) == 0) return {0, end};
     const int from = random.below(end);
@@ -177,7 +177,7 @@ TEST_CASE("the allowance covers the true speed of every sphere") {
     const ArmModel model = arm.model({0.002F, 0.01F});
     const Motion motion(random, arm, model, 0.1);
     if (!motion.spline) continue;
-    Steps steps = motion.sweep.all();
+    StepRange steps = motion.sweep.all();
     while (!steps.single() && random.below(4) > 0) steps = random.below(2) == 0 ? steps.early() : steps.late();
     constexpr int kPerStep = 10;
     const auto placed = motion.postures(steps, kPerStep);
@@ -204,7 +204,7 @@ TEST_CASE("proofs against a solid agree with brute force") {
     const ArmModel model = arm.model(kTracking);
     const Motion motion(random, arm, model, pace_of(index));
     const Solid solid = random_solid(random, near_the_hand(random, motion, 0.3), index % 4 < 2 ? 0.02 : 0.2);
-    const Steps steps = motion.some_steps(random);
+    const StepRange steps = motion.some_steps(random);
     const auto placed = motion.postures(steps, 24);
     const BodyMask bodies = random.below(2) == 0 ? motion.sweep.bodies() : 1U << (kHand + random.below(5));
     std::vector<Gaps> pairs;
@@ -233,7 +233,7 @@ TEST_CASE("proofs against another arm agree with brute force, whatever the timin
     const Arm other(random, near_the_hand(random, ours, 0.6));
     const ArmModel other_model = other.model(tracking);
     const Motion theirs(random, other, other_model, pace_of(index));
-    const Steps steps = ours.some_steps(random), other_steps = theirs.some_steps(random);
+    const StepRange steps = ours.some_steps(random), other_steps = theirs.some_steps(random);
     const auto placed = ours.postures(steps, 5), other_placed = theirs.postures(other_steps, 5);
     BodyPairs exempt{};
     std::vector<Gaps> pairs;
@@ -268,7 +268,7 @@ TEST_CASE("proofs of an arm against itself agree with brute force") {
     const Arm arm(random, random_vector(random, 2));
     const ArmModel model = arm.model(kTracking);
     const Motion motion(random, arm, model, pace_of(index));
-    const Steps steps = motion.some_steps(random);
+    const StepRange steps = motion.some_steps(random);
     const auto placed = motion.postures(steps, 12);
     auto self_pairs = arm.shapes.self_pairs;
     for (int link = 0; link < model.joint_count(); ++link) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/errors.hpp"
-#include "frames/transform_cache.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/frames/transform_cache.hpp"
 #include "frames/transform_math.hpp"
 
 namespace duomind::testing {

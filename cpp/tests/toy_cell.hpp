@@ -4,7 +4,7 @@
 #include <memory>
 #include <numbers>
 
-#include "control/controller.hpp"
+#include "duomind/control/controller.hpp"
 
 namespace duomind::testing {
 
@@ -29,7 +29,15 @@ inline Chain toy_chain() {
     joints.push_back({"joint",
                       Eigen::Translation3d(0, y, z) * Eigen::AngleAxisd(roll, Eigen::Vector3d::UnitX()),
                       false,
-                      {-2.8, 2.8, 2.5, 10, 5000, 4, 0.2, -2.81, 2.81}});
+                      {.lower = -2.8,
+                       .upper = 2.8,
+                       .speed = 2.5,
+                       .acceleration = 10,
+                       .jerk = 5000,
+                       .envelope_deceleration = 4,
+                       .envelope_offset = 0.2,
+                       .envelope_lower = -2.81,
+                       .envelope_upper = 2.81}});
   }
   const Config home = toy_home();
   return {joints, Pose(Eigen::Translation3d(0, 0, 0.15)), {home.data(), home.data() + 7}};

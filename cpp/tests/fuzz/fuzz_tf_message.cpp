@@ -1,7 +1,7 @@
 // A libFuzzer entry for TransformCache::ingest. docs/frames.md has the command.
 #include <cstdlib>
 
-#include "tests/tf_message_checks.hpp"
+#include "../tf_message_checks.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace duomind::testing;

@@ -27,6 +27,8 @@ class Trajectory:
     def widths(self, stamps: ArrayLike) -> Array: ...
 
 class Controller:
+    """The controller of a cell's arms, which decides 50 times a second what may move."""
+
     speed: float
     def __init__(self, scene: Scene, joints: Sequence[ArrayLike]) -> None: ...
     def tick(

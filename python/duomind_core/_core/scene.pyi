@@ -68,6 +68,8 @@ class ArmModel:
     ) -> None: ...
 
 class Scene:
+    """The geometry of a cell: its arms, obstacles and zones."""
+
     def __init__(
         self,
         arms: Sequence[ArmModel],

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "duomind/geometry/gap_table.hpp"
+#include "duomind/geometry/mesh.hpp"
+#include "duomind/geometry/shape.hpp"
+#include "duomind/kinematics/dynamics.hpp"
+
+namespace duomind {
+
+inline constexpr int kMaxArmJoints = 10;
+inline constexpr int kConfigSize = 12;
+inline constexpr int kWidth = kConfigSize - 1;
+
+/// An arm's joint positions, then zeros, and at `kWidth` the opening between its fingers.
+/// Eigen's own alignment would change with the CPU flags.
+using Config = Eigen::Array<double, kConfigSize, 1, Eigen::DontAlign>;
+/// Eight of them.
+struct alignas(kLaneAlignment) ConfigLanes : std::array<Float8, kConfigSize> {};
+
+/// Bodies 0 to 10 are the base and the links.
+inline constexpr int kHand = 11, kTool = 12, kLeftFinger = 13, kRightFinger = 14, kLoad = 15, kBodyCount = 16;
+
+/// One bit a body.
+using BodyMask = unsigned;
+inline constexpr BodyMask kAllBodies = (1U << kBodyCount) - 1;
+/// All but the base, which is mounted and so touches what it stands on.
+inline constexpr BodyMask kMovingBodies = kAllBodies & ~1U;
+inline constexpr BodyMask kLoadBody = 1U << kLoad, kFingerBodies = 1U << kLeftFinger | 1U << kRightFinger;
+/// The hand, the tool, the fingers and the load.
+inline constexpr BodyMask kGripperBodies = kAllBodies & ~((1U << kHand) - 1);
+
+template <class Visit>
+void for_each_body(BodyMask bodies, Visit&& visit) {
+  for (; bodies != 0; bodies &= bodies - 1) visit(std::countr_zero(bodies));
+}
+
+/// For each body, a set of other bodies.
+using BodyPairs = std::array<std::uint16_t, kBodyCount>;
+
+/// One number a body.
+struct alignas(kLaneAlignment) PerBody {
+  std::array<Float8, 2> lanes{};
+
+  float operator[](int body) const { return lanes[body / kLanes][body % kLanes]; }
+  void set(int body, float value) { lanes[body / kLanes][body % kLanes] = value; }
+};
+
+/// How far a body may stray from its command: `at_rest` [m], plus `per_speed` [s] times its speed.
+struct Tracking {
+  float at_rest, per_speed;
+  /// A robot that loses its connection stops by itself, no further on than it would go at its present speed in this
+  /// time [s]. The second part is for a joint at its speed limit, and shrinks with the speed.
+  float stop_reaction = 0, stop_braking = 0;
+  /// The fingers follow no trajectory: they take one command at a time, and get there when they do.
+  bool stepwise_fingers = false;
+};
+
+/// A part of a body, in the frame of that body's spheres and inside them.
+struct BodyMesh {
+  int body;
+  std::shared_ptr<const Mesh> mesh;
+};
+
+/// The spheres around an arm. Links are in their joints' frames, and the rest in the last joint's.
+struct ArmShapes {
+  std::vector<std::vector<Sphere>> links{};  ///< The base first.
+  std::vector<Sphere> hand{}, tool{};
+  std::vector<Sphere> left_finger{}, right_finger{};             ///< When closed.
+  Eigen::Vector3d opening_direction = Eigen::Vector3d::UnitY();  ///< That of the left finger.
+  double max_width = 0, width_speed = 0.1;                       ///< Of the opening between the fingers [m, m/s].
+  std::vector<std::pair<int, int>> self_pairs{};                 ///< A link, and a body further out that could meet it.
+  /// Optional. Where the spheres of a self pair are too near, these pairs of meshes decide instead.
+  std::vector<BodyMesh> meshes{};
+  std::vector<std::pair<int, int>> mesh_pairs{};  ///< Indices into `meshes`, in the order of their self pair.
+  /// Those of `mesh_pairs` that often pass within the margin of each other. They keep only the tracking allowance.
+  std::vector<std::pair<int, int>> tight_pairs{};
+};
+
+/// An object in an arm's grip.
+struct Load {
+  int object = -1;  ///< Its index among the obstacles, or -1 for none.
+  Pose X_tool_object = Pose::Identity();
+  Body body;  ///< In the last joint's frame, as is the inertia.
+  Inertia inertia;
+};
+
+/// The poses of an arm's rigid frames in the world: base, links, then the two fingers.
+template <class T>
+using ArmFrames = std::array<Rigid<T>, kMaxArmJoints + 3>;
+
+/// An arm as mounted in a cell: its chain from the world, and its bodies.
+class ArmModel {
+ public:
+  /// `speed` is the share of the speed and acceleration limits that the arm may use.
+  ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
+           std::vector<Drive> drives, double speed, Tracking tracking);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// Its base frame is the world.
+  [[nodiscard]] const Chain& chain() const { return chain_; }
+  [[nodiscard]] int joint_count() const { return chain_.size(); }
+  [[nodiscard]] const std::vector<Drive>& drives() const { return drives_; }
+  [[nodiscard]] const Tracking& tracking() const { return tracking_; }
+  /// A claim grows by `at_rest`, and by this time [s] times a body's speed.
+  [[nodiscard]] float claim_seconds(const Eigen::Array<float, kConfigSize, 1>& joint_speeds) const {
+    const float fixed = tracking_.per_speed + tracking_.stop_reaction;
+    if (tracking_.stop_braking == 0) return fixed;
+    double share = 0;
+    for (int joint = 0; joint < joint_count(); ++joint) {
+      share = std::max(share, joint_speeds[joint] / chain_.joint(joint).limits.speed);
+    }
+    return fixed + tracking_.stop_braking * static_cast<float>(share);
+  }
+  [[nodiscard]] double max_width() const { return max_width_; }
+  /// How far the body slides as the fingers open.
+  [[nodiscard]] double stroke(int body) const {
+    return body == kLeftFinger || body == kRightFinger ? max_width_ / 2 : 0;
+  }
+  [[nodiscard]] double width_speed() const { return width_speed_; }
+
+  [[nodiscard]] const Body& body(int index) const { return bodies_[index]; }
+  [[nodiscard]] BodyMask bodies() const { return present_; }
+  [[nodiscard]] const BodyPairs& self_pairs() const { return self_pairs_; }
+  /// For one of the self pairs, if it has one.
+  [[nodiscard]] const GapTable* gap_table(int link, int body) const {
+    const std::optional<GapTable>& table = gap_tables_[body];
+    return link == joint_count() - 2 && table ? &*table : nullptr;
+  }
+  /// As `Mesh::least_gap`, for a self pair, in the link's frame. Minus infinity if it has no meshes.
+  /// `margin` is added to the gap of a tight pair.
+  [[nodiscard]] float mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
+                               float margin = 0) const;
+  [[nodiscard]] std::string body_name(int body) const;
+  /// The body's index in `ArmFrames`.
+  [[nodiscard]] int frame_of(int body) const {
+    if (body == kLeftFinger || body == kRightFinger) return joint_count() + 1 + body - kLeftFinger;
+    return std::min(body, joint_count());
+  }
+
+  /// For each entry of a `Config`, the most that a unit change moves any sphere of each body.
+  using Levers = std::array<PerBody, kConfigSize>;
+  [[nodiscard]] Levers levers(const Body& load) const;
+  /// No part of the body gets further than this from the first joint's origin.
+  [[nodiscard]] float reach(int index, const Body& body) const;
+
+  void place(const ConfigLanes& configs, ArmFrames<Float8>& frames) const;
+  /// Forward kinematics of up to eight configurations at once; spare lanes repeat the last.
+  void place(std::span<const Config> configs, ArmFrames<Float8>& frames) const;
+
+  [[nodiscard]] Load grip(int object, const Shape& shape, double mass, const Pose& X_tool_object) const;
+
+ private:
+  /// Without `far`, the body's spheres stand in for it.
+  struct MeshPair {
+    int body;
+    std::shared_ptr<const Mesh> near, far;
+    bool tight = false;
+  };
+
+  void set_meshes(const ArmShapes& shapes);
+  void set_gap_tables();
+  void set_levers(int index, const Body& body, Levers& levers) const;
+
+  std::string name_;
+  Chain chain_;
+  std::vector<Drive> drives_;
+  Rigid<float> X_world_base_;
+  Tracking tracking_;
+  Vec3<float> opening_direction_;
+  double max_width_, width_speed_;
+  std::vector<Body> bodies_;
+  BodyMask present_ = 0;
+  BodyPairs self_pairs_{};
+  std::array<std::vector<MeshPair>, kMaxArmJoints + 1> mesh_pairs_;  ///< By link.
+  Levers levers_{};
+  std::array<float, kMaxArmJoints + 1> frame_reach_{};
+  std::array<std::optional<GapTable>, kBodyCount> gap_tables_;
+};
+
+}  // namespace duomind

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+
+#include "duomind/geometry/lane_tools.hpp"
+
+namespace duomind {
+
+/// Bounds along the world's axes.
+class alignas(kLaneAlignment) Bounds {
+ public:
+  Bounds() = default;
+  Bounds(const Vec3<float>& low, const Vec3<float>& high)
+      : faces_{low.x, low.y, low.z, -kInfinity, -high.x, -high.y, -high.z, -kInfinity} {}
+
+  /// One comparison, as each arm asks this of everything in the cell on every tick.
+  [[nodiscard]] bool within(float distance, const Bounds& other) const {
+    const Float8 opposite = __builtin_shufflevector(faces_, faces_, 4, 5, 6, 7, 0, 1, 2, 3);
+    return lane_bits(other.faces_ >= distance - opposite) == 0;
+  }
+
+  void include(const Bounds& other) { faces_ = min(faces_, other.faces_); }
+
+ private:
+  Float8 faces_{};
+};
+
+enum class SolidKind : std::uint8_t { kBox, kCylinder, kSphere };
+
+/// A convex primitive, centred on its frame. A cylinder's axis is z.
+class Solid {
+ public:
+  Solid(SolidKind kind, const Eigen::Vector3d& half_extents, const Pose& pose);
+
+  [[nodiscard]] SolidKind kind() const { return kind_; }
+  [[nodiscard]] const Eigen::Vector3d& half_extents() const { return half_extents_; }
+  [[nodiscard]] const Pose& pose() const { return pose_; }
+  [[nodiscard]] const Rigid<float>& frame() const { return frame_; }
+  [[nodiscard]] const Bounds& bounds() const { return bounds_; }
+  [[nodiscard]] Solid moved_to(const Pose& pose) const { return {kind_, half_extents_, pose}; }
+
+  struct Distance {
+    Float8 value;         ///< Negative inside.
+    Vec3<Float8> normal;  ///< The direction in which it grows fastest.
+  };
+
+  /// From points in the solid's own frame.
+  [[nodiscard]] Distance distance(const Vec3<Float8>& point) const {
+    const Float8 zero{};
+    const auto sign = [&](Float8 value) { return value < zero ? splat(-1) : splat(1); };
+    Vec3<Float8> outward{sign(point.x), sign(point.y), sign(point.z)};
+    const Vec3<Float8> excess = excess_of(point);
+    if (kind_ == SolidKind::kCylinder) {
+      const Float8 radial = max(from_axis(point), splat(kTiny));
+      outward.x = point.x / radial;
+      outward.y = point.y / radial;
+    }
+    const Float8 deepest = max(excess.x, max(excess.y, excess.z));
+    const Vec3<Float8> outside = positive(excess);
+    const Float8 length = sqrt(dot(outside, outside));
+    const Int8 inside = length < kTiny;
+    const Vec3<Float8> away = scaled(outside, 1.0F / max(length, splat(kTiny)));
+    const Int8 through_x = excess.x == deepest;
+    const Int8 through_y = ~through_x & (excess.y == deepest);
+    const auto share = [&](Int8 through, Float8 from_outside) {
+      return inside ? (through ? splat(1) : zero) : from_outside;
+    };
+    const Float8 share_x = share(through_x, away.x);
+    const Float8 share_y = kind_ == SolidKind::kCylinder ? share_x : share(through_y, away.y);
+    return {(inside ? deepest : length) - rounding_,
+            {outward.x * share_x, outward.y * share_y, outward.z * share(~(through_x | through_y), away.z)}};
+  }
+
+  /// One bit for each of the points, in the solid's own frame, that is nearer than its `reach`.
+  [[nodiscard]] unsigned lanes_within(const Vec3<Float8>& point, Float8 reach) const {
+    return duomind::lanes_within(positive(excess_of(point)), reach + rounding_);
+  }
+
+ private:
+  /// How far past each pair of faces. A cylinder's side counts as x.
+  [[nodiscard]] Vec3<Float8> excess_of(const Vec3<Float8>& point) const {
+    const Float8 along = abs(point.z) - core_.z;
+    if (kind_ == SolidKind::kCylinder) return {from_axis(point) - core_.x, splat(-kHuge), along};
+    return {abs(point.x) - core_.x, abs(point.y) - core_.y, along};
+  }
+  static Float8 from_axis(const Vec3<Float8>& point) { return sqrt(point.x * point.x + point.y * point.y); }
+  static Vec3<Float8> positive(const Vec3<Float8>& v) {
+    return {max(v.x, Float8{}), max(v.y, Float8{}), max(v.z, Float8{})};
+  }
+
+  static constexpr float kTiny = 1e-9F, kHuge = 1e9F;
+
+  SolidKind kind_;
+  Eigen::Vector3d half_extents_;
+  Pose pose_;
+  Rigid<float> frame_;
+  Vec3<float> core_;  ///< A sphere is a box of no size, rounded.
+  float rounding_;
+  Bounds bounds_;
+};
+
+}  // namespace duomind

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <bit>
+#include <numbers>
+#include <string>
+#include <vector>
+
+#include "duomind/kinematics/limits.hpp"
+#include "duomind/kinematics/rigid.hpp"
+
+namespace duomind {
+
+inline constexpr int kMaxJoints = 32;
+
+/// A joint turns about, or slides along, the z axis of its own frame.
+struct Joint {
+  std::string name;
+  Pose X_parent_joint;  ///< The parent is the previous joint's frame, or the base.
+  bool prismatic = false;
+  JointLimits limits;
+};
+
+/// A serial arm, from its base to its tool point.
+class Chain {
+ public:
+  /// `posture` is the configuration that spare freedom drifts toward. Throws InputError for unusable limits.
+  Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<double> posture);
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] const Joint& joint(int index) const { return joints_[index]; }
+  [[nodiscard]] const std::vector<Joint>& joints() const { return joints_; }
+  [[nodiscard]] const SpeedEnvelope& envelope(int index) const { return envelopes_[index]; }
+  [[nodiscard]] const std::vector<double>& posture() const { return posture_; }
+  [[nodiscard]] const Pose& last_to_tool() const { return X_last_tool_; }
+  /// No configuration takes the tool point further than this from the first joint's origin, in m.
+  [[nodiscard]] double reach() const { return reach_; }
+
+  /// Whether the joint turns without end, so that positions a whole turn apart are the same.
+  [[nodiscard]] bool continuous(int index) const { return (continuous_ >> index & 1U) != 0; }
+  /// For a continuous joint, the same angle within half a turn of `reference`. For any other, `position`.
+  [[nodiscard]] double nearest_turn(int index, double position, double reference) const {
+    constexpr double kWholeTurn = 2 * std::numbers::pi;
+    return continuous(index) ? position + kWholeTurn * std::rint((reference - position) / kWholeTurn) : position;
+  }
+  /// The same for every joint of `q`, in place.
+  void wind_near(const double* reference, double* q) const {
+    for (unsigned joints = continuous_; joints != 0; joints &= joints - 1) {
+      const int index = std::countr_zero(joints);
+      q[index] = nearest_turn(index, q[index], reference[index]);
+    }
+  }
+  /// From `position` to the posture, the short way.
+  [[nodiscard]] double to_posture(int index, double position) const {
+    return nearest_turn(index, posture_[index], position) - position;
+  }
+
+  /// The joints' fixed offsets, then the tool's, in float or double.
+  template <class Scalar>
+  [[nodiscard]] const Rigid<Scalar>* offsets() const {
+    if constexpr (std::is_same_v<Scalar, float>) {
+      return float_offsets_.data();
+    } else {
+      return offsets_.data();
+    }
+  }
+
+ private:
+  std::vector<Joint> joints_;
+  int size_;
+  Pose X_last_tool_;
+  std::vector<double> posture_;
+  double reach_;
+  unsigned continuous_ = 0;  ///< One bit a joint.
+  std::vector<SpeedEnvelope> envelopes_;
+  std::vector<Rigid<double>> offsets_;
+  std::vector<Rigid<float>> float_offsets_;
+};
+
+}  // namespace duomind

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "duomind/motion/discrete_checker.hpp"
+#include "duomind/motion/step_limits.hpp"
+
+namespace duomind {
+
+/// Plans keep this much more than the margins [m], so the guard finds nothing to object to.
+inline constexpr float kPlanningPad = 0.001F;
+
+/// Where one arm, with its load, may plan to go among things that stand still.
+class FreeSpace {
+ public:
+  /// `barred` are the zones that its hand must stay out of.
+  FreeSpace(const Surroundings& surroundings, int arm, const Load& load, ZoneMask barred);
+
+  [[nodiscard]] const Surroundings& surroundings() const { return *surroundings_; }
+  [[nodiscard]] const StepLimits& limits() const { return limits_; }
+  [[nodiscard]] const ArmModel& arm() const { return limits_.arm(); }
+
+  std::optional<Blocker> blocker_at(const Config& config, std::span<const Touch> touches = {});
+  /// Along the straight line in joint space. What is too near at `from` already must only come no nearer.
+  std::optional<Blocker> blocker_between(const Config& from, const Config& to, std::span<const Touch> touches = {});
+  std::optional<Blocker> blocker_along(std::span<const Config> points, std::span<const Touch> touches = {});
+  /// Along control points at their own speed. `touches` hold outside the steps `untouched`.
+  std::optional<Blocker> blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
+                                          StepRange untouched);
+
+  /// For the surroundings as they are now. It must not outlive this.
+  [[nodiscard]] DiscreteChecker discrete_checker() const { return {*surroundings_, index_, traced(), barred_}; }
+
+  /// What the last check traced.
+  [[nodiscard]] SweptArm traced(std::span<const Touch> touches = {}, int now = Stretch::kNever) const {
+    return {{&sweep_, sweep_.all(), now}, load_, touches};
+  }
+
+ private:
+  [[nodiscard]] std::optional<Blocker> check(std::span<const Touch> touches, int now) const;
+
+  const Surroundings* surroundings_;
+  int index_, load_;
+  ZoneMask barred_;
+  StepLimits limits_;
+  Sweep sweep_;
+};
+
+}  // namespace duomind

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "duomind/geometry/surroundings.hpp"
+
+namespace duomind {
+
+/// One planned motion of one arm, from rest to rest, and what its gripper does at the end.
+struct Move {
+  static constexpr int kNever = std::numeric_limits<int>::max();
+
+  int arm = 0;
+  std::vector<Config> points;  ///< Control points, one a tick.
+  Load load;                   ///< Carried all the way.
+  Load load_after;
+  std::vector<Touch> leaving;   ///< Declared contact before the steps `untouched`.
+  std::vector<Touch> arriving;  ///< And after them.
+  StepRange untouched{};
+  int grip_changes_at = kNever;  ///< The point at which `squeezes` takes effect.
+  bool squeezes = false;
+  std::vector<int> finger_stops{};  ///< The points at which the arm waits for stepwise fingers, in order.
+  double drop = 0;                  ///< How far a released load falls [m].
+};
+
+}  // namespace duomind

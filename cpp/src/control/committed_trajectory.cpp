@@ -1,0 +1,38 @@
+#include "duomind/control/committed_trajectory.hpp"
+
+namespace duomind {
+
+CommittedTrajectory::CommittedTrajectory(const ArmModel& arm) : sweep_(arm, kCapacity) { points_.reserve(kCapacity); }
+
+void CommittedTrajectory::rest_at(const Config& config, Tick now) {
+  first_ = now;
+  points_.assign(2, config);
+  trace();
+}
+
+void CommittedTrajectory::branch_from(const CommittedTrajectory& old, Tick tail, Tick now) {
+  first_ = tail;
+  points_.clear();
+  for (Tick tick = tail - 1; tick <= now + 1; ++tick) points_.push_back(old.point(tick));
+}
+
+bool CommittedTrajectory::push(const Config& point) {
+  if (points_.size() == kCapacity) return false;
+  points_.push_back(point);
+  return true;
+}
+
+void CommittedTrajectory::trace() { sweep_.trace_spline(points_.front(), std::span(points_).subspan(1)); }
+
+void CommittedTrajectory::carry(const Body& load) {
+  sweep_.carry(load);
+  if (!points_.empty()) trace();
+}
+
+std::vector<Config> CommittedTrajectory::points_from(Tick tick) const {
+  std::vector<Config> points{point(tick)};
+  while (++tick < rest_tick()) points.push_back(point(tick));
+  return points;
+}
+
+}  // namespace duomind

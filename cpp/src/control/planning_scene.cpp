@@ -1,0 +1,197 @@
+#include "duomind/control/planning_scene.hpp"
+
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+/// An arm that makes room leaves this much more again [m]: the other will pass at speed.
+constexpr float kRoomPad = 0.02F;
+/// From the fingers' contact until they hold firmly.
+constexpr int kGripTicks = 3;
+
+Pose carried_pose(const ArmModel& arm, const Config& config, const Load& load) {
+  return tool_pose(arm.chain(), config.data()) * load.X_tool_object;
+}
+
+void move_fingers(Move& move, const ArmModel& arm, double width) {
+  const Config start = move.points.back();
+  const double stroke = width - start[kWidth];
+  const int ticks =
+      std::max(1, static_cast<int>(std::ceil(std::abs(stroke) / (arm.width_speed() * kTickSeconds) + 1e-6)));
+  for (int tick = 1; tick <= ticks; ++tick) move.points.emplace_back(start)[kWidth] += stroke * tick / ticks;
+  if (!arm.tracking().stepwise_fingers) return;
+  // The curve trails its points, so it takes two more to arrive, and the stop must not be the end.
+  move.points.insert(move.points.end(), 3, Config(move.points.back()));
+  move.finger_stops.push_back(static_cast<int>(move.points.size()) - 2);
+}
+
+/// Goes on from the move's end, which is the transfer's start.
+std::optional<MovePlan> append_transfer(Move& move, FreeSpace& space, const Transfer& transfer) {
+  const TransferPlan plan = plan_transfer(space, transfer);
+  if (plan.points.empty()) return MovePlan{std::nullopt, plan.blocker, plan.failure};
+  const int offset = static_cast<int>(move.points.size()) - 1;
+  move.points.insert(move.points.end(), plan.points.begin() + 1, plan.points.end());
+  move.untouched = {plan.untouched.from + offset, plan.untouched.to + offset};
+  return std::nullopt;
+}
+
+/// Sets stepwise fingers to the one width that they keep all through the transfer: where the arm stands or, if they
+/// have no room there, once it has left its corridor.
+std::optional<MovePlan> set_fingers_first(Move& move, FreeSpace& space, Transfer& transfer) {
+  const double width = transfer.approach.width.value_or(
+      transfer.width.value_or(transfer.departure.width.value_or(transfer.start[kWidth])));
+  const auto no_room = [&] {
+    Config opened = move.points.back();
+    opened[kWidth] = width;
+    return space.blocker_between(move.points.back(), opened, move.leaving);
+  };
+  if (width != transfer.start[kWidth]) {
+    const bool closes_on_something = width < transfer.start[kWidth];
+    if (transfer.departure.length > 0 && (closes_on_something || no_room())) {
+      Transfer out;
+      out.start = transfer.start;
+      out.load = transfer.load;
+      out.approach.touches = move.leaving;
+      out.straight = true;
+      out.X_world_tool = {Eigen::Translation3d(transfer.departure.direction * transfer.departure.length) *
+                          tool_pose(space.arm().chain(), transfer.start.data())};
+      if (auto failure = append_transfer(move, space, out)) return failure;
+      transfer.departure.length = 0;
+    }
+    if (const auto found = no_room()) return MovePlan{std::nullopt, found, PlanFailure::kFingersBlocked};
+    move.points.insert(move.points.end(), 2, Config(move.points.back()));
+    move_fingers(move, space.arm(), width);
+  }
+  transfer.start = move.points.back();
+  transfer.width = transfer.departure.width = transfer.approach.width = std::nullopt;
+  return std::nullopt;
+}
+
+}  // namespace
+
+PlanningScene::PlanningScene(const Controller& controller)
+    : scene_(controller.scene()), surroundings_(controller.guard().surroundings()) {
+  const auto carry_to = [&](int arm, const Config& config, const Load& load, double drop = 0) {
+    if (load.object < 0) return;
+    surroundings_.obstacles[load.object].move_to(Eigen::Translation3d(0, 0, -drop) *
+                                                 carried_pose(scene_->arms[arm], config, load));
+  };
+  for (const auto& ticket : controller.tickets().all()) {
+    if (ticket->open()) carry_to(ticket->move.arm, ticket->move.points.back(), ticket->move.load, ticket->move.drop);
+  }
+  for (int arm = 0; arm < std::ssize(scene_->arms); ++arm) {
+    configs_.push_back(controller.destination(arm));
+    loads_.push_back(controller.final_load(arm));
+    carry_to(arm, configs_[arm], loads_[arm]);
+    Sweep& sweep = resting_.emplace_back(scene_->arms[arm]);
+    sweep.carry(loads_[arm].body);
+    sweep.rest_at(configs_[arm]);
+    surroundings_.arms[arm] = {{&sweep, sweep.all(), 0}, loads_[arm].object, {}};
+  }
+  surroundings_.update_held();
+  surroundings_.pad = kPlanningPad;
+}
+
+void PlanningScene::check(const MoveRequest& request) const {
+  check_transfer(*scene_, scene_->arms[checked_arm(*scene_, request.arm)], request.transfer);
+  check_load(*scene_, request.object);
+  for (const Move& move : request.make_room_for) check_move(*scene_, move);
+}
+
+ZoneMask PlanningScene::zones_of_others(int arm) const {
+  ZoneMask zones = 0;
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    if (other != arm) zones |= surroundings_.zones_entered(surroundings_.arms[other].claim);
+  }
+  return zones;
+}
+
+std::optional<Blocker> PlanningScene::crowding(int arm, float slack) const {
+  Surroundings surroundings = surroundings_;
+  surroundings.pad = slack;
+  return FreeSpace(surroundings, arm, load(arm), zones_of_others(arm)).blocker_at(configs_[arm]);
+}
+
+MovePlan PlanningScene::plan(MoveRequest request) const {
+  check(request);
+  const ArmModel& arm = scene_->arms[request.arm];
+  Surroundings surroundings = surroundings_;
+  // An arm can make room, but not with its base or the link that turns on it.
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    surroundings.arms[other].absent =
+        request.through_arms && (request.except_arms & bit(other)) == 0 ? kAllBodies & ~0b11U : 0;
+  }
+  FreeSpace space(surroundings, request.arm, loads_[request.arm],
+                  request.through_arms ? 0 : zones_of_others(request.arm));
+
+  Transfer& transfer = request.transfer;
+  transfer.start = configs_[request.arm];
+  transfer.load = loads_[request.arm].inertia;
+  std::deque<Ticket> passing;
+  for (const Move& move : request.make_room_for) {
+    transfer.make_room_for.push_back(passing.emplace_back(move, scene_->arms[move.arm]).remaining());
+  }
+  transfer.room = kRoomPad;
+
+  Move move{.arm = request.arm,
+            .points = {transfer.start},
+            .load = loads_[request.arm],
+            .load_after = loads_[request.arm],
+            .leaving = transfer.departure.touches,
+            .arriving = transfer.approach.touches};
+  if (!transfer.X_world_tool.empty() || !transfer.configs.empty()) {
+    if (arm.tracking().stepwise_fingers) {
+      if (auto failure = set_fingers_first(move, space, transfer)) return *failure;
+    }
+    if (auto failure = append_transfer(move, space, transfer)) return *failure;
+  }
+
+  const Config arrival = move.points.back();
+  if (request.grip != MoveRequest::Grip::kKeep) {
+    // The curve trails its points by a tick, and the grip must not change before the hand has arrived.
+    move.grip_changes_at = static_cast<int>(move.points.size());
+    move.squeezes = request.grip == MoveRequest::Grip::kGrasp;
+    move.load_after = {};
+    move.drop = request.drop;
+  }
+  if (transfer.final_width || request.grip != MoveRequest::Grip::kKeep || move.points.size() == 1) {
+    move_fingers(move, arm, transfer.final_width.value_or(arrival[kWidth]));
+    if (const auto found = space.blocker_between(arrival, move.points.back(), move.arriving)) {
+      return {std::nullopt, found, PlanFailure::kFingersBlocked};
+    }
+  }
+  if (move.squeezes) {
+    move.points.insert(move.points.end(), kGripTicks, Config(move.points.back()));
+    if (request.object >= 0) {
+      const Shape& shape = obstacle(request.object);
+      move.load_after = arm.grip(request.object, shape, scene_->obstacles[request.object].mass,
+                                 tool_pose(arm.chain(), arrival.data()).inverse() * shape.pose());
+    }
+  }
+  return {std::move(move), std::nullopt, {}};
+}
+
+std::vector<int> PlanningScene::arms_in_the_way(const Move& move) const {
+  check_move(*scene_, move);
+  const Ticket ticket(move, scene_->arms[move.arm]);
+  const ZoneMask zones = surroundings_.zones_entered(ticket.remaining().claim);
+  // Contact is declared in the corridors only, so between them the move must keep clear of a load that it may touch.
+  const auto [from, to] = move.untouched;
+  const SweptArm between{{&ticket.sweep, {from + 1, to + 1}, from + 1}, move.load.object, {}};
+  std::vector<int> arms;
+  for (int other = 0; other < std::ssize(configs_); ++other) {
+    const SweptArm& resting = surroundings_.arms[other];
+    const bool shares_load = move.load.object >= 0 && resting.load == move.load.object;
+    const bool meets_its_load = from < to && touching(ticket.touches, resting.load) != 0;
+    if (other != move.arm && !shares_load &&
+        (surroundings_.arm_blocker(ticket.remaining(), other, resting) ||
+         (meets_its_load && surroundings_.arm_blocker(between, other, resting)) ||
+         surroundings_.zones_entered(resting.claim, zones) != 0)) {
+      arms.push_back(other);
+    }
+  }
+  return arms;
+}
+
+}  // namespace duomind

@@ -1,0 +1,70 @@
+#include "control/stream_driver.hpp"
+
+namespace duomind {
+namespace {
+
+/// Steps below this [rad] are not worth taking, and would never let an arm come to rest.
+constexpr double kNegligible = 1e-9;
+
+bool still(const Config& step) { return step.abs().maxCoeff() < kNegligible; }
+
+std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard, const TicketQueue& tickets, Tick now) {
+  ZoneMask reserved = 0;
+  for (const auto& ticket : tickets.all()) {
+    if (!ticket->open()) continue;
+    reserved |= ticket->zones_ahead();
+    if (const auto found =
+            guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, ticket->remaining())) {
+      return found;
+    }
+  }
+  return guard.objection(arm.index, proposed(arm, now), reserved);
+}
+
+/// Commits `step` and a brake after it, or says what is in the way.
+std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const TicketQueue& tickets, Tick now) {
+  CommittedTrajectory& proposal = *arm.proposal;
+  proposal.branch_from(*arm.committed, arm.tail, now);
+  for (; (step != 0).any(); step = arm.limits.toward(proposal.end(), step, Config::Zero(), arm.brake_share)) {
+    if (!proposal.push(proposal.end() + step)) return Blocker{Blocker::Kind::kItself, arm.index, 0};
+  }
+  proposal.trace();
+  const auto found = ticket_objection(arm, guard, tickets, now);
+  if (!found) guard.commit(arm, now);
+  return found;
+}
+
+}  // namespace
+
+void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const TicketQueue& tickets, Tick now) {
+  arm.obstruction.reset();
+  const Config position = arm.committed->point(now + 1);
+  const Config last = arm.committed->step(now + 1);
+  Config step = arm.limits.toward(position, last, wanted);
+  if (still(step) && still(arm.committed->end() - position)) return;
+  const StepShares shares = step_shares(arm.limits.arm(), arm.load.inertia, position, last, step, arm.limits.change());
+  arm.brake_share = shares.brake;
+  if (shares.change < 1) {
+    Config weaker = last + (step - last) * shares.change;
+    weaker[kWidth] = step[kWidth];
+    step = arm.limits.toward(position, last, weaker);
+  }
+  const auto attempt = [&](const Config& attempted) { return propose(arm, attempted, guard, tickets, now); };
+  arm.obstruction = attempt(step);
+  if (!arm.obstruction) return;
+
+  // Less may still fit: a gentler step, then the joints without the fingers, then the fingers alone.
+  Config braking = arm.limits.toward(position, last, Config::Zero(), arm.brake_share);
+  Config gain = step - braking;
+  for (int tries = gentler_steps(arm); tries > 0; --tries) {
+    gain /= 3;
+    if (!attempt(arm.limits.toward(position, last, braking + gain))) return;
+  }
+  Config joints_only = step;
+  joints_only[kWidth] = 0;
+  if (step[kWidth] == 0 || still(joints_only - braking) || !attempt(joints_only)) return;
+  braking[kWidth] = step[kWidth];
+  attempt(braking);
+}
+
+}  // namespace duomind

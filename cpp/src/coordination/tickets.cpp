@@ -1,0 +1,132 @@
+#include "duomind/coordination/tickets.hpp"
+
+namespace duomind {
+namespace {
+
+SweptArm part_of(const Ticket& ticket, StepRange steps) {
+  return {{&ticket.sweep, steps}, ticket.move.load.object, ticket.touches};
+}
+
+/// The first of the steps on which `meets` holds, or `steps.to`. It holds for a range if it does for any step in it.
+template <class Meets>
+int first_step(StepRange steps, const Meets& meets) {
+  if (steps.from >= steps.to || !meets(steps)) return steps.to;
+  while (!steps.single()) steps = meets(steps.early()) ? steps.early() : steps.late();
+  return steps.from;
+}
+
+/// The last such step, given that there is one.
+template <class Meets>
+int last_step(StepRange steps, const Meets& meets) {
+  while (!steps.single()) steps = meets(steps.late()) ? steps.late() : steps.early();
+  return steps.from;
+}
+
+StepRange steps_in_zone(const Ticket& ticket, int zone, const Surroundings& padded) {
+  const auto meets = [&](StepRange steps) { return padded.zones_entered({&ticket.sweep, steps}, bit(zone)) != 0; };
+  const StepRange all = ticket.sweep.all();
+  const int first = first_step(all, meets);
+  return first == all.to ? StepRange{0, 0} : StepRange{first, last_step({first, all.to}, meets) + 1};
+}
+
+std::vector<Ticket::Gate> find_gates(const Ticket& later, const Ticket& earlier, const Surroundings& padded) {
+  const auto meet = [&](StepRange ours, StepRange theirs) {
+    for (std::size_t zone = 0; zone < later.in_zone.size(); ++zone) {
+      if (ours.overlaps(later.in_zone[zone]) && theirs.overlaps(earlier.in_zone[zone])) return true;
+    }
+    return padded.arm_blocker(part_of(later, ours), earlier.move.arm, part_of(earlier, theirs)).has_value();
+  };
+  std::vector<Ticket::Gate> gates;
+  StepRange ours = later.sweep.all();
+  StepRange theirs = earlier.remaining().claim.steps;
+  while (theirs.from < theirs.to) {
+    const int step = first_step(ours, [&](StepRange steps) { return meet(steps, theirs); });
+    if (step == ours.to) break;
+    const int last = last_step(theirs, [&](StepRange steps) { return meet({step, step + 1}, steps); });
+    gates.push_back({std::max(step - 1, 0), last});
+    ours.from = step + 1;
+    theirs.from = last + 1;
+  }
+  return gates;
+}
+
+}  // namespace
+
+Ticket::Ticket(Move planned, const ArmModel& arm) : move(std::move(planned)), sweep(arm), touches(move.leaving) {
+  touches.insert(touches.end(), move.arriving.begin(), move.arriving.end());
+  sweep.carry(move.load.body);
+  sweep.trace_from_rest(move.points);
+}
+
+SweptArm Ticket::remaining() const { return part_of(*this, {static_cast<int>(progress), sweep.all().to}); }
+
+ZoneMask Ticket::zones_ahead() const {
+  ZoneMask zones = 0;
+  for (int zone = 0; zone < std::ssize(in_zone); ++zone) zones |= in_zone[zone].to > progress ? bit(zone) : 0;
+  return zones;
+}
+
+Ticket::Hold Ticket::hold() const {
+  Hold hold{end(), nullptr};
+  for (const Wait& wait : waits) {
+    if (!wait.earlier->open()) continue;
+    const auto shut =
+        std::ranges::find_if(wait.gates, [&](const Gate& gate) { return wait.earlier->progress < gate.passed; });
+    if (shut != wait.gates.end() && shut->line < hold.line) hold = {static_cast<double>(shut->line), wait.earlier};
+  }
+  return hold;
+}
+
+std::vector<std::shared_ptr<Ticket>> TicketQueue::issue(std::vector<Move> moves, const Surroundings& padded) {
+  for (const auto& ticket : tickets_) {
+    std::erase_if(ticket->waits, [&](const Ticket::Wait& wait) { return !ticket->open() || !wait.earlier->open(); });
+  }
+  std::erase_if(tickets_, [](const auto& ticket) { return !ticket->open(); });
+
+  std::vector<std::shared_ptr<Ticket>> issued;
+  for (Move& move : moves) {
+    const ArmModel& arm = padded.scene->arms[move.arm];
+    Ticket& ticket = *issued.emplace_back(std::make_shared<Ticket>(std::move(move), arm));
+    ticket.torque = path_effort(arm, ticket.move.load.inertia, ticket.move.points, kTickSeconds).torque;
+    for (int zone = 0; zone < std::ssize(padded.scene->zones); ++zone) {
+      ticket.in_zone.push_back(steps_in_zone(ticket, zone, padded));
+    }
+    for (const auto& earlier : tickets_) {
+      if (earlier->move.arm == ticket.move.arm) continue;
+      if (auto gates = find_gates(ticket, *earlier, padded); !gates.empty()) {
+        ticket.waits.push_back({earlier.get(), std::move(gates)});
+      }
+    }
+  }
+  if (issued.size() == 2) {
+    issued[0]->partner = issued[1].get();
+    issued[1]->partner = issued[0].get();
+  }
+  tickets_.insert(tickets_.end(), issued.begin(), issued.end());
+  return issued;
+}
+
+void TicketQueue::cancel(Ticket& ticket) {
+  if (!ticket.open()) return;
+  if (!ticket.gripping) ticket.state = Ticket::State::kCancelled;
+  if (ticket.partner != nullptr) cancel(*ticket.partner);
+  bool later = false;
+  for (const auto& other : tickets_) {
+    if (later && other->move.arm == ticket.move.arm) cancel(*other);
+    later |= other.get() == &ticket;
+  }
+}
+
+Ticket* TicketQueue::first_open(int arm) const {
+  const auto found =
+      std::ranges::find_if(tickets_, [&](const auto& ticket) { return ticket->open() && ticket->move.arm == arm; });
+  return found == tickets_.end() ? nullptr : found->get();
+}
+
+Ticket* TicketQueue::last_open(int arm) const {
+  const auto found = std::find_if(tickets_.rbegin(), tickets_.rend(),
+                                  [&](const auto& ticket) { return ticket->open() && ticket->move.arm == arm; });
+  return found == tickets_.rend() ? nullptr : found->get();
+}
+
+}  // namespace duomind

@@ -1,0 +1,190 @@
+#include "duomind/geometry/arm_model.hpp"
+
+#include "duomind/common/errors.hpp"
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+Chain mount(const Chain& robot, const Pose& X_world_base, double speed) {
+  std::vector<Joint> joints = robot.joints();
+  joints.front().X_parent_joint = X_world_base * joints.front().X_parent_joint;
+  for (Joint& joint : joints) {
+    JointLimits& limits = joint.limits;
+    limits.speed *= speed;
+    // Commands may swing from full acceleration to full braking within one tick, which this keeps inside the jerk
+    // limit.
+    limits.acceleration = std::min(limits.acceleration * speed, limits.jerk * kTickSeconds / 2);
+  }
+  return {std::move(joints), robot.last_to_tool(), robot.posture()};
+}
+
+double travel(const Joint& joint) {
+  return joint.prismatic ? std::max(std::abs(joint.limits.lower), std::abs(joint.limits.upper)) : 0;
+}
+
+}  // namespace
+
+ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
+                   std::vector<Drive> drives, double speed, Tracking tracking)
+    : name_(std::move(name)),
+      chain_(mount(robot, X_world_base, speed)),
+      drives_(std::move(drives)),
+      X_world_base_(to_rigid<float>(X_world_base)),
+      tracking_(tracking),
+      opening_direction_{static_cast<float>(shapes.opening_direction.x()),
+                         static_cast<float>(shapes.opening_direction.y()),
+                         static_cast<float>(shapes.opening_direction.z())},
+      max_width_(shapes.max_width),
+      width_speed_(shapes.width_speed),
+      bodies_(kBodyCount) {
+  if (joint_count() > kMaxArmJoints) {
+    throw InputError(name_ + " has too many joints for a cell; the limit is " + std::to_string(kMaxArmJoints));
+  }
+  if (std::ssize(shapes.links) != joint_count() + 1 || std::ssize(drives_) != joint_count())
+    throw InputError(name_ + " needs shapes for its base and each link, and a drive for each joint");
+  for (int link = 0; link <= joint_count(); ++link) bodies_[link] = Body(shapes.links[link]);
+  bodies_[kHand] = Body(shapes.hand);
+  bodies_[kTool] = Body(shapes.tool);
+  bodies_[kLeftFinger] = Body(shapes.left_finger);
+  bodies_[kRightFinger] = Body(shapes.right_finger);
+  set_meshes(shapes);
+  for (int index = 0; index < kBodyCount; ++index) {
+    if (bodies_[index].empty()) continue;
+    present_ |= 1U << index;
+    set_levers(index, bodies_[index], levers_);
+  }
+  for (const auto& [near, far] : shapes.self_pairs) {
+    if (near < 0 || near > joint_count() || near >= far || far >= kBodyCount)
+      throw InputError(name_ + " has an invalid pair of bodies");
+    self_pairs_[near] |= 1U << far;
+  }
+  // Tools and loads have any shape, so they could meet any link that they can move against.
+  for (int link = 0; link < joint_count(); ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+  set_gap_tables();
+  for (int index = 0; index < joint_count(); ++index) {
+    const Joint& joint = chain_.joint(index);
+    const double offset = index == 0 ? 0 : joint.X_parent_joint.translation().norm();
+    frame_reach_[index + 1] = frame_reach_[index] + static_cast<float>(offset + travel(joint));
+  }
+}
+
+void ArmModel::set_meshes(const ArmShapes& shapes) {
+  for (const auto& [index, mesh] : shapes.meshes) {
+    if (index < 0 || index >= kBodyCount || bodies_[index].empty() || !mesh)
+      throw InputError(name_ + " has a mesh that belongs to none of its bodies");
+    // The levers must bound how far a vertex moves, and vertices lie further out than the spheres' centres.
+    bodies_[index].reach = std::max(bodies_[index].reach, mesh->reach());
+    bodies_[index].axial_reach = std::max(bodies_[index].axial_reach, mesh->axial_reach());
+    if (index >= joint_count()) continue;
+    for (const int body : {kTool, kLoad}) mesh_pairs_[index].push_back({body, mesh, nullptr});
+  }
+  for (const auto& [near, far] : shapes.mesh_pairs) {
+    if (std::min(near, far) < 0 || std::max(near, far) >= std::ssize(shapes.meshes) ||
+        std::ranges::count(shapes.self_pairs, std::pair(shapes.meshes[near].body, shapes.meshes[far].body)) == 0 ||
+        shapes.meshes[near].body >= joint_count())
+      throw InputError(name_ + " has a pair of meshes that belongs to none of its self pairs");
+    const BodyMesh &ours = shapes.meshes[near], &theirs = shapes.meshes[far];
+    mesh_pairs_[ours.body].push_back(
+        {theirs.body, ours.mesh, theirs.mesh, std::ranges::count(shapes.tight_pairs, std::pair(near, far)) != 0});
+  }
+}
+
+float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
+                         float margin) const {
+  bool measured = false;
+  float gap = enough;
+  for (const auto& [index, near, far, tight] : mesh_pairs_[link]) {
+    if (index != body) continue;
+    measured = true;
+    const float waived = tight ? margin : 0;
+    // The search goes a little further than needed, so that rounding in the sum cannot fail a pair that is far apart.
+    const float within = gap - waived + 1e-6F, least = too_little - waived - 1e-6F;
+    gap = std::min(
+        gap, waived + (far ? near->least_gap(*far, moving, within, least) : near->least_gap(moving, within, least)));
+    if (gap < too_little) break;
+  }
+  return measured ? gap : -kInfinity;
+}
+
+void ArmModel::set_gap_tables() {
+  const int link = joint_count() - 2;
+  if (link < 0 || chain_.joint(link).prismatic || chain_.joint(link + 1).prismatic) return;
+  for_each_body(self_pairs_[link] & present_, [&](int body) {
+    if (frame_of(body) != joint_count()) return;
+    gap_tables_[body].emplace(bodies_[link], chain_.joint(link), chain_.joint(link + 1), bodies_[body]);
+  });
+}
+
+float ArmModel::reach(int index, const Body& body) const {
+  return frame_reach_[std::min(index, joint_count())] + static_cast<float>(stroke(index)) +
+         std::sqrt(dot(body.centre, body.centre)) + body.radius;
+}
+
+std::string ArmModel::body_name(int body) const {
+  constexpr std::array kNames{"hand", "tool", "left finger", "right finger", "load"};
+  return body < kHand ? "link " + std::to_string(body) : kNames[body - kHand];
+}
+
+void ArmModel::set_levers(int index, const Body& body, Levers& levers) const {
+  levers[kWidth].set(index, stroke(index) > 0 ? 0.5F : 0);
+  double from_axis = body.axial_reach + stroke(index);
+  double from_origin = body.reach + stroke(index);
+  for (int joint = std::min(index, joint_count()) - 1; joint >= 0; --joint) {
+    const Joint& at = chain_.joint(joint);
+    levers[joint].set(index, at.prismatic ? 1.0F : static_cast<float>(from_axis));
+    from_origin += travel(at);
+    from_axis = at.X_parent_joint.translation().head<2>().norm() + from_origin;
+    from_origin += at.X_parent_joint.translation().norm();
+  }
+}
+
+ArmModel::Levers ArmModel::levers(const Body& load) const {
+  Levers levers = levers_;
+  if (!load.empty()) set_levers(kLoad, load, levers);
+  return levers;
+}
+
+void ArmModel::place(std::span<const Config> configs, ArmFrames<Float8>& frames) const {
+  const auto gather = [&](int entry) {
+    const auto at = [&](std::size_t lane) {
+      return static_cast<float>(configs[std::min(lane, configs.size() - 1)][entry]);
+    };
+    return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+  };
+  ConfigLanes lanes;
+  for (int joint = 0; joint < joint_count(); ++joint) {
+    lanes[joint] = gather(joint);
+    if (!chain_.continuous(joint)) continue;
+    // Single precision cannot hold an angle that has wound up many turns.
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      const double angle = configs[std::min(lane, configs.size() - 1)][joint];
+      lanes[joint][lane] = static_cast<float>(chain_.nearest_turn(joint, angle, 0));
+    }
+  }
+  lanes[kWidth] = gather(kWidth);
+  place(lanes, frames);
+}
+
+void ArmModel::place(const ConfigLanes& configs, ArmFrames<Float8>& frames) const {
+  const auto spread = [](const Vec3<float>& v) { return scaled(v, splat(1)); };
+  frames[0] = {spread(X_world_base_.x), spread(X_world_base_.y), spread(X_world_base_.z), spread(X_world_base_.origin)};
+  forward(chain_, configs.data(), [&](int joint, const Rigid<Float8>& frame) { frames[joint + 1] = frame; });
+
+  const Rigid<Float8>& last = frames[joint_count()];
+  const Vec3<Float8> opening = scaled(last.rotate(opening_direction_), configs[kWidth] * 0.5F);
+  frames[frame_of(kLeftFinger)] = {last.x, last.y, last.z, last.origin + opening};
+  frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - opening};
+}
+
+Load ArmModel::grip(int object, const Shape& shape, double mass, const Pose& X_tool_object) const {
+  const Pose X_last_object = chain_.last_to_tool() * X_tool_object;
+  // That of a box, which no cylinder or sphere of the same extents exceeds.
+  const Eigen::Array3d squares = shape.main().half_extents().array().square();
+  const Eigen::Matrix3d own = (mass / 3 * (squares.sum() - squares)).matrix().asDiagonal();
+  return {object, X_tool_object, Body(shape.spheres_at(X_last_object)),
+          Inertia::at(mass, X_last_object.translation(),
+                      X_last_object.linear() * own * X_last_object.linear().transpose())};
+}
+
+}  // namespace duomind

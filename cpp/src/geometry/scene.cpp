@@ -1,0 +1,37 @@
+#include "duomind/geometry/scene.hpp"
+
+#include "duomind/common/errors.hpp"
+
+namespace duomind {
+namespace {
+
+bool is_size(double value) { return value >= 0 && std::isfinite(value); }
+
+void check_solid(const std::string& name, const Solid& solid) {
+  if (!std::ranges::all_of(solid.half_extents(), is_size) || !solid.pose().matrix().allFinite()) {
+    throw InputError(name + " needs a finite pose, and finite sizes of zero or more");
+  }
+}
+
+}  // namespace
+
+void Scene::check() const {
+  if (arms.empty() || arms.size() > kMaxArms || zones.size() > kMaxZones) {
+    throw InputError("a cell has 1 to " + std::to_string(kMaxArms) + " arms and at most " + std::to_string(kMaxZones) +
+                     " zones, not " + std::to_string(arms.size()) + " and " + std::to_string(zones.size()));
+  }
+  if (!is_size(arm_margin) || !is_size(obstacle_margin)) throw InputError("margins must be finite, and zero or more");
+  for (const ArmModel& arm : arms) {
+    const Tracking& tracking = arm.tracking();
+    const std::array bounds{tracking.at_rest, tracking.per_speed, tracking.stop_reaction, tracking.stop_braking};
+    if (!std::ranges::all_of(bounds, is_size)) {
+      throw InputError(arm.name() + " needs tracking bounds that are finite, and zero or more");
+    }
+  }
+  for (const Obstacle& obstacle : obstacles) {
+    for (const Solid& piece : obstacle.shape.pieces()) check_solid(obstacle.name, piece);
+  }
+  for (const Zone& zone : zones) check_solid(zone.name, zone.solid);
+}
+
+}  // namespace duomind

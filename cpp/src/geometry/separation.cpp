@@ -1,0 +1,265 @@
+#include "duomind/geometry/separation.hpp"
+
+#include <bit>
+
+namespace duomind {
+namespace {
+
+/// A slice that is looser than this [m] is halved before its spheres are looked at one by one.
+constexpr float kMaxLooseness = 0.03F;
+/// For one that is looser than this, tangent planes are not worth finding.
+constexpr float kRoughLooseness = 0.1F;
+
+/// The rule for one pair of things.
+struct Rule {
+  float margin, allowance, allowance_at_rest;
+
+  [[nodiscard]] float full() const { return margin + allowance; }
+  [[nodiscard]] float given(float gap_now) const {
+    const float relaxed = std::min(full(), gap_now);
+    // However close the pair is already, speed may not let tracking error reach across the gap.
+    return allowance > margin + allowance_at_rest ? std::max(relaxed, allowance) : relaxed;
+  }
+};
+
+/// The present gap of each pair of bodies, worked out when first needed.
+class GapsNow {
+ public:
+  GapsNow() {}  // NOLINT(modernize-use-equals-default): a defaulted one would zero the whole table
+
+  /// Exact if it is under `enough`. `measure` is held to the same.
+  template <class Measure>
+  float get(int a, int b, float enough, Measure&& measure) {
+    Entry& entry = entries_[a][b];
+    if ((known_[a] >> b & 1U) == 0 || (!entry.exact && entry.gap < enough)) {
+      entry.gap = measure();
+      entry.exact = entry.gap < enough;
+      known_[a] |= 1U << b;
+    }
+    return entry.gap;
+  }
+
+ private:
+  struct Entry {
+    float gap;
+    bool exact;
+  };
+
+  BodyPairs known_{};
+  std::array<std::array<Entry, kBodyCount>, kBodyCount> entries_;
+};
+
+/// Those of `bodies` for which `near(half)` sets a bit.
+template <class Near>
+BodyMask sifted(BodyMask bodies, Near&& near) {
+  const auto in_half = [&](int half) { return (bodies >> (half * kLanes) & 0xFFU) == 0 ? 0U : near(half); };
+  return (in_half(0) | in_half(1) << kLanes) & bodies;
+}
+
+/// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `body`'s.
+BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& of_body, unsigned body, float margin) {
+  const SphereBlock& swept = of_body.swept[body / kLanes];
+  const Vec3<Float8> centre = in_all_lanes(lane_of(swept.centre, body % kLanes));
+  bodies = sifted(bodies, [&](int half) {
+    const SphereBlock& ours = slice.swept[half];
+    return lanes_within(ours.centre - centre, ours.radius + swept.radius[body % kLanes] + margin);
+  });
+  return sifted(bodies, [&](int half) {
+    const Float8 gap = least_gap(of_body.bodies[body / kLanes].one(body % kLanes), slice.bodies[half]);
+    return lane_bits(gap < slice.allowances[half] + of_body.allowance(body) + margin);
+  });
+}
+
+BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Solid& solid, float margin) {
+  bodies = sifted(bodies, [&](int half) {
+    return solid.lanes_within(solid.frame().unapply(slice.swept[half].centre), slice.swept[half].radius + margin);
+  });
+  if (slice.looseness > kRoughLooseness) return bodies;
+  return sifted(bodies, [&](int half) {
+    const Float8 needed = slice.allowances[half] + margin;
+    return lane_bits(least_gap(slice.bodies[half], solid, needed) < needed);
+  });
+}
+
+BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
+  return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
+}
+
+std::optional<int> first_body(const BodyPairs& pairs) {
+  const auto* found = std::ranges::find_if(pairs, [](unsigned others) { return others != 0; });
+  return found == pairs.end() ? std::nullopt : std::optional(static_cast<int>(found - pairs.begin()));
+}
+
+struct SolidCheck {
+  const Stretch& mover;
+  const Solid& solid;
+  float margin;
+  GapsNow gaps_now;
+
+  bool proves(int body, StepRange steps, const Slice& slice) {
+    const Sweep& sweep = *mover.sweep;
+    const Rule rule{margin, slice.allowance(body), sweep.arm().tracking().at_rest};
+    const MovingBody moving = sweep.moving(body, steps);
+    const auto gap_is = [&](float needed) { return least_gap(moving, solid, needed) >= needed; };
+    if (gap_is(rule.full())) return true;
+    if (mover.now == Stretch::kNever) return false;
+    const float needed = rule.given(
+        gaps_now.get(body, 0, kInfinity, [&] { return least_gap(sweep.still(body, mover.now), solid, kInfinity); }));
+    return needed < rule.full() && gap_is(needed);
+  }
+
+  std::optional<int> search(StepRange steps, BodyMask bodies) {
+    if (!steps.overlaps(mover.steps)) return std::nullopt;
+    const Slice& slice = mover.sweep->slice(steps);
+    if (!slice.bounds.within(margin, solid.bounds())) return std::nullopt;
+    bodies = bodies_near(slice, bodies & checked_bodies(mover, slice), solid, margin);
+    if (steps.single() || slice.looseness < kMaxLooseness) {
+      for_each_body(bodies, [&](int body) { bodies &= ~(static_cast<unsigned>(proves(body, steps, slice)) << body); });
+    }
+    if (bodies == 0) return std::nullopt;
+    if (steps.single()) return std::countr_zero(bodies);
+    if (const auto body = search(steps.early(), bodies)) return body;
+    return search(steps.late(), bodies);
+  }
+};
+
+struct ArmCheck {
+  const Stretch& mover;
+  const Stretch& other;
+  float margin;
+  GapsNow gaps_now;
+
+  bool proves(int body, StepRange steps, int other_body, StepRange other_steps) {
+    const Sweep& ours = *mover.sweep;
+    const Sweep& theirs = *other.sweep;
+    const Rule rule{margin, ours.slice(steps).allowance(body) + theirs.slice(other_steps).allowance(other_body),
+                    ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
+    const auto gap_is = [&](float needed) {
+      return least_gap(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed, needed) >= needed;
+    };
+    if (gap_is(rule.full())) return true;
+    if (mover.now == Stretch::kNever || other.now == Stretch::kNever) return false;
+    const float needed = rule.given(gaps_now.get(body, other_body, rule.full(), [&] {
+      return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), rule.full(), -kInfinity);
+    }));
+    return needed < rule.full() && gap_is(needed);
+  }
+
+  std::optional<int> search(StepRange steps, StepRange other_steps, BodyPairs pairs) {
+    if (!steps.overlaps(mover.steps) || !other_steps.overlaps(other.steps)) return std::nullopt;
+    const Slice& ours = mover.sweep->slice(steps);
+    const Slice& theirs = other.sweep->slice(other_steps);
+    if (!ours.bounds.within(margin, theirs.bounds)) return std::nullopt;
+
+    const bool finest = steps.single() && other_steps.single();
+    const bool tight = finest || ours.looseness + theirs.looseness < kMaxLooseness;
+    const BodyMask checked = checked_bodies(mover, ours);
+    for (int body = 0; body < kBodyCount; ++body) {
+      if ((checked >> body & 1U) == 0) pairs[body] = 0;
+      if (pairs[body] == 0) continue;
+      pairs[body] = bodies_near(theirs, pairs[body], ours, body, margin);
+      if (!tight) continue;
+      for_each_body(pairs[body], [&](int other_body) {
+        if (proves(body, steps, other_body, other_steps)) pairs[body] &= ~(1U << other_body);
+      });
+      if (finest && pairs[body] != 0) return body;
+    }
+    if (!first_body(pairs)) return std::nullopt;
+
+    // Late parts first: a new proposal usually fails at its far end.
+    if (other_steps.single() || (!steps.single() && ours.length > theirs.length)) {
+      if (const auto body = search(steps.late(), other_steps, pairs)) return body;
+      return search(steps.early(), other_steps, pairs);
+    }
+    if (const auto body = search(steps, other_steps.late(), pairs)) return body;
+    return search(steps, other_steps.early(), pairs);
+  }
+};
+
+/// Works in the frame of the link nearer the base, where only the joints between the two matter.
+struct SelfCheck {
+  const Stretch& mover;
+  float margin, waived;
+  GapsNow gaps_now, mesh_gaps_now;
+
+  [[nodiscard]] Rigid<float> pose(int link, int body, int sample) const {
+    return relative(mover.sweep->pose(link, sample), mover.sweep->pose(body, sample));
+  }
+
+  bool proves(int link, int body, StepRange steps, const Slice& slice) {
+    const Sweep& sweep = *mover.sweep;
+    const Sweep::Slack slack = sweep.slack(slice.joints, link, body / kLanes);
+    const float drift = slack.drift[body % kLanes];
+    const float bow = slack.bow[body % kLanes];
+    if (mover.now != Stretch::kNever && drift + bow == 0) return true;
+
+    const ArmModel& arm = sweep.arm();
+    const Tracking& tracking = arm.tracking();
+    const Rule rule{margin, tracking.at_rest + arm.claim_seconds(slice.joints.speed) * slack.speed[body % kLanes],
+                    tracking.at_rest};
+    if (const GapTable* table = arm.gap_table(link, body)) {
+      const auto [low, high] = std::minmax(sweep.sample(steps.from)[link], sweep.sample(steps.to)[link]);
+      const float off_line = slice.joints.drift[link];
+      if (table->between(static_cast<float>(low) - off_line, static_cast<float>(high) + off_line) >= rule.full())
+        return true;
+    }
+    if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
+
+    constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
+    const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
+    const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow};
+    if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
+    const auto mesh_gap_is = [&](float needed) {
+      return arm.mesh_gap(link, body, moving, needed, needed, waived) >= needed;
+    };
+    if (mesh_gap_is(rule.full())) return true;
+    if (mover.now == Stretch::kNever) return false;
+
+    const Rigid<float> now = pose(link, body, mover.now);
+    const MovingBody still{moving.body, now, now, 0, 0};
+    const float mesh_gap_now = mesh_gaps_now.get(
+        link, body, rule.full(), [&] { return arm.mesh_gap(link, body, still, rule.full(), 0, waived); });
+    // Spheres may part while the meshes in them close, so they decide only where meshes are missing or touch already.
+    if (mesh_gap_now > 0) return rule.given(mesh_gap_now) < rule.full() && mesh_gap_is(rule.given(mesh_gap_now));
+    const float needed = rule.given(
+        gaps_now.get(link, body, rule.full(), [&] { return least_gap(still, fixed, rule.full(), -kInfinity); }));
+    return needed < rule.full() && least_gap(moving, fixed, needed, needed) >= needed;
+  }
+
+  std::optional<int> search(StepRange steps, BodyPairs pairs) {
+    if (!steps.overlaps(mover.steps)) return std::nullopt;
+    const Slice& slice = mover.sweep->slice(steps);
+    for (int link = 0; link < kBodyCount; ++link) {
+      if (pairs[link] == 0) continue;
+      pairs[link] = bodies_near(slice, pairs[link], slice, link, margin);
+      for_each_body(pairs[link], [&](int body) {
+        if (proves(link, body, steps, slice)) pairs[link] &= ~(1U << body);
+      });
+    }
+    const auto link = first_body(pairs);
+    if (!link) return std::nullopt;
+    if (steps.single()) return std::countr_zero(pairs[*link]);
+    if (const auto body = search(steps.early(), pairs)) return body;
+    return search(steps.late(), pairs);
+  }
+};
+
+}  // namespace
+
+std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const Solid& solid, float margin) {
+  return SolidCheck{mover, solid, margin, {}}.search(mover.sweep->all(), bodies);
+}
+
+std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, float margin, const BodyPairs& exempt) {
+  BodyPairs pairs;
+  for (int body = 0; body < kBodyCount; ++body) pairs[body] = other.sweep->bodies() & ~exempt[body];
+  return ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
+}
+
+std::optional<int> body_near_itself(const Stretch& mover, float margin, float waived) {
+  BodyPairs pairs = mover.sweep->arm().self_pairs();
+  for (auto& others : pairs) others &= mover.sweep->bodies();
+  return SelfCheck{mover, margin, waived, {}, {}}.search(mover.sweep->all(), pairs);
+}
+
+}  // namespace duomind

@@ -1,0 +1,136 @@
+#include "duomind/geometry/surroundings.hpp"
+
+#include <bit>
+
+namespace duomind {
+namespace {
+
+/// Those whose bounds come within `distance` of the mover's.
+ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
+  ZoneMask zones = 0;
+  for (int zone = 0; zone < std::ssize(scene.zones); ++zone) {
+    zones |= mover.sweep->bounds().within(distance, scene.zones[zone].solid.bounds()) ? bit(zone) : 0;
+  }
+  return zones;
+}
+
+/// The bodies of the arm that may touch a load.
+BodyMask may_touch(const SweptArm& arm, int load) {
+  if (load < 0) return 0;
+  return arm.load == load ? kGripperBodies : touching(arm.touches, load);
+}
+
+bool meet_on_a_load(const SweptArm& one, const SweptArm& other) {
+  return ((may_touch(one, other.load) | may_touch(other, one.load)) & kFingerBodies) != 0;
+}
+
+}  // namespace
+
+const std::string& Blocker::name(const Scene& scene) const {
+  if (kind == Kind::kObstacle) return scene.obstacles[index].name;
+  return kind == Kind::kZone ? scene.zones[index].name : scene.arms[index].name();
+}
+
+BodyMask touching(std::span<const Touch> touches, int obstacle) {
+  BodyMask bodies = 0;
+  for (const Touch& touch : touches) bodies |= touch.obstacle == obstacle ? touch.bodies : 0;
+  return bodies;
+}
+
+BodyPairs contact_pairs(const SweptArm& mover, const SweptArm& other) {
+  BodyPairs pairs{};
+  const BodyMask ours = may_touch(mover, other.load);
+  for (int body = kHand; body < kBodyCount; ++body) pairs[body] = (ours >> body & 1U) * kLoadBody;
+  pairs[kLoad] |= may_touch(other, mover.load);
+  for (auto& others : pairs) others |= other.absent;
+  return pairs;
+}
+
+std::optional<int> body_near_shape(const Stretch& mover, BodyMask bodies, const Shape& shape, float margin) {
+  for (const Solid& piece : shape.pieces()) {
+    if (const auto body = body_near_solid(mover, bodies, piece, margin)) return body;
+  }
+  return std::nullopt;
+}
+
+Surroundings::Surroundings(const Scene& scene) : scene(&scene), held(scene.obstacles.size()), arms(scene.arms.size()) {
+  obstacles.reserve(scene.obstacles.size());
+  for (const Obstacle& obstacle : scene.obstacles) obstacles.push_back(obstacle.shape);
+}
+
+std::optional<Blocker> Surroundings::blocker(int arm, const SweptArm& mover) const {
+  const Bounds bounds = mover.claim.sweep->bounds();
+  const float arm_margin = scene->arm_margin + pad, obstacle_margin = scene->obstacle_margin + pad;
+  for (const SweptArm& theirs : arms) {
+    if (theirs.claim.sweep == nullptr || !bounds.within(arm_margin, theirs.claim.sweep->bounds())) continue;
+    const auto other = static_cast<int>(&theirs - arms.data());
+    if (other == arm) continue;
+    if (const auto found = arm_blocker(mover, other, theirs)) return found;
+  }
+  for (const Shape& shape : obstacles) {
+    if (!bounds.within(obstacle_margin, shape.bounds())) continue;
+    const auto obstacle = static_cast<int>(&shape - obstacles.data());
+    if (obstacle == mover.load) continue;
+    const BodyMask bodies = kMovingBodies & ~touching(mover.touches, obstacle);
+    if (const auto found = obstacle_blocker(mover.claim, obstacle, bodies)) return found;
+  }
+  if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad, scene->self_margin())) {
+    return Blocker{Blocker::Kind::kItself, arm, *body};
+  }
+  return std::nullopt;
+}
+
+std::optional<Blocker> Surroundings::obstacle_blocker(const Stretch& mover, int obstacle, BodyMask bodies) const {
+  if (held[obstacle] != 0) return std::nullopt;
+  const auto body = body_near_shape(mover, bodies, obstacles[obstacle], scene->obstacle_margin + pad);
+  return body ? std::optional(Blocker{Blocker::Kind::kObstacle, obstacle, *body}) : std::nullopt;
+}
+
+std::optional<Blocker> Surroundings::arm_blocker(const SweptArm& mover, int other, const SweptArm& theirs) const {
+  const float margin = scene->arm_margin + pad;
+  if (!mover.claim.sweep->bounds().within(margin, theirs.claim.sweep->bounds())) return std::nullopt;
+  BodyPairs exempt = contact_pairs(mover, theirs);
+  std::optional<int> body;
+  if (meet_on_a_load(mover, theirs)) {
+    // Two hands on one small object cannot keep the arms' margin, so their fingers keep that to a fixture.
+    BodyPairs all_but_fingers;
+    for (int ours = 0; ours < kBodyCount; ++ours) {
+      const BodyMask close =
+          ours == kHand ? kFingerBodies : (kFingerBodies >> ours & 1U) * (kFingerBodies | 1U << kHand);
+      all_but_fingers[ours] = exempt[ours] | ~close;
+      exempt[ours] |= close;
+    }
+    body = body_near_arm(mover.claim, theirs.claim, std::min(scene->obstacle_margin + pad, margin), all_but_fingers);
+  }
+  if (!body) body = body_near_arm(mover.claim, theirs.claim, margin, exempt);
+  return body ? std::optional(Blocker{Blocker::Kind::kArm, other, *body}) : std::nullopt;
+}
+
+std::optional<Blocker> Surroundings::zone_blocker(const Stretch& mover, ZoneMask zones) const {
+  for (zones &= zones_about(*scene, mover, pad); zones != 0; zones &= zones - 1) {
+    const int zone = std::countr_zero(zones);
+    if (const auto body = body_near_solid(mover, kGripperBodies, scene->zones[zone].solid, pad)) {
+      return Blocker{Blocker::Kind::kZone, zone, *body};
+    }
+  }
+  return std::nullopt;
+}
+
+ZoneMask Surroundings::zones_entered(Stretch mover, ZoneMask among) const {
+  mover.now = Stretch::kNever;
+  ZoneMask entered = 0;
+  for (among &= zones_about(*scene, mover, pad); among != 0; among &= among - 1) {
+    const int zone = std::countr_zero(among);
+    if (body_near_solid(mover, kGripperBodies, scene->zones[zone].solid, pad)) entered |= bit(zone);
+  }
+  return entered;
+}
+
+void Surroundings::update_held() {
+  std::ranges::fill(held, 0);
+  for (const SweptArm& arm : arms) {
+    if (arm.load >= 0) held[arm.load] = 1;
+  }
+}
+
+}  // namespace duomind

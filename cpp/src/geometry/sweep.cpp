@@ -1,0 +1,170 @@
+#include "duomind/geometry/sweep.hpp"
+
+#include <bit>
+
+namespace duomind {
+namespace {
+
+/// Differences below this are rounding noise, far under what single precision resolves.
+constexpr double kNoise = 1e-10;
+
+/// What it held is lost.
+template <class T>
+void grow(std::vector<T>& items, int size) {
+  if (std::ssize(items) < size) items = std::vector<T>(size);
+}
+
+}  // namespace
+
+Sweep::Sweep(const ArmModel& arm, int capacity) : arm_(&arm) {
+  const int sample_count = capacity + 2;
+  points_.reserve(sample_count + 2);
+  samples_.reserve(sample_count);
+  blocks_.resize(sample_count / kLanes + 1);
+  slices_.resize(2L * sample_count);
+  ready_.reserve(slices_.size());
+  carry({});
+}
+
+void Sweep::carry(const Body& load) {
+  load_ = load;
+  levers_ = arm_->levers(load);
+  for (int index = 0; index < kBodyCount; ++index) radii_.set(index, body(index).radius);
+}
+
+void Sweep::trace_spline(const Config& before, std::span<const Config> points) {
+  points_.assign(1, before);
+  points_.insert(points_.end(), points.begin(), points.end());
+  points_.insert(points_.end(), 3, points.back());
+  samples_.resize(points.size() + 2);
+  for (std::size_t index = 0; index < samples_.size(); ++index) {
+    const Config& middle = points_[index + 1];
+    samples_[index] = middle + ((points_[index] - middle) + (points_[index + 2] - middle)) * (1.0 / 6);
+  }
+  place_samples();
+}
+
+void Sweep::trace_from_rest(std::span<const Config> points) {
+  std::vector<Config> led_in{points.front()};
+  led_in.insert(led_in.end(), points.begin(), points.end());
+  trace_spline(points.front(), led_in);
+}
+
+void Sweep::trace_line(const Config& start, const Config& end, int step_count) {
+  points_.clear();
+  samples_.resize(step_count + 1);
+  const Config step = (end - start) / step_count;
+  for (int index = 0; index < step_count; ++index) samples_[index] = start + step * index;
+  samples_.back() = end;
+  place_samples();
+}
+
+void Sweep::place_samples() {
+  const int count = static_cast<int>(samples_.size());
+  const int block_count = (count + kLanes - 1) / kLanes;
+  grow(blocks_, block_count);
+  grow(slices_, 2 * count);
+  ready_.assign(2L * count, 0);
+  for (int first = 0; first < count; first += kLanes) {
+    Block& block = blocks_[first / kLanes];
+    arm_->place(std::span(samples_).subspan(first, std::min(kLanes, count - first)), block.frames);
+    // A missing body sits at its frame's origin, where it widens no bounds.
+    for (int index = 0; index < kBodyCount; ++index) {
+      block.centres[index / kLanes][index % kLanes] = block.frames[arm_->frame_of(index)].apply(body(index).centre);
+    }
+    for (auto& half : block.centres) transpose(half);
+  }
+  bounds_ = slice(all()).bounds;
+}
+
+JointMotion Sweep::joint_motion(StepRange steps) const {
+  const Config& start = samples_[steps.from];
+  const Config chord = samples_[steps.to] - start;
+  JointMotion motion{chord.abs().cast<float>(), JointMotion::Values::Zero(), JointMotion::Values::Zero()};
+  if (points_.empty()) return motion;
+
+  // The curve stays in the hull of its ends and of its control polygon between them, less a third at each end.
+  const double chord_squared = chord.square().sum();
+  Config drift = Config::Zero();
+  const auto include = [&](const Config& point) {
+    const Config offset = point - start;
+    const double offset_squared = offset.square().sum();
+    if (offset_squared < kNoise * kNoise) return;
+    const double stretch = std::max(1.0, std::sqrt(chord_squared / offset_squared));
+    drift = drift.max((offset * stretch - chord).abs());
+  };
+  const Config* point = &points_[1];
+  include(point[steps.from] + (point[steps.from + 1] - point[steps.from]) / 3);
+  for (int index = steps.from + 1; index < steps.to; ++index) include(point[index]);
+  include(point[steps.to] + (point[steps.to - 1] - point[steps.to]) / 3);
+  motion.drift = (drift - kNoise).max(0.0).cast<float>();
+
+  Config step = Config::Zero();
+  for (int index = steps.from - 1; index <= steps.to; ++index) step = step.max((point[index + 1] - point[index]).abs());
+  motion.speed = (step / kTickSeconds).cast<float>();
+  return motion;
+}
+
+Sweep::Slack Sweep::slack(const JointMotion& motion, int first_joint, int half) const {
+  Slack slack{};
+  float turned = 0;  // by the joints nearer the base
+  const auto add = [&](int entry) {
+    const Float8 lever = levers_[entry].lanes[half];
+    const float change = motion.change[entry];
+    slack.drift += lever * motion.drift[entry];
+    // Half of a bound on the second derivative along the line.
+    slack.bow += lever * (change * (change / 2 + turned));
+    slack.speed += lever * motion.speed[entry];
+    turned += change;
+  };
+  for (int joint = first_joint; joint < arm_->joint_count(); ++joint) add(joint);
+  add(kWidth);
+  return slack;
+}
+
+void Sweep::fill(StepRange steps, Slice& slice) const {
+  slice.joints = joint_motion(steps);
+  slice.moving = 0;
+  Vec3<Float8> low = scaled(Vec3<float>{1, 1, 1}, splat(kInfinity));
+  Vec3<Float8> high = scaled(low, -1.0F);
+  Float8 looseness{}, length{};
+  const float claim_seconds = arm_->claim_seconds(slice.joints.speed);
+  for (int half = 0; half < 2; ++half) {
+    const auto centres = [&](int sample) { return blocks_[sample / kLanes].centres[half][sample % kLanes]; };
+    const Vec3<Float8> start = centres(steps.from);
+    const Vec3<Float8> end = centres(steps.to);
+    const Slack bounds = slack(slice.joints, 0, half);
+    const Float8 radius = radii_.lanes[half];
+    slice.bodies[half] = {start, end - start, radius, bounds.drift, bounds.bow};
+    slice.allowances[half] = arm_->tracking().at_rest + claim_seconds * bounds.speed;
+    slice.moving |= lane_bits(bounds.drift + bounds.bow > 0) << (half * kLanes);
+
+    const Float8 off_chord = bounds.drift + bounds.bow * 0.25F;
+    const Float8 extent = radius + off_chord + slice.allowances[half];
+    for (const auto axis : {&Vec3<Float8>::x, &Vec3<Float8>::y, &Vec3<Float8>::z}) {
+      low.*axis = min(low.*axis, min(start.*axis, end.*axis) - extent);
+      high.*axis = max(high.*axis, max(start.*axis, end.*axis) + extent);
+    }
+    const Float8 chord = sqrt(dot(end - start, end - start));
+    slice.swept[half] = {scaled(start + end, 0.5F), extent + chord * 0.5F};
+    looseness = max(looseness, off_chord);
+    length = max(length, chord + off_chord);
+  }
+  slice.moving &= bodies();
+  slice.bounds = {{least(low.x), least(low.y), least(low.z)}, {greatest(high.x), greatest(high.y), greatest(high.z)}};
+  slice.looseness = greatest(looseness);
+  slice.length = greatest(length);
+}
+
+MovingBody Sweep::moving(int body, StepRange steps) const {
+  const MovingSpheres& around = slice(steps).bodies[body / kLanes];
+  return {&this->body(body), pose(body, steps.from), pose(body, steps.to), around.drift[body % kLanes],
+          around.bow[body % kLanes]};
+}
+
+MovingBody Sweep::still(int body, int sample) const {
+  const Rigid<float> at = pose(body, sample);
+  return {&this->body(body), at, at, 0, 0};
+}
+
+}  // namespace duomind

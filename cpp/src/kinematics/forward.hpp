@@ -1,0 +1,44 @@
+// Forward kinematics, written once for doubles and SIMD lanes.
+#pragma once
+
+#include <array>
+
+#include "common/trigonometry.hpp"
+#include "duomind/kinematics/chain.hpp"
+#include "kinematics/triple.hpp"
+
+namespace duomind {
+
+/// As `forward`, in packed frames.
+template <class T, class Visit>
+[[gnu::always_inline]] inline PackedRigid<T> forward_frames(const Chain& chain, const T* q, Visit&& visit) {
+  const int size = chain.size();
+  const auto* offsets = chain.offsets<ScalarOf<T>>();
+  std::array<T, kMaxJoints> sines, cosines;
+  sines_cosines(q, size, sines.data(), cosines.data());
+  auto frame = PackedRigid<T>::from(offsets[0]);
+  for (int index = 0; index < size; ++index) {
+    if (chain.joint(index).prismatic) [[unlikely]] {
+      frame.origin = frame.origin + scaled(frame.z, q[index]);
+    } else {
+      const Triple<T> x = frame.x;
+      frame.x = scaled(x, cosines[index]) + scaled(frame.y, sines[index]);
+      frame.y = scaled(frame.y, cosines[index]) - scaled(x, sines[index]);
+    }
+    visit(index, frame);
+    frame = frame * offsets[index + 1];
+  }
+  return frame;
+}
+
+/// Calls `visit(index, X_base_joint)` for each joint in turn, and returns the tool point in the base frame.
+template <class T, class Visit>
+Rigid<T> forward(const Chain& chain, const T* q, Visit&& visit) {
+  return forward_frames(chain, q, [&](int index, const PackedRigid<T>& frame) { visit(index, frame.rigid()); }).rigid();
+}
+
+inline Pose tool_pose(const Chain& chain, const double* q) {
+  return to_pose(forward(chain, q, [](int, const Rigid<double>&) {}));
+}
+
+}  // namespace duomind

@@ -1,0 +1,103 @@
+#include "duomind/motion/effort.hpp"
+
+namespace duomind {
+namespace {
+
+constexpr double kTiny = 1e-12;
+/// An overloaded arm is still given this share to move with. Its tracking then shows whether it can.
+constexpr double kLeastShare = 0.1;
+
+struct State {
+  Config position, velocity, acceleration;
+};
+
+std::array<Config, kLanes> torques(const ArmModel& arm, const Inertia& load, const std::array<State, kLanes>& states) {
+  std::array<JointLanes, kMaxArmJoints> joints;
+  for (int joint = 0; joint < arm.joint_count(); ++joint) {
+    const auto gather = [&](Config State::* field) {
+      const auto at = [&](int lane) { return static_cast<float>((states[lane].*field)[joint]); };
+      return Float8{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+    };
+    Float8 positions = gather(&State::position);
+    for (int lane = 0; lane < kLanes && arm.chain().continuous(joint); ++lane) {
+      positions[lane] = static_cast<float>(arm.chain().nearest_turn(joint, states[lane].position[joint], 0));
+    }
+    joints[joint] = {positions, gather(&State::velocity), gather(&State::acceleration)};
+  }
+  std::array<Float8, kMaxArmJoints> shares;
+  torque_shares(arm.chain(), arm.drives(), load, joints, shares.data());
+  std::array<Config, kLanes> result;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    result[lane].setZero();
+    for (int joint = 0; joint < arm.joint_count(); ++joint) result[lane][joint] = shares[joint][lane];
+  }
+  return result;
+}
+
+/// The largest multiple of `added` that keeps `base` plus it within -1 and 1.
+double headroom(const Config& base, const Config& added) {
+  return ((1 - (added < 0).select(-base, base)) / added.abs().max(kTiny)).minCoeff();
+}
+
+}  // namespace
+
+double Effort::fastest_squared() const { return headroom(standing, steady); }
+
+double Effort::room(double rate_squared, double sign) const {
+  return std::max(headroom(standing + steady * rate_squared, sign * speeding), 0.0);
+}
+
+PathEffort path_effort(const ArmModel& arm, const Inertia& load, std::span<const Config> points, double spacing) {
+  const Config zero = Config::Zero();
+  Config per_acceleration = zero;
+  for (int joint = 0; joint < arm.joint_count(); ++joint) {
+    per_acceleration[joint] = 1 / arm.chain().joint(joint).limits.acceleration;
+  }
+  const int last = static_cast<int>(points.size()) - 1;
+  PathEffort effort;
+  for (int first = 0; first <= last; first += kLanes) {
+    std::array<State, kLanes> standing, steady, speeding;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const auto point = [&](int offset) { return points[std::clamp(first + lane + offset, 0, last)]; };
+      const Config velocity = (point(1) - point(-1)) / (2 * spacing);
+      standing[lane] = {point(0), zero, zero};
+      steady[lane] = {point(0), velocity, (point(1) - 2 * point(0) + point(-1)) / (spacing * spacing)};
+      speeding[lane] = {point(0), zero, velocity};
+    }
+    const auto gravity = torques(arm, load, standing);
+    const auto at_rate = torques(arm, load, steady);
+    const auto per_change = torques(arm, load, speeding);
+    for (int lane = 0; lane < kLanes && first + lane <= last; ++lane) {
+      effort.torque.push_back({gravity[lane].min(1 - kLeastShare).max(kLeastShare - 1), at_rate[lane] - gravity[lane],
+                               per_change[lane] - gravity[lane]});
+      effort.acceleration.push_back(
+          {zero, steady[lane].acceleration * per_acceleration, steady[lane].velocity * per_acceleration});
+    }
+  }
+  return effort;
+}
+
+StepShares step_shares(const ArmModel& arm, const Inertia& load, const Config& position, const Config& last,
+                       const Config& step, const Config& most_change) {
+  constexpr double kPerTickSquared = 1 / (kTickSeconds * kTickSeconds);
+  // A brake that is weaker than the hardest goes further, so look this much past the hardest one's end.
+  constexpr double kFurther = 1.5;
+  constexpr int kBrakeStates = 3;
+  const double brake_ticks = std::max((step.abs() / most_change).maxCoeff(), kTiny);
+  std::array<State, kLanes> states;
+  states[0] = {position, last / kTickSeconds, Config::Zero()};
+  states[1] = {position, last / kTickSeconds, (step - last) * kPerTickSquared};
+  for (int index = 0; index < kBrakeStates; ++index) {
+    const double gone = index / (kBrakeStates - 1.0);
+    State& coasting = states[2 + 2 * index];
+    coasting = {position + step * (kFurther * gone * brake_ticks / 2), step * (std::sqrt(1 - gone) / kTickSeconds),
+                Config::Zero()};
+    states[3 + 2 * index] = {coasting.position, coasting.velocity, -step * (kPerTickSquared / brake_ticks)};
+  }
+  const auto torque = torques(arm, load, states);
+  const auto share = [&](int lane) { return headroom(torque[lane], torque[lane + 1] - torque[lane]); };
+  return {std::clamp(share(0), kLeastShare, 1.0),
+          std::clamp(std::min({share(2), share(4), share(6)}), 2 * kLeastShare, 1.0)};
+}
+
+}  // namespace duomind

@@ -1,0 +1,59 @@
+#include "duomind/motion/free_space.hpp"
+
+#include "duomind/motion/checks.hpp"
+
+namespace duomind {
+
+FreeSpace::FreeSpace(const Surroundings& surroundings, int arm, const Load& load, ZoneMask barred)
+    : surroundings_(&surroundings),
+      index_(checked_arm(*surroundings.scene, arm)),
+      load_(load.object),
+      barred_(barred),
+      limits_(surroundings.scene->arms[arm]),
+      sweep_(surroundings.scene->arms[arm]) {
+  sweep_.carry(load.body);
+}
+
+std::optional<Blocker> FreeSpace::check(std::span<const Touch> touches, int now) const {
+  const SweptArm mover = traced(touches, now);
+  if (const auto found = surroundings_->zone_blocker(mover.claim, barred_)) return found;
+  return surroundings_->blocker(index_, mover);
+}
+
+std::optional<Blocker> FreeSpace::blocker_at(const Config& config, std::span<const Touch> touches) {
+  sweep_.rest_at(config);
+  return check(touches, Stretch::kNever);
+}
+
+std::optional<Blocker> FreeSpace::blocker_between(const Config& from, const Config& to,
+                                                  std::span<const Touch> touches) {
+  // Over this much turning of all joints together [rad], a proof loses about a millimetre.
+  constexpr double kStepLength = 0.08;
+  sweep_.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kStepLength));
+  return check(touches, 0);
+}
+
+std::optional<Blocker> FreeSpace::blocker_along(std::span<const Config> points, std::span<const Touch> touches) {
+  for (std::size_t index = 1; index < points.size(); ++index) {
+    if (const auto found = blocker_between(points[index - 1], points[index], touches)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<Blocker> FreeSpace::blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
+                                                   StepRange untouched) {
+  sweep_.trace_from_rest(points);
+  const Stretch middle{&sweep_, {untouched.from + 1, untouched.to + 1}, untouched.from + 1};
+  for (const Touch& touch : touches) {
+    if (untouched.from >= untouched.to || touch.obstacle == load_) continue;
+    if (const auto found = surroundings_->obstacle_blocker(middle, touch.obstacle, touch.bodies)) return found;
+    for (int other = 0; other < std::ssize(surroundings_->arms); ++other) {
+      const SweptArm& holder = surroundings_->arms[other];
+      if (other == index_ || holder.load != touch.obstacle) continue;
+      if (const auto found = surroundings_->arm_blocker({middle, load_, {}}, other, holder)) return found;
+    }
+  }
+  return check(touches, 0);
+}
+
+}  // namespace duomind

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "duomind/motion/step_limits.hpp"
+
+namespace duomind {
+
+/// One move from rest to rest through evenly spaced points, timed by Ruckig.
+class Leg {
+ public:
+  Leg(const StepLimits& limits, std::vector<Config> points);
+
+  [[nodiscard]] double duration() const { return duration_; }
+  [[nodiscard]] const std::vector<Config>& points() const { return points_; }
+  /// How far it has moved by that time.
+  [[nodiscard]] Config offset(double time) const;
+  /// When it has gone that share of the way.
+  [[nodiscard]] double time_at(double share) const;
+
+  [[nodiscard]] double share_at(double time) const;
+
+ private:
+  struct Profile;
+
+  std::vector<Config> points_;
+  std::shared_ptr<const Profile> profile_;
+  double length_ = 0, duration_ = 0;
+};
+
+/// A leg, and when it starts. Where legs overlap their motions add, which rounds the corner between them.
+struct TimedLeg {
+  const Leg* leg;
+  double start;
+};
+
+struct TimedPath {
+  std::vector<Config> points;     ///< Control points, one a tick, within limits. Empty if there are none such.
+  std::vector<double> leg_times;  ///< For each point, its time on the legs' own clock.
+};
+
+/// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
+/// motor, or a joint nears its end, and faster where they leave room. A `pace` below 1 slows it all down.
+TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
+
+/// An arm's part in a motion that it makes together with others.
+struct LegInStep {
+  const StepLimits* limits;
+  const Inertia* load;
+  Leg leg;
+};
+
+/// Control points for each arm, such that all have always gone the same share of their way. Empty if there are none.
+std::vector<std::vector<Config>> time_in_step(std::span<const LegInStep> parts);
+
+}  // namespace duomind

@@ -1,0 +1,224 @@
+#include "duomind/motion/transfer.hpp"
+
+#include "duomind/common/errors.hpp"
+#include "duomind/motion/checks.hpp"
+#include "kinematics/forward.hpp"
+#include "motion/path_search.hpp"
+#include "motion/reach.hpp"
+#include "motion/time_parameterization.hpp"
+
+namespace duomind {
+namespace {
+
+/// How far past a corridor the straight motion goes on [m]. The turn into the crossing is rounded over this stretch.
+constexpr std::array kRunOuts{0.025, 0.06, 0.13, 0.0};
+/// The share of each corner's possible rounding, in the order tried.
+constexpr std::array kRoundings{1.0, 0.7, 0.4};
+constexpr int kDirectGoals = 8, kSearchedGoals = 3;
+/// A goal this much slower [s] than the quickest is worth less than a detour to the quickest.
+constexpr double kDetourSeconds = 0.6;
+
+/// A corridor and its run-out, from the contact outward.
+struct Exit {
+  std::vector<Config> points;
+  double corridor_share;
+};
+
+class TransferPlanner {
+ public:
+  TransferPlanner(FreeSpace& space, const Transfer& transfer)
+      : space_(space), transfer_(transfer), roomy_(*space.surroundings().scene) {
+    roomy_.pad = transfer.room;
+    touches_ = transfer.departure.touches;
+    touches_.insert(touches_.end(), transfer.approach.touches.begin(), transfer.approach.touches.end());
+  }
+
+  TransferPlan plan() {
+    if (transfer_.straight) return plan_line();
+    const std::vector<Exit> departures = exits(transfer_.start, transfer_.departure, false);
+    if (departures.empty()) return failed(PlanFailure::kCannotDepart);
+    const std::vector<std::vector<Exit>> approaches = find_approaches(departures.front().points.back());
+    if (approaches.empty()) return failed(blocker_ ? PlanFailure::kGoalNotFree : PlanFailure::kGoalOutOfReach);
+
+    plan_direct(departures, approaches);
+    const double least_seconds = move_seconds(space_.arm(), transfer_.start, approaches.front().front().points.front());
+    for (int goal = 0; goal < std::min<int>(kSearchedGoals, static_cast<int>(approaches.size())); ++goal) {
+      if (!best_.points.empty() && (goal > 0 || seconds() < least_seconds + 2 * kDetourSeconds)) break;
+      const Exit& departure = departures[std::min<std::size_t>(goal, departures.size() - 1)];
+      Exit approach = approaches[goal].front();
+      const auto corners = search_path(space_, departure.points.back(), approach.points.back(), transfer_.seed + goal);
+      if (corners.empty()) continue;
+      const Config whole_turns = corners.back() - approach.points.back();
+      for (Config& point : approach.points) point += whole_turns;
+      consider(departure, corners, approach);
+    }
+    return best_.points.empty() ? failed(PlanFailure::kNoPath) : best_;
+  }
+
+ private:
+  [[nodiscard]] TransferPlan failed(PlanFailure why) const { return {{}, {}, blocker_, why}; }
+  [[nodiscard]] double seconds() const { return static_cast<double>(best_.points.size()) * kTickSeconds; }
+
+  /// Keeps the first blocker, which is that of the preferred option.
+  bool blocked(const std::optional<Blocker>& found) {
+    if (!blocker_) blocker_ = found;
+    return found.has_value();
+  }
+
+  TransferPlan plan_line() {
+    const Config& start = transfer_.start;
+    std::vector<Config> points{start};
+    for (const Pose& X_world_tool : transfer_.X_world_tool) {
+      const auto line =
+          straight_line(space_.arm(), points.back(), X_world_tool, transfer_.width.value_or(start[kWidth]));
+      if (line.empty()) return failed(PlanFailure::kLineOutOfReach);
+      points.insert(points.end(), line.begin() + 1, line.end());
+    }
+    if (blocked(space_.blocker_along(points, touches_))) return failed(PlanFailure::kLineNotFree);
+    const Leg leg(space_.limits(), std::move(points));
+    best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}, transfer_.pace).points;
+    return best_.points.empty() ? failed(PlanFailure::kJointLimit) : best_;
+  }
+
+  std::vector<Exit> exits(const Config& contact, const Corridor& corridor, bool inward) {
+    if (corridor.length == 0) return {{{contact}, 0}};
+    std::vector<Exit> found;
+    for (const double run_out : kRunOuts) {
+      if (run_out == 0 && !found.empty()) break;
+      Pose X_world_end = tool_pose(space_.arm().chain(), contact.data());
+      X_world_end.translation() += corridor.direction * (corridor.length + run_out);
+      auto points = straight_line(space_.arm(), contact, X_world_end, corridor.width.value_or(contact[kWidth]));
+      if (points.empty() || blocked(space_.blocker_along(points, corridor.touches))) continue;
+      if (inward && blocked(space_.blocker_at(points.back()))) continue;
+      found.push_back({std::move(points), corridor.length / (corridor.length + run_out)});
+    }
+    return found;
+  }
+
+  bool is_free_goal(const Config& goal) {
+    Config gripping = goal;
+    gripping[kWidth] = transfer_.final_width.value_or(goal[kWidth]);
+    if (transfer_.final_width && blocked(space_.blocker_at(gripping, transfer_.approach.touches))) return false;
+    if (blocked(space_.blocker_at(goal, transfer_.approach.touches))) return false;
+    if (transfer_.outside_zones && roomy_.zones_entered(space_.traced().claim) != 0) return false;
+    return std::ranges::none_of(transfer_.make_room_for, [&](const SweptArm& other) {
+      return roomy_.arm_blocker(other, 0, space_.traced()) ||
+             roomy_.zone_blocker(space_.traced().claim, roomy_.zones_entered(other.claim));
+    });
+  }
+
+  /// For each usable goal, best first, the ways in to it.
+  std::vector<std::vector<Exit>> find_approaches(const Config& from) {
+    blocker_.reset();
+    std::vector<Config> goals = transfer_.configs;
+    for (Config& goal : goals) goal = space_.limits().nearest_turn(space_.limits().clamp(goal), from);
+    std::ranges::sort(goals, {}, [&](const Config& goal) { return move_seconds(space_.arm(), from, goal); });
+    const auto reached = reach(space_.limits(), transfer_.X_world_tool, from, transfer_.seed);
+    goals.insert(goals.end(), reached.begin(), reached.end());
+    std::vector<std::vector<Exit>> approaches;
+    for (Config goal : goals) {
+      goal[kWidth] = transfer_.width.value_or(from[kWidth]);
+      if (!is_free_goal(goal)) continue;
+      if (auto ways = exits(goal, transfer_.approach, true); !ways.empty()) approaches.push_back(std::move(ways));
+      if (approaches.size() == kDirectGoals) break;
+    }
+    if (!approaches.empty()) blocker_.reset();
+    return approaches;
+  }
+
+  void plan_direct(const std::vector<Exit>& departures, const std::vector<std::vector<Exit>>& approaches) {
+    constexpr int kEnoughOptions = 6;
+    int options = 0;
+    for (const std::vector<Exit>& ways : approaches) {
+      int options_here = 0;
+      for (std::size_t sum = 0; sum < departures.size() + ways.size() - 1 && options_here < 2; ++sum) {
+        for (std::size_t out = 0; out <= std::min(sum, departures.size() - 1); ++out) {
+          if (sum - out >= ways.size()) continue;
+          const Exit& in = ways[sum - out];
+          const std::vector<Config> corners{departures[out].points.back(), in.points.back()};
+          if (!best_.points.empty() && move_seconds(space_.arm(), corners[0], corners[1]) > seconds()) continue;
+          if (blocked(space_.blocker_along(corners))) continue;
+          consider(departures[out], corners, in);
+          ++options_here;
+        }
+      }
+      if (options += options_here; options >= kEnoughOptions) return;
+    }
+  }
+
+  /// Times a route whose parts are each known to be free, rounding its corners as far as stays free.
+  void consider(const Exit& departure, const std::vector<Config>& corners, const Exit& approach) {
+    struct Part {
+      Leg leg;
+      double head, tail;  ///< How long it may overlap its neighbours [s].
+    };
+    std::vector<Part> parts;
+    const bool leaves = departure.points.size() > 1;
+    const bool arrives = approach.points.size() > 1;
+    if (leaves) {
+      const Leg leg(space_.limits(), departure.points);
+      parts.push_back({leg, 0, leg.duration() - leg.time_at(departure.corridor_share)});
+    }
+    for (std::size_t corner = 1; corner < corners.size(); ++corner) {
+      const Leg leg(space_.limits(), {corners[corner - 1], corners[corner]});
+      parts.push_back({leg, leg.duration() / 2, leg.duration() / 2});
+    }
+    if (arrives) {
+      const Leg leg(space_.limits(), {approach.points.rbegin(), approach.points.rend()});
+      parts.push_back({leg, leg.time_at(1 - approach.corridor_share), 0});
+    }
+
+    const auto attempt = [&](double rounding) {
+      std::vector<TimedLeg> legs{{&parts[0].leg, 0}};
+      for (std::size_t index = 1; index < parts.size(); ++index) {
+        const double overlap = rounding * std::min(parts[index - 1].tail, parts[index].head);
+        legs.push_back({&parts[index].leg, legs.back().start + parts[index - 1].leg.duration() - overlap});
+      }
+      TimedPath path = time_legs(space_.limits(), transfer_.load, legs, transfer_.pace);
+      if (path.points.empty()) return false;
+      if (!best_.points.empty() && path.points.size() >= best_.points.size()) return true;
+      const auto step_at = [&](double time) {
+        return static_cast<int>(std::ranges::lower_bound(path.leg_times, time) - path.leg_times.begin());
+      };
+      const StepRange untouched{
+          leaves ? step_at(parts[0].leg.duration() - parts[0].tail) : 0,
+          step_at(legs.back().start + (arrives ? parts.back().head : parts.back().leg.duration())) - 1};
+      // Without rounding the route is free as it stands, and the guard slows it wherever it is tight.
+      if (rounding > 0 && space_.blocker_at_speed(path.points, touches_, untouched)) return false;
+      best_ = {std::move(path.points), untouched, {}, {}};
+      return true;
+    };
+    if (parts.size() == 1 || std::ranges::none_of(kRoundings, attempt)) attempt(0);
+  }
+
+  FreeSpace& space_;
+  const Transfer& transfer_;
+  Surroundings roomy_;
+  std::vector<Touch> touches_;
+  std::optional<Blocker> blocker_;
+  TransferPlan best_;
+};
+
+}  // namespace
+
+void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& transfer) {
+  if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
+  if (!(transfer.pace > 0 && transfer.pace <= 1)) throw InputError("a move's pace is above 0, and at most 1");
+  for (const Pose& X_world_tool : transfer.X_world_tool) check_pose(X_world_tool);
+  for (const Config& goal : transfer.configs) check_target(arm, goal);
+  for (const auto& width : {transfer.width, transfer.final_width, transfer.departure.width, transfer.approach.width}) {
+    if (width) check_width(arm, *width);
+  }
+  for (const Corridor* corridor : {&transfer.departure, &transfer.approach}) {
+    if (!std::isfinite(corridor->length) || !corridor->direction.allFinite()) {
+      throw InputError("a corridor needs a finite length and direction");
+    }
+    check_touches(scene, corridor->touches);
+  }
+}
+
+TransferPlan plan_transfer(FreeSpace& space, const Transfer& transfer) {
+  return TransferPlanner(space, transfer).plan();
+}
+
+}  // namespace duomind
