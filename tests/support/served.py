@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -48,7 +49,7 @@ class Processes(ExitStack):
         process = self.duomind(
             "serve", cell if isinstance(cell, str) else "cell.yaml", "--out", out, *options, inside=inside
         )
-        read_until(process, "serving in")
+        self.port = int(re.search(r"TCP port (\d+)", read_until(process, "serving in"))[1])
         return process
 
     def summary(self, out="out"):
@@ -60,7 +61,7 @@ def read_until(process, text):
     for line in process.stdout:
         lines.append(line)
         if text in line:
-            return
+            return line
     raise AssertionError(f"it ended without printing {text!r}:\n{''.join(lines)}")
 
 

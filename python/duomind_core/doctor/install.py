@@ -10,7 +10,7 @@ from duomind_core.doctor.finding import Finding, lacking
 EXTRAS = {
     "cameras": ("tags, camera calibration and OpenCV devices", {"opencv-python-headless": "cv2"}),
     "dask": ("evaluation on a cluster", {"distributed": "distributed"}),
-    "dds": ("ROS 2 and agents in other processes", {"cyclonedds": "cyclonedds.core"}),
+    "dds": ("ROS 2", {"cyclonedds": "cyclonedds.core"}),
     "franka": ("real arms", {"franky-control": "franky"}),
     "models": ("language models", {"google-genai": "google.genai", "httpx2": "httpx2", "openai": "openai"}),
     "realsense": ("RealSense cameras", {"pyrealsense2": "pyrealsense2"}),

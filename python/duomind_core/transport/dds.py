@@ -187,7 +187,7 @@ def _local_domain(network: Network) -> Any:
 def _join(network: Network) -> _Joined:
     if (joined := _joined.get(network.domain)) is None:
         try:
-            local = set(network.routes()) == {LOOPBACK}
+            local = network.is_local
             configured = _local_domain(network) if local else domain.Domain(network.domain, _configuration(network))
             joined = _Joined(network, configured, domain.DomainParticipant(network.domain))
         except core.DDSException as error:

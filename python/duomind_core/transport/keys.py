@@ -12,7 +12,10 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Self
+from typing import Literal, NamedTuple, Self
+
+import zmq
+from zmq.utils import z85
 
 from duomind_core.errors import InputError
 
@@ -22,6 +25,14 @@ _FORMAT = re.compile(rb"duomind-key ([0-9]{1,9}) (\S+)\s*")
 _SECRET = re.compile(rb"[0-9a-f]{64}")
 _VERSION = 1
 _MAX_BYTES = 256
+_PORTS = 4
+
+
+class CurvePair(NamedTuple):
+    """In Z85, as ZeroMQ takes them."""
+
+    public: bytes
+    secret: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +43,16 @@ class Key:
     def random(cls) -> Self:
         return cls(secrets.token_bytes(32))
 
-    def sign(self, *parts: bytes | memoryview) -> bytes:
-        digest = hmac.new(self.secret, digestmod="sha256")
-        for part in parts:
-            digest.update(part)
-        return digest.digest()
+    def curve_pair(self, side: Literal["server", "client"]) -> CurvePair:
+        secret = z85.encode(self._derive(f"curve {side}"))
+        return CurvePair(zmq.curve_public(secret), secret)
 
-    @property
-    def label(self) -> str:
-        """Public. It names the cell's topics, so cells with different keys do not hear each other."""
-        return self.sign(b"label").hex()[:16]
+    def choose_ports(self, ports: range) -> list[int]:
+        """Where its cell may listen. It takes the first that is free, so cells can share a host and a domain."""
+        return sorted(ports, key=lambda port: self._derive(f"port {port}"))[:_PORTS]
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self.secret, purpose.encode(), "sha256")
 
 
 def key_folder() -> Path:

@@ -1,4 +1,4 @@
-"""Who can hear us on DDS: this machine alone, unless other hosts are named."""
+"""Who can hear us, on DDS or as a served cell: this machine alone, unless other hosts are named."""
 
 import os
 import re
@@ -34,7 +34,15 @@ def _domain_from_environment() -> int:
 
 @dataclass(frozen=True, slots=True)
 class Network:
-    """A DDS domain, by default ROS_DOMAIN_ID or 0, and the names or IPv4 addresses of the other hosts in it."""
+    """The hosts that ROS 2 topics and a served cell's requests may reach: this machine, and any named peers.
+
+    Args:
+        domain: The DDS domain, from 0 to 232, which also selects the ports. By default ROS_DOMAIN_ID, or 0.
+        peers: The names or IPv4 addresses of up to 64 other hosts.
+
+    Raises:
+        InputError: The domain or a peer is not valid.
+    """
 
     domain: int = field(default_factory=_domain_from_environment)
     peers: tuple[str, ...] = ()
@@ -54,16 +62,21 @@ class Network:
 
     @property
     def ports(self) -> range:
-        """The domain's UDP ports."""
+        """The domain's ports: UDP for DDS, and TCP for served cells."""
         first = 7400 + 250 * self.domain
         return range(first, min(first + 250, 65536))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every peer is this machine's loopback. Raises InputError for one that cannot be reached."""
+        return set(self.routes()) == {LOOPBACK}
 
     def arguments(self) -> list[str]:
         """The options that put another `duomind` command on this network."""
         return [f"--domain={self.domain}", *(f"--peer={peer}" for peer in self.peers)]
 
     def routes(self) -> dict[str, str]:
-        """For this machine and each peer, its address and the address of our interface that leads there."""
+        """The address of this machine and of each peer, with that of our interface that leads there."""
         return dict([(LOOPBACK, LOOPBACK), *map(_route, self.peers)])
 
 

@@ -17,7 +17,6 @@ pytestmark = [
 ]
 
 ARMS = ["FR3_1", "FR3_2", "FR3_3"]
-# Before fragments are put together, so that a large datagram suffers as it would on a real link.
 LOSS = """table ip loss { chain in { type filter hook prerouting priority -450;
     iifname != "lo" counter
     iifname != "lo" numgen random mod 100 < 20 counter drop
@@ -38,7 +37,8 @@ class Hosts(Processes):
                     self._ip(host, "link add eth0 type bridge")
                 else:
                     self._ip("cell", f"link add {host} master eth0 up type veth peer name eth0 netns {name}")
-                self._ip(host, f"address add {self.addresses[host]}/24 dev eth0", "link set eth0 up", "link set lo up")
+                self._ip(host, f"address add {self.addresses[host]}/24 dev eth0", "link set lo up")
+                self._ip(host, "link set eth0 up gso_max_segs 1")  # or many packets would cross, and be lost, as one
                 subprocess.run([*self.inside(host), "nft", "-f", "-"], input=LOSS, text=True, check=True)
             self.push(undo.pop_all())
         return self
@@ -64,6 +64,7 @@ class Hosts(Processes):
             arrived, dropped = arrived + first, dropped + second
         summary = self.summary()
         figures = {key: summary[key] for key in ("makespan_s", "plans", "refused_datagrams")}
+        figures["lost"] = [event for event in events(self.folder / "out", "agents") if event["kind"] == "lost"]
         print(f"{dropped} of {arrived} packets lost; {figures}")
         assert 0.17 < dropped / arrived < 0.23
         assert (summary["success"], summary["contacts"]) == (True, [])
@@ -97,9 +98,12 @@ def test_the_tower_is_built_though_an_agent_is_killed_and_restarted(hosts):
 
 def test_the_tower_is_built_while_commands_are_forged_and_replayed(hosts):
     cell = hosts.tower()
-    hosts.python("-m", "support.meddler", hosts.key, DOMAIN, hosts.addresses["cell"], inside=hosts.inside("FR3_1"))
-    summary = hosts.judge(cell, [hosts.agent(arm) for arm in ARMS])
-    assert min(summary["refused_datagrams"][reason] for reason in ("forged", "replayed")) >= 5
+    inside = hosts.inside("FR3_1")
+    read_until(
+        hosts.python("-m", "support.tcp_relay", hosts.key, DOMAIN, hosts.addresses["cell"], inside=inside), "relaying"
+    )
+    summary = hosts.judge(cell, [hosts.duomind("agent", "FR3_1", inside=inside), *map(hosts.agent, ARMS[1:])])
+    assert min(summary["refused_datagrams"][reason] for reason in ("forged", "replayed")) >= 1
     assert (summary["teamwork"]["accepted"], summary["teamwork"]["refused"]) == (dict.fromkeys(ARMS, 6), 0)
 
 

@@ -1,4 +1,4 @@
-"""What a served cell does with each request, over a network in memory that loses, repeats and reorders."""
+"""What a served cell does with each request."""
 
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -11,30 +11,30 @@ import pytest
 import duomind_core as dm
 from duomind_core.agents.messages import Message
 from duomind_core.planning.instructions import MoveTo, Pick, Place
-from duomind_core.workcell.remote import launcher
-from duomind_core.workcell.remote.agent import direct
+from duomind_core.transport.keys import serving_key
+from duomind_core.transport.network import Network
 from duomind_core.workcell.remote.client import CellClient
 from duomind_core.workcell.remote.connection import Connection
 from duomind_core.workcell.remote.protocol import TO_CELL, Do, Leave, Observe, Submit, Turn
-from support.faulty_link import Air
+from support.served import DOMAIN
 from support.small_cells import TWO_ARMS, cube, pose, small_cell, stack
 
+NETWORK = Network(DOMAIN)
 ONE_EACH = small_cell({"a": cube(0.2, 0.4), "b": cube(0.9, -0.4)}, stack("a", "b", xy=(0.55, 0)), arms=TWO_ARMS)
 
 
 @dataclass
 class Served:
-    air: Air
     stack: ExitStack
     key: object = None
     result: object = None
     finishes: bool = False  # by itself
 
     def script(self):
-        return self.stack.enter_context(Connection(self.key, self.air.caller(), timeout=30))
+        return self.stack.enter_context(Connection(self.key, NETWORK, timeout=30))
 
-    def line(self, address):
-        return self.stack.enter_context(closing(CellClient(self.key, self.air.caller(address), address, patience=30)))
+    def client(self, arm):
+        return self.stack.enter_context(closing(CellClient(self.key, NETWORK, arm, timeout=30)))
 
 
 @pytest.fixture
@@ -43,35 +43,35 @@ def serve(tmp_path, monkeypatch):
     monkeypatch.setattr("duomind_core.workcell.remote.server.TICK", 0.002)
 
     @contextmanager
-    def serve(cell, **faults):
-        air, path = Air(**faults), tmp_path / "cell.key"
-        air.hub.close = lambda: None
-        monkeypatch.setattr(launcher.DdsLink, "of_hub", lambda *_: air.hub)
-        with launcher.serving_key(path) as key:
-            served = Served(air, ExitStack(), key)
-        thread = Thread(target=lambda: setattr(served, "result", dm.run(cell, serve=path)), daemon=True)
+    def serve(cell):
+        path = tmp_path / "cell.key"
+        with serving_key(path) as key:
+            served = Served(ExitStack(), key)
+        thread = Thread(
+            target=lambda: setattr(served, "result", dm.run(cell, serve=path, network=NETWORK)), daemon=True
+        )
         thread.start()
         with served.stack:
             try:
                 yield served
             finally:
                 if not served.finishes:
-                    line = served.line("left")
-                    line.ask(Turn(Observe()))
-                    line.part(Turn(Leave("the test is over")))
+                    client = served.client("left")
+                    client.ask(Turn(Observe()))
+                    client.part(Turn(Leave("the test is over")))
         thread.join(30)
 
     return serve
 
 
-def offer(line):
-    while not (view := line.ask(Turn(Observe()))).observation:
+def offer(client):
+    while not (view := client.ask(Turn(Observe()))).observation:
         pass
     return view
 
 
 def test_a_script_has_the_arms_own_methods_checks_and_errors(serve):
-    with serve(ONE_EACH, loss=0.1, repeats=0.2, delays=0.2) as served:
+    with serve(ONE_EACH) as served:
         team = served.script()
         left, right = team
         team.wait(left.pick("a"), right.move_to(pose(0.8, 0.2, 0.3, roll=180)))
@@ -141,13 +141,11 @@ def test_a_script_hears_that_an_arm_has_been_moved_off_the_goal_that_it_had_reac
         assert (first.is_final, second.is_final) == (True, True)
 
 
-def test_agents_finish_over_a_faulty_network(serve):
-    with serve(ONE_EACH, loss=0.2, repeats=0.3, delays=0.3) as served:
+def test_agents_finish_and_hear_each_other(serve):
+    with serve(ONE_EACH) as served:
         served.finishes = True
-        options = {"orchestrator": "rules", "minds": dm.Minds(), "timeout": 30, "report": print}
-        agents = [
-            Thread(target=direct, args=(arm, served.key, served.air.caller(arm)), kwargs=options) for arm in TWO_ARMS
-        ]
+        options = {"key": served.key, "network": NETWORK}
+        agents = [Thread(target=dm.run_agent, args=(arm,), kwargs=options) for arm in TWO_ARMS]
         for step in (Thread.start, Thread.join):
             for agent in agents:
                 step(agent)
@@ -158,14 +156,14 @@ def test_agents_finish_over_a_faulty_network(serve):
 
 def test_an_agent_needs_a_fresh_grant_speaks_only_for_its_arm_and_is_heard_by_late_joiners(serve):
     with serve(ONE_EACH) as served:
-        left = served.line("left")
+        left = served.client("left")
         assert "not offered a choice" in left.ask(Turn(Submit(1, Pick("a"))))
         view = offer(left)
         assert "not offered a choice" in left.ask(Turn(Submit(view.plan - 1, Pick("a"))))
         posing = [Message("right", 1e9, intention, "", "") for intention in ("first", "second")]
         assert left.ask(Turn(Submit(view.plan, Pick("a")), tuple(posing))) is None
         assert "not offered a choice" in left.ask(Turn(Submit(view.plan, Place((0.55, 0)))))
-        view = served.line("right").ask(Turn(Observe()))
+        view = served.client("right").ask(Turn(Observe()))
         (heard,) = map(Message.decode, view.messages)
         assert (heard.arm, heard.intention, heard.time <= view.time) == ("left", "second", True)
         for request, cause in (

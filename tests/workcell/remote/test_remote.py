@@ -1,6 +1,6 @@
-"""A served cell with its agents and scripts in other processes, over DDS on loopback."""
+"""A served cell with its agents and scripts in other processes, on loopback."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from ctypes.util import find_library
 from io import BytesIO
 
@@ -10,11 +10,11 @@ from PIL import Image
 
 import duomind_core as dm
 from duomind_core.transport.keys import read_key
-from duomind_core.transport.network import Network
-from support.meddler import forge, tap
+from duomind_core.transport.network import LOOPBACK, Network
 from support.policy_rig import BARE, VELOCITIES, steady
 from support.served import DOMAIN, Processes, events, finish, read_until, recorded
 from support.small_cells import TWO_ARMS, cube, small_cell, stack
+from support.tcp_relay import HEARTBEAT_BYTES, Relay, altered, repeated
 from validation.judge import run_and_judge
 from validation.model_server import ModelServer, Status
 from validation.policy_server import PolicyServer
@@ -105,35 +105,26 @@ def test_a_late_agent_catches_up_and_a_killed_one_resumes(processes):
     assert str(processes.key) not in everything
 
 
-def test_two_cells_on_one_host_do_not_hear_each_other_and_no_recording_moves_an_arm(processes, tmp_path):
+def test_two_cells_on_one_host_do_not_hear_each_other_and_no_spoilt_request_moves_an_arm(processes, tmp_path):
     (folder := tmp_path / "neighbour").mkdir()
     neighbours = processes.enter_context(Processes(folder))
     cell, neighbour = processes.serve(NO_GOAL), neighbours.serve(NO_GOAL)
-    listener = processes.enter_context(closing(tap(read_key(processes.key), NETWORK)))
-    with connect(processes) as team, connect(neighbours) as others:
-        home = team["left"].state.q
-        listener.take()
-        away = team["left"].move_joints(home + 0.1)
-        recording = [datagram for datagram in listener.take() if b"move_joints" in datagram][:1]
-        team.wait(away, team["left"].go_home())
-
-        def meddle():
-            for datagram in (recording[0], forge(recording[0])):
-                listener.send("", datagram)
-
-        assert not team.run_until(lambda: meddle() or team["left"].state.status.state != "idle", 0.4)
+    key, relayed = read_key(processes.key), Network(DOMAIN + 2)
+    relay = processes.enter_context(closing(Relay(key, relayed, (LOOPBACK, processes.port))))
+    for fault in repeated, altered:
+        relay.upstream = bytes
+        with dm.Workcell.connect(key=processes.key, domain=relayed.domain) as team:
+            q = team["left"].state.q
+            relay.upstream = lambda frame, fault=fault: fault(frame) if len(frame) > HEARTBEAT_BYTES else frame
+            with suppress(dm.LinkError):  # The first of the two copies may still be answered.
+                team["left"].move_joints(q + 0.1)
+            with pytest.raises(dm.LinkError):
+                team.sleep(10)
+    with connect(neighbours) as others:
         assert others["left"].state.status.state == "idle"
     assert [finish(process, interrupt=True)[0] for process in (cell, neighbour)] == [0, 0]
-    assert len(events(tmp_path / "out", "decisions")) == 2
+    assert [len(events(out / "out", "decisions")) for out in (tmp_path, folder)] == [1, 0]
     assert min(processes.summary()["refused_datagrams"][reason] for reason in ("forged", "replayed")) > 0
-    assert (neighbours.summary()["refused_datagrams"], events(folder / "out", "decisions")) == ({}, [])
-
-    again = processes.serve(NO_GOAL, out="again")
-    with connect(processes) as team:
-        team.run_until(meddle, 0.3)
-    finish(again, interrupt=True)
-    assert processes.summary("again")["refused_datagrams"]["replayed"] > 0
-    assert events(tmp_path / "again", "decisions") == []
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The options that say who can hear us on DDS."""
+"""The options that say who can hear us."""
 
 import argparse
 
@@ -8,8 +8,13 @@ from duomind_core.transport.network import Network
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
-    option("--domain", type=int, metavar="N", help="the DDS domain; by default ROS_DOMAIN_ID, or 0")
-    option("--peer", action="append", default=[], metavar="HOST", help="another host to reach by DDS; may be repeated")
+    option(
+        "--domain",
+        type=int,
+        metavar="N",
+        help="the DDS domain and its ports; by default ROS_DOMAIN_ID, or 0",
+    )
+    option("--peer", action="append", default=[], metavar="HOST", help="another host to reach; may be repeated")
 
 
 def read_network(arguments: argparse.Namespace) -> Network:
@@ -18,6 +23,6 @@ def read_network(arguments: argparse.Namespace) -> Network:
 
 
 def refuse_network(arguments: argparse.Namespace, *, needs: str) -> None:
-    """For a command that, as it is given, does not use DDS."""
+    """For a command that, as it is given, does not use the network."""
     if arguments.peer or arguments.domain is not None:
         raise InputError(f"{'--peer' if arguments.peer else '--domain'} has no effect without {needs}")

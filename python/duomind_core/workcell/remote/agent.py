@@ -13,11 +13,10 @@ from duomind_core.cameras.frames import Frame
 from duomind_core.errors import InputError, LinkError, SilenceError
 from duomind_core.runtime.background import LATENCY_ON_A_REAL_CLOCK
 from duomind_core.transport.bus import Subscription
+from duomind_core.transport.failure import Failure
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
-from duomind_core.transport.sealing import Link
-from duomind_core.transport.wire import Failure
-from duomind_core.workcell.parts import OrchestratorFactory, make_cast, make_orchestrator, part_name
+from duomind_core.workcell.parts import OrchestratorFactory, make_agent_factory, make_orchestrator, part_name
 from duomind_core.workcell.remote import protocol
 from duomind_core.workcell.remote.client import CellClient, read_cell
 
@@ -38,61 +37,58 @@ def run_agent(
     timeout: float = DEFAULT_TIMEOUT,
     report: Callable[[str], None] = lambda line: None,
 ) -> None:
-    """Directs one arm of a served cell until its run is over. Raises LinkError if no cell answers for `timeout` s."""
-    from duomind_core.transport.dds_link import DdsLink
+    """Directs one arm of a served cell until its run is over.
 
+    Args:
+        arm: The arm's name in the cell file.
+        cell: The name or file of the cell whose key to use. It is needed only if the user has several keys.
+        key: The cell's key file, in place of `cell`.
+        network: The domain, and the cell's host if that is another. By default this machine alone.
+        orchestrator: What chooses for an arm without a model: "rules", `module:factory`, or a factory.
+        minds: The arm's models, and their options.
+        timeout: How long to look for the cell [s], at first and after each lost connection.
+        report: Is called with each line of progress.
+
+    Raises:
+        InputError: The arm, the key or an option cannot be used.
+        LinkError: No cell has answered in time, the cell has closed, or another agent has taken the arm over.
+    """
     if not arm:
         raise InputError("an agent needs the name of an arm")
-    secret = key if isinstance(key, Key) else read_key(key_path(cell, key))
-    with closing(DdsLink.of_caller(secret, network or Network(), arm)) as link:
-        direct(arm, secret, link, orchestrator=orchestrator, minds=minds or Minds(), timeout=timeout, report=report)
-
-
-def direct(
-    arm: str,
-    key: Key,
-    link: Link,
-    *,
-    orchestrator: str | OrchestratorFactory,
-    minds: Minds,
-    timeout: float,
-    report: Callable[[str], None],
-) -> None:
-    """The cell keeps all that matters, so after a silence the agent starts afresh, as a restarted one does."""
+    secret, minds = key if isinstance(key, Key) else read_key(key_path(cell, key)), minds or Minds()
     if minds.latency is not None:
         raise InputError(LATENCY_ON_A_REAL_CLOCK)
-    own = make_orchestrator(orchestrator, arm)
+    # The cell keeps all that matters, so after a silence the agent starts afresh, as a restarted one does.
     while True:
-        with closing(CellClient(key, link, arm, patience=timeout)) as line:
+        own = make_orchestrator(orchestrator, arm)
+        with closing(CellClient(secret, network or Network(), arm, timeout=timeout)) as client:
             try:
-                cell = _RemoteCell(line)
-                if mind := _model_mind(cell, arm, minds):
-                    if orchestrator != "rules":
-                        raise InputError(f"{arm} has a model, so {part_name(orchestrator)} would not direct it")
-                    own = mind
+                remote = _RemoteCell(client)
+                with_model = _model_orchestrator(remote, arm, minds)
+                if with_model and orchestrator != "rules":
+                    raise InputError(f"{arm} has a model, so {part_name(orchestrator)} would not direct it")
                 report(f"directing {arm}")
-                cell.work(Agent(cell, own, Mailbox(arm, cell if minds.messages else None)))
+                remote.work(Agent(remote, with_model or own, Mailbox(arm, remote if minds.messages else None)))
                 return
             except SilenceError as silence:
                 report(f"{silence}; looking for it again")
-                own = make_orchestrator(orchestrator, arm)
 
 
-def _model_mind(remote: "_RemoteCell", arm: str, minds: Minds) -> Orchestrator | None:
+def _model_orchestrator(remote: "_RemoteCell", arm: str, minds: Minds) -> Orchestrator | None:
     cell = read_cell(remote.ask(protocol.Describe()))
     others = [other for other in cell.arms if other != arm]
     urls = {other: url for other, url in minds.arm_urls.items() if other not in others}
-    casting = make_cast(
+    factory = make_agent_factory(
         cell, replace(minds, arm_models={**minds.arm_models, **dict.fromkeys(others, "rules")}, arm_urls=urls)
     )
-    if casting is None or arm not in casting.model_roles:
+    if factory is None or arm not in factory.model_roles:
         return None
     from duomind_core.agents.model_calls import ModelCaller
 
-    if sees := casting.sees(cell.spec, arm):
+    if sees := factory.sees(cell.spec, arm):
         remote.look()  # A cell without cameras is refused now, and does not fail the run.
     remote.model_caller = ModelCaller(remote, deadline=minds.deadline, latency=None)
-    return casting.orchestrator(cell.spec, arm, remote.model_caller, remote.look if sees else None, remote.note)
+    return factory.orchestrator(cell.spec, arm, remote.model_caller, remote.look if sees else None, remote.note)
 
 
 class _RemoteCell:
@@ -100,9 +96,9 @@ class _RemoteCell:
 
     backend = None
 
-    def __init__(self, line: CellClient) -> None:
+    def __init__(self, client: CellClient) -> None:
         self.model_caller: ModelCaller | None = None
-        self._line = line
+        self._client = client
         self._view = protocol.View(0.0, 0, None, (), False)
         self._entries: list[protocol.Entry] = []
         self._heard: list[str] = []
@@ -123,10 +119,10 @@ class _RemoteCell:
         finally:
             if self.model_caller:
                 self.model_caller.close()
-            self._line.part(self._turn(protocol.Leave(failure)))
+            self._client.part(self._turn(protocol.Leave(failure)))
 
     def ask(self, request: protocol.AgentRequest) -> Any:
-        return self._line.ask(self._turn(request))
+        return self._client.ask(self._turn(request))
 
     @property
     def time(self) -> float:

@@ -9,10 +9,9 @@ from duomind_core.agents.messages import TOPIC, Message
 from duomind_core.agents.usage import CallStatus
 from duomind_core.cameras.frames import Frame
 from duomind_core.errors import BackendError, InputError, LinkError
-from duomind_core.transport.hub import Session
+from duomind_core.transport.failure import Failure
 from duomind_core.transport.images import shrink_image
-from duomind_core.transport.wire import Failure
-from duomind_core.workcell.local import Workcell
+from duomind_core.transport.rpc_server import Session
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
 from duomind_core.workcell.remote.protocol import (
     MAX_MESSAGE_CHARACTERS,
@@ -26,14 +25,15 @@ from duomind_core.workcell.remote.protocol import (
     Submit,
     View,
 )
+from duomind_core.workcell.remote.served_cell import ServedCell
 
-_MAX_UNHEARD = 256  # An agent that falls further behind loses the oldest messages.
+_MAX_UNREAD = 256  # An agent that falls further behind loses the oldest messages.
 
 
 @dataclass(slots=True)
-class _Seat:
+class _JoinedAgent:
     session: Session
-    unheard: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_UNHEARD))
+    unread: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_UNREAD))
     granted: int | None = None  # the plan in which it has been offered a choice, and has not yet made one
 
 
@@ -43,24 +43,24 @@ def _shrunk(frame: Frame) -> Frame:
 
 
 class AgentService:
-    def __init__(self, team: Workcell, agent_group: AgentGroup, queue: deque[PendingRequest]) -> None:
+    def __init__(self, team: ServedCell, agent_group: AgentGroup, queue: deque[PendingRequest]) -> None:
         self.over = False
         self.thinking: dict[Session, CallStatus] = {}  # also of agents that have gone, for their usage
         self._team, self._agent_group, self._queue = team, agent_group, queue
-        self._seats: dict[str, _Seat] = {}
+        self._agents: dict[str, _JoinedAgent] = {}
         self._latest: dict[str, str] = {}  # each arm's last message, the newest last
 
     def is_present(self, arm: str) -> bool:
-        return arm in self._seats and not self._seats[arm].session.ended
+        return arm in self._agents and not self._agents[arm].session.ended
 
     def dismiss(self) -> None:
-        self._seats.clear()
+        self._agents.clear()
 
     def serve(self, plan: int | None) -> None:
         """Without a plan, there is nothing to choose. Raises LinkError for an agent that has failed."""
-        for arm, seat in tuple(self._seats.items()):
-            if seat.session.ended:
-                self._unseat(arm, "lost", reason=seat.session.ended)
+        for arm, agent in tuple(self._agents.items()):
+            if agent.session.ended:
+                self._remove(arm, "lost", reason=agent.session.ended)
         # Everything is heard before anyone is answered, so two that claim one object at once learn of each other.
         for waiting in [waiting for waiting in drain(self._queue) if self._take_in(waiting)]:
             waiting.answer(self._answer(waiting.session, waiting.request.request, plan))
@@ -69,7 +69,7 @@ class AgentService:
         session, turn = waiting.session, waiting.request
         try:
             for entry in turn.entries:
-                self._enter(session.address, entry)
+                self._enter(session.arm, entry)
             if isinstance(turn.request, Submit):
                 str(turn.request.choice)  # A pose of the wrong shape cannot even be refused in words.
         except (LookupError, TypeError, ValueError) as error:
@@ -89,8 +89,8 @@ class AgentService:
                 self._agent_group.bus.publish(TOPIC, text)
                 self._latest.pop(arm, None)
                 self._latest[arm] = text
-                for seat in self._seats.values():
-                    seat.unheard.append(text)
+                for agent in self._agents.values():
+                    agent.unread.append(text)
             case Note(kind, details):
                 self._agent_group.note(arm, kind, **details)
             case Exchanged(content):
@@ -100,7 +100,7 @@ class AgentService:
                 self._team.live.image(f"models/{arm}/{camera}", file, taken_at)
 
     def _answer(self, session: Session, request: Any, plan: int | None) -> Any:
-        arm = session.address
+        arm = session.arm
         match request:
             case Describe():
                 return self._team.cell.spec.model_dump_json()
@@ -113,45 +113,45 @@ class AgentService:
                     frames = {view: replace(frame, image=frame.image.copy()) for view, frame in frames.items()}
                 return lambda: {view: _shrunk(frame) for view, frame in frames.items()}
             case Leave(failure):
-                if arm in self._seats and self._seats[arm].session is session:
-                    self._unseat(arm, "left")
+                if arm in self._agents and self._agents[arm].session is session:
+                    self._remove(arm, "left")
                     if failure and not self.over:
                         raise LinkError(f"the agent of {arm} failed: {failure}")
                 return None
             case Submit():
-                return self._submit(self._seat(session), request, plan)
-        return self._view(self._seat(session), plan)
+                return self._submit(self._join(session), request, plan)
+        return self._view(self._join(session), plan)
 
-    def _view(self, seat: _Seat, plan: int | None) -> View:
-        observation = None if plan is None else self._agent_group.port(seat.session.address).observe()
+    def _view(self, agent: _JoinedAgent, plan: int | None) -> View:
+        observation = None if plan is None else self._agent_group.port(agent.session.arm).observe()
         if observation:
-            seat.granted = plan
-        messages = tuple(seat.unheard)
-        seat.unheard.clear()
+            agent.granted = plan
+        messages = tuple(agent.unread)
+        agent.unread.clear()
         return View(self._team.time, plan or 0, observation, messages, self.over)
 
-    def _submit(self, seat: _Seat, request: Submit, plan: int | None) -> str | None:
-        arm = seat.session.address
-        if not request.plan == seat.granted == plan:
+    def _submit(self, agent: _JoinedAgent, request: Submit, plan: int | None) -> str | None:
+        arm = agent.session.arm
+        if not request.plan == agent.granted == plan:
             refusal = f"{arm} cannot {request.choice}: it was not offered a choice in the present plan"
             if not self.over:
                 self._agent_group.count_verdict(arm, request.choice, refusal)
             return refusal
-        seat.granted = None
+        agent.granted = None
         return self._agent_group.port(arm).submit(request.choice)
 
-    def _seat(self, session: Session) -> _Seat:
-        arm = session.address
-        if arm in self._seats and self._seats[arm].session is not session:
-            self._unseat(arm, "lost", reason="another agent has taken over")
-        if arm not in self._seats:
-            self._seats[arm] = _Seat(session)
-            self._seats[arm].unheard.extend(self._latest.values())
+    def _join(self, session: Session) -> _JoinedAgent:
+        arm = session.arm
+        if arm in self._agents and self._agents[arm].session is not session:
+            self._remove(arm, "lost", reason="another agent has taken over")
+        if arm not in self._agents:
+            self._agents[arm] = _JoinedAgent(session)
+            self._agents[arm].unread.extend(self._latest.values())
             self._agent_group.note(arm, "joined")
-        return self._seats[arm]
+        return self._agents[arm]
 
-    def _unseat(self, arm: str, kind: str, **details: str) -> None:
-        session = self._seats.pop(arm).session
+    def _remove(self, arm: str, kind: str, **details: str) -> None:
+        session = self._agents.pop(arm).session
         if thinking := self.thinking.get(session):
             self.thinking[session] = replace(thinking, last_delay=0.0, longest_wait=0.0)
         if not self.over:

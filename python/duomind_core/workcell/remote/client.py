@@ -6,36 +6,36 @@ from typing import Any
 
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError
-from duomind_core.transport.caller import Caller
+from duomind_core.transport.failure import Failure
 from duomind_core.transport.keys import Key
-from duomind_core.transport.sealing import Link
-from duomind_core.transport.wire import Failure
+from duomind_core.transport.network import Network
+from duomind_core.transport.rpc import SCRIPT
+from duomind_core.transport.rpc_client import RpcClient
 from duomind_core.workcell.remote.protocol import FROM_CELL, TO_CELL
 
 _PARTING_SECONDS = 1.5
 
 
 class CellClient:
-    def __init__(self, key: Key, link: Link, address: str, *, patience: float) -> None:
-        if not patience > 0:
-            raise InputError(f"the time to wait for the cell must be above 0 s, got {patience}")
-        self._caller = Caller(key, link, address, patience=patience)
-        self._caller.start()
+    def __init__(self, key: Key, network: Network, arm: str = SCRIPT, *, timeout: float) -> None:
+        if not timeout > 0:
+            raise InputError(f"the time to wait for the cell must be above 0 s, got {timeout}")
+        self._rpc = RpcClient(key, network, arm, timeout=timeout)
 
     def ask(self, request: Any) -> Any:
         """Raises what the cell raised, or LinkError."""
-        answer = FROM_CELL.decode(self._caller.request(TO_CELL.encode(request)).result())
+        answer = FROM_CELL.decode(self._rpc.request(TO_CELL.encode(request)).result())
         if isinstance(answer, Failure):
             raise answer.error()
         return answer
 
     def part(self, request: Any) -> None:
-        """Says its last words, if anyone is there."""
+        """Sends a last request, and ignores a cell that does not answer it."""
         with suppress(DuoMindError, TimeoutError):
-            self._caller.request(TO_CELL.encode(request)).result(_PARTING_SECONDS)
+            self._rpc.request(TO_CELL.encode(request)).result(_PARTING_SECONDS)
 
     def close(self) -> None:
-        self._caller.close()
+        self._rpc.close()
 
 
 def read_cell(description: str) -> Cell:

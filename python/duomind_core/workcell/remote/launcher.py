@@ -1,27 +1,23 @@
-"""Puts a run on DDS: for agents and scripts that others start, or for one agent an arm that it starts itself."""
+"""Serves a run: for agents and scripts that others start, or for one agent an arm that it starts itself."""
 
-import json
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
-from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Thread
-from typing import Self
+from socket import socket
+from typing import Any, Self
 
 from duomind_core.agents.agent_group import AgentGroup
 from duomind_core.agents.minds import Minds
 from duomind_core.errors import InputError, LinkError
 from duomind_core.runtime.background import LATENCY_ON_A_REAL_CLOCK
-from duomind_core.transport.child_process import Child
-from duomind_core.transport.dds_link import DdsLink
+from duomind_core.transport.child_process import Child, ChildEndedError, Parent
 from duomind_core.transport.keys import Key, KeyFile, serving_key
 from duomind_core.transport.network import Network
-from duomind_core.transport.wire import Failure
-from duomind_core.workcell.local import Workcell
 from duomind_core.workcell.parts import ORCHESTRATORS, OrchestratorFactory, load_factory, part_name
 from duomind_core.workcell.remote.agent import run_agent
+from duomind_core.workcell.remote.served_cell import ServedCell
 from duomind_core.workcell.remote.server import CellServer
 
 
@@ -42,11 +38,11 @@ class Launcher:
         if minds.latency is not None:
             raise InputError(LATENCY_ON_A_REAL_CLOCK)
         self._key_file, self._network = key_file, network or Network()
-        self._orders: dict[str, tuple[str, Minds]] = {}
-        self._children: dict[str, Child] = {}
+        self._settings: dict[str, tuple[str, Minds]] = {}
+        self._agents: dict[str, Future[None]] = {}  # each ends when its agent does
         if key_file is None:
             name, ruled = _portable(orchestrator, minds), Minds(messages=minds.messages)
-            self._orders = {arm: ("rules", minds) if arm in modelled else (name, ruled) for arm in arms}
+            self._settings = {arm: ("rules", minds) if arm in modelled else (name, ruled) for arm in arms}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -60,36 +56,34 @@ class Launcher:
         self._cleanup.close()
 
     @contextmanager
-    def hosting(self, team: Workcell, agent_group: AgentGroup, *, has_work: bool) -> Iterator[CellServer]:
-        with closing(DdsLink.of_hub(self._key, self._network, team.cell.arms)) as link:
-            host = CellServer(
-                team, agent_group, self._key, link, has_work=has_work or bool(self._orders), everyone=bool(self._orders)
-            )
-            with host:
-                for arm in self._orders:
-                    self._start(arm)
-                host.check = lambda: self._check(host)
-                where = {"key": str(self._key_file), "network": str(self._network)}
-                for listener in team.live.listeners if self._key_file else ():  # Addresses stay out of the record.
-                    listener("agents", team.time, {"arm": None, "kind": "serving", **where})
-                yield host
+    def hosting(self, team: ServedCell, agent_group: AgentGroup, *, has_work: bool) -> Iterator[CellServer]:
+        everyone = bool(self._settings)
+        with closing(
+            CellServer(team, agent_group, self._key, self._network, has_work=has_work or everyone, everyone=everyone)
+        ) as server:
+            for arm in self._settings:
+                self._start(arm)
+            server.check = lambda: self._check(server)
+            where = {"key": str(self._key_file), "network": f"domain {self._network.domain} at TCP port {server.port}"}
+            for listener in team.live.listeners if self._key_file else ():  # Addresses stay out of the record.
+                listener("agents", team.time, {"arm": None, "kind": "serving", **where})
+            yield server
 
     def _start(self, arm: str) -> None:
         """The key, and the models' addresses, go over a private socket."""
-        self._children[arm] = child = Child(f"{__name__}:follow_orders")
-        self._cleanup.callback(child.connection.close)
+        child = Child(f"{__name__}:serve", f"the process of the agent of {arm}")
         self._cleanup.callback(child.close)
-        orchestrator, minds = self._orders[arm]
+        orchestrator, minds = self._settings[arm]
         plain = replace(minds, arm_models=dict(minds.arm_models), arm_urls=dict(minds.arm_urls))
-        orders = [arm, self._key.secret.hex(), asdict(self._network), orchestrator, asdict(plain)]
-        child.connection.send_bytes(json.dumps(orders).encode())
+        settings = [arm, self._key.secret.hex(), asdict(self._network), orchestrator, asdict(plain)]
+        self._agents[arm] = child.submit("run", *settings)
 
-    def _check(self, host: CellServer) -> None:
+    def _check(self, server: CellServer) -> None:
         """Nobody will restart an agent that this run has started."""
-        for arm in host.absent() if self._children else ():
-            if (connection := self._children[arm].connection).poll():
-                with suppress(EOFError, OSError):
-                    raise LinkError(f"the agent of {arm} failed: {connection.recv_bytes().decode()}")
+        for arm in server.absent() if self._agents else ():
+            if (agent := self._agents[arm]).done():
+                if not isinstance(error := agent.exception(), ChildEndedError | None):
+                    raise LinkError(f"the agent of {arm} failed: {error}")
                 raise LinkError(f"the process of the agent of {arm} has ended")
 
 
@@ -105,18 +99,17 @@ def _portable(orchestrator: str | OrchestratorFactory, minds: Minds) -> str:
     return name
 
 
-def follow_orders(connection: Connection) -> None:
-    """The child's side."""
-    arm, secret, where, orchestrator, minds = json.loads(connection.recv_bytes())
+class _AgentRunner:
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
 
-    def end_with_parent() -> None:
-        with suppress(EOFError, OSError):
-            connection.recv_bytes()
-        os._exit(0)
-
-    Thread(target=end_with_parent, daemon=True).start()
-    try:
+    def run(self, arm: str, secret: str, where: dict[str, Any], orchestrator: str, minds: dict[str, Any]) -> None:
         key, network = Key(bytes.fromhex(secret)), Network(**where)
-        run_agent(arm, key=key, network=network, orchestrator=orchestrator, minds=Minds(**minds))
-    except Exception as error:
-        connection.send_bytes(Failure.of(error).cause.encode())
+        with self._parent.dying_with_it():
+            run_agent(arm, key=key, network=network, orchestrator=orchestrator, minds=Minds(**minds))
+
+
+def serve(connection: socket) -> None:
+    """The child's side."""
+    parent = Parent(connection)
+    parent.serve(_AgentRunner(parent))

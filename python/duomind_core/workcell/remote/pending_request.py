@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from duomind_core.errors import InputError
-from duomind_core.transport.hub import Incoming, Session
-from duomind_core.transport.wire import Failure
+from duomind_core.transport.failure import Failure
+from duomind_core.transport.rpc_server import Incoming, Session
 from duomind_core.workcell.remote.protocol import FROM_CELL
 
 
@@ -20,7 +20,7 @@ class PendingRequest:
         return self.incoming.session
 
     def answer(self, value: Any) -> None:
-        """It is encoded on the hub's thread, so it must not change. A function is called there for the value."""
+        """It is encoded on the server's thread, so it must not change. A function is called there for the value."""
 
         def encode() -> bytes:
             try:
@@ -32,6 +32,6 @@ class PendingRequest:
 
 
 def drain(queue: deque[PendingRequest]) -> list[PendingRequest]:
-    """What a caller asked before it was lost or replaced is never done."""
+    """What a client asked before it was lost or replaced is never done."""
     taken = [queue.popleft() for _ in range(len(queue))]
     return [waiting for waiting in taken if not waiting.session.ended]

@@ -1,4 +1,4 @@
-"""What a served cell is asked, and what it answers. A change here needs a new `sealing.VERSION`."""
+"""What a served cell is asked, and what it answers. A change here needs a new `rpc.VERSION`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from duomind_core.arrays import Array
 from duomind_core.cameras.frames import Frame, Intrinsics
 from duomind_core.execution.policy_jobs import PolicyStatus
 from duomind_core.runtime.status import Blocker, Fault, Status
-from duomind_core.transport.sealing import MAX_PAYLOAD
-from duomind_core.transport.wire import Failure, Wire
+from duomind_core.transport.failure import Failure
+from duomind_core.transport.rpc import MAX_PAYLOAD
+from duomind_core.transport.wire import Wire
 from duomind_core.workcell.arm import ArmState
 
 MAX_MESSAGE_CHARACTERS = 4096  # of one agent's message to its peers, as JSON

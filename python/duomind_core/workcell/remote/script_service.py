@@ -10,14 +10,15 @@ from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError, StepRefusedError
 from duomind_core.transport.failure import Failure
 from duomind_core.transport.rpc_server import Session
-from duomind_core.workcell.arm import ARM_METHODS, Action
-from duomind_core.workcell.local import Workcell
+from duomind_core.workcell.action import Action
+from duomind_core.workcell.arm import ARM_METHODS
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
 from duomind_core.workcell.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News
+from duomind_core.workcell.remote.served_cell import ServedCell
 
 
 class ScriptService:
-    def __init__(self, team: Workcell, queue: deque[PendingRequest]) -> None:
+    def __init__(self, team: ServedCell, queue: deque[PendingRequest]) -> None:
         self.may_move = True  # until the agents begin
         self._team, self._queue, self._numbers = team, queue, count(1)
         self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told

@@ -2,52 +2,49 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from time import monotonic, sleep
-from typing import Any, Self
+from typing import Any
 
 from duomind_core.agents.agent_group import AgentGroup
 from duomind_core.errors import DuoMindError, InputError, LinkError
 from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.live_cell import TICK
-from duomind_core.transport.hub import Hub, Incoming
+from duomind_core.transport.failure import Failure
 from duomind_core.transport.keys import Key
-from duomind_core.transport.sealing import LOBBY, Link
-from duomind_core.transport.wire import Failure
-from duomind_core.workcell.local import Workcell
+from duomind_core.transport.network import Network
+from duomind_core.transport.rpc import SCRIPT
+from duomind_core.transport.rpc_server import Incoming, RpcServer
 from duomind_core.workcell.remote.agent_service import AgentService
 from duomind_core.workcell.remote.pending_request import PendingRequest
 from duomind_core.workcell.remote.protocol import TO_CELL, Command, News, ScriptRequest, Turn
 from duomind_core.workcell.remote.script_service import ScriptService
+from duomind_core.workcell.remote.served_cell import ServedCell
 
 _PARTING_SECONDS = 2.0  # for which agents may still hand in their last calls to models
-_REPORTING_PERIOD = 1.0  # s; a flood of refused datagrams must not fill the record
+_REPORTING_PERIOD = 1.0  # s; a flood of refusals must not fill the record
 
 
 class CellServer:
     def __init__(
-        self, team: Workcell, agent_group: AgentGroup, key: Key, link: Link, *, has_work: bool, everyone: bool
+        self, team: ServedCell, agent_group: AgentGroup, key: Key, network: Network, *, has_work: bool, everyone: bool
     ) -> None:
-        """The work begins with the first agent or, with `everyone`, the last."""
+        """Listens until `close()`. The work begins with the first agent or, with `everyone`, the last."""
         self.check: Callable[[], None] = lambda: None  # is called after each tick, and may raise
         self._team, self._agent_group, self._has_work, self._everyone = team, agent_group, has_work, everyone
         self._from_agents: deque[PendingRequest] = deque()
         self._from_scripts: deque[PendingRequest] = deque()
         self.agents = AgentService(team, agent_group, self._from_agents)
         self._scripts = ScriptService(team, self._from_scripts)
-        self._hub = Hub(key, link, team.cell.arms, self._sort)
         self._paced, self._next_tick = is_simulated(team.live), monotonic()
         self._reported: Counter[str] = Counter()
         self._reported_at = monotonic()
+        self._rpc = RpcServer(key, network, team.cell.arms, self._route)
+        self.port = self._rpc.port
 
-    def __enter__(self) -> Self:
-        self._hub.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with ExitStack() as stack:
-            stack.callback(self._hub.close)
-            self.part()
+    def close(self) -> None:
+        with closing(self._rpc):
+            self._dismiss_agents()
 
     def absent(self) -> list[str]:
         return [arm for arm in self._team.cell.arms if not self.agents.is_present(arm)]
@@ -76,14 +73,14 @@ class CellServer:
         if self._paced:
             self._next_tick = max(self._next_tick + TICK, now := monotonic())
             sleep(self._next_tick - now)
-        if failure := self._hub.failure:
+        if failure := self._rpc.failure:
             raise LinkError(f"the cell can no longer be served: {failure}")
         self.check()
         self._scripts.serve()
         if monotonic() - self._reported_at >= _REPORTING_PERIOD:
             self._report_refusals()
 
-    def part(self) -> None:
+    def _dismiss_agents(self) -> None:
         """Tells the agents that the run is over, and takes in what they still have for the record."""
         self.agents.over, until = True, monotonic() + _PARTING_SECONDS
         while len(self.absent()) < len(self._team.cell.arms) and monotonic() < until:
@@ -97,14 +94,14 @@ class CellServer:
         self._team.summary["refused_datagrams"] = dict(self._reported)
 
     def _report_refusals(self) -> None:
-        refused = Counter(dict(self._hub.refused))
+        refused = Counter(dict(self._rpc.refused))
         if more := refused - self._reported:
             self._team.live.event("agents", arm=None, kind="refused datagrams", counts=dict(more))
         self._reported, self._reported_at = refused, monotonic()
 
-    def _sort(self, incoming: Incoming) -> None:
-        """On the hub's thread."""
-        of_script = incoming.session.address == LOBBY
+    def _route(self, incoming: Incoming) -> None:
+        """On the RPC server's thread."""
+        of_script = incoming.session.arm == SCRIPT
         try:
             request: Any = TO_CELL.decode(incoming.payload)
             if not isinstance(request, ScriptRequest if of_script else Turn):
