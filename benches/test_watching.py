@@ -72,7 +72,7 @@ def test_a_tick_while_watched(compare, unwatched, case):
         elif case == "a browser that never reads":
             stack.enter_context(open_socket(urls[0], max_queue=1, close_timeout=0))
         elif case == "a frozen page":
-            os.kill(team._link._child.process.pid, signal.SIGSTOP)
+            os.kill(team._page._child.process.pid, signal.SIGSTOP)
         timing = swing(team)
     quality = f"worst {timing.worst * 1e3:.1f} ms, and {unwatched.worst * 1e3:.1f} ms unwatched"
     compare(

@@ -46,7 +46,7 @@ from duomind_core.evaluation.evaluate import evaluate as evaluate
 from duomind_core.policies.inference import Policy as Policy
 from duomind_core.runtime.controller import Controller as Controller
 from duomind_core.transport.network import Network as Network
-from duomind_core.workcell.arm import Action as Action
+from duomind_core.workcell.action import Action as Action
 from duomind_core.workcell.arm import Arm as Arm
 from duomind_core.workcell.local import Workcell as Workcell
 from duomind_core.workcell.locate import locate as locate

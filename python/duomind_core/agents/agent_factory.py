@@ -1,7 +1,6 @@
-"""Decides which model, prompt and senses each arm gets. Only a run with a model imports it."""
+"""Decides which model, prompt and inputs each arm gets. Only a run with a model imports it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +8,7 @@ from duomind_core.agents.agent import Orchestrator
 from duomind_core.agents.agent_group import AgentGroup
 from duomind_core.agents.goal_interpreter import Interpretation, describe_objects, goal_question
 from duomind_core.agents.minds import Minds
+from duomind_core.agents.model_assignment import arm_models
 from duomind_core.agents.model_calls import ModelCaller, ModelRole, Question
 from duomind_core.agents.model_orchestrator import ModelInputs, ModelOrchestrator
 from duomind_core.agents.prompts import SYSTEM_PROMPT
@@ -17,20 +17,21 @@ from duomind_core.cameras.frames import Frame
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import AgentSpec, CellSpec
 from duomind_core.errors import CellError, InputError, InstructionError
+from duomind_core.import_paths import import_path
 from duomind_core.models import Model, make_model
 from duomind_core.models.choice import is_gemini
+from duomind_core.models.protocol import NamedModel
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.descriptions import TransferDescriptions, word_goal
 from duomind_core.planning.progress import PlanProgress
-from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.cameras import Cameras
-from duomind_core.workcell.inference_process import InferenceProcess, OutOfProcessModel
-from duomind_core.workcell.local import Workcell
-from duomind_core.workcell.parts import arm_models, part_name
+from duomind_core.runtime.live_cell import LiveCell
 
 
 def model_name(model: str | Model) -> str:
-    return str(getattr(model, "name", part_name(model)))
+    if isinstance(model, str):
+        return model
+    return str(model.name) if isinstance(model, NamedModel) else import_path(model)
 
 
 def model_url(minds: Minds, model: str | Model | None, own_url: str | None) -> str | None:
@@ -46,7 +47,7 @@ class AgentFactory:
         """Raises InputError for a model that cannot be used. Nothing is sent yet."""
         self._minds = minds
         self._clients: dict[tuple[str, str | None], Model] = {}
-        self._reading: Question[Interpretation] | None = None
+        self._goal_question: Question[Interpretation] | None = None
         self._strong: ModelRole | None = None
         if minds.strong_model is not None:
             self._strong = self._model_role(minds.strong_model, minds.strong_url, minds.thinking_budget)
@@ -65,43 +66,42 @@ class AgentFactory:
     def interpret(self, cell: Cell, instruction: str) -> Cell:
         """The cell with the instruction's goals. Raises InstructionError if they are missing or impossible."""
         model_role = self._strong or next(iter(self.model_roles.values()))
-        self._reading = goal_question(model_role, cell, instruction)
-        reading = self._reading.put(self._minds.deadline)
-        if not reading.spec.goal:
+        self._goal_question = goal_question(model_role, cell, instruction)
+        interpretation = self._goal_question.put(self._minds.deadline)
+        if not interpretation.spec.goal:
             raise InstructionError(
-                f"{model_role.name} found no goal in the instruction: {reading.problem or 'it gave no reason'}"
+                f"{model_role.name} found no goal in the instruction: {interpretation.problem or 'it gave no reason'}"
             )
         try:
-            check_cell(cell := Cell(reading.spec))
+            check_cell(cell := Cell(interpretation.spec))
         except CellError as error:
-            goals = "; ".join(map(word_goal, reading.spec.goal))
+            goals = "; ".join(map(word_goal, interpretation.spec.goal))
             raise InstructionError(f"the instruction, read as '{goals}', cannot be carried out: {error}") from None
         return cell
 
-    def join(self, team: Workcell, agent_group: AgentGroup, cleanup: ExitStack) -> dict[str, Orchestrator]:
-        """An orchestrator for each arm that has a model, unless the agents are elsewhere."""
-        minds, spec = self._minds, team.cell.spec
-        self._agent_group, self._model_caller = (
-            agent_group,
-            ModelCaller(team.live, deadline=minds.deadline, latency=minds.latency),
-        )
+    def attach(self, live: LiveCell, agent_group: AgentGroup) -> None:
+        """Has the models' calls recorded with the run. Agents in other processes bring their own models."""
+        self._agent_group = agent_group
+        self._model_caller = ModelCaller(live, deadline=self._minds.deadline, latency=self._minds.latency)
         agent_group.model_caller = self._model_caller
-        if self._reading:
-            self._model_caller.record(self._reading)
-            team.live.event("goals", instruction=spec.instruction, goals=list(map(word_goal, spec.goal)))
-        if agent_group.host:
+        if self._goal_question:
+            spec = live.cell.spec
+            self._model_caller.record(self._goal_question)
+            live.event("goals", instruction=spec.instruction, goals=list(map(word_goal, spec.goal)))
+        if agent_group.server:
             self.model_roles = {}
-        if not is_simulated(team.live) and (self._strong or self.model_roles):
-            self._move_to(cleanup.enter_context(InferenceProcess()))
-        seeing = [arm for arm in self.model_roles if self.sees(spec, arm)]
-        captures = {}
-        for arm in seeing:
-            (cameras := Cameras(team.cell, team.backend, team.live.cameras)).views(arm)
-            captures[arm] = partial(cameras.frames, arm)
-        return {
-            arm: self.orchestrator(spec, arm, self._model_caller, captures.get(arm), partial(agent_group.note, arm))
-            for arm in self.model_roles
-        }
+
+    def orchestrators(self, live: LiveCell) -> dict[str, Orchestrator]:
+        """One for each arm that has a model. Call it after `attach`."""
+        spec, made = live.cell.spec, {}
+        for arm in self.model_roles:
+            capture = None
+            if self.sees(spec, arm):
+                cameras = Cameras(live.cell, live.backend, live.cameras)
+                cameras.views(arm)  # refuses an arm that no camera serves
+                capture = partial(cameras.frames, arm)
+            made[arm] = self.orchestrator(spec, arm, self._model_caller, capture, partial(self._agent_group.note, arm))
+        return made
 
     def sees(self, spec: CellSpec, arm: str) -> bool:
         """Whether the arm's model is shown camera frames."""
@@ -154,17 +154,13 @@ class AgentFactory:
                     "leave it: give a model's name and URL, or serve the cell and give the object to `dm.run_agent`"
                 )
 
-    def _move_to(self, inference_process: InferenceProcess) -> None:
-        """From now on, this process only waits for models and encoders."""
+    def move_models(self, load: Callable[[str, str | None, float], Model], encode: Callable[..., bytes]) -> None:
+        """Puts the models and the image encoder in another process. `load` takes a name, a URL and a deadline."""
         self.check_movable()
-        deadline = self._minds.deadline
-        models = {
-            id(client): OutOfProcessModel(inference_process, *where, deadline)
-            for where, client in self._clients.items()
-        }
+        models = {id(client): load(name, url, self._minds.deadline) for (name, url), client in self._clients.items()}
 
         def moved(model_role: ModelRole) -> ModelRole:
-            return replace(model_role, model=models[id(model_role.model)], encode=inference_process.encode_image)
+            return replace(model_role, model=models[id(model_role.model)], encode=encode)
 
         self._strong = self._strong and moved(self._strong)
         self.model_roles = {arm: moved(model_role) for arm, model_role in self.model_roles.items()}

@@ -17,6 +17,8 @@ from duomind_core.workcell.run import RunResult, run
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """What came of one choice of models."""
+
     name: str
     models: list[str]
     success: bool | None
@@ -45,9 +47,16 @@ def compare(
     out: str | PathLike[str] | None = None,
     on_stage: Callable[[Stage], object] | None = None,
 ) -> list[Stage]:
-    """Each stage starts from a fresh simulation with the same seed. `prices` are by model name.
+    """Runs a cell with a single model, with the strong model and with both, each time in a fresh simulation.
 
-    With `out`, that new folder gets a run folder for each stage, and `comparison.json`.
+    Args:
+        cell, prices, seed, disturb: As for `run`.
+        minds: With both a model and a strong model.
+        out: A new folder, which gets a run folder for each stage, and `comparison.json`.
+        on_stage: Hears each stage's result.
+
+    Raises:
+        InputError: An option is bad for any stage. No model has been asked.
     """
     cell, stages = Cell.load(cell), _stages(minds)
     if not cell.spec.goal:

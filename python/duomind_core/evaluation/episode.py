@@ -32,7 +32,7 @@ _HOST_TROUBLE = (
 
 
 class Episode(BaseModel):
-    """What a crash has left unknown is None."""
+    """The outcome of one seed of one cell. What a crash has left unknown is None."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

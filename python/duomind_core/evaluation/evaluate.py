@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
 from math import inf
 from numbers import Integral
 from os import PathLike
@@ -15,10 +14,10 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
-from duomind_core.evaluation.folder import EvaluationFolder, open_ledger
+from duomind_core.evaluation.folder import open_folder
 from duomind_core.evaluation.runner import Episodes, Keep, Operator, in_local_processes, in_this_process, is_kept
 from duomind_core.evaluation.settings import RunOptions, describe_cell, describe_options, pack, resolve_options
-from duomind_core.evaluation.statistics import CONFIDENCE, Statistics
+from duomind_core.evaluation.summary import Evaluation, sum_up
 from duomind_core.evaluation.workers import IS_WORKER, EpisodeRequest
 from duomind_core.report.optional import only_warning, try_report
 from duomind_core.runtime.signals import signals_held
@@ -29,17 +28,6 @@ MAX_EPISODES = 1_000_000  # over all cells
 MAX_WORKERS = 1024
 MAX_TIMEOUT = 7 * 86_400.0  # s
 _MAX_LOST_IN_A_ROW = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Evaluation:
-    """Of every episode in the folder, whichever call ran it."""
-
-    episodes: list[Episode]  # by cell, then seed
-    cells: dict[str, Statistics]
-    overall: Statistics
-    complete: bool  # whether all that were asked for have run
-    folder: Path
 
 
 def evaluate(
@@ -58,12 +46,26 @@ def evaluate(
     on_episode: Callable[[Episode], None] | None = None,
     **run_options: Unpack[RunOptions],
 ) -> Evaluation:
-    """Runs each cell with `episodes` seeds from `seed` on, except those that the folder `out` already holds.
+    """Runs each cell with a range of seeds, except those that the folder already holds, and sums up the results.
 
-    `workers` is the number of processes, by default one a core; with 0, episodes run in this one. `dask` is a
-    scheduler's address. A worker is killed after `timeout` seconds of wall time on one episode. A real back end needs
-    an `operator`, and `simulated` vouches for a factory that has no `traits`. `on_start` hears which of the episodes
-    are already there, and how many were asked for. The other options are those of `run`.
+    Args:
+        cells: One cell or several, each as `run` takes it.
+        episodes: The number of seeds for each cell.
+        out: The evaluation's folder: new, empty, or that of one to resume.
+        seed: The first seed.
+        workers: The number of processes, by default one a core. With 0, episodes run in this one.
+        dask: The address of a Dask scheduler, whose workers run the episodes instead.
+        timeout: The wall time on one episode after which a worker is killed [s].
+        keep: Whose records stay: `failures`, `all` or `none`.
+        operator: The person who resets and judges a real cell. A real back end needs one.
+        simulated: Vouches that a factory without `traits` moves no real arm.
+        on_start: Hears which of the episodes are already there, and how many were asked for.
+        on_episode: Hears each new episode.
+        run_options: Those of `run`.
+
+    Raises:
+        InputError: A cell or an option is bad, or the folder holds another evaluation.
+        DuoMindError: Episodes were lost to trouble with the host. The same call runs them again.
     """
     if IS_WORKER in os.environ:
         raise InputError("a worker imports the script, so call evaluate under `if __name__ == '__main__':`")
@@ -93,39 +95,39 @@ def evaluate(
     # Seed by seed, so that an evaluation cut short is balanced, and a bad cell shows at once.
     asked = [(cell, number) for number in range(seed, seed + episodes) for cell in loaded]
 
-    with open_ledger(Path(out).absolute()) as ledger:
-        ledger.resume(settings, {cell.name: describe_cell(cell) for cell in loaded})
-        todo = [(cell, number) for cell, number in asked if (cell.name, number) not in ledger.episodes]
+    with open_folder(Path(out).absolute()) as folder:
+        folder.resume(settings, {cell.name: describe_cell(cell) for cell in loaded})
+        todo = [(cell, number) for cell, number in asked if (cell.name, number) not in folder.episodes]
         if on_start:
-            earlier = (ledger.episodes.get((cell.name, number)) for cell, number in asked)
+            earlier = (folder.episodes.get((cell.name, number)) for cell, number in asked)
             on_start([episode for episode in earlier if episode], len(asked))
 
         def drafts(cell: str, number: int) -> Path | None:
-            return None if keep == "none" else ledger.draft(cell, number)
+            return None if keep == "none" else folder.draft(cell, number)
 
-        orders = (EpisodeRequest(cell.name, number, packed[cell.name], timeout) for cell, number in todo)
+        requests = (EpisodeRequest(cell.name, number, packed[cell.name], timeout) for cell, number in todo)
         results: Episodes
         if is_here or not todo:
             results = in_this_process(todo, options, drafts, operator)
         elif dask is not None:
             from duomind_core.evaluation.cluster import on_cluster
 
-            results = on_cluster(orders, dask, drafts, keep)
+            results = on_cluster(requests, dask, drafts, keep)
         else:
-            results = in_local_processes(orders, workers or len(os.sched_getaffinity(0)), drafts)
+            results = in_local_processes(requests, workers or len(os.sched_getaffinity(0)), drafts)
         try:
             with closing(results):
                 for episode in _not_lost(results):
                     with signals_held():
-                        added = ledger.add(episode, keep_record=is_kept(episode, keep))
+                        added = folder.add(episode, keep_record=is_kept(episode, keep))
                     if added.record:
-                        try_report(ledger.folder / added.record)
+                        try_report(folder.path / added.record)
                     if on_episode:
                         on_episode(added)
         finally:
-            ledger.drop_drafts()
-            evaluation = _sum_up(ledger, todo, [cell.name for cell in loaded], settings)
-            with only_warning(ledger.folder):
+            folder.drop_drafts()
+            evaluation = sum_up(folder, todo, [cell.name for cell in loaded], settings)
+            with only_warning(folder.path):
                 from duomind_core.evaluation.page import write_evaluation_report
 
                 write_evaluation_report(evaluation, settings)
@@ -184,17 +186,3 @@ def _not_lost(results: Iterable[Episode]) -> Iterator[Episode]:
 def require_whole(what: str, value: int, least: int, most: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, got {value!r}")
-
-
-def _sum_up(
-    ledger: EvaluationFolder, todo: list[tuple[Cell, int]], names: list[str], settings: Mapping[str, Any]
-) -> Evaluation:
-    by_cell: dict[str, list[Episode]] = {name: [] for name in names}
-    for key in sorted(ledger.episodes):
-        by_cell.setdefault(key[0], []).append(ledger.episodes[key])
-    episodes = [episode for group in by_cell.values() for episode in group]
-    cells, overall = {name: Statistics.of(group) for name, group in by_cell.items()}, Statistics.of(episodes)
-    complete = all((cell.name, seed) in ledger.episodes for cell, seed in todo)
-    figures = {"overall": asdict(overall), "cells": {name: asdict(one) for name, one in cells.items()}}
-    ledger.write_summary({"complete": complete, "confidence": CONFIDENCE, **figures, "options": settings})
-    return Evaluation(episodes, cells, overall, complete, ledger.folder)

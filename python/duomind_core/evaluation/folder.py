@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
+from duomind_core.import_paths import with_current_paths
 from duomind_core.runtime.recorder import REPORT
 
 VERSION = 1
@@ -22,8 +23,8 @@ _LINES, _SETTINGS, _SUMMARY, _RECORDS, _DRAFTS = "episodes.jsonl", "settings.jso
 
 
 class EvaluationFolder:
-    def __init__(self, folder: Path, file: BinaryIO) -> None:
-        self.folder, self._file = folder, file
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self.path, self._file = path, file
         self.episodes: dict[tuple[str, int], Episode] = {}
 
     def resume(self, options: Mapping[str, Any], cells: Mapping[str, Any]) -> None:
@@ -32,27 +33,27 @@ class EvaluationFolder:
         earlier = self._earlier_settings() if self.episodes else {"options": options, "cells": {}}
         counted = {cell for cell, _ in self.episodes}
         for name in counted - earlier["cells"].keys():
-            raise InputError(f"{self.folder / _LINES} has the cell {name!r}, which {_SETTINGS} lacks")
+            raise InputError(f"{self.path / _LINES} has the cell {name!r}, which {_SETTINGS} lacks")
         changes = [*_changes("", earlier["options"], options)]
         for name in sorted(counted & cells.keys()):
             changes += _changes(name, earlier["cells"].get(name), cells[name])
         if changes:
-            raise InputError(f"{self.folder} holds another evaluation: {'; '.join(changes[:3])}. Give a new folder")
+            raise InputError(f"{self.path} holds another evaluation: {'; '.join(changes[:3])}. Give a new folder")
         self._write(_SETTINGS, {"options": options, "cells": {**earlier["cells"], **cells}})
         for name in (_SUMMARY, REPORT):  # They would be stale after a kill.
             with suppress(OSError):
-                (self.folder / name).unlink()
+                (self.path / name).unlink()
         self.drop_drafts()
         self._file.truncate(end)
         if end and os.pread(self._file.fileno(), 1, end - 1) != b"\n":
             self._append(b"\n")
 
     def draft(self, cell: str, seed: int) -> Path:
-        return self.folder / _DRAFTS / f"{quote(cell, safe='')[:200]}_{seed}"
+        return self.path / _DRAFTS / f"{quote(cell, safe='')[:200]}_{seed}"
 
     def add(self, episode: Episode, *, keep_record: bool) -> Episode:
         draft = self.draft(episode.cell, episode.seed)
-        record = self.folder / _RECORDS / draft.name
+        record = self.path / _RECORDS / draft.name
         with self._writing():
             shutil.rmtree(record, ignore_errors=True)  # of an attempt that was killed before its line
             if keep_record and draft.is_dir():
@@ -68,13 +69,13 @@ class EvaluationFolder:
         self._write(_SUMMARY, summary)
 
     def drop_drafts(self) -> None:
-        shutil.rmtree(self.folder / _DRAFTS, ignore_errors=True)
+        shutil.rmtree(self.path / _DRAFTS, ignore_errors=True)
 
     def _read(self) -> int:
         """Returns where the last whole line ends."""
         self._file.seek(end := 0)
         for number, line in enumerate(iter(lambda: self._file.readline(MAX_LINE_BYTES), b""), 1):
-            where = f"{self.folder / _LINES}, line {number}"
+            where = f"{self.path / _LINES}, line {number}"
             if len(line) == MAX_LINE_BYTES:
                 raise InputError(f"{where}: a line may have up to {MAX_LINE_BYTES:,} bytes")
             try:
@@ -96,9 +97,9 @@ class EvaluationFolder:
         return end
 
     def _earlier_settings(self) -> dict[str, Any]:
-        path = self.folder / _SETTINGS
+        path = self.path / _SETTINGS
         try:
-            settings = json.loads(path.read_bytes())
+            settings = with_current_paths(json.loads(path.read_bytes()))
         except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"cannot resume without {path}: {error}") from None
         if not isinstance(settings, dict) or settings.get("version") != VERSION:
@@ -114,23 +115,23 @@ class EvaluationFolder:
             os.fsync(self._file.fileno())
 
     def _write(self, name: str, content: Mapping[str, Any]) -> None:
-        draft = self.folder / f"{name}.part"
+        draft = self.path / f"{name}.part"
         with self._writing():
             with draft.open("w", encoding="utf-8") as file:
                 print(json.dumps({"version": VERSION, **content}, indent=2), file=file, flush=True)
                 os.fsync(file.fileno())
-            draft.replace(self.folder / name)
+            draft.replace(self.path / name)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise DuoMindError(f"cannot write in {self.folder}: {error.strerror}") from None
+            raise DuoMindError(f"cannot write in {self.path}: {error.strerror}") from None
 
 
 @contextmanager
-def open_ledger(folder: Path) -> Iterator[EvaluationFolder]:
+def open_folder(folder: Path) -> Iterator[EvaluationFolder]:
     """The kernel holds the lock, so it ends with the process. Bad input leaves no new folder behind."""
     path = folder / _LINES
     try:

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.statistics import CONFIDENCE, Statistics
+from duomind_core.evaluation.summary import Evaluation
 from duomind_core.report.conversation import money
 from duomind_core.report.markup import Content, Markup, clip, ends, note, percent, section, table, tag, tiles
 from duomind_core.report.narration import count
 from duomind_core.report.page import heading, options_section, write_page
 from duomind_core.runtime.live_cell import TICK
 from duomind_core.runtime.recorder import REPORT
-
-if TYPE_CHECKING:
-    from duomind_core.evaluation.evaluate import Evaluation
 
 MAX_SEEDS = 2000  # that are drawn, over all cells
 MAX_ROWS = 300
@@ -27,7 +25,7 @@ _SOURCE = "episodes.jsonl"
 _OUTCOMES = {True: ("success", "good"), False: ("failed", "bad"), None: ("not observed", "unknown")}
 
 
-def write_evaluation_report(evaluation: "Evaluation", options: Mapping[str, Any]) -> Path:
+def write_evaluation_report(evaluation: Evaluation, options: Mapping[str, Any]) -> Path:
     overall, cells = evaluation.overall, evaluation.cells
     by_cell: dict[str, list[Episode]] = {name: [] for name in cells}
     for episode in evaluation.episodes:
@@ -36,7 +34,9 @@ def write_evaluation_report(evaluation: "Evaluation", options: Mapping[str, Any]
     verdict = f"{overall.successes:,} of {overall.episodes:,} succeeded"
     tone = "bad" if overall.causes else "good" if 0 < overall.successes == overall.episodes else "unknown"
     unfinished = None if evaluation.complete else tag("p.failure", "It was stopped early; the same command resumes.")
-    rows = [*cells.items(), *[("overall", overall)] * (len(cells) > 1)]
+    rows = list(cells.items())
+    if len(cells) > 1:
+        rows.append(("overall", overall))
     interval = f">{CONFIDENCE:.0%} interval"
     header = ["cell", ">success", ">rate", interval, "0 to 100%", ">mean makespan", ">interventions", ">with contact"]
     most = max(2, MAX_SEEDS // len(cells))
@@ -96,7 +96,7 @@ def _row(name: str, statistics: Statistics) -> list[Content]:
     ]
 
 
-def _causes(evaluation: "Evaluation") -> Content:
+def _causes(evaluation: Evaluation) -> Content:
     groups: dict[tuple[str, str], list[Episode]] = {}
     for episode in evaluation.episodes:
         if episode.cause:
@@ -147,7 +147,7 @@ def _histogram(makespans: Sequence[float]) -> Markup:
     return tag("figure", tag("figcaption", "Makespans of the successes"), drawing)
 
 
-def _kept(evaluation: "Evaluation") -> Markup:
+def _kept(evaluation: Evaluation) -> Markup:
     shown, omitted = ends([episode for episode in evaluation.episodes if episode.record], MAX_ROWS, _SOURCE)
     rows = [
         [

@@ -41,27 +41,27 @@ def in_this_process(
         yield episode.judged(*operator.judge(episode)) if operator and not episode.is_lost else episode
 
 
-def in_local_processes(orders: Iterable[EpisodeRequest], count: int, drafts: Drafts) -> Episodes:
+def in_local_processes(requests: Iterable[EpisodeRequest], count: int, drafts: Drafts) -> Episodes:
     workers = Workers()
     with ThreadPoolExecutor(count, thread_name_prefix="duomind-eval") as threads:
 
-        def submit(order: EpisodeRequest) -> Future[Episode]:
-            return threads.submit(workers.play, order, drafts(order.cell, order.seed))
+        def submit(request: EpisodeRequest) -> Future[Episode]:
+            return threads.submit(workers.play, request, drafts(request.cell, request.seed))
 
         try:
-            for _, future in as_they_end(orders, submit, ahead=2 * count):
+            for _, future in as_they_end(requests, submit, ahead=2 * count):
                 yield future.result()
         finally:
             workers.close()
 
 
 def as_they_end(
-    orders: Iterable[EpisodeRequest], submit: Callable[[EpisodeRequest], Future[_Result]], *, ahead: int
+    requests: Iterable[EpisodeRequest], submit: Callable[[EpisodeRequest], Future[_Result]], *, ahead: int
 ) -> Generator[tuple[EpisodeRequest, Future[_Result]], None, None]:
     """No more than `ahead` are submitted at a time."""
-    waiting, pending = iter(orders), dict[Future[_Result], EpisodeRequest]()
+    waiting, pending = iter(requests), dict[Future[_Result], EpisodeRequest]()
     while True:
-        pending |= {submit(order): order for order in islice(waiting, ahead - len(pending))}
+        pending |= {submit(request): request for request in islice(waiting, ahead - len(pending))}
         if not pending:
             return
         ended = wait(pending, return_when=FIRST_COMPLETED).done

@@ -14,7 +14,10 @@ CONFIDENCE = 0.95
 
 
 def wilson_interval(successes: int, trials: int, *, confidence: float = CONFIDENCE) -> tuple[float, float]:
-    """Wilson's score interval for a rate, without continuity correction. With no trials it is (0, 1)."""
+    """Wilson's score interval for a rate of `successes` in `trials`, without continuity correction.
+
+    With no trials it is (0, 1). Raises InputError for impossible counts, or a `confidence` outside (0, 1).
+    """
     if not 0 <= successes <= trials:
         raise InputError(f"successes must be from 0 to the number of trials, got {successes} of {trials}")
     if not 0 < confidence < 1:
@@ -29,6 +32,8 @@ def wilson_interval(successes: int, trials: int, *, confidence: float = CONFIDEN
 
 @dataclass(frozen=True, slots=True)
 class Spread:
+    """The centre and the range of a sample."""
+
     mean: float
     deviation: float | None  # the sample's standard deviation; None for one value
     median: float
@@ -37,6 +42,7 @@ class Spread:
 
     @classmethod
     def of(cls, values: Collection[float]) -> Self | None:
+        """That of `values`, or None if there are none."""
         if not values:
             return None
         deviation = round(stdev(values), 3) if len(values) > 1 else None
@@ -45,7 +51,7 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
-    """The order of the episodes does not matter."""
+    """The counts and rates of a set of episodes."""
 
     episodes: int
     successes: int
@@ -60,6 +66,7 @@ class Statistics:
 
     @classmethod
     def of(cls, episodes: Collection[Episode]) -> Self:
+        """Those of `episodes`, in any order."""
         successes = [episode for episode in episodes if episode.success]
         touched = [bool(episode.contacts) for episode in episodes if episode.contacts is not None]
         causes = Counter(episode.cause for episode in episodes if episode.cause)

@@ -1,17 +1,17 @@
-"""Failures on purpose, to show that the team recovers from them."""
+"""Failures on purpose, to show that the arms recover from them."""
 
 from collections.abc import Mapping
 from math import ceil, cos, pi, sin
 from random import Random
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from duomind_core.backends.protocol import DisturbableBackend
 from duomind_core.errors import InputError
 from duomind_core.planning.goals import stacked, unmet
 from duomind_core.planning.reach import can_pick
-from duomind_core.workcell.local import Workcell
+from duomind_core.runtime.live_cell import LiveCell
 
 _SHIFT = (0.04, 0.1)  # m
 _ROOM = 0.04  # that a moved object keeps from other things [m]
@@ -21,31 +21,25 @@ _KNOCK = (0.35, 0.6)  # the speed given to the top of the stack [m/s]
 _MOVING_CLEARANCE, _KNOCKING_CLEARANCE = 0.2, 0.06
 
 
-@runtime_checkable
-class Disturbable(Protocol):
-    def move_object(self, name: str, X_world: ArrayLike) -> None: ...
-    def push_object(self, name: str, velocity: ArrayLike) -> None: ...
-
-
 class Disturber:
     """Moves one waiting object, and later knocks a part-built stack over. Call `update` between ticks."""
 
-    def __init__(self, team: Workcell, seed: int) -> None:
-        if not isinstance(team.backend, Disturbable):
+    def __init__(self, live: LiveCell, seed: int) -> None:
+        if not isinstance(live.backend, DisturbableBackend):
             raise InputError("`disturb` needs a back end that can move and push objects, such as mujoco")
-        self._team, self._backend, self._random = team, team.backend, Random(seed)
-        team.live.expect_disturbances()
+        self._live, self._backend, self._random = live, live.backend, Random(seed)
+        live.expect_disturbances()
         self._move_at: float | None = self._random.uniform(0.3, 1.5)
-        stacks = [goal.stack for goal in team.cell.spec.goal if goal.stack and len(goal.objects) > 1]
+        stacks = [goal.stack for goal in live.cell.spec.goal if goal.stack and len(goal.objects) > 1]
         self._stack = max(stacks, key=lambda stack: len(stack.objects), default=None)
         size = len(self._stack.objects) if self._stack else 0
         self._knock_at = max(2, self._random.randint(ceil(0.4 * size), ceil(0.7 * size)))
 
     def update(self) -> None:
-        if self._move_at is not None and self._team.time >= self._move_at:
+        if self._move_at is not None and self._live.time >= self._move_at:
             self._move_at = None if self._move() else self._move_at + 0.5
         if self._stack:
-            state = self._team.state
+            state = self._live.state
             column = stacked(state.scene(), self._stack, state.held.values())
             if len(column) >= self._knock_at and self._is_unattended(column[-1], _KNOCKING_CLEARANCE):
                 self._knock(column)
@@ -53,7 +47,7 @@ class Disturber:
 
     def _move(self) -> bool:
         """To another place on the same surface, where an arm still reaches it."""
-        state, random = self._team.state, self._random
+        state, random = self._live.state, self._random
         scene = state.scene()
         waiting = [
             name for name in unmet(scene) if self._is_unattended(name, _MOVING_CLEARANCE) and not scene.lying_on(name)
@@ -67,7 +61,7 @@ class Disturber:
             distances, radius = moved.distances(moved.xy(name)), moved.radius(name)
             crowding = moved.select((distances < radius + _ROOM) & (moved.tops > X_world[2, 3]), without=[name])
             supported = support is not None and distances[moved.index[support]] < -radius
-            if supported and not crowding and any(can_pick(moved, arm, name) for arm in self._team.cell.arms):
+            if supported and not crowding and any(can_pick(moved, arm, name) for arm in self._live.cell.arms):
                 self._backend.move_object(name, X_world)
                 self._announce({"moved": [name]})
                 return True
@@ -81,10 +75,10 @@ class Disturber:
         self._announce({"knocked": column})
 
     def _is_unattended(self, name: str, clearance: float) -> bool:
-        state = self._team.state
+        state = self._live.state
         return all(
             np.linalg.norm(tool[:3, 3] - state.objects[name][:3, 3]) > clearance for tool in state.tools.values()
         )
 
     def _announce(self, what: Mapping[str, Any]) -> None:
-        self._team.live.event("disturbances", **what)
+        self._live.event("disturbances", **what)

@@ -13,6 +13,7 @@ from duomind_core.agents.observation import Choice, Finish, Observation, Option
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CameraError, FaultError, MotionError, PolicyError, StepRefusedError
+from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.verdict import JUDGING_DELAY, confirm
 from duomind_core.planning.alternative_arms import AlternativeArms
@@ -23,7 +24,6 @@ from duomind_core.planning.instructions import Carry, Instruction, Pick, Place, 
 from duomind_core.planning.progress import PlanProgress
 from duomind_core.planning.stages import plan_job
 from duomind_core.planning.task_plan import ScheduleKind, TaskPlan
-from duomind_core.workcell.local import Workcell
 
 MAX_FRUITLESS_PLANS = 8  # in a row, none of which is shorter than the shortest so far
 # One instruction runs, the next is booked, and the third is ready to be.
@@ -36,15 +36,17 @@ Scheduler = Callable[[str, PlanProgress, Sequence[TransferDescriptions], str | N
 
 
 class Executive:
+    """Offers the agents a task plan's steps, follows their jobs, and plans again until the goals hold."""
+
     def __init__(
-        self, team: Workcell, agent_group: AgentGroup, schedule: ScheduleKind, scheduler: Scheduler | None
+        self, loop: ControlLoop, agent_group: AgentGroup, schedule: ScheduleKind, scheduler: Scheduler | None
     ) -> None:
         self.plan = 0  # how many have been made
-        self._team, self._live, self._agent_group = team, team.live, agent_group
+        self._loop, self._live, self._agent_group = loop, loop.live, agent_group
         self._schedule, self._scheduler = schedule, scheduler
-        self._task = word_task(team.cell.spec)
-        self._wanted = [name for goal in team.cell.spec.goal for name in goal.objects]
-        self._goal_monitor, self._judge = GoalMonitor(team.cell.spec.goal), GoalMonitor(team.cell.spec.success)
+        self._task = word_task(loop.cell.spec)
+        self._wanted = [name for goal in loop.cell.spec.goal for name in goal.objects]
+        self._goal_monitor, self._judge = GoalMonitor(loop.cell.spec.goal), GoalMonitor(loop.cell.spec.success)
         self._progress = PlanProgress(TaskPlan((), 0, 0))
         self._words: list[TransferDescriptions] = []
         self._earlier_failure: str | None = None
@@ -63,8 +65,8 @@ class Executive:
 
         Raises a DuoMindError that says why they do not hold.
         """
-        self._team.find()
-        if _hovering(self._team.state.scene()):
+        self._loop.find()
+        if _hovering(self._loop.state.scene()):
             self._settle()
         shortest, fruitless = inf, 0
         while fruitless < MAX_FRUITLESS_PLANS:
@@ -77,26 +79,25 @@ class Executive:
             if self._failure is None:
                 return self._confirmed()
             self._live.event("plans", outcome="abandoned", reason=self._failure)
-            for arm in self._team:
-                arm.cancel()
+            self._loop.cancel_jobs(*self._loop.cell.arms)
             self._settle()
             self._adopt_loads()
             self._look_again(self._live.tracked)
         raise MotionError(f"gave up after {MAX_FRUITLESS_PLANS} plans that got no further: {self._failure}")
 
     def observe(self, arm: str) -> Observation | None:
-        progress, team = self._progress, self._team
-        if self._failure or len(team.dispatcher.jobs.of(arm)) >= _MAX_PENDING:
+        progress, loop = self._progress, self._loop
+        if self._failure or len(loop.dispatcher.jobs.of(arm)) >= _MAX_PENDING:
             return None
         if not (admissible := progress.admissible(arm)):
             return None
         scheduled = progress.scheduled(arm)
         return Observation(
             arm=arm,
-            time=team.time,
+            time=loop.time,
             task=self._task,
-            objects=team.state.centres,
-            holding=team.dispatcher.intentions().holding[arm],
+            objects=loop.state.centres,
+            holding=loop.dispatcher.intentions().holding[arm],
             options=tuple(self._option(arm, index) for index in admissible),
             scheduled=None if scheduled is None else progress.steps[scheduled].instruction,
             status=f"{len(progress.done)} of {len(progress.steps)} steps are done.",
@@ -115,7 +116,7 @@ class Executive:
         try:
             index = self._progress.match(arm, choice)
             step = self._progress.steps[index]
-            self._jobs[index] = self._team.submit(arm, choice, after=[self._jobs[earlier] for earlier in step.after])
+            self._jobs[index] = self._loop.submit(arm, choice, after=[self._jobs[earlier] for earlier in step.after])
         except StepRefusedError as refusal:
             if index is not None and step.arm == arm:  # A step of the plan has become impossible.
                 self._failure = str(refusal)
@@ -124,10 +125,10 @@ class Executive:
         return None
 
     def _option(self, arm: str, index: int) -> Option:
-        step, cell = self._progress.steps[index], self._team.cell
+        step, cell = self._progress.steps[index], self._loop.cell
         if not any(self._progress.could_take(other, index) for other in cell.arms if other != step.arm):
             return Option(step.instruction, *self._words[index], continues=self._continues(index))
-        distance = dist(cell.bases[arm][:3, 3], self._team.state.centres[step.object])
+        distance = dist(cell.bases[arm][:3, 3], self._loop.state.centres[step.object])
         return Option(step.instruction, *self._words[index], own=step.arm == arm, claim=step.object, distance=distance)
 
     def _continues(self, index: int) -> bool:
@@ -137,12 +138,12 @@ class Executive:
         return steps[index].words is not None and next(earlier, None) == steps[index].words
 
     def _plan(self) -> None:
-        state, hands = self._team.state, self._team.hands()
+        state, hands = self._loop.state, self._loop.hands()
         scene = state.scene()
         self._goal_monitor.rewind(scene, state.held)
         self._follow_stages()
         # No built-in routine stands in for a learned policy.
-        driven = any(arm in self._team.dispatcher.policy_jobs for arm in self._team.cell.arms)
+        driven = any(arm in self._loop.dispatcher.policy_jobs for arm in self._loop.cell.arms)
         task_plan = plan_job(
             scene,
             hands,
@@ -159,7 +160,7 @@ class Executive:
         )
         self._earlier_turns = self.turns
         self._progress, self._jobs = PlanProgress(task_plan, can_take), {}
-        self._words = word_steps(self._team.cell.spec.goal, task_plan.steps)
+        self._words = word_steps(self._loop.cell.spec.goal, task_plan.steps)
         self._earlier_failure, self._failure = self._failure, None
         self.plan += 1
         moved = {step.object for step in task_plan.steps}
@@ -169,21 +170,21 @@ class Executive:
         steps = [str(step) for step in task_plan.steps]
         self._live.event("plans", outcome="made", steps=steps, turns=task_plan.turns, lower_bound=task_plan.lower_bound)
         if self._scheduler and not task_plan.fixed:
-            task = "\n".join([self._task, *map(operator_line, self._agent_group.told)])
+            task = "\n".join([self._task, *map(operator_line, self._agent_group.operator_messages)])
             self._scheduler(task, self._progress, self._words, self._earlier_failure)
 
     def _work(self) -> None:
-        team, progress, agent_group = self._team, self._progress, self._agent_group
-        seen, changed_at = -1, team.time
+        loop, progress, agent_group = self._loop, self._progress, self._agent_group
+        seen, changed_at = -1, loop.time
         while self._failure is None and len(progress.done) < len(progress.steps):
-            if seen != team.dispatcher.changes or not team.dispatcher.jobs:
+            if seen != loop.dispatcher.changes or not loop.dispatcher.jobs:
                 self._note_ended_jobs()
                 agent_group.step()
             elif not agent_group.follows_rules:
                 agent_group.step()
-            if seen != team.dispatcher.changes:
-                seen, changed_at = team.dispatcher.changes, team.time
-            if team.time - max(changed_at, self._live.last_motion, agent_group.busy_until) > _MAX_IDLE_SECONDS:
+            if seen != loop.dispatcher.changes:
+                seen, changed_at = loop.dispatcher.changes, loop.time
+            if loop.time - max(changed_at, self._live.last_motion, agent_group.busy_until) > _MAX_IDLE_SECONDS:
                 raise MotionError(f"no arm has moved for {_MAX_IDLE_SECONDS:g} s, and the job is not done")
             agent_group.tick()
             self._watch_placed()
@@ -207,37 +208,37 @@ class Executive:
                 and job.object
                 and not any(_may_move(step, job.object) for step in later)
             ):
-                self._placed[job.object] = self._team.state.objects[job.object][:3, 3]
+                self._placed[job.object] = self._loop.state.objects[job.object][:3, 3]
 
     def _follow_stages(self) -> None:
         for goal_monitor in (self._goal_monitor, self._judge):
-            goal_monitor.follow(self._team.state, self._team.time)
+            goal_monitor.follow(self._loop.state, self._loop.time)
 
     def _watch_placed(self) -> None:
         if self._live.objects_still_for > 0:
             return
         for name, centre in self._placed.items():
-            if np.abs(self._team.state.objects[name][:3, 3] - centre).max() > STACK_TOLERANCE:
+            if np.abs(self._loop.state.objects[name][:3, 3] - centre).max() > STACK_TOLERANCE:
                 self._failure = self._failure or f"{name} has been knocked out of place"
 
     def _verdict(self) -> str | None:
         """Judged from measured poses, a second after the last motion."""
-        team = self._team
-        team.wait()
+        loop = self._loop
+        loop.finish_jobs()
         for arm in set(self._live.controller.zone_holders().values()) - {None}:
-            team.submit(str(arm), Withdraw())
-        team.wait()
-        team.run_until(lambda: team.time - self._live.last_motion >= JUDGING_DELAY)
+            loop.submit(str(arm), Withdraw())
+        loop.finish_jobs()
+        loop.run_until(lambda: loop.time - self._live.last_motion >= JUDGING_DELAY)
         self._look_again(self._wanted)
-        missing = self._goal_monitor.missing(team.state.scene(), team.state.held)
+        missing = self._goal_monitor.missing(loop.state.scene(), loop.state.held)
         return f"{', '.join(missing)} did not end up in place" if missing else None
 
     def _confirmed(self) -> bool | None:
-        state = self._team.state
+        state = self._loop.state
         if missing := self._judge.missing(state.scene(), state.held):
             raise MotionError(f"the goal holds, but the test of `success` fails for {', '.join(missing)}")
         verdicts = [
-            confirm(self._team, goal_monitor)
+            confirm(self._live, goal_monitor)
             for goal_monitor in (self._goal_monitor, self._judge)
             if goal_monitor.stages
         ]
@@ -246,20 +247,20 @@ class Executive:
     def _look_again(self, names: Iterable[str]) -> None:
         """One that stays hidden keeps its last pose."""
         for name in names:
-            if name not in self._team.state.held.values():
+            if name not in self._loop.state.held.values():
                 with suppress(MotionError):
-                    self._team.find(name)
+                    self._loop.find(name)
 
     def _adopt_loads(self) -> None:
         """A move that is cut short as the fingers close or open can leave the controller wrong about the load."""
         controller = self._live.controller
-        for arm, held in self._team.state.held.items():
+        for arm, held in self._loop.state.held.items():
             if held != ((load := controller.load(arm)) and load[0]):
                 controller.hold(arm, held)
 
     def _settle(self) -> None:
-        live, started = self._live, self._team.time
-        self._team.run_until(
+        live, started = self._live, self._loop.time
+        self._loop.run_until(
             lambda: min(live.objects_still_for, live.time - max(live.last_motion, started)) >= _STILL_SECONDS,
             _MAX_SETTLING_SECONDS,
         )

@@ -9,6 +9,7 @@ from duomind_core.agents.observation import WAIT, Choice, Finish, Observation, O
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import MAX_INSTRUCTIONS
 from duomind_core.errors import InputError, MotionError, StepRefusedError
+from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.verdict import JUDGING_DELAY, confirm
 from duomind_core.planning.check import check_cell, takes_only_picks
@@ -16,7 +17,6 @@ from duomind_core.planning.descriptions import word_steps, word_task
 from duomind_core.planning.goal_monitor import GoalMonitor
 from duomind_core.planning.instructions import Act
 from duomind_core.runtime.live_cell import TICK
-from duomind_core.workcell.local import Workcell
 
 DEFAULT_TIME_LIMIT = 120.0  # s
 _DONE = Option(Finish(), str(Finish()), "my part of the task is complete")
@@ -52,7 +52,7 @@ def _planned_sentences(cell: Cell) -> dict[str, tuple[str, ...]]:
 
 
 @dataclass(slots=True)
-class _Part:
+class _ArmProgress:
     """One arm's way through its sentences."""
 
     acts: list[Act]
@@ -64,26 +64,28 @@ class _Part:
 
 
 class PolicyExecutive:
+    """Offers the agents their policies' sentences, and watches for the goal."""
+
     def __init__(
-        self, team: Workcell, agent_group: AgentGroup, minds: Minds, sentences: Mapping[str, Sequence[str]]
+        self, loop: ControlLoop, agent_group: AgentGroup, minds: Minds, sentences: Mapping[str, Sequence[str]]
     ) -> None:
         self.plan = self.turns = 0
-        self._goal_monitor = GoalMonitor(team.cell.spec.success or team.cell.spec.goal)
-        self._team, self._agent_group, self._minds = team, agent_group, minds
-        self._parts = {arm: _Part([Act(text, minds.interval) for text in own]) for arm, own in sentences.items()}
+        self._goal_monitor = GoalMonitor(loop.cell.spec.success or loop.cell.spec.goal)
+        self._loop, self._agent_group, self._minds = loop, agent_group, minds
+        self._arms = {arm: _ArmProgress([Act(text, minds.interval) for text in own]) for arm, own in sentences.items()}
 
     def run(self) -> bool | None:
         """True once the goals hold, or None if nothing can tell. Raises a DuoMindError that says why they do not."""
-        team, judged = self._team, bool(self._goal_monitor.stages)
+        loop, judged = self._loop, bool(self._goal_monitor.stages)
         ending = "every arm is done"
-        team.find()
+        loop.find()
         try:
-            while not all(part.finished for part in self._parts.values()):
+            while not all(progress.finished for progress in self._arms.values()):
                 self._agent_group.step()
                 self._agent_group.tick()
                 self._raise_errors()
-                self._goal_monitor.follow(team.state, team.time)
-                if judged and team.live.objects_still_for >= JUDGING_DELAY and not self._missing():
+                self._goal_monitor.follow(loop.state, loop.time)
+                if judged and loop.live.objects_still_for >= JUDGING_DELAY and not self._missing():
                     ending = "the goal holds"
                     break
         except TimeLimitError as limit:
@@ -91,87 +93,85 @@ class PolicyExecutive:
             if stall := self._stall():
                 raise TimeLimitError(f"{ending}, and {stall}") from None
         self._agent_group.note(None, "ended", reason=ending)
-        team.come_to_rest()
+        loop.come_to_rest()
         if not judged:
             return None
-        team.sleep(JUDGING_DELAY)
+        loop.sleep(JUDGING_DELAY)
         if missing := self._missing():
             raise MotionError(f"{ending}, but {', '.join(missing)} did not end up in place")
-        return confirm(team, self._goal_monitor)
+        return confirm(loop.live, self._goal_monitor)
 
     def observe(self, arm: str) -> Observation | None:
-        team, part = self._team, self._parts.get(arm)
-        if part is None or part.finished:
+        loop, progress = self._loop, self._arms.get(arm)
+        if progress is None or progress.finished:
             return None
         # The next decision is asked for so that it arrives as this one runs out.
-        lead = TICK + self._agent_group.thinking.last_delay
-        if part.job and not part.job.ended:
+        lead = TICK + self._agent_group.call_status.last_delay
+        if progress.job and not progress.job.ended:
             # A sentence that the policy has not begun to follow is never replaced, or a silent policy would go unseen.
-            followed = team.dispatcher.policy_jobs.followed_for(part.job)
-            part.served |= followed > 0
+            followed = loop.dispatcher.policy_jobs.followed_for(progress.job)
+            progress.served |= followed > 0
             if not followed or followed + TICK < self._minds.interval - lead - TICK / 2:
                 return None
-        acts = part.acts[part.current :] + part.acts[: part.current]
+        acts = progress.acts[progress.current :] + progress.acts[: progress.current]
         options = [*(Option(act, act.text, "") for act in acts), _DONE]
-        if forced := self._forced(part):
+        if forced := self._forced(progress):
             options = [option for option in options if option.instruction == forced]
-        status = f"I have followed '{acts[0]}' for {part.repeats * self._minds.interval:g} s." if part.repeats else ""
+        status = f"I have followed '{acts[0]}' for {progress.repeats * self._minds.interval:g} s."
         return Observation(
             arm=arm,
-            time=team.time,
-            task=team.cell.spec.instruction,
-            objects=team.state.centres,
-            holding=team.state.held[arm],
+            time=loop.time,
+            task=loop.cell.spec.instruction,
+            objects=loop.state.centres,
+            holding=loop.state.held[arm],
             options=tuple(options),
             scheduled=options[0].instruction,
-            status=status,
+            status=status if progress.repeats else "",
             forced=forced is not None,
         )
 
     def submit(self, arm: str, choice: Choice) -> str | None:
-        part = self._parts[arm]
-        if forced := self._forced(part):
-            reason = f"'{part.acts[part.current]}' was chosen {part.repeats} times in a row"
+        progress = self._arms[arm]
+        if forced := self._forced(progress):
+            reason = f"'{progress.acts[progress.current]}' was chosen {progress.repeats} times in a row"
             self._agent_group.note(arm, "forced", instruction=str(choice := forced), reason=reason)
         if isinstance(choice, Finish):
-            part.finished = True
+            progress.finished = True
             return None
-        if not isinstance(choice, Act) or choice not in part.acts:
+        if not isinstance(choice, Act) or choice not in progress.acts:
             return f"{arm} cannot {choice}: it is not an admissible instruction"
         try:
-            part.job = self._team.submit(arm, choice)
+            progress.job = self._loop.submit(arm, choice)
         except StepRefusedError as refusal:
             return str(refusal)
-        index = part.acts.index(choice)
-        part.current, part.repeats = index, part.repeats + 1 if index == part.current else 1
+        index = progress.acts.index(choice)
+        progress.current, progress.repeats = index, progress.repeats + 1 if index == progress.current else 1
         return None
 
-    def _forced(self, part: _Part) -> Choice | None:
+    def _forced(self, progress: _ArmProgress) -> Choice | None:
         """The stagnation rule. It never ends an only instruction, nor the last while a goal is being watched for."""
-        if part.repeats < self._minds.patience:
+        if progress.repeats < self._minds.patience:
             return None
-        if part.current + 1 < len(part.acts):
-            return part.acts[part.current + 1]
-        return None if self._goal_monitor.stages or len(part.acts) == 1 else Finish()
+        if progress.current + 1 < len(progress.acts):
+            return progress.acts[progress.current + 1]
+        return None if self._goal_monitor.stages or len(progress.acts) == 1 else Finish()
 
     def _stall(self) -> str | None:
         """The time limit may come before a silent model's or policy's own deadline."""
-        if (wait := self._agent_group.thinking.longest_wait) > (self._team.time - self._agent_group.started_at) / 2:
+        if (wait := self._agent_group.call_status.longest_wait) > (self._loop.time - self._agent_group.started_at) / 2:
             return f"a model has not answered for {wait:.3g} s"
-        if self._agent_group.host and (
-            absent := [arm for arm in self._agent_group.host.absent() if arm in self._parts]
-        ):
+        if absent := [arm for arm in self._agent_group.absent() if arm in self._arms]:
             return f"there is no agent for {', '.join(absent)}"
-        for arm, part in self._parts.items():
-            if part.job and not part.job.ended and not part.served:
+        for arm, progress in self._arms.items():
+            if progress.job and not progress.job.ended and not progress.served:
                 return f"the policy of {arm} gave it nothing to do"
         return None
 
     def _raise_errors(self) -> None:
-        for part in self._parts.values():
-            if part.job and part.job.error:
-                raise part.job.error
+        for progress in self._arms.values():
+            if progress.job and progress.job.error:
+                raise progress.job.error
 
     def _missing(self) -> list[str]:
-        state = self._team.state
+        state = self._loop.state
         return self._goal_monitor.missing(state.scene(), state.held)

@@ -1,21 +1,23 @@
 """The last word on a run whose goals seem to hold."""
 
+from duomind_core.backends.protocol import GroundTruthBackend
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import MotionError
 from duomind_core.planning.goal_monitor import GoalMonitor
-from duomind_core.workcell.local import Workcell
+from duomind_core.runtime.live_cell import LiveCell
 
 JUDGING_DELAY = 1.0  # s after the last motion
 
 
-def confirm(team: Workcell, goal_monitor: GoalMonitor) -> bool | None:
+def confirm(live: LiveCell, goal_monitor: GoalMonitor) -> bool | None:
     """True, or None if there are no goals or their objects were not seen after their last move.
 
     Raises MotionError if a simulator that has kept its poses from us disagrees.
     """
-    truth = getattr(team.backend, "true_poses", None)
-    if truth and (missing := goal_monitor.missing(SceneState.of_objects(team.cell, truth()), team.state.held)):
-        raise MotionError(f"the goal seemed to hold, but the simulator has {', '.join(missing)} out of place")
+    if isinstance(live.backend, GroundTruthBackend):
+        truth = SceneState.of_objects(live.cell, live.backend.true_poses())
+        if missing := goal_monitor.missing(truth, live.state.held):
+            raise MotionError(f"the goal seemed to hold, but the simulator has {', '.join(missing)} out of place")
     goals = [goal for stage in goal_monitor.stages for goal in stage.values()]
-    seen = [team.live.seen_at(name) is not None for goal in goals for name in goal.objects]
+    seen = [live.seen_at(name) is not None for goal in goals for name in goal.objects]
     return True if seen and all(seen) else None

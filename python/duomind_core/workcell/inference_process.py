@@ -16,7 +16,7 @@ from duomind_core.policies.inference import Policy
 from duomind_core.transport.child_process import Child, Parent
 from duomind_core.transport.images import Encoding, encode_image
 from duomind_core.transport.wire import Wire
-from duomind_core.workcell.policy_assignment import open_policy
+from duomind_core.workcell.policy_source import open_policy
 
 _WIRE = Wire([Request, Reply], limit=256 << 20)
 

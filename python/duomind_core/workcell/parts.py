@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
 from duomind_core.agents.minds import Minds
-from duomind_core.backends.protocol import Backend
+from duomind_core.agents.model_assignment import arm_models
+from duomind_core.backends.protocol import Backend, Traits
 from duomind_core.cameras.protocol import CameraSource
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
+from duomind_core.import_paths import import_path
 from duomind_core.policies.inference import Policy
 
 if TYPE_CHECKING:
     from duomind_core.agents.agent_factory import AgentFactory
-    from duomind_core.models import Model
 
 BACKENDS = {
     "mujoco": "duomind_core.backends.mujoco:MujocoBackend",
@@ -57,6 +59,15 @@ def load_factory(kind: str, name: str, built_in: dict[str, str]) -> Callable[...
     return factory
 
 
+def is_known_to_be_real(backend: object) -> bool:
+    """Whether the back end's class says, before one is made, that it is not simulated."""
+    if isinstance(backend, partial):
+        return is_known_to_be_real(backend.func)
+    if isinstance(backend, str | Configured):
+        backend = load_factory("back end", part_name(backend), BACKENDS)
+    return isinstance(traits := getattr(backend, "traits", None), Traits) and not traits.simulated
+
+
 def make_backend(backend: str | Backend | BackendFactory, cell: Cell, seed: int) -> Backend:
     made = backend
     if isinstance(backend, str) or callable(backend):
@@ -92,16 +103,7 @@ def make_camera_sources(cell: Cell, sources: CameraSources) -> dict[str, CameraS
     return made
 
 
-def arm_models(cell: Cell, minds: Minds) -> dict[str, "str | Model"]:
-    """For each arm that has one: the model given for that arm, else its cell file's, else the run's."""
-    for arm in (*minds.arm_models, *minds.arm_urls):
-        cell.index(arm)
-    of_file = {arm: spec.agent.model for arm, spec in cell.spec.arms.items() if spec.agent and spec.agent.model}
-    models = dict.fromkeys(cell.arms, minds.model) | of_file | dict(minds.arm_models)
-    return {arm: model for arm, model in models.items() if model is not None and model != "rules"}
-
-
-def make_cast(cell: Cell, minds: Minds, schedule: str = "async") -> "AgentFactory | None":
+def make_agent_factory(cell: Cell, minds: Minds, schedule: str = "async") -> "AgentFactory | None":
     """None where there is no model, and then nothing of theirs is loaded."""
     if minds.strong_model is None and minds.strong_url:
         raise InputError("a strong model's URL is given, and none is named")
@@ -129,10 +131,9 @@ def describe_minds(minds: Minds) -> dict[str, Any]:
 
 def part_name(part: Any) -> str:
     """As the command line would name it."""
-    if isinstance(part, str | Configured):
-        return part if isinstance(part, str) else part.name
-    named = part if hasattr(part, "__qualname__") else type(part)
-    return f"{named.__module__}:{named.__qualname__}"
+    if isinstance(part, Configured):
+        return part.name
+    return part if isinstance(part, str) else import_path(part)
 
 
 def _make(kind: str, part: str | Callable[..., Any], built_in: dict[str, str], *given: Any, **named: Any) -> Any:

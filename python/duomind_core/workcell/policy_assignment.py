@@ -1,4 +1,4 @@
-"""Finds the policies that addresses, objects and `module:factory` names stand for, and gives each its arms."""
+"""Gives each of a run's policies its arms and its profile."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -7,13 +7,13 @@ from threading import Lock
 from typing import Any
 
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import InputError, PolicyError
+from duomind_core.errors import InputError
 from duomind_core.policies.inference import Policy
 from duomind_core.policies.profile import SERVER_WARM_UP, Profile, ProfileSource, builtin_profiles, load_profile
 from duomind_core.runtime.background import LATENCY_ON_A_REAL_CLOCK
-from duomind_core.workcell.parts import make_policy, part_name
+from duomind_core.workcell.parts import part_name
+from duomind_core.workcell.policy_source import PolicySource, is_address, open_policy
 
-PolicySource = str | Policy
 Policies = PolicySource | Mapping[str, PolicySource] | None
 Profiles = ProfileSource | Mapping[str, ProfileSource] | None
 
@@ -28,21 +28,6 @@ class Assignment:
     def describe(self) -> dict[str, Any]:
         """As the record has it."""
         return {"arms": self.arms, "policy": self.name, "profile": self.profile.model_dump(mode="json")}
-
-
-class _OneCallAtATime:
-    """The user's object need not be safe for threads, though arms share it or a call has outlived its deadline."""
-
-    def __init__(self, policy: Policy, lock: Lock, deadline: float) -> None:
-        self._policy, self._lock, self._deadline = policy, lock, deadline
-
-    def infer(self, observation: dict[str, Any]) -> Mapping[str, Any]:
-        if not self._lock.acquire(timeout=self._deadline):
-            raise PolicyError("an earlier call has still not returned")
-        try:
-            return self._policy.infer(observation)
-        finally:
-            self._lock.release()
 
 
 def assign_policies(
@@ -67,7 +52,7 @@ def assign_policies(
                 f"{', '.join(builtin_profiles())}, or a file of your own"
             )
         profile = load_profile(declared, **overrides)
-        if profile.warm_up is None and _is_address(sources[arm]):
+        if profile.warm_up is None and is_address(sources[arm]):
             profile = profile.model_copy(update={"warm_up": SERVER_WARM_UP})
         joint = [arms for arms, *alike in groups if profile.all_arms and alike == [sources[arm], profile]]
         if joint:
@@ -75,7 +60,7 @@ def assign_policies(
         else:
             groups.append(([arm], sources[arm], profile))
     if not simulated:
-        return _assign_elsewhere(groups, cleanup)
+        return _assign_out_of_process(groups, cleanup)
     locks: dict[int, Lock] = {}
     opened = (
         (arms, *open_policy(source, profile.deadline, profile.warm_up or 0.0, locks, cleanup), profile)
@@ -84,7 +69,9 @@ def assign_policies(
     return [Assignment(tuple(arms), policy, profile, name) for arms, policy, name, profile in opened]
 
 
-def _assign_elsewhere(groups: list[tuple[list[str], PolicySource, Profile]], cleanup: ExitStack) -> list[Assignment]:
+def _assign_out_of_process(
+    groups: list[tuple[list[str], PolicySource, Profile]], cleanup: ExitStack
+) -> list[Assignment]:
     from duomind_core.workcell.inference_process import InferenceProcess, OutOfProcessPolicy
 
     for _, source, profile in groups:
@@ -101,20 +88,3 @@ def _assign_elsewhere(groups: list[tuple[list[str], PolicySource, Profile]], cle
         for arms, source, profile in groups
     )
     return [Assignment(tuple(arms), policy, profile, policy.name) for arms, policy, profile in made]
-
-
-def open_policy(
-    source: PolicySource, deadline: float, warm_up: float, locks: dict[int, Lock], cleanup: ExitStack
-) -> tuple[Policy, str]:
-    """The policy, in this process, and its name for the record."""
-    if _is_address(source):
-        from duomind_core.policies.client import WebsocketPolicy
-
-        client = cleanup.enter_context(WebsocketPolicy(str(source), deadline=deadline, warm_up=warm_up))
-        return client, client.name
-    policy = make_policy(source)
-    return _OneCallAtATime(policy, locks.setdefault(id(policy), Lock()), deadline), part_name(source)
-
-
-def _is_address(source: PolicySource) -> bool:
-    return isinstance(source, str) and "://" in source

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from duomind_core.agents.operator_control import OperatorControl
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import LinkError
 from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.live_cell import TICK
-from duomind_core.runtime.signals import signals_held
+from duomind_core.viewer.operator_control import OperatorControl
 from duomind_core.viewer.page_process import PageProcess
 from duomind_core.viewer.protocol import CLAIM_SAMPLES, OperatorSettings, Snapshot
 from duomind_core.workcell.local import CellSource, Workcell
@@ -30,6 +29,8 @@ def _print(url: str) -> None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Watch:
+    """The settings of a live page, which shows a run in a browser and lets an operator stop and direct it."""
+
     port: int = 0  # 0 takes a free one
     stopped: bool = False  # nothing begins until the operator resumes
     approve: bool = False  # each instruction waits for the operator
@@ -37,63 +38,60 @@ class Watch:
 
     @contextmanager
     def open(self, cell: CellSource, **options: Any) -> Iterator[Workcell]:
-        """The options are a `Workcell`'s. The page starts first, so that its errors come before robots connect."""
+        """Opens a `Workcell` of `cell` and `options` with the page, for a `with` block.
+
+        The page starts first, so that its errors come before robots connect.
+        """
         cell, settings = Cell.load(cell), OperatorSettings(stopped=self.stopped, asks=self.approve)
-        with PageProcess(cell, self.port, settings) as link, WatchedCell(cell, link, settings, **options) as team:
-            self.on_open(link.url)
-            yield team
+        with PageProcess(cell, self.port, settings) as page, WatchedCell(cell, page, settings, **options) as workcell:
+            self.on_open(page.url)
+            yield workcell
 
 
 class WatchedCell(Workcell):
-    """In simulation, it keeps to the wall clock."""
+    """A workcell that shows itself on a page, and obeys it. In simulation, it keeps to the wall clock."""
 
-    def __init__(self, cell: CellSource, link: PageProcess, settings: OperatorSettings, **options: Any) -> None:
-        self._link: PageProcess | None = None  # On a real clock, ticks begin before this constructor ends.
-        self._abandoned = False
+    def __init__(self, cell: CellSource, page: PageProcess, settings: OperatorSettings, **options: Any) -> None:
+        self._page, self._abandoned = page, False
         super().__init__(cell, **options)
         with self.lock:
-            self.live.listeners.append(link.hear)
-            self.steering = OperatorControl(self.live, settings)
+            self.live.listeners.append(page.hear)
             self._paced, self._due, self._ticks = is_simulated(self.live), monotonic(), 0
-            self._link, link.on_command = link, self.steering.receive
+            self.operator_control = OperatorControl(self.live, settings)
+            page.on_command = self.operator_control.receive
 
     def tick(self) -> None:
         with self.lock:
-            if self._link is None:
-                return super().tick()
-            self.steering.attend()
-            if self.steering.stopped and not self.live.controller.faulted:
-                self._tick_without_jobs()
-            else:
+            if (control := self.operator_control) is None:  # On a real clock, ticks begin before the constructor ends.
                 super().tick()
+                return
+            control.attend()
+            super().tick()
             self._ticks += 1
             if self._ticks % _TICKS_A_FRAME == 0:
-                self._link.show(self._frame(), self.steering.settings)
+                self._page.show(self._snapshot(), control.settings)
             if self._paced:
                 self._due = max(self._due + TICK, (now := monotonic()) - _CATCHING_UP)
                 sleep(max(0.0, self._due - now))
-            if self._link.gone and self.steering.needs_operator and not self._abandoned:
+            if self._page.gone and control.needs_operator and not self._abandoned:
                 self._abandoned = True  # It is said once, so that the arms can be brought to rest.
                 raise LinkError("the live page's process has ended, and the cell was waiting for its operator")
-        return None
 
     def close(self) -> None:
         try:
             super().close()
         finally:
-            if self._link:
+            if self.operator_control:
                 ending = {key: self.summary.get(key) for key in ("success", "failure")}
-                self._link.show(self._frame(), self.steering.settings, ending)
+                self._page.show(self._snapshot(), self.operator_control.settings, ending)
 
-    def _tick_without_jobs(self) -> None:
-        """So that a stop uses up no policy's time, and no job's patience."""
-        with signals_held():
-            self._require_open()
-            if self._ticker:
-                self._ticker.raise_failure()
-            self.live.tick()
+    def _update_jobs(self) -> None:
+        """An operator's stop uses up no policy's time, and no job's patience."""
+        is_stopped = self.operator_control is not None and self.operator_control.stopped
+        if not is_stopped or self.live.controller.faulted:
+            super()._update_jobs()
 
-    def _frame(self) -> Snapshot:
+    def _snapshot(self) -> Snapshot:
         measured, ahead = self.live.measurement, tuple(map(self._ahead, self.cell.arms))
         # A back end may use its arrays again.
         return Snapshot(

@@ -14,8 +14,8 @@ from duomind_core.cli.terminal import columns, complain, count, say
 
 if TYPE_CHECKING:
     from duomind_core.evaluation.episode import Episode
-    from duomind_core.evaluation.evaluate import Evaluation
     from duomind_core.evaluation.statistics import Statistics
+    from duomind_core.evaluation.summary import Evaluation
 
 _CAUSES_SHOWN = 5  # for each cell
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duomind_core.errors import CellError, InputError
+from duomind_core.import_paths import with_current_paths
 
 
 def add_cell_argument(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def cell_source(argument: str) -> Iterator[tuple[str | dict[str, Any], dict[str,
     """What `Cell.load` takes, and the options of the run that it comes from. Errors in it gain the file's name."""
     summary = _read_summary(argument)
     try:
-        yield (summary["cell"], summary["options"]) if summary else (argument, {})
+        yield (summary["cell"], with_current_paths(summary["options"])) if summary else (argument, {})
     except CellError as error:
         if error.key or argument not in error.cause:
             raise InputError(f"{argument}: {error}") from None

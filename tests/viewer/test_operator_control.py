@@ -51,7 +51,7 @@ def operator(monkeypatch):
 
     def seat(*timed, judge=lambda *_: None):
         seated = Operator(timed, judge)
-        monkeypatch.setattr(watching, "PageLink", lambda *_: nullcontext(seated))
+        monkeypatch.setattr(watching, "PageProcess", lambda *_: nullcontext(seated))
         return seated
 
     return seat

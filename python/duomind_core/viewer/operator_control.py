@@ -8,6 +8,7 @@ from typing import Any
 
 from duomind_core.agents.messages import MAX_LINE, one_line
 from duomind_core.agents.observation import Choice, Observation, Option
+from duomind_core.agents.protocols import Release
 from duomind_core.errors import StepRefusedError
 from duomind_core.runtime.live_cell import LiveCell
 from duomind_core.viewer import protocol as page
@@ -26,15 +27,6 @@ class _Held:
     verdict: str | None = None  # the sentence that the operator has approved
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
-    """The end of an arm's wait for approval."""
-
-    arm: str
-    option: Option | None  # that may now go to the verifier; None if the proposal has lapsed
-    revised: bool = False
-
-
 class OperatorControl:
     def __init__(self, live: LiveCell, settings: page.OperatorSettings) -> None:
         self.messages: tuple[str, ...] = ()  # the newest last
@@ -45,8 +37,10 @@ class OperatorControl:
         self._held: dict[str, _Held] = {}
         self._begun: dict[str, tuple[int, str]] = {}  # each arm's last instruction: its plan and its sentence
         self._numbers = count(1)
-        for command in [page.Stop()] * settings.stopped + [page.AskFirst(True)] * settings.asks:
-            self._obey(command)
+        if settings.stopped:
+            self._obey(page.Stop())
+        if settings.asks:
+            self._obey(page.AskFirst(True))
 
     @property
     def stopped(self) -> bool:

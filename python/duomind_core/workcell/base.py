@@ -1,0 +1,97 @@
+"""What a script does alike with a `Workcell` and a `Connection`: look up arms, and wait for their actions."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from threading import RLock
+from typing import Self
+
+from duomind_core.cell.cell import Cell
+from duomind_core.errors import CancelledError, DuoMindError, InputError, MotionError
+from duomind_core.runtime.steppable import Steppable
+from duomind_core.workcell.action import Action, ActionStatus
+from duomind_core.workcell.arm import Arm
+
+_PRUNING_PERIOD = 64
+
+
+class BaseWorkcell(Steppable):
+    """A cell's arms by name, and the actions whose outcome the script has not yet seen."""
+
+    cell: Cell
+    _EXCUSED: tuple[type[DuoMindError], ...] = ()  # errors that only a wait for that very action raises
+
+    def __init__(self, arms: Iterable[Arm]) -> None:
+        self._arms = {arm.name: arm for arm in arms}
+        self._unseen: list[Action] = []
+        self._actions_lock = RLock()
+
+    def __getitem__(self, name: str) -> Arm:
+        """The arm of that name. Raises InputError if there is none."""
+        self.cell.index(name)
+        return self._arms[name]
+
+    def __iter__(self) -> Iterator[Arm]:
+        """The arms, in the cell file's order."""
+        return iter(self._arms.values())
+
+    def wait(self, *actions: Action, timeout: float | None = None) -> None:
+        """Runs the cell until some actions are done, and raises the first one's error.
+
+        Args:
+            actions: By default, all that nobody has waited for or cancelled.
+            timeout: In seconds of the cell's time.
+
+        Raises:
+            MotionError: The time has run out, and the actions go on. Or an action has failed, as an arm's last move
+                does if the arm has been moved off its goal and cannot go back.
+            FaultError: The cell has been stopped.
+            InputError: An argument is no action of this workcell.
+        """
+        for action in actions:
+            if not isinstance(action, Action) or action._workcell is not self:
+                raise InputError(f"wait takes what an arm's methods return, one to an argument, not {action!r}")
+        awaited, excused = (list(actions), ()) if actions else (self._outstanding(), self._EXCUSED)
+        errors: list[DuoMindError] = []
+
+        def are_done() -> bool:
+            with self._actions_lock:
+                if not all(action._status().done for action in awaited):
+                    return False
+                errors.extend(filter(None, (action._status().error for action in awaited)))  # before the next tick
+                return True
+
+        if not self.run_until(are_done, timeout):
+            pending = [action for action in awaited if not action._status().done]
+            raise MotionError(f"still not done after {timeout:g} s: {', '.join(map(repr, pending))}")
+        with self._actions_lock:
+            self._unseen = [action for action in self._unseen if action not in awaited]
+        for error in errors:
+            if not isinstance(error, excused):
+                raise error
+
+    @abstractmethod
+    def close(self) -> None:
+        """Ends the script's use of the cell."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _outstanding(self) -> list[Action]:
+        """What a wait without arguments covers."""
+        self._forget(lambda status: isinstance(status.error, CancelledError))
+        return list(self._unseen)
+
+    def _track(self, action: Action) -> Action:
+        """Keeps the action until it has succeeded or been waited for, so that no failure goes unseen."""
+        if len(self._unseen) % _PRUNING_PERIOD == 0:
+            self._forget(lambda status: status.is_final and not status.error)
+        with self._actions_lock:
+            self._unseen.append(action)
+        return action
+
+    def _forget(self, is_seen: Callable[[ActionStatus], bool]) -> None:
+        with self._tick_lock, self._actions_lock:
+            self._unseen = [action for action in self._unseen if not is_seen(action._status())]
