@@ -1,12 +1,14 @@
-"""Checks that two processes find each other on DDS. Run as a module, it is the second process."""
+"""Checks that two processes find each other on DDS."""
 
 import subprocess
-import sys
+from contextlib import ExitStack, closing
 from secrets import token_hex
+from socket import socket
 
 from duomind_core.doctor.finding import Finding, lacking
 from duomind_core.errors import DuoMindError
 from duomind_core.transport.cdr import STRING, encode_string
+from duomind_core.transport.child_process import Child, Parent
 from duomind_core.transport.dds import Participant
 from duomind_core.transport.network import Network
 
@@ -19,8 +21,8 @@ def check_discovery(network: Network, *, needed: bool) -> Finding:
     try:
         with Participant(network) as participant:
             reader = participant.ros_reader(topic, STRING, latched=True)
-            command = [sys.executable, "-P", "-m", __name__, str(network.domain), topic]
-            with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
+            with closing(Child(f"{__name__}:serve", "the second process", output=subprocess.DEVNULL)) as child:
+                child.submit("announce", network.domain, topic)
                 heard = participant.wait(reader, timeout=PATIENCE)
     except DuoMindError as error:
         fix = f"check each --peer, bring loopback up, and free {ports} or choose another --domain"
@@ -32,11 +34,13 @@ def check_discovery(network: Network, *, needed: bool) -> Finding:
     return Finding("ok", "DDS", "; ".join([f"two local processes find each other in domain {network.domain}", *routes]))
 
 
-def _answer(domain: str, topic: str) -> None:
-    with Participant(Network(int(domain))) as participant:
-        participant.ros_writer(topic, STRING, latched=True).write(encode_string("here"))
-        sys.stdin.read()  # ends when the first process is done, or has died
+class _Announcer(ExitStack):
+    def announce(self, domain: int, topic: str) -> None:
+        self._writer = self.enter_context(Participant(Network(domain))).ros_writer(topic, STRING, latched=True)
+        self._writer.write(encode_string("here"))
 
 
-if __name__ == "__main__":
-    _answer(*sys.argv[1:])
+def serve(connection: socket) -> None:
+    """The second process."""
+    with _Announcer() as announcer:
+        Parent(connection).serve(announcer)

@@ -29,6 +29,8 @@ def serve(connection: socket) -> None:
 
 
 class _TeamService:
+    """A `LocalTeam`'s methods, in plain data."""
+
     def __init__(self, parent: Parent) -> None:
         self._parent = parent
         self._settings: SettingsSource = {}

@@ -7,6 +7,7 @@ from tempfile import TemporaryFile
 from typing import Any, Literal, Self
 
 from duomind_core.errors import DuoMindError, InputError
+from duomind_core.learning import lerobot_side
 from duomind_core.transport.child_process import Child, ChildEndedError
 
 PYTHON_VARIABLE = "DUOMIND_LEROBOT_PYTHON"
@@ -25,7 +26,7 @@ class LeRobotProcess:
         self._log = TemporaryFile()  # noqa: SIM115
         try:
             self._child = Child(
-                f"duomind_core.learning.lerobot_side:serve_{role}",
+                f"{lerobot_side.__name__}:serve_{role}",
                 "LeRobot's process",
                 python=None if self._python == sys.executable else self._python,
                 lend=("msgpack", "duomind_core"),  # On another version of Python, msgpack does without its extension.

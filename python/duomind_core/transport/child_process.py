@@ -56,7 +56,7 @@ class Child:
         lend: Packages of this process that the child loads from here, since that environment lacks them.
         background: Whether it gives way to the tick, by a lower priority and one BLAS thread.
         on_notice: Is given each of the child's notices, on a thread of this object's.
-        output: A file for all that the child prints.
+        output: A file, or `subprocess.DEVNULL`, for all that the child prints.
         keep_open: Descriptors that the child holds too, and so their locks.
 
     Raises:
@@ -73,7 +73,7 @@ class Child:
         lend: Sequence[str] = (),
         background: bool = True,
         on_notice: Callable[[Any], None] = lambda _: None,
-        output: IO[bytes] | None = None,
+        output: IO[bytes] | int | None = None,
         keep_open: Sequence[int] = (),
     ) -> None:
         code = _BOOTSTRAP.format(lent={package: sys.modules[package].__file__ for package in lend})

@@ -14,8 +14,7 @@ from duomind_core.transport.child_process import Child, ChildEndedError, Parent
 from duomind_core.transport.wire import Wire
 from duomind_core.viewer.protocol import BULKY_TOPICS, Command, OperatorSettings, Proposal, Snapshot
 
-_WIRE = Wire([Snapshot, Proposal, OperatorSettings], limit=64 << 20)
-_COMMANDS = Wire(get_args(Command), limit=8 << 20)  # They hold what a browser sent, so their limits are tighter.
+_WIRE = Wire([Snapshot, Proposal, OperatorSettings, *get_args(Command)], limit=64 << 20)
 _MAX_UNSENT = 4096  # events; a page that falls further behind loses the oldest
 _STARTING_SECONDS, _PARTING_SECONDS, _FLUSHING_SECONDS = 60.0, 1.0, 0.3
 
@@ -61,8 +60,8 @@ class PageProcess:
     def __exit__(self, *_: object) -> None:
         self._child.close()
 
-    def _take_command(self, encoded: bytes) -> None:
-        self.on_command(_COMMANDS.decode(encoded))
+    def _take_command(self, command: Command) -> None:
+        self.on_command(command)  # It is set after the child has started.
 
 
 class _PageService:
@@ -72,7 +71,7 @@ class _PageService:
     def open(self, spec: dict[str, Any], port: int, settings: OperatorSettings) -> str:
         with require("watch", "the live page"):
             from duomind_core.viewer.live_page import LivePage
-        self._page = LivePage(Cell.load(spec), port, settings, self._send_command)
+        self._page = LivePage(Cell.load(spec), port, settings, self._parent.notify)
         self._is_open = True
         return self._page.server.url
 
@@ -87,9 +86,6 @@ class _PageService:
         if self._is_open:
             self._page.server.flush()
             sleep(_FLUSHING_SECONDS)
-
-    def _send_command(self, command: Command) -> None:
-        self._parent.notify(_COMMANDS.encode(command))
 
 
 def serve(connection: socket) -> None:
