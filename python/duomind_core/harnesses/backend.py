@@ -64,8 +64,11 @@ class HarnessBackend:
         pressing = np.array([trajectory.squeezing for trajectory in trajectories])
         # Fingers that seemed to trail their command would be taken to have met something.
         commanded = _widths_at(trajectories, self._stamp)
-        self._widths = (self._widths + ~pressing * (commanded - self._commanded_widths)).clip(0, self._max_widths)
-        self._closing = ~pressing * np.minimum(_widths_at(trajectories, self._stamp + _TICK) - commanded, 0)
+        change = np.where(pressing, 0.0, commanded - self._commanded_widths)
+        self._widths = (self._widths + change).clip(0, self._max_widths)
+        self._closing = np.where(
+            pressing, 0.0, np.minimum(_widths_at(trajectories, self._stamp + _TICK) - commanded, 0)
+        )
         self._commanded_widths = commanded
         if self._stamp < self._next_step:
             return
@@ -98,7 +101,8 @@ class HarnessBackend:
         """A drive that lags is aimed so far past `Q` that it gets there in one step."""
         cell, self._stride, stroke = self._cell, Q - self._sent, widths - self._sent_widths
         aims, aimed_widths = self._sent + self._gain * self._stride, self._sent_widths + self._gain * stroke
-        self._sent, self._sent_widths, self._stroke, self._pressing = Q, widths, ~pressing * stroke, pressing
+        self._sent, self._sent_widths, self._pressing = Q, widths, pressing
+        self._stroke = np.where(pressing, 0.0, stroke)
         openings = aimed_widths / np.maximum(self._max_widths, _SHUT)
         return Waypoint(
             [cell.row(arm, aims).clip(robot.lower, robot.upper) for arm, robot in cell.robots.items()],
@@ -116,11 +120,11 @@ class HarnessBackend:
 
     def _take(self, sample: Sample) -> None:
         late = np.array([arm in sample.late for arm in self._cell.arms])
-        self._positions = self._cell.padded(sample.joints) + late[:, None] * self._stride
+        self._positions = self._cell.padded(sample.joints) + np.where(late[:, None], self._stride, 0.0)
         # The controller takes a width of NaN for fingers that nothing measures, and would go on.
         sound = np.isfinite(sample.openings)
         self._faults = {arm: _NOT_FINITE for arm, is_sound in zip(self._cell.arms, sound, strict=True) if not is_sound}
-        widths = self._max_widths * np.where(sound, sample.openings, 0) + late * self._stroke
+        widths = self._max_widths * np.where(sound, sample.openings, 0) + np.where(late, self._stroke, 0.0)
         self._widths = np.where(sound, widths.clip(0, self._max_widths), self._widths)
         self._images, self._unreported = sample.images, True
 

@@ -13,18 +13,18 @@ from duomind_core.report.spans import Span
 ZOOMS = (1, 4, 16)
 MAX_SPANS = 400  # in a lane
 MAX_POINTS = 1600  # of a curve
-_COLOURS = 6
+_COLORS = 6
 _NARROWEST, _LETTER = 860, 6.4  # px: a lane, and a letter of its labels
 _GRID = 10_000  # a curve's coordinates are whole numbers up to this
 
 
-def colour(cell: Cell, arm: str | None) -> str:
+def color_class(cell: Cell, arm: str | None) -> str:
     """The class that gives an arm its colour."""
-    return f".arm{cell.arms.index(arm) % _COLOURS}" if arm in cell.arms else ""
+    return f".arm{cell.arms.index(arm) % _COLORS}" if arm in cell.arms else ""
 
 
 def arm_name(cell: Cell, arm: str | None) -> Markup:
-    return tag(f"span.name{colour(cell, arm)}", clip(arm or "team", 60))
+    return tag(f"span.name{color_class(cell, arm)}", clip(arm or "team", 60))
 
 
 def round_step(least: float) -> float:
@@ -70,10 +70,12 @@ def _bar(cell: Cell, span: Span, duration: float) -> Content:
     start, share, label = span.start / duration, (span.end - span.start) / duration, clip(span.label, 80)
     detail = f" ({clip(span.detail)})" if span.kind == "failed" else ""
     hint = tag("title", f"{span.start:.2f} to {span.end:.2f} s: {label}{detail}")
-    bar = tag(f"rect.{span.kind}{colour(cell, span.arm)}", hint, x=percent(start), width=percent(share), height="100%")
+    bar = tag(
+        f"rect.{span.kind}{color_class(cell, span.arm)}", hint, x=percent(start), width=percent(share), height="100%"
+    )
     stripe = None
     if span.kind == "waiting" and span.arm:
-        stripe = tag(f"rect{colour(cell, span.arm)}", x=percent(start), width=percent(share), y=21, height=3)
+        stripe = tag(f"rect{color_class(cell, span.arm)}", x=percent(start), width=percent(share), y=21, height=3)
     # The longest wording that fits, at each zoom.
     wordings = [] if span.kind in ("moving", "thinking") else [label]
     if span.kind == "waiting":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.report.charts import arm_name, axis, chart, colour, round_step
+from duomind_core.report.charts import arm_name, axis, chart, color_class, round_step
 from duomind_core.report.markup import Content, Markup, clip, ends, note, percent, section, table, tag
 from duomind_core.report.narration import narrate, step
 from duomind_core.report.record import Event, Record
@@ -52,7 +52,7 @@ def _figure(record: Record, title: str, unit: str, times: Array, values: Array, 
     start, end, largest = times[0], max(times[-1], times[0] + TICK), values.max(axis=2)
     gap = round_step(float(largest[np.isfinite(largest)].clip(max=1e9).max(initial=0.01)) / 3)
     curves = [
-        (colour(record.cell, arm), (times - start) / (end - start), largest[:, column] / (3.5 * gap))
+        (color_class(record.cell, arm), (times - start) / (end - start), largest[:, column] / (3.5 * gap))
         for column, arm in enumerate(record.cell.arms)
     ]
     levels = [(number / 3.5, f"{number * gap:g} {unit}", "") for number in (1, 2, 3)]
