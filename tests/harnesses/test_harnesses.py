@@ -198,6 +198,6 @@ def test_a_policy_is_asked_again_after_a_chunk_that_began_held_up():
     with dm.Workcell(cell, backend=JointBackend(cell), policy=policy, policy_profile=profile) as team:
         team["A"].act("go", seconds=5)
         team.tick()
-        team.dispatcher.policy_jobs.["A"].playback.blocker = Blocker("obstacle", "wall", "hand")
+        team.dispatcher.policy_jobs._arms["A"].playback.blocker = Blocker("obstacle", "wall", "hand")
         team.sleep(1)
     assert len(policy.shown) > 1
