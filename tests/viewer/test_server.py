@@ -108,7 +108,7 @@ def test_a_frozen_page_holds_up_neither_the_ticks_nor_the_end(monkeypatch):
 
     def work():
         with dm.Watch(on_open=lambda _: None).open(ring(1), backend=IdealBackend) as team:
-            pages.append(team._link._child.process)
+            pages.append(team._page._child.process)
             os.kill(pages[0].pid, signal.SIGSTOP)
             for _ in range(200):  # far more than the socket holds
                 team.live.event("messages", arm="A", intention="x" * 50_000)
