@@ -18,7 +18,7 @@ CMAKE := $(BIN)/cmake -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$(CURDI
 CONFIGURE := $(CMAKE) -S . -DDUOMIND_VARIANTS=native -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 COMPILE := $(BIN)/ninja -j $(JOBS) -C
 EXTENSION := -DDUOMIND_PYTHON=ON -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
-CHECKED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+CHECKED := -Og -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 CPP_BUILD := build/cpp$(if $(SANITIZE),-sanitized)
 CPP_OPTIONS := $(if $(SANITIZE),-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=$(SANITIZE)")
 

@@ -9,7 +9,9 @@ set_target_properties(duomind PROPERTIES CXX_VISIBILITY_PRESET default VISIBILIT
                                          VERSION ${PROJECT_VERSION} SOVERSION ${interface_version})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_compile_options(duomind PRIVATE -fno-semantic-interposition)
-  target_link_options(duomind PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL)
+  target_link_options(duomind PRIVATE LINKER:-Bsymbolic-functions)
+  # Ruckig stays inside. Its wheel names, but never uses, a symbol that only a newer libstdc++ has.
+  target_link_options(duomind PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 endif()
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/duomind)

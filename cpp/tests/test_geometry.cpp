@@ -109,7 +109,7 @@ TEST_CASE("the gap between placed bodies is exact, whatever the hint") {
   }
 }
 
-TEST_CASE("a gap floor lies under the gap at every angle of the last joint, and near the least") {
+TEST_CASE("a gap table lies under the gap at every angle of the last joint, and near the least") {
   Random random(5);
   int positive = 0;
   for (int index = 0; index < case_count(150); ++index) {
