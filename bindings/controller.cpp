@@ -236,14 +236,14 @@ void bind_controller(py::module_& module) {
       .def(
           "chunk_progress",
           [=](const Controller& self, py::handle arm) { return self.arm(index(self, arm)).stream.chunk_progress(); },
-          "arm"_a, "How many actions of the last chunk have been played, with the share of the next one.")
+          "arm"_a, "How many actions of its last chunk `arm` has played, with the share of the next one.")
       .def("_allow_contact",
            [=](Controller& self, py::handle arm, const py::dict& touches) {
              self.allow_contact(index(self, arm), read_touches(*self.scene(), touches));
            })
       .def(
           "trajectory", [=](const Controller& self, py::handle arm) { return self.trajectory(index(self, arm)); },
-          "arm"_a, "The named arm's committed `Trajectory`, which is what its robot should be sent.")
+          "arm"_a, "The committed `Trajectory` of `arm`, which is what its robot should be sent.")
       .def("stop", &Controller::stop,
            "Brakes all arms and drops their commands, until recover(). Any thread may call it.")
       .def("recover", &Controller::recover,
@@ -256,16 +256,16 @@ void bind_controller(py::module_& module) {
           "A copy of the cell as it will stand once all submitted moves are done, in which to plan.")
       .def("submit", &Controller::submit, "moves"_a, doc::kSubmit)
       .def("cancel", &Controller::cancel, "ticket"_a,
-           "Cancels a submitted move, and the later ones that depend on it. The arm brakes on its path.")
+           "Cancels the move of `ticket`, and the later ones that depend on it. The arm brakes on its path.")
       .def("load", &load_of, "arm"_a,
-           "The name of the object that the arm carries and its pose in the tool frame (4, 4), or None.")
+           "The name of the object that `arm` carries and its pose in the tool frame (4, 4), or None.")
       .def(
           "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a,
-          "Whether the named arm's command has yet to come to rest.")
+          "Whether the command of `arm` has yet to come to rest.")
       .def("_status", &status)
       .def("_chunk_state", &chunk_state)
       .def("chunks_in_the_way", &chunks_in_the_way, "move"_a,
-           "The other arms whose playing chunks the move would hold up, each with its chunk's number.")
+           "The other arms whose playing chunks `move` would hold up, each with its chunk's number.")
       .def("_fault", &fault)
       .def("_zone_holders", &zone_holders)
       .def_property_readonly("faulted", &Controller::faulted, "Whether any arm is in a fault.")

@@ -328,7 +328,7 @@ Raises:
 
 inline constexpr const char* kLookupMany = R"(Looks up the poses of N frames in one parent, with no write in between.
 
-It takes the arguments and raises the errors of `lookup`, with N names as `children`.
+`children` holds their names. `parent`, `stamp`, `max_age`, `now` and the errors are as for `lookup`.
 
 Returns:
     X_parent_child for each child [m], (N, 4, 4).
