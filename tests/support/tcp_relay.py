@@ -79,7 +79,7 @@ def main(key_file, domain, host):
     faults = [repeated, altered]
 
     def spoil(frame):
-        is_due = faults and len(frame) > HEARTBEAT_BYTES and next(numbers) % 100 == 0
+        is_due = faults and len(frame) > HEARTBEAT_BYTES and next(numbers) % 20 == 0
         return faults.pop(0)(frame) if is_due else frame
 
     relay.upstream = spoil

@@ -19,7 +19,7 @@ SCRIPT = ""  # in place of an arm's name; any number of clients may share it
 _HEADER = struct.Struct("!BB16sQd")
 _OVERHEAD = 256  # bytes; more than our header and CURVE's together
 _STALL_MS = 10_000  # TCP gives a connection up when its data has gone unacknowledged for this long
-_TCP_THIN_LINEAR_TIMEOUTS, _TCP_RTO_MIN_US = 16, 45  # from linux/tcp.h
+_TCP_THIN_LINEAR_TIMEOUTS, _TCP_RTO_MAX_MS, _TCP_RTO_MIN_US = 16, 44, 45  # from linux/tcp.h
 
 T = TypeVar("T")
 
@@ -65,10 +65,11 @@ def new_context() -> zmq.Context[zmq.Socket[bytes]]:
 
 def retransmit_sooner(frame: zmq.Frame) -> None:
     """Tunes the connection that brought the frame. By default TCP waits 200 ms after a loss, and doubles that."""
-    # The connection may be gone, and Linux has the second option only from 6.15.
+    # The connection may be gone, and Linux has the last two options only from 6.15.
     with suppress(OSError), socket.fromfd(int(frame.get(zmq.SRCFD)), socket.AF_INET, socket.SOCK_STREAM) as tcp:
         tcp.setsockopt(socket.IPPROTO_TCP, _TCP_THIN_LINEAR_TIMEOUTS, 1)
         tcp.setsockopt(socket.IPPROTO_TCP, _TCP_RTO_MIN_US, 20_000)
+        tcp.setsockopt(socket.IPPROTO_TCP, _TCP_RTO_MAX_MS, 1000)  # the least that it takes
 
 
 class Outbox(Generic[T]):

@@ -90,7 +90,7 @@ class RpcServer:
                 self._router.bind(f"tcp://{host}:{port}")
                 return port
             except zmq.ZMQError as error:
-                cause = zmq.strerror(error.errno)
+                cause = str(error)
         self._context.destroy()
         raise LinkError(f"cannot listen on any of the key's TCP ports {ports}: {cause}; try another --domain")
 

@@ -1,1 +1,1 @@
-"""A cell that is served on DDS, and the agents and scripts that reach it from other processes."""
+"""A served cell, and the agents and scripts that reach it from other processes."""
