@@ -108,6 +108,15 @@ def require(extra: str, purpose: str) -> Iterator[None]:
         raise InputError(f"{purpose} needs an extra ({error}): pip install 'duomind-core[{extra}]'") from None
 
 
+@contextmanager
+def os_errors_as(kind: type[DuoMindError], failure: str) -> Iterator[None]:
+    """Raises `kind` in place of an OSError, with `failure`, such as "cannot write PATH", before the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{failure}: {error.strerror}") from None
+
+
 def require_between(name: str, value: float, least: float, most: float) -> None:
     if not (isinstance(value, int | float) and least <= value <= most):
         raise InputError(f"{name} must be a number from {least:g} to {most:g}, got {value!r}")
