@@ -7,6 +7,7 @@ import importlib.resources
 import json
 import re
 import xml.etree.ElementTree as ElementTree
+from dataclasses import dataclass
 from itertools import combinations, product
 from pathlib import Path
 
@@ -19,7 +20,19 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.sphere_cover import Hull, convex_hull, fit_spheres, in_compact_runs, spread_points
+from duomind_core.cell.robots.sphere_cover import (
+    Hull,
+    convex_hull,
+    distance_gradient,
+    enclosing_spheres,
+    first_centres,
+    in_compact_runs,
+    point_gaps,
+    settle,
+    soft_minimum,
+    spread_points,
+    with_worst_corners,
+)
 
 OUTPUT = Path(__file__).parents[1] / "python/duomind_core/cell/robots/fr3_shapes.json"
 ASSETS = Path(str(importlib.resources.files("franky_sim") / "assets"))
@@ -52,6 +65,23 @@ LINK7_SHARE = 0.6
 JOINT6_WORKING_RANGE = (1.0, 4.2)
 PAIR_DISTANCE = 3.0
 ATTEMPTS = 4
+MOVES = 150
+SHARPNESSES = (25, 25, 25, 50, 50, 50, 100, 100, 200, 200)
+
+
+@dataclass
+class HullBesideBalls(Hull):
+    """A hull whose spheres may not enter the balls `keep_out`, rows of (x, y, z, r)."""
+
+    keep_out: Array
+
+    def radius_bounds(self, centres: Array) -> Array:
+        to_balls = cdist(centres, self.keep_out[:, :3]) - self.keep_out[:, 3]
+        return np.hstack([super().radius_bounds(centres), to_balls])
+
+    def shrinkage(self, weights: Array, centres: Array) -> Array:
+        planes, balls = np.split(weights, [len(self.normals)], axis=1)
+        return super().shrinkage(planes, centres) - distance_gradient(balls, centres, self.keep_out[:, :3])
 
 
 def numbers(text: str) -> Array:
@@ -100,7 +130,7 @@ def leave_room_for_link5(link7: Hull, link5: Hull) -> None:
     link7.allowances = np.minimum(link7.allowances, LINK7_SHARE * room)
 
 
-def keep_clear_of_link7(link5: Hull, link7_spheres: Array) -> None:
+def keep_clear_of_link7(link5: Hull, link7_spheres: Array) -> Hull:
     centres = wrist_sweep("link5", "link7", link7_spheres[:, :3], 60)
     # The extra half millimetre covers the postures between those swept.
     radii = np.resize(link7_spheres[:, 3], len(centres)) + SELF_MARGIN + 0.5
@@ -108,12 +138,40 @@ def keep_clear_of_link7(link5: Hull, link7_spheres: Array) -> None:
     for points in face_points(link5):
         gaps = cdist(points, centres) - radii
         nearest.update(gaps.argmin(axis=1)[gaps.min(axis=1) < link5.allowances.max()])
-    link5.keep_out = np.column_stack([centres, radii])[sorted(nearest)]
+    return HullBesideBalls(**vars(link5), keep_out=np.column_stack([centres, radii])[sorted(nearest)])
+
+
+def search_centres(hull: Hull, count: int, points: Array, rng: np.random.Generator) -> Array:
+    """Keep moving a little-needed sphere to a wide gap while that helps."""
+    middle, scale = hull.vertices.mean(axis=0), hull.scale
+
+    def score(centres: Array) -> float:
+        return -float(soft_minimum(-point_gaps(hull, centres, points).min(axis=0), scale / 30)[0])
+
+    best = first_centres(hull, count, points, rng)
+    for move in range(MOVES):
+        if move % 10 == 0:
+            points = with_worst_corners(hull, best, points, count)
+            best = min(best, settle(hull, best, points), key=score)
+        gaps = point_gaps(hull, best, points)
+        first, second = np.sort(gaps, axis=0)[:2]
+        need = np.bincount(gaps.argmin(axis=0), np.exp(second / scale), count)
+        target = points[(first + rng.gumbel(0, scale / 8, len(points))).argmax()]
+        trial = best.copy()
+        trial[rng.choice(need.argsort()[: count // 2])] = target + rng.uniform(0.02, 0.3) * (middle - target)
+        best = min(best, settle(hull, trial, points), key=score)
+    return best
+
+
+def fit_spheres(hull: Hull, count: int, seed: int) -> Array:
+    rng = np.random.default_rng(seed)
+    points = spread_points(hull, 700, rng)
+    return enclosing_spheres(hull, search_centres(hull, count, points, rng), points, SHARPNESSES)
 
 
 def fit_body(body: str, hull: Hull) -> Array:
     for seed in range(ATTEMPTS):
-        spheres = fit_spheres(hull, BUDGETS[body][0], seed=seed)
+        spheres = fit_spheres(hull, BUDGETS[body][0], seed)
         centres, radii = spheres[:, :3], spheres[:, 3]
         if (radii <= hull.largest_radii(centres)).all():
             outside = (radii - hull.slack(centres).min(axis=1)).max()
@@ -130,7 +188,7 @@ def fit_bodies(hulls: dict[str, Hull]) -> dict[str, Array]:
     # Links 5 and 7 are only about 20 mm apart in every posture: link 7 takes a share of that, link 5 what is left.
     leave_room_for_link5(hulls["link7"], hulls["link5"])
     link7 = fit_body("link7", hulls["link7"])
-    keep_clear_of_link7(hulls["link5"], link7)
+    hulls = hulls | {"link5": keep_clear_of_link7(hulls["link5"], link7)}
     return {body: link7 if body == "link7" else fit_body(body, hull) for body, hull in hulls.items()}
 
 

@@ -148,7 +148,7 @@ def _base_pieces(cell: Cell, arm: str) -> list[_Piece]:
         from duomind_core.cell.robots.urdf_bodies import Bodies
 
         urdf = Urdf(robot.path(), base=robot.base, tip=robot.tip)
-        hulls = [points for _, points in Bodies(urdf).pieces(0, without=urdf.chain)]
+        hulls = [surface.hull for surface in Bodies(urdf).surfaces(0, without=urdf.chain)]
     else:
         hulls = []
     return [_Piece(arm, "the base of", points, cell.bases[arm]) for points in hulls]

@@ -59,7 +59,7 @@ SWEEPS = {
 def test_a_mimic_joint_sweeps_what_its_leader_allows_and_no_more(tmp_path, joints, ends):
     path, rng = write_urdf(tmp_path / "arm.urdf", MOUNT, WRIST, joints), np.random.default_rng(0)
     urdf, shapes = Urdf(path, base="base", tip="hand"), Shapes(path)
-    ((_, hull),) = Bodies(urdf).pieces(urdf.chain[-1], without=())
+    (hull,) = (surface.hull for surface in Bodies(urdf).surfaces(urdf.chain[-1], without=()))
     points = []
     for share in np.linspace(0, 1, 101):
         ((box, X_world_box),) = shapes.at({name: start + share * (end - start) for name, (start, end) in ends.items()})

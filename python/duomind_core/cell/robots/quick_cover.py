@@ -9,22 +9,23 @@ import numpy as np
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.sphere_cover import LANES, Hull, convex_hull, fit_spheres, in_compact_runs
+from duomind_core.cell.robots import sphere_cover
+from duomind_core.cell.robots.sphere_cover import LANES, Hull, convex_hull
 
 MAX_SPHERES = 64  # of one body, as in the core
+CUBE_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _MAX_PIECES = 4
 _WORTH_SPLITTING = 1.5  # the volume of two pieces' common hull, over the sum of their own
 _FIRST_COUNT = 16
 _SPARE = 1.5  # times the count that seems to be needed, since each attempt takes time
 _SIMPLIFYING_SHARE = 0.05  # of the allowance, which a hull may grow by as it loses faces
-_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _THINNEST = 1e-4  # m
 
 
 def hull_points(points: Array) -> Array:
     """The corners of their convex hull. A flat one gets a thickness."""
     if np.linalg.matrix_rank(points - points.mean(axis=0), tol=_THINNEST) < 3:
-        points = (points[:, None] + _THINNEST * _CORNERS).reshape(-1, 3)
+        points = (points[:, None] + _THINNEST * CUBE_CORNERS).reshape(-1, 3)
     return np.asarray(points[ConvexHull(points).vertices])
 
 
@@ -66,10 +67,13 @@ def _cover(corners: bytes, allowance: float, most: int) -> Array:
     hull = _simplified(convex_hull(1e3 * np.frombuffer(corners).reshape(-1, 3), 1e3 * allowance))
     count = min(_FIRST_COUNT, most)
     while True:
-        spheres = fit_spheres(hull, count, quick=True)
+        rng = np.random.default_rng(0)
+        points = sphere_cover.spread_points(hull, 400, rng, 3000 // len(hull.triangles) + 1)
+        centres = sphere_cover.first_centres(hull, count, points, rng)
+        spheres = sphere_cover.enclosing_spheres(hull, centres, points, sharpnesses=(25, 50))
         excess = (spheres[:, 3] - hull.slack(spheres[:, :3]).min(axis=1)).max() / 1e3 / allowance
         if excess + _SIMPLIFYING_SHARE <= 1 or count == most:
-            return in_compact_runs(spheres) / 1e3
+            return sphere_cover.in_compact_runs(spheres) / 1e3
         count = min(LANES * ceil(_SPARE * count * (excess + _SIMPLIFYING_SHARE) ** 1.5 / LANES), most)
 
 

@@ -5,7 +5,8 @@ that the tolerance allows, and the centres move until no point of the hull is le
 not sampled: the power diagram cuts the hull into one convex cell a sphere, and each sphere holds its cell's corners.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
@@ -16,32 +17,32 @@ from duomind_core.arrays import Array
 
 LANES = 8
 _TIE = 0.01  # mm; far more than the error in a corner
-_MOVES = 150
-# For each of the last rounds, how sharply it aims at the widest gap.
-_POLISH, _QUICK_POLISH = (25, 25, 25, 50, 50, 50, 100, 100, 200, 200), (25, 50)
 
 
 @dataclass
 class Hull:
-    """A convex body in mm: inside where normals @ x <= offsets.
-
-    Spheres may pass each plane by its allowance, and may not enter the keep-out balls, rows of (x, y, z, r).
-    """
+    """A convex body in mm: inside where normals @ x <= offsets. Spheres may pass each plane by its allowance."""
 
     vertices: Array
     triangles: Array
     normals: Array
     offsets: Array
     allowances: Array
-    keep_out: Array = field(default_factory=lambda: np.empty((0, 4)))
+
+    @property
+    def scale(self) -> float:
+        return float(self.allowances.mean())
 
     def slack(self, points: Array) -> Array:
         return self.offsets - points @ self.normals.T
 
     def radius_bounds(self, centres: Array) -> Array:
-        """For each centre, the radius that each plane and then each keep-out ball permits."""
-        to_balls = cdist(centres, self.keep_out[:, :3]) - self.keep_out[:, 3]
-        return np.hstack([self.slack(centres) + self.allowances, to_balls])
+        """For each centre, the radius that each plane permits."""
+        return self.slack(centres) + self.allowances
+
+    def shrinkage(self, weights: Array, centres: Array) -> Array:
+        """For each centre, the negated gradient of its weighted sum of `radius_bounds`."""
+        return weights @ self.normals
 
     def largest_radii(self, centres: Array) -> Array:
         return np.asarray(self.radius_bounds(centres).min(axis=1))
@@ -86,12 +87,12 @@ def relax(hull: Hull, centres: Array, points: Array, softness: float, steps: int
     def widest_gap(flat: Array) -> tuple[float, Array]:
         trial = flat.reshape(-1, 3)
         radii, bounds = soft_minimum(hull.radius_bounds(trial).T, softness / 4)
-        planes, balls = np.split(bounds.T, [len(hull.normals)], axis=1)
-        shrinkage = planes @ hull.normals - distance_gradient(balls, trial, hull.keep_out[:, :3])
         gaps, spheres = soft_minimum(cdist(trial, points) - radii[:, None], softness)
         value, worst = soft_minimum(-gaps, softness)
         shares = spheres * worst
-        gradient = distance_gradient(shares, trial, points) + shares.sum(axis=1)[:, None] * shrinkage
+        gradient = distance_gradient(shares, trial, points) + shares.sum(axis=1)[:, None] * hull.shrinkage(
+            bounds.T, trial
+        )
         return -float(value), gradient.ravel()
 
     options = {"maxfun": steps, "maxiter": steps}
@@ -133,45 +134,29 @@ def with_worst_corners(hull: Hull, centres: Array, points: Array, count: int) ->
     return np.vstack([points, corners[point_gaps(hull, centres, corners).min(axis=0).argsort()[-count:]]])
 
 
-def search_centres(hull: Hull, count: int, points: Array, scale: float, moves: int, rng: np.random.Generator) -> Array:
-    """Place spheres greedily, then keep moving a little-needed one to a wide gap while that helps."""
-    middle = hull.vertices.mean(axis=0)
+def first_centres(hull: Hull, count: int, points: Array, rng: np.random.Generator) -> Array:
+    """Place spheres greedily, and let them settle."""
+    middle, scale = hull.vertices.mean(axis=0), hull.scale
     candidates = middle + (points - middle) * rng.uniform(0.2, 0.97, (len(points), 1))
     costs = np.exp(point_gaps(hull, candidates, points).clip(max=8 * scale) / scale / 2)
     chosen, current = [], costs.max(axis=0)
     for _ in range(count):
         chosen.append(np.minimum(costs, current).sum(axis=1).argmin())
         current = np.minimum(current, costs[chosen[-1]])
-
-    def score(centres: Array) -> float:
-        return -float(soft_minimum(-point_gaps(hull, centres, points).min(axis=0), scale / 30)[0])
-
-    def settle(centres: Array) -> Array:
-        return relax(hull, relax(hull, centres, points, scale / 12, 25), points, scale / 30, 35)
-
-    best = settle(candidates[chosen])
-    for move in range(moves):
-        if move % 10 == 0:
-            points = with_worst_corners(hull, best, points, count)
-            best = min(best, settle(best), key=score)
-        gaps = point_gaps(hull, best, points)
-        first, second = np.sort(gaps, axis=0)[:2]
-        need = np.bincount(gaps.argmin(axis=0), np.exp(second / scale), count)
-        target = points[(first + rng.gumbel(0, scale / 8, len(points))).argmax()]
-        trial = best.copy()
-        trial[rng.choice(need.argsort()[: count // 2])] = target + rng.uniform(0.02, 0.3) * (middle - target)
-        best = min(best, settle(trial), key=score)
-    return best
+    return settle(hull, candidates[chosen], points)
 
 
-def fit_spheres(hull: Hull, count: int, *, seed: int = 0, quick: bool = False) -> Array:
-    """Rows of (x, y, z, r) in mm that enclose the hull and keep as far inside its allowances as was found."""
-    rng = np.random.default_rng(seed)
-    scale = float(hull.allowances.mean())
-    points = spread_points(hull, 400, rng, 3000 // len(hull.triangles) + 1) if quick else spread_points(hull, 700, rng)
-    centres = search_centres(hull, count, points, scale, 0 if quick else _MOVES, rng)
-    for softness in scale / np.array(_QUICK_POLISH if quick else _POLISH):
-        points = with_worst_corners(hull, centres, points, 2 * count)
+def settle(hull: Hull, centres: Array, points: Array) -> Array:
+    return relax(hull, relax(hull, centres, points, hull.scale / 12, 25), points, hull.scale / 30, 35)
+
+
+def enclosing_spheres(hull: Hull, centres: Array, points: Array, sharpnesses: Sequence[int]) -> Array:
+    """Rows of (x, y, z, r) in mm that enclose the hull and keep as far inside its allowances as was found.
+
+    The centres first move for one round for each of `sharpnesses`, which say how sharply it aims at the widest gap.
+    """
+    for softness in hull.scale / np.array(sharpnesses):
+        points = with_worst_corners(hull, centres, points, 2 * len(centres))
         centres = relax(hull, centres, points, softness, 80)
     gap = point_gaps(hull, centres, points).min(axis=0).max()
     centres = centres.round(2)

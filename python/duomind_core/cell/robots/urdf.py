@@ -51,13 +51,10 @@ class Urdf:
                 raise InputError(f"joint {name!r} mimics another, and every joint on the way to the tip must be free")
             prismatic, X_urdf_ours = self.motion(index)
             X_parent_joint = X_ours_urdf @ self.model.jointPlacements[index].homogeneous @ X_urdf_ours
-            limits = (*self.limits(index), self.speed(index) or default_speed, max_acceleration, max_jerk)
+            limits = (*_limits(self.model, index), self.speed(index) or default_speed, max_acceleration, max_jerk)
             joints.append(Joint(name, X_parent_joint, *limits, prismatic))
             X_ours_urdf = X_urdf_ours.T
         return joints, X_ours_urdf @ self._tip.placement.homogeneous
-
-    def limits(self, index: int) -> tuple[float, float]:
-        return _limits(self.model, index)
 
     def travel(self, index: int) -> Travel:
         """A mimic joint goes where its leader takes it, whatever limits it states: files often repeat the leader's."""
@@ -74,7 +71,7 @@ class Urdf:
         ends = _limits(whole, whole.getJointId(leader)) if scale and whole.existJointName(leader) else (0.0, 0.0)
         start, end = (offset + scale * position for position in ends)
         if self.motion(index)[0]:
-            return Travel(leader, start, end) if isfinite(start) else Travel(index, *self.limits(index))
+            return Travel(leader, start, end) if isfinite(start) else Travel(index, *_limits(self.model, index))
         return Travel(leader, start, end) if abs(end - start) <= 2 * pi else Travel(index, 0.0, 2 * pi)
 
     def adjacent_links(self) -> list[tuple[str, str]]:
@@ -97,7 +94,25 @@ class Urdf:
 
     def motion(self, index: int) -> tuple[bool, Array]:
         """Whether a joint slides, and a turn that takes its frame's z axis onto its axis of motion."""
-        return _motion(self.model, index)
+        model = self.model
+        name, joint = model.names[index], model.joints[index]
+        if joint.nv != 1:
+            raise InputError(
+                f"joint {name!r} is planar or floating; use revolute, continuous, prismatic or fixed joints"
+            )
+        twists = pin.computeJointJacobian(model, model.createData(), pin.neutral(model), index).reshape(6, -1)
+        linear, angular = twists[:, joint.idx_v].reshape(2, 3)
+        prismatic = not angular.any()
+        z = linear if prismatic else angular
+        if not np.isclose(z @ z, 1):
+            raise InputError(f"joint {name!r} has an axis of zero length")
+        # Starting from the nearer of +z and -z keeps the turn well conditioned.
+        sign = 1.0 if z[2] >= 0 else -1.0
+        between = z + np.array([0.0, 0.0, sign])
+        x = np.array([1.0, 0.0, 0.0]) - between * z[0] / (1 + abs(z[2]))
+        X_urdf_ours = np.eye(4)
+        X_urdf_ours[:3, :3] = np.column_stack([x, np.cross(z, x), z])
+        return prismatic, X_urdf_ours
 
     def child_link(self, index: int) -> str:
         frames = self.model.frames
@@ -177,22 +192,3 @@ def _choose_tip(document: ElementTree.Element, tip: str | None) -> str:
     if len(ends) != 1:
         raise InputError(f"it has several ends, so name one link as the `tip`; the ends are: {', '.join(ends)}")
     return ends[0]
-
-
-def _motion(model: Any, index: int) -> tuple[bool, Array]:
-    name, joint = model.names[index], model.joints[index]
-    if joint.nv != 1:
-        raise InputError(f"joint {name!r} is planar or floating; use revolute, continuous, prismatic or fixed joints")
-    twists = pin.computeJointJacobian(model, model.createData(), pin.neutral(model), index).reshape(6, -1)
-    linear, angular = twists[:, joint.idx_v].reshape(2, 3)
-    prismatic = not angular.any()
-    z = linear if prismatic else angular
-    if not np.isclose(z @ z, 1):
-        raise InputError(f"joint {name!r} has an axis of zero length")
-    # Starting from the nearer of +z and -z keeps the turn well conditioned.
-    sign = 1.0 if z[2] >= 0 else -1.0
-    between = z + np.array([0.0, 0.0, sign])
-    x = np.array([1.0, 0.0, 0.0]) - between * z[0] / (1 + abs(z[2]))
-    X_urdf_ours = np.eye(4)
-    X_urdf_ours[:3, :3] = np.column_stack([x, np.cross(z, x), z])
-    return prismatic, X_urdf_ours

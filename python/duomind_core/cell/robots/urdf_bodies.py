@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from itertools import groupby, product
+from itertools import groupby
 from math import ceil, cos, pi
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from scipy.spatial import ConvexHull
 
 from duomind_core.arrays import Array
 from duomind_core.cell.robots.collada import unit_scale
-from duomind_core.cell.robots.quick_cover import coarse_hull, hull_points
+from duomind_core.cell.robots.quick_cover import CUBE_CORNERS, coarse_hull, hull_points
 from duomind_core.cell.robots.robot_model import placed
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.errors import InputError
@@ -26,7 +26,6 @@ MAX_EXTENT = 5.0  # m
 _SIDES = 24  # of the polygon around a circle
 _SWEEP_STEP = 0.15  # rad
 _SWEEP_TOLERANCE = 0.01  # of the radius
-_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 
 
 class Surface(NamedTuple):
@@ -52,10 +51,6 @@ class Bodies:
             faces = _faces(shape.geometry)
             triangles = placed(points[faces], X_joint_shape) if faces else None
             self._fixed[shape.parentJoint].append(Surface(link, placed(hull_points(points), X_joint_shape), triangles))
-
-    def pieces(self, joint: int, *, without: Collection[int]) -> list[tuple[str, Array]]:
-        """The link and the hull of each of `surfaces`."""
-        return [(surface.link, surface.hull) for surface in self.surfaces(joint, without=without)]
 
     def surfaces(self, joint: int, *, without: Collection[int]) -> list[Surface]:
         """What hangs on other joints than `without` counts wherever it can go."""
@@ -97,7 +92,7 @@ class Bodies:
         off_chord = (radius * turn**2 + 2 * slide * turn) / steps**2 / 4
         # Each joint of a branch would otherwise multiply the corners.
         corners = coarse_hull(np.vstack(places), _SWEEP_TOLERANCE * radius) if turn else np.vstack(places)
-        return hull_points((corners[:, None] + off_chord * _CORNERS).reshape(-1, 3))
+        return hull_points((corners[:, None] + off_chord * CUBE_CORNERS).reshape(-1, 3))
 
 
 def _read_shapes(urdf: Urdf) -> list[Any]:
@@ -128,7 +123,7 @@ def _points(shape: Any) -> Array:
     """Their hull holds the shape."""
     match type(shape).__name__:
         case "Box":
-            return np.array(_CORNERS * shape.halfSide)
+            return np.array(CUBE_CORNERS * shape.halfSide)
         case "Sphere":
             return np.array(shape.radius * _around_ball())
         case "Cylinder":
