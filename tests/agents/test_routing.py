@@ -7,7 +7,7 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.agents.agent_factory import AgentFactory
-from duomind_core.agents.prices import cost_of
+from duomind_core.agents.usage import cost_of
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.instructions import Pick

@@ -1,19 +1,17 @@
 """Decides which model, prompt and inputs each arm gets. Only a run with a model imports it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from duomind_core.agents.agent import Orchestrator
 from duomind_core.agents.agent_group import AgentGroup
 from duomind_core.agents.goal_interpreter import Interpretation, describe_objects, goal_question
-from duomind_core.agents.minds import Minds
-from duomind_core.agents.model_assignment import arm_models
+from duomind_core.agents.minds import Minds, arm_models
 from duomind_core.agents.model_calls import ModelCaller, ModelRole, Question
-from duomind_core.agents.model_orchestrator import ModelInputs, ModelOrchestrator
+from duomind_core.agents.model_orchestrator import ModelOrchestrator
+from duomind_core.agents.observation import ArmPort
 from duomind_core.agents.prompts import SYSTEM_PROMPT
 from duomind_core.agents.schedule_proposal import schedule_question
-from duomind_core.cameras.frames import Frame
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.schema import AgentSpec, CellSpec
 from duomind_core.errors import CellError, InputError, InstructionError
@@ -95,35 +93,26 @@ class AgentFactory:
         """One for each arm that has a model. Call it after `attach`."""
         spec, made = live.cell.spec, {}
         for arm in self.model_roles:
-            capture = None
             if self.sees(spec, arm):
-                cameras = Cameras(live.cell, live.backend, live.cameras)
-                cameras.views(arm)  # refuses an arm that no camera serves
-                capture = partial(cameras.frames, arm)
-            made[arm] = self.orchestrator(spec, arm, self._model_caller, capture, partial(self._agent_group.note, arm))
+                Cameras(live.cell, live.backend, live.cameras).views(arm)  # refuses an arm that no camera serves
+            made[arm] = self.orchestrator(spec, arm, self._model_caller, self._agent_group.port(arm))
         return made
 
     def sees(self, spec: CellSpec, arm: str) -> bool:
         """Whether the arm's model is shown camera frames."""
         return self._observes(spec, arm) != "symbolic"
 
-    def orchestrator(
-        self,
-        spec: CellSpec,
-        arm: str,
-        model_caller: ModelCaller,
-        capture: Callable[[], Mapping[str, Frame]] | None,
-        note: Callable[..., None],
-    ) -> Orchestrator:
+    def orchestrator(self, spec: CellSpec, arm: str, model_caller: ModelCaller, port: ArmPort) -> Orchestrator:
         model_role, own = self.model_roles[arm], spec.arms[arm].agent or AgentSpec()
         return ModelOrchestrator(
+            port,
             model_caller,
             self._minds,
             model_role=model_role,
             strong=model_role if model_role == self._strong else self._strong,
             system_prompt=own.system_prompt or self._minds.system_prompt or SYSTEM_PROMPT,
-            inputs=ModelInputs(None if self._observes(spec, arm) == "camera" else describe_objects(spec), capture),
-            note=note,
+            looks=None if self._observes(spec, arm) == "camera" else describe_objects(spec),
+            sees=self.sees(spec, arm),
         )
 
     def schedule(

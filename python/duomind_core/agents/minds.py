@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Literal, get_args
 
+from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.planning.instructions import PLANNING_INTERVAL
@@ -63,3 +64,12 @@ class Minds:
     def asks_always(self) -> bool:
         """Whether the model is asked at every step, and not only where there is a choice."""
         return self.ask == "always" or (self.ask is None and self.strong_model is None)
+
+
+def arm_models(cell: Cell, minds: Minds) -> dict[str, "str | Model"]:
+    """For each arm that has one: the model given for that arm, else its cell file's, else the run's."""
+    for arm in (*minds.arm_models, *minds.arm_urls):
+        cell.index(arm)
+    of_file = {arm: spec.agent.model for arm, spec in cell.spec.arms.items() if spec.agent and spec.agent.model}
+    models = dict.fromkeys(cell.arms, minds.model) | of_file | dict(minds.arm_models)
+    return {arm: model for arm, model in models.items() if model is not None and model != "rules"}

@@ -112,12 +112,6 @@ class ModelCaller:
 
     def record(self, question: Question[Any]) -> None:
         asked_at = round(question.call.asked_at, 3) if question.call else 0.0
-        about = {
-            "arm": question.arm,
-            "model": question.model_role.name,
-            "purpose": question.purpose,
-            "asked_at": asked_at,
-        }
         for camera, file in question.files.items():
             self._live.image(f"models/{question.arm}/{camera}", file, question.frames[camera].stamp)
         unanswered = Exchange(1, question.request, None, ModelError("deadline", "no reply had come"), 0.0)
@@ -125,22 +119,25 @@ class ModelCaller:
             tokens = 0 if exchange.turned_away else None
             request, reply = exchange.request, exchange.reply or Reply(None, tokens, tokens, tokens, finish="none")
             seconds = round(exchange.seconds if self._latency is None else self._latency, 3)
-            content = dict(
-                **about,
-                attempt=exchange.attempt,
-                system=request.system,
-                prompt=request.text,
-                schema=request.schema,
-                frames=list(question.frames),
-                frame_stamps={camera: frame.stamp for camera, frame in question.frames.items()},
-                reply=reply.text,
-                finish=reply.finish,
-                error=exchange.error and str(exchange.error),
-                tokens_in=reply.tokens_in,
-                tokens_out=reply.tokens_out,
-                tokens_thinking=reply.tokens_thinking,
-                latency_s=seconds,
-            )
+            content = {
+                "arm": question.arm,
+                "model": question.model_role.name,
+                "purpose": question.purpose,
+                "asked_at": asked_at,
+                "attempt": exchange.attempt,
+                "system": request.system,
+                "prompt": request.text,
+                "schema": request.schema,
+                "frames": list(question.frames),
+                "frame_stamps": {camera: frame.stamp for camera, frame in question.frames.items()},
+                "reply": reply.text,
+                "finish": reply.finish,
+                "error": exchange.error and str(exchange.error),
+                "tokens_in": reply.tokens_in,
+                "tokens_out": reply.tokens_out,
+                "tokens_thinking": reply.tokens_thinking,
+                "latency_s": seconds,
+            }
             self._live.event("models", **content)
             name, call = question.model_role.name, Usage.of_call(content)
             self.usage[name] = Usage.total([self.usage[name], call]) if name in self.usage else call

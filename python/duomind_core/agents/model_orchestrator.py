@@ -1,15 +1,14 @@
 """The orchestrator that asks a model. One decision is a whole transfer, or one instruction for a policy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from duomind_core.agents.agent import Decision
 from duomind_core.agents.minds import Minds
 from duomind_core.agents.model_calls import ModelCaller, ModelRole, Question
-from duomind_core.agents.observation import Choice, Finish, Observation
+from duomind_core.agents.observation import ArmPort, Choice, Finish, Observation
 from duomind_core.agents.prompts import read_step, step_request
-from duomind_core.cameras.frames import Frame
 from duomind_core.errors import ModelError
 from duomind_core.planning.instructions import Act, GoHome, Pick, Place
 
@@ -17,12 +16,6 @@ _ROUNDING = 1e-9
 # A model that takes this long [s] is asked one transfer ahead. An arm that sets a load down without knowing where it
 # goes next has to be moved aside, which costs a detour.
 _SLOW = 0.5
-
-
-@dataclass(frozen=True, slots=True)
-class ModelInputs:
-    looks: Mapping[str, str] | None  # a few words on each object; None withholds the symbolic state
-    capture: Callable[[], Mapping[str, Frame]] | None  # the global camera and the arm's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +28,19 @@ class _Asked:
 class ModelOrchestrator:
     def __init__(
         self,
+        port: ArmPort,
         model_caller: ModelCaller,
         minds: Minds,
         *,
         model_role: ModelRole,
         strong: ModelRole | None,
         system_prompt: str,
-        inputs: ModelInputs,
-        note: Callable[..., None],
+        looks: Mapping[str, str] | None,
+        sees: bool,
     ) -> None:
+        """`looks` has a few words on each object, and None withholds the symbolic state. `sees` shows it frames."""
         self._model_caller, self._minds, self._model_role, self._strong = model_caller, minds, model_role, strong
-        self._system_prompt, self._inputs, self._note = system_prompt, inputs, note
+        self._port, self._system_prompt, self._looks, self._sees = port, system_prompt, looks, sees
         self._asked: _Asked | None = None
         self._ahead: _Asked | None = None  # in flight beside it, in case it takes the scheduled transfer
         self._last: Decision | None = None  # in this plan
@@ -83,12 +78,12 @@ class ModelOrchestrator:
             if not first.own:
                 self._declined = observation.admissible
                 return None
-            self._note("forced", instruction=first.sentence, reason=f"{stalls} decisions in a row led to nothing")
+            self._port.note("forced", instruction=first.sentence, reason=f"{stalls} decisions in a row led to nothing")
             return self._chosen(Decision(first.instruction), observation)
         if not self._minds.asks_always and not stalls and self._is_settled(observation):
             if observation.scheduled is None:
                 return None
-            self._note("unasked", instruction=first.sentence)
+            self._port.note("unasked", instruction=first.sentence)
             return self._chosen(Decision(observation.scheduled), observation)
         self._asked = self._ask(observation, trouble=observation.refusal)
         return self._collect(observation)
@@ -100,12 +95,12 @@ class ModelOrchestrator:
         return first.own and not isinstance(first.instruction, Act | Finish) and (fresh or not others)
 
     def _ask(self, observation: Observation, *, trouble: str | None = None, after: Choice | None = None) -> _Asked:
-        model_role, inputs = self._model_role, self._inputs
+        model_role = self._model_role
         if trouble and self._strong and self._strong is not model_role:
             model_role = self._strong
-            self._note("escalated", to=model_role.name, reason=trouble)
-        frames = inputs.capture() if inputs.capture else {}
-        request = step_request(observation, self._system_prompt, inputs.looks, frames.keys())
+            self._port.note("escalated", to=model_role.name, reason=trouble)
+        frames = self._port.look() if self._sees else {}
+        request = step_request(observation, self._system_prompt, self._looks, frames.keys())
         parse = partial(read_step, observation=observation)
         question = Question(model_role, "step", observation.arm, request, parse, frames)
         return _Asked(self._model_caller.start(question), observation, after)

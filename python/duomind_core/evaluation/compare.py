@@ -8,9 +8,10 @@ from pathlib import Path
 
 from duomind_core.agents.agent_factory import AgentFactory, model_name, model_url
 from duomind_core.agents.minds import Minds
-from duomind_core.agents.prices import Prices, check_prices
+from duomind_core.agents.usage import Prices, check_prices
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import DuoMindError, InputError
+from duomind_core.errors import InputError
+from duomind_core.report.page import replacing
 from duomind_core.workcell.local import CellSource
 from duomind_core.workcell.run import RunResult, run
 
@@ -78,7 +79,8 @@ def compare(
         result = run(cell, seed=seed, minds=settings, prices=rates, disturb=disturb, out=folder and folder / name)
         results.append(_stage(name, result))
         if folder:
-            _write(folder / "comparison.json", results)
+            with replacing(folder / "comparison.json") as draft:
+                draft.write_text(json.dumps({"stages": list(map(asdict, results))}, indent=2) + "\n", encoding="utf-8")
         if on_stage:
             on_stage(results[-1])
     return results
@@ -116,10 +118,3 @@ def _stage(name: str, result: RunResult) -> Stage:
         forced=teamwork.forced,
         escalated=teamwork.escalated,
     )
-
-
-def _write(path: Path, stages: list[Stage]) -> None:
-    try:
-        path.write_text(json.dumps({"stages": list(map(asdict, stages))}, indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise DuoMindError(f"cannot write {path}: {error.strerror}") from None

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 from duomind_core.agents.minds import Minds
-from duomind_core.agents.prices import Prices
+from duomind_core.agents.usage import Prices
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.values import unknown

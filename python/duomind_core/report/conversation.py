@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from duomind_core.agents.prices import cost_of
-from duomind_core.agents.usage import Usage
+from duomind_core.agents.usage import Usage, cost_of
 from duomind_core.report.charts import arm_name
 from duomind_core.report.markup import Content, Markup, clip, ends, note, section, table, tag
 from duomind_core.report.record import Event, Record

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from duomind_core.agents.prices import cost_of
-from duomind_core.agents.usage import Usage
+from duomind_core.agents.usage import Usage, cost_of
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError

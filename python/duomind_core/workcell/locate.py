@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image as Pillow
 
+from duomind_core.agents.prompts import object_schema
 from duomind_core.arrays import Array
 from duomind_core.cameras.frames import Frame
 from duomind_core.cameras.projection import unproject
@@ -75,8 +76,7 @@ def locate(
         f' If it is not in the picture, answer {{"{key}": null}}.'
     )
     pair = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
-    properties = {key: {"anyOf": [pair, {"type": "null"}]}}
-    schema = {"type": "object", "properties": properties, "required": [key], "additionalProperties": False}
+    schema = object_schema({key: {"anyOf": [pair, {"type": "null"}]}})
 
     def parse(reply: str) -> tuple[float, float] | None:
         return None if (point := json.loads(reply)[key]) is None else convention.pixel(point, size)

@@ -8,8 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from duomind_core.agents.agent import Orchestrator, RuleOrchestrator
-from duomind_core.agents.minds import Minds
-from duomind_core.agents.model_assignment import arm_models
+from duomind_core.agents.minds import Minds, arm_models
 from duomind_core.backends.protocol import Backend, Traits
 from duomind_core.cameras.protocol import CameraSource
 from duomind_core.cell.cell import Cell

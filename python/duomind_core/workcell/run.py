@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from duomind_core.agents.agent import Orchestrator
 from duomind_core.agents.agent_group import AgentGroup, Teamwork
 from duomind_core.agents.minds import Minds
-from duomind_core.agents.prices import Prices, cost_of
-from duomind_core.agents.usage import Usage
+from duomind_core.agents.usage import Prices, Usage, cost_of
 from duomind_core.backends.protocol import Backend, ContactBackend
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from duomind_core.agents.agent import Orchestrator
 from duomind_core.agents.minds import Minds
-from duomind_core.agents.prices import Prices, check_prices
+from duomind_core.agents.usage import Prices, check_prices
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
 from duomind_core.execution.policy_executive import admissible_sentences

@@ -85,10 +85,10 @@ def _model_orchestrator(remote: "_RemoteCell", arm: str, minds: Minds) -> Orches
         return None
     from duomind_core.agents.model_calls import ModelCaller
 
-    if sees := factory.sees(cell.spec, arm):
+    if factory.sees(cell.spec, arm):
         remote.look()  # A cell without cameras is refused now, and does not fail the run.
     remote.model_caller = ModelCaller(remote, deadline=minds.deadline, latency=None)
-    return factory.orchestrator(cell.spec, arm, remote.model_caller, remote.look if sees else None, remote.note)
+    return factory.orchestrator(cell.spec, arm, remote.model_caller, remote)
 
 
 class _RemoteCell:
