@@ -12,7 +12,7 @@ from weakref import finalize
 import numpy as np
 
 from duomind_core import __version__
-from duomind_core.errors import InputError
+from duomind_core.errors import CellError, InputError
 from duomind_core.harnesses.protocol import Sample, SettingsSource, Team, Waypoint
 from duomind_core.transport.child_process import Child, ChildEndedError
 
@@ -33,6 +33,15 @@ def open_team(settings: SettingsSource, **options: Any) -> Team:
     from duomind_core.harnesses.team import LocalTeam
 
     return LocalTeam(settings, **options)
+
+
+def require_arms(team: Team, harness: str, *, arms: int | None = None, joints: int | None = None) -> None:
+    """Raises CellError unless the cell has that many arms, each with that many joints."""
+    if arms not in (None, len(team.arms)):
+        raise CellError("arms", f"{harness} has {arms} arms here, and the cell {len(team.arms)}")
+    for arm, count in team.joint_counts.items():
+        if joints not in (None, count):
+            raise CellError(f"arms.{arm}.robot", f"{harness}'s arms have {joints} joints, not {count}")
 
 
 class TeamProcess:
@@ -59,10 +68,8 @@ class TeamProcess:
         # A robot's URDF may lie in a package that only the evaluator has.
         found = {name: find_spec(name) for name in packages}
         folders = {name: list(spec.submodule_search_locations or ()) for name, spec in found.items() if spec}
-        self.arms: tuple[str, ...] = tuple(self._call("open", packages=folders, **options))
-
-    def require_arms(self, harness: str, *, arms: int | None = None, joints: int | None = None) -> None:
-        self._call("require_arms", harness=harness, arms=arms, joints=joints)
+        self.joint_counts: dict[str, int] = self._call("open", packages=folders, **options)
+        self.arms = tuple(self.joint_counts)
 
     def step(self, sample: Sample, task: str | None = None) -> list[Waypoint]:
         chunk = self._call(

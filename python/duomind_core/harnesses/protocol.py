@@ -32,11 +32,9 @@ class Team(Protocol):
     """The agents and the guard, in this process or another."""
 
     arms: tuple[str, ...]
+    joint_counts: dict[str, int]  # by arm
     sentences: dict[str, str]  # that each arm's policy was last given
     results: list[Any]  # of the runs that have ended; each has its `failure`
-
-    def require_arms(self, harness: str, *, arms: int | None = None, joints: int | None = None) -> None:
-        """Raises InputError unless the cell has that many arms, each with that many joints."""
 
     def step(self, sample: Sample, task: str | None = None) -> list[Waypoint]:
         """The harness must execute all of them before the next call. The first call after `end` starts an episode.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duomind_core.errors import InputError
-from duomind_core.harnesses.client import open_team
+from duomind_core.harnesses.client import open_team, require_arms
 from duomind_core.harnesses.maniskill import JOINTS, STROKE, first_of_batch, panda_action
 from duomind_core.harnesses.protocol import Sample, SettingsSource
 
@@ -18,7 +18,7 @@ class DeployPolicy:
     def __init__(self, ckpt_path: SettingsSource) -> None:
         # The evaluator gives each waypoint the time that it takes, so the drives need no lead.
         self.team = open_team(ckpt_path, profile="robofactory", chunked=True)
-        self.team.require_arms("RoboFactory", joints=JOINTS)
+        require_arms(self.team, "RoboFactory", joints=JOINTS)
         self._observation: Mapping[str, Any] | None = None
 
     def reset(self) -> None:
@@ -35,7 +35,7 @@ class DeployPolicy:
         if (observation := self._observation) is None:
             raise InputError("call update_obs before get_action")
         agents, sensors, arms = observation["agent"], observation.get("sensor_data", {}), self.team.arms
-        self.team.require_arms("RoboFactory", arms=len(agents))
+        require_arms(self.team, "RoboFactory", arms=len(agents))
         states = [first_of_batch(agents[f"panda-{index}"]["qpos"]) for index in range(len(arms))]
         cameras = {None: "head_camera_global"} | {arm: f"head_camera_agent{index}" for index, arm in enumerate(arms)}
         sample = Sample(

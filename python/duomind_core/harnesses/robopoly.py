@@ -7,7 +7,7 @@ import numpy as np
 
 from duomind_core.arrays import Image
 from duomind_core.errors import InputError
-from duomind_core.harnesses.client import open_team
+from duomind_core.harnesses.client import open_team, require_arms
 from duomind_core.harnesses.maniskill import DRIVE_LAG, JOINTS, STROKE, panda_action
 from duomind_core.harnesses.protocol import Sample, Waypoint
 
@@ -20,7 +20,7 @@ class _Pair:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.config = dict(config)
         self.team = open_team(config, profile="robopoly", drive_lag=DRIVE_LAG)
-        self.team.require_arms("RoboPoly", arms=_ROBOTS, joints=JOINTS)
+        require_arms(self.team, "RoboPoly", arms=_ROBOTS, joints=JOINTS)
         self.reset()
 
     def reset(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duomind_core.errors import InputError
-from duomind_core.harnesses.client import open_team
+from duomind_core.harnesses.client import open_team, require_arms
 from duomind_core.harnesses.protocol import Sample, Team
 
 __all__ = ["eval", "get_model", "reset_model"]
@@ -17,7 +17,7 @@ def get_model(usr_args: Mapping[str, Any]) -> Team:
     if "duomind" not in usr_args:
         raise InputError("deploy_policy.yml needs the key `duomind`, with the settings or the path of their file")
     team = open_team(usr_args["duomind"], profile="robotwin")
-    team.require_arms("RoboTwin", arms=2)
+    require_arms(team, "RoboTwin", arms=2)
     return team
 
 

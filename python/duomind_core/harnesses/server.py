@@ -47,18 +47,14 @@ class _TeamService:
         robots = (arm.robot for arm in spec.arms.values())
         return [robot.package for robot in robots if isinstance(robot, UrdfSpec) and robot.package]
 
-    def open(self, packages: Mapping[str, list[str]], **options: Any) -> tuple[str, ...]:
+    def open(self, packages: Mapping[str, list[str]], **options: Any) -> dict[str, int]:
         """`packages` has the evaluator's folders for those. Their code is for its Python, so they stay empty here."""
         for name, folders in packages.items():
             spec = ModuleSpec(name, loader=None)
             spec.submodule_search_locations = folders
             sys.modules.setdefault(name, module_from_spec(spec))
         self._team = LocalTeam(self._settings, **options)
-        return self._team.arms
-
-    def require_arms(self, harness: str, **counts: int | None) -> None:
-        assert self._team
-        self._team.require_arms(harness, **counts)
+        return self._team.joint_counts
 
     def step(
         self,

@@ -29,6 +29,7 @@ class LocalTeam:
         settings = load_settings(source)
         self.cell = Cell.load(settings.cell)
         self.arms = self.cell.arms
+        self.joint_counts = {arm: len(robot.joints) for arm, robot in self.cell.robots.items()}
         self.results: list[RunResult] = []  # of the runs that have ended
         self.sentences: dict[str, str] = {}  # that each arm's policy was last given
         for key in ("objects", "cameras"):
@@ -46,13 +47,6 @@ class LocalTeam:
         self._backend: HarnessBackend | None = None
         self._thread: Thread | None = None
         self._error: BaseException | None = None
-
-    def require_arms(self, harness: str, *, arms: int | None = None, joints: int | None = None) -> None:
-        if arms not in (None, len(self.cell.arms)):
-            raise CellError("arms", f"{harness} has {arms} arms here, and the cell {len(self.cell.arms)}")
-        for arm, robot in self.cell.robots.items():
-            if joints not in (None, len(robot.joints)):
-                raise CellError(f"arms.{arm}.robot", f"{harness}'s arms have {joints} joints, not {len(robot.joints)}")
 
     def step(self, sample: Sample, task: str | None = None) -> list[Waypoint]:
         for (arm, robot), q in zip(self.cell.robots.items(), sample.joints, strict=True):

@@ -78,14 +78,11 @@ class Channel:
 
     def _read(self, size: int) -> bytes:
         data = b""
-        while len(data) < size:
-            try:
-                piece = self._socket.recv(size - len(data), socket.MSG_WAITALL)
-            except ConnectionError:
-                raise EOFError from None
-            if not piece:
-                raise EOFError
-            data += piece
+        with suppress(ConnectionError):
+            while len(data) < size and (piece := self._socket.recv(size - len(data), socket.MSG_WAITALL)):
+                data += piece
+        if len(data) < size:
+            raise EOFError
         return data
 
     def _poll(self, event: int, seconds: float) -> bool:
