@@ -9,7 +9,7 @@ from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
 from duomind_core.arrays import Array, Image
-from duomind_core.errors import InputError, require
+from duomind_core.errors import InputError, os_errors_as, require
 
 with require("cameras", "calibrating cameras"):
     import cv2
@@ -43,11 +43,8 @@ def page(dots_per_metre: int = _DOTS_PER_METRE) -> Pillow.Image:
 
 def write_page(path: Path) -> None:
     black_and_white = page().convert("1", dither=Pillow.Dither.NONE)
-    try:
-        with path.open("x+b") as file:
-            black_and_white.save(file, "PDF", resolution=_DOTS_PER_METRE * 0.0254, title="Calibration board")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with os_errors_as(InputError, f"cannot write {path}"), path.open("x+b") as file:
+        black_and_white.save(file, "PDF", resolution=_DOTS_PER_METRE * 0.0254, title="Calibration board")
 
 
 def find_corners(image: Image) -> Corners:

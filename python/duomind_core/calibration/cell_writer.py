@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import builtin_cells
 from duomind_core.cell.schema import FORMAT_VERSION
-from duomind_core.errors import InputError
+from duomind_core.errors import InputError, os_errors_as
 
 
 def yaml_text(data: Any, *, inline: bool = False) -> str:
@@ -43,11 +43,8 @@ def write_extension(path: Path, base: str, changes: Mapping[str, Any], *, commen
 
 
 def write_new(path: Path, text: str) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with os_errors_as(InputError, f"cannot write {path}"), path.open("x", encoding="utf-8") as file:
+        file.write(text)
 
 
 def append_entry(path: Path, noun: str, entry: Mapping[str, Any], count: Callable[[Path], int]) -> None:

@@ -22,7 +22,7 @@ from duomind_core.cell.loading import validate
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.section import Section
 from duomind_core.cell.values import Joints, Name, Number, Text, unknown
-from duomind_core.errors import CellError, InputError
+from duomind_core.errors import CellError, InputError, os_errors_as
 from duomind_core.transport.images import encode_image
 
 VIEWS_VERSION = 1
@@ -71,11 +71,9 @@ def save_view(folder: Path, cell: Cell, camera: str, arm: str, q: Array, image: 
     """`lens` is what the source reported, if anything."""
     path = views_path(folder, camera)
     picture = next(file for number in count() if not (file := folder / f"{camera}-{number:03}.png").exists())
-    try:
+    with os_errors_as(InputError, f"cannot write {picture}"):
         folder.mkdir(exist_ok=True)
         picture.write_bytes(encode_image(image))
-    except OSError as error:
-        raise InputError(f"cannot write {picture}: {error.strerror}") from None
     if not path.exists():
         reported = yaml_text({"intrinsics": lens_keys(lens)}) if lens else ""
         write_new(path, f"version: {VIEWS_VERSION}\narm: {json.dumps(arm, ensure_ascii=False)}\n{reported}views:\n")
