@@ -32,4 +32,5 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_scene(module);
   bind_planning(module);
   bind_controller(module);
+  bind_tick_thread(module);
 }

@@ -26,6 +26,9 @@ class Trajectory:
 
     def widths(self, stamps: ArrayLike) -> Array: ...
 
+class RealTimeArms:
+    """Arms that the tick's own thread reads and commands, with no Python."""
+
 class Controller:
     """The controller of a cell's arms, which decides 50 times a second what may move."""
 

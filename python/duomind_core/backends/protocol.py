@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,9 @@ from duomind_core.arrays import Array, Image
 from duomind_core.cell.schema import CellSpec, Tracking
 from duomind_core.errors import CellError
 from duomind_core.transport.network import Network
+
+if TYPE_CHECKING:
+    from duomind_core._core import RealTimeArms
 
 MILLISECOND = 1_000_000  # stamps are in nanoseconds
 TICK = 20 * MILLISECOND  # the step of a back end's clock
@@ -98,6 +101,21 @@ def traits_of(backend: object) -> Traits:
     """What `backend`, or a factory of back ends, declares, or else the defaults."""
     # From Python 3.12 a protocol check overlooks what a wrapper forwards, and these limits must not be lost.
     return getattr(backend, "traits", None) or Traits()
+
+
+@runtime_checkable
+class RealTimeBackend(Protocol):
+    """A back end whose arms a C++ thread ticks. `advance` is then not called.
+
+    `measure` still is, beside that thread, for the faults and /tf. It must not wait.
+    """
+
+    @property
+    def real_time_arms(self) -> "RealTimeArms":
+        """The arms, on the clock of `measure`. The thread has stopped using them before `close` is called."""
+
+    def advance_hands(self, trajectories: Sequence[Trajectory]) -> None:
+        """Has the fingers follow `trajectories`, one for each arm, which the arms have already. It must not wait."""
 
 
 @runtime_checkable
