@@ -17,19 +17,13 @@ from duomind_core.calibration.views import lens_keys
 from duomind_core.cameras.frames import Frame, Intrinsics
 from duomind_core.cameras.projection import project, unproject
 from duomind_core.runtime.recorder import Recorder, RunFolder
-from duomind_core.tracking.detecting import Detector, pattern
+from duomind_core.tracking.detecting import Detector, pattern, rays
 from duomind_core.transport import cdr
 from support.board_scene import pose
 from support.camera_rig import FIXED, cell_with, needs_gl
 from validation.tagged import CUBE, small_cell
 
 LENS = Intrinsics(640, 480, 230.0, 228.0, 324.0, 236.0, (-0.02, 0.04, -0.03, 0.005), fisheye=True)
-
-
-def rays(pixels, lens):
-    """x / z and y / z in the camera's frame. They are NaN for what a fisheye sees beside or behind it."""
-    directions = unproject(pixels, lens)
-    return directions[:, :2] / np.where(directions[:, 2:] > 0, directions[:, 2:], np.nan)
 
 
 def opencv_pixels(points, lens=LENS):

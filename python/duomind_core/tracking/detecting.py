@@ -83,6 +83,12 @@ class Detector:
         return np.divide(meetings[..., :2], meetings[..., 2:], out=corners.copy(), where=good[:, None, None]), good
 
 
+def rays(pixels: Array, lens: Intrinsics) -> Array:
+    """x / z and y / z in the camera's frame. They are NaN for what a fisheye sees beside or behind it."""
+    directions = unproject(pixels, lens)
+    return directions[:, :2] / np.where(directions[:, 2:] > 0, directions[:, 2:], np.nan)
+
+
 def _along_edges(corners: Array) -> Array:
     return corners[:, :, None] + _ALONG[:, None] * (np.roll(corners, -1, axis=1) - corners)[:, :, None]
 
