@@ -13,14 +13,19 @@ from duomind_core.report.spans import Span
 ZOOMS = (1, 4, 16)
 MAX_SPANS = 400  # in a lane
 MAX_POINTS = 1600  # of a curve
-_COLORS = 6
+_COLORS = ("#2c6fd6", "#0c8576", "#b93f92", "#667d16", "#93603a", "#56657f")  # of the arms, as in report.css
 _NARROWEST, _LETTER = 860, 6.4  # px: a lane, and a letter of its labels
 _GRID = 10_000  # a curve's coordinates are whole numbers up to this
 
 
+def arm_color(index: int) -> str:
+    """An arm has the same colour in the drawing of reach, on the live page and in the report."""
+    return _COLORS[index % len(_COLORS)]
+
+
 def color_class(cell: Cell, arm: str | None) -> str:
     """The class that gives an arm its colour."""
-    return f".arm{cell.arms.index(arm) % _COLORS}" if arm in cell.arms else ""
+    return f".arm{cell.arms.index(arm) % len(_COLORS)}" if arm in cell.arms else ""
 
 
 def arm_name(cell: Cell, arm: str | None) -> Markup:

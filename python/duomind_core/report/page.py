@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duomind_core import __version__
-from duomind_core.errors import DuoMindError
+from duomind_core.errors import DuoMindError, os_errors_as
 from duomind_core.report.markup import Content, Markup, clip, note, section, table, tag
 from duomind_core.runtime.recorder import REPORT
 
@@ -41,10 +41,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """Gives a draft, which takes the file's place once it is whole."""
     draft = path.with_name(f"{path.name}.part")
     try:
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise DuoMindError(f"cannot write {path}: {error.strerror}") from None
+        with os_errors_as(DuoMindError, f"cannot write {path}"):
+            yield draft
+            draft.replace(path)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -7,7 +7,7 @@ from PIL import Image, ImageColor, ImageDraw
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.report.colors import arm_color
+from duomind_core.report.charts import arm_color
 
 _SIDE, _LEGEND = 900, 30  # pixels
 _STEPS = 80  # of the reach grid, along the longer side

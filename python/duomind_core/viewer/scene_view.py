@@ -12,7 +12,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.solids import Compound
 from duomind_core.cell.values import color_rgb
 from duomind_core.poses import xyz_xyzw
-from duomind_core.report.colors import arm_color
+from duomind_core.report.charts import arm_color
 from duomind_core.viewer.meshes import ball, fr3_meshes, solid_mesh, spheres_mesh
 from duomind_core.viewer.protocol import CLAIM_SAMPLES, Snapshot
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from duomind_core.agents.messages import one_line
-from duomind_core.report.colors import arm_color
+from duomind_core.report.charts import arm_color
 from duomind_core.report.markup import Content, tag
 from duomind_core.report.narration import narrate
 
