@@ -5,18 +5,16 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from duomind_core.errors import InputError
+from duomind_core.errors import InputError, os_errors_as
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def read_json(path: Path, model: type[_Model], *, limit: int = 8 << 20) -> _Model:
-    try:
+    with os_errors_as(InputError, f"cannot read {path}"):
         if not path.is_file() or path.stat().st_size > limit:
             raise InputError(f"{path} is missing, or is not a file of up to {limit:,} bytes")
         return parse_json(path.read_bytes(), model, str(path))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def parse_json(text: bytes, model: type[_Model], where: str) -> _Model:

@@ -74,13 +74,8 @@ class Columns(BaseModel):
             },
         }
 
-    def check(self, cell: Cell) -> None:
-        """Raises InputError if the cell has other arms than FR3s, or lacks a camera that is needed."""
-        cell.spec.require_fr3("a dataset of demonstrations")
-        self.cameras_in(cell)
-
     def cameras_in(self, cell: Cell) -> list[str]:
-        """Those of the cell file that the videos come from."""
+        """Those of the cell file that the videos come from. Raises InputError if it lacks one."""
         mounts: list[str | None] = [None] if GLOBAL in self._sizes() else []
         if WRIST in self._sizes():
             mounts += cell.arms

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 from ruamel.yaml import YAML
 
 from duomind_core.cell.cell import Cell
-from duomind_core.errors import DuoMindError, InputError
+from duomind_core.errors import DuoMindError, InputError, os_errors_as
 from duomind_core.learning import journal
 from duomind_core.learning.checked_json import read_json
 from duomind_core.learning.columns import Columns
@@ -66,7 +66,8 @@ class Dataset:
     def accept(self, cell: Cell) -> None:
         """Raises InputError unless this cell's runs fit the columns."""
         contents = self.contents
-        contents.columns.check(cell)
+        cell.spec.require_fr3("a dataset of demonstrations")
+        contents.columns.cameras_in(cell)
         if contents.columns.has_poses:
             if contents.objects not in (None, list(cell.objects)):
                 raise InputError(f"{self.root} holds the poses of other objects than {cell.name}'s. Give a new folder")
@@ -74,7 +75,8 @@ class Dataset:
 
     def start_writer(self) -> LeRobotProcess:
         if self._writer is None:
-            self._writer = self._stack.enter_context(LeRobotProcess("writer", self._python, holding=[self._lock]))
+            self._writer = LeRobotProcess("writer", self._python, holding=[self._lock])
+            self._stack.callback(self._writer.close)
         return self._writer
 
     def add(self, source: Source, demonstration: Demonstration | None) -> None:
@@ -121,33 +123,29 @@ class Dataset:
 def open_dataset(root: Path, columns: Columns, python: str | None) -> Iterator[Dataset]:
     """However it ends, the folder is a whole dataset, or becomes one when it is next opened."""
     is_new = not root.exists()
-    try:
+    with os_errors_as(InputError, f"cannot open the folder {root}"):
         root.mkdir(parents=True, exist_ok=True)
         lock = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise InputError(f"cannot open the folder {root}: {error.strerror}") from None
-    with ExitStack() as stack:
+    with os_errors_as(DuoMindError, f"cannot write in {root}"), ExitStack() as stack:
         stack.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another command is writing to {root}") from None
+        journal.roll_back(root)
+        if is_new:
+            stack.callback(_remove_if_empty, root)
+        stack.callback(journal.roll_back, root)
+        dataset = Dataset(root, _contents(root, columns), lock, python, stack)
         try:
-            journal.roll_back(root)
-            try:
-                with ExitStack() as writing:
-                    dataset = Dataset(root, _contents(root, columns), lock, python, writing)
-                    try:
-                        yield dataset
-                    finally:
-                        dataset.commit()
-            finally:
-                journal.roll_back(root)
-                with suppress(OSError):
-                    if is_new:
-                        root.rmdir()
-        except OSError as error:
-            raise DuoMindError(f"cannot write in {root}: {error.strerror}") from None
+            yield dataset
+        finally:
+            dataset.commit()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _contents(root: Path, columns: Columns) -> Contents:

@@ -1,13 +1,13 @@
 """Turns a run's record into a demonstration."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from duomind_core.errors import InputError, TransformError
 from duomind_core.learning.demonstration import SQUEEZE, Demonstration, UnusableRunError
-from duomind_core.learning.labels import RecordedEvent, label
+from duomind_core.learning.labels import label
 from duomind_core.learning.recorded_frames import RecordedFrames
 from duomind_core.report.record import Record
 from duomind_core.runtime.live_cell import TICK
@@ -37,11 +37,16 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
     times = record.times[: np.flatnonzero(moving.any(axis=1))[-1] + _LINGERING_TICKS]
     if np.diff(times).max() > MAX_AGE:
         raise UnusableRunError(f"its ticks stalled for over {MAX_AGE:g} s")
+    cell, planned = record.cell, bool(record.events_on("plans"))
+    events = record.events_on("messages", "decisions", "jobs")
     try:
         cells = map(record.state, range(len(record)))
         poses = ((list(now.tools.values()), now.object_poses, list(now.held.values())) for now in cells)
         tools, objects, held = map(np.array, zip(*poses, strict=True))
-        events = list(_events(record))
+        labels = {
+            arm: label(cell, arm, events, moving[:, index], tools[:, index, :3, 3], planned=planned)
+            for index, arm in enumerate(cell.arms)
+        }
     except (TransformError, KeyError) as error:
         raise InputError(f"the record in {record.folder} lacks a pose or an event's key: {error}") from None
     commands[..., 7][_squeezing(held.astype(bool), steps[..., 7] > _STILL)] = SQUEEZE
@@ -49,10 +54,7 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
     instants = np.arange(0, times[-1], 1 / fps)
     # A tick's command is for the tick after it.
     seen, told = np.rint(np.interp([instants, instants + 1 / fps - TICK], times, np.arange(len(times)))).astype(int)
-    cell, planned, sentences = record.cell, bool(record.events_on("plans")), {}
-    for index, arm in enumerate(cell.arms):
-        labels = label(cell, arm, events, moving[:, index], tools[:, index, :3, 3], planned=planned)
-        sentences[arm] = [labels[tick] for tick in seen]
+    sentences = {arm: [by_tick[tick] for tick in seen] for arm, by_tick in labels.items()}
     file, stamps = RunFolder(record.folder).record, record.stamps[seen]
     images = {name: RecordedFrames(file, name, cell.spec.cameras[name], stamps).images for name in cameras}
     return Demonstration(cell, fps, states[seen], commands[told], tools[seen], objects[seen], sentences, images)
@@ -63,14 +65,3 @@ def _squeezing(holding: NDArray[np.bool_], opening: NDArray[np.bool_]) -> NDArra
     ticks = np.arange(len(holding))[:, None]
     last_touch, last_opening = (np.maximum.accumulate(np.where(when, ticks, -1)) for when in (holding, opening))
     return np.array(last_touch > last_opening)
-
-
-def _events(record: Record) -> Iterator[RecordedEvent]:
-    for topic, _, content, tick in record.events_on("messages", "decisions", "jobs"):
-        if topic == "messages":
-            yield RecordedEvent(tick, content["arm"], "said", str(content["intention"]))
-        elif topic == "decisions":
-            kind = "refused" if "refused" in content else "accepted"
-            yield RecordedEvent(tick, content["arm"], kind, str(content["instruction"]))
-        elif content["outcome"] in ("done", "failed"):
-            yield RecordedEvent(tick, content["arm"], "ended", str(content["instruction"]))

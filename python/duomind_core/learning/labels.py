@@ -4,7 +4,6 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +17,10 @@ from duomind_core.execution.policy_executive import admissible_sentences
 from duomind_core.execution.policy_tasks import LIFTED
 from duomind_core.learning.demonstration import UnusableRunError
 from duomind_core.planning.instructions import GoHome, Withdraw
+from duomind_core.report.record import Event
 
 _CLEARED = 0.05  # how far a hand goes before its fingers are clear of what they have set down [m]
 _NUMBER = re.compile(r"-?\d+\.\d+")
-
-
-class RecordedEvent(NamedTuple):
-    """`kind` is "said" for a message, "refused" or "accepted" for a decision, and "ended" for a job."""
-
-    tick: int
-    arm: str
-    kind: str
-    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +32,16 @@ class _Job:
 
 
 def label(
-    cell: Cell, arm: str, events: Sequence[RecordedEvent], moving: NDArray[np.bool_], points: Array, *, planned: bool
+    cell: Cell, arm: str, events: Sequence[Event], moving: NDArray[np.bool_], points: Array, *, planned: bool
 ) -> list[str]:
-    """`moving` and the tool's `points` have an entry for each tick. A `planned` run followed a task plan.
+    """`events` are the messages, decisions and jobs. `moving` and the tool's `points` have an entry for each tick.
 
-    Moves that no policy is asked for, such as withdrawing, keep the sentence before them. Standing idle is `wait`.
+    A `planned` run followed a task plan. Moves that no policy is asked for, such as withdrawing, keep the sentence
+    before them. Standing idle is `wait`.
     """
     admissible = _admissible(cell) if planned else set()
     labels, last, free_from = np.full(len(moving), WAIT, object), WAIT, 0
-    for job in _jobs([event for event in events if event.arm == arm]):
+    for job in _jobs([event for event in events if event.content["arm"] == arm]):
         if planned and job.instruction in (str(Withdraw()), *([] if admissible else [str(GoHome())])):
             continue
         sentence = _among(admissible, job.announced, arm) if admissible else job.instruction
@@ -84,23 +76,24 @@ def _among(admissible: set[str], announced: str | None, arm: str) -> str:
     return alike[0]
 
 
-def _jobs(events: Sequence[RecordedEvent]) -> Iterator[_Job]:
+def _jobs(events: Sequence[Event]) -> Iterator[_Job]:
     """In the order in which they ended."""
     said: defaultdict[int, deque[str]] = defaultdict(deque)
-    for event in events:
-        if event.kind == "said" and event.text != WAIT:
-            said[event.tick].append(event.text)
+    for topic, _, content, tick in events:
+        if topic == "messages" and content["intention"] != WAIT:
+            said[tick].append(str(content["intention"]))
     waiting: defaultdict[str, deque[tuple[int, str | None]]] = defaultdict(deque)
     latest = announced = None
-    for tick, _, kind, text in events:
-        if kind == "said" and text != WAIT:
-            latest = text
-        elif kind in ("accepted", "refused"):
+    for topic, _, content, tick in events:
+        if topic == "messages" and content["intention"] != WAIT:
+            latest = str(content["intention"])
+        elif topic == "decisions":
             # Messages are recorded after the decisions of their tick, and a claim is made a tick before its decision.
             words = said[tick].popleft() if said[tick] else latest
-            if kind == "accepted":
-                waiting[text].append((tick, words))
-        elif kind == "ended":
+            if "refused" not in content:
+                waiting[str(content["instruction"])].append((tick, words))
+        elif topic == "jobs" and content["outcome"] in ("done", "failed"):
+            text = str(content["instruction"])
             # Nobody decided on the other half of a shared carry, or on taking a dropped load again.
             accepted, announced = waiting[text].popleft() if waiting[text] else (0, announced)
             yield _Job(accepted, tick, text, announced)

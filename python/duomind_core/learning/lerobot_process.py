@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from tempfile import TemporaryFile
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.learning import lerobot_side
@@ -22,13 +22,13 @@ class LeRobotProcess:
     """Once it is made, LeRobot is loaded. The process keeps the descriptors in `holding` open, and so their locks."""
 
     def __init__(self, role: Literal["writer", "runner"], python: str | None, *, holding: Sequence[int] = ()) -> None:
-        self._python = python or os.environ.get(PYTHON_VARIABLE) or sys.executable
+        python = python or os.environ.get(PYTHON_VARIABLE) or sys.executable
         self._log = TemporaryFile()  # noqa: SIM115
         try:
             self._child = Child(
                 f"{lerobot_side.__name__}:serve_{role}",
                 "LeRobot's process",
-                python=None if self._python == sys.executable else self._python,
+                python=None if python == sys.executable else python,
                 lend=("msgpack", "duomind_core"),  # On another version of Python, msgpack does without its extension.
                 background=False,
                 output=self._log,
@@ -36,13 +36,17 @@ class LeRobotProcess:
             )
         except OSError as error:
             self._log.close()
-            raise InputError(f"cannot start LeRobot's Python, {self._python}: {error.strerror}") from None
+            raise InputError(f"cannot start LeRobot's Python, {python}: {error.strerror}") from None
         try:
             self.call("import_lerobot")
         except BaseException as error:
             self.close()
             if isinstance(error, LeRobotError):
-                raise self._lacking(str(error)) from None
+                raise InputError(
+                    f"{python} cannot load LeRobot ({error}). With Python 3.12 or later: pip install "
+                    "'duomind-core[learn]'. Or name a Python that has 'lerobot[dataset]', in --lerobot or "
+                    f"{PYTHON_VARIABLE}"
+                ) from None
             raise
 
     def call(self, method: str, /, **arguments: Any) -> Any:
@@ -64,15 +68,3 @@ class LeRobotProcess:
     def close(self) -> None:
         self._child.close(0)
         self._log.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _lacking(self, cause: str) -> InputError:
-        return InputError(
-            f"{self._python} cannot load LeRobot ({cause}). With Python 3.12 or later: pip install "
-            f"'duomind-core[learn]'. Or name a Python that has 'lerobot[dataset]', in --lerobot or {PYTHON_VARIABLE}"
-        )

@@ -1,7 +1,7 @@
 """Serve a LeRobot checkpoint, or a policy of your own, on openpi's websocket protocol."""
 
 import argparse
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from time import sleep
 
@@ -42,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with ExitStack() as stack:
         if not arguments.loader:
-            runner = stack.enter_context(LeRobotProcess("runner", arguments.lerobot))
+            runner = stack.enter_context(closing(LeRobotProcess("runner", arguments.lerobot)))
             shared = Checkpoint(runner, source.removeprefix("hf:"), device=arguments.device)
         policy()  # A loader's fault shows before any client comes.
         options = {"host": arguments.host, "port": arguments.port, "metadata": shared and shared.metadata}
