@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import time
-from argparse import ArgumentParser
 from dataclasses import astuple, replace
 from itertools import product
 from threading import Event, Thread
@@ -21,7 +20,7 @@ from duomind_core.calibration.board import Corners, find_corners, page
 from duomind_core.calibration.cell_writer import yaml_text
 from duomind_core.calibration.hand_eye import fit_camera
 from duomind_core.calibration.views import fit_views, read_views, save_view
-from duomind_core.cli.commands import calibrate as command
+from duomind_core.cli import main
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant
 from support.board_scene import BARREL, CELL, PINHOLE, ROUGH, guided, photograph
@@ -35,9 +34,9 @@ GOAL = 0.003, 0.5  # m and degrees
 
 def subject(*arguments):
     """In this process, which saves loading OpenCV for each run."""
-    command.add_arguments(parser := ArgumentParser())
+    parsed = main._parser().parse_args(["calibrate", *arguments])
     try:
-        return command.execute(parser.parse_args(arguments))
+        return parsed.execute(parsed)
     except dm.InputError as error:
         print(error)
         return 2

@@ -76,6 +76,6 @@ def test_the_manual_names_every_extra():
 
 def test_the_manual_names_every_command():
     manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-    commands = [path.stem.replace("_", "-") for path in ROOT.glob("python/duomind_core/cli/commands/[a-z]*.py")]
+    commands = [path.stem.replace("_", "-") for path in ROOT.glob("python/duomind_core/cli/commands/[a-z]*")]
     assert "run" in commands
     assert [name for name in commands if not re.search(f"(`|## duomind ){name}[` ]", manual)] == []

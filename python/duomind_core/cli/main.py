@@ -7,6 +7,7 @@ import sys
 import traceback
 from importlib import import_module
 from pkgutil import iter_modules
+from types import ModuleType
 from typing import NoReturn
 
 from duomind_core import __version__
@@ -66,13 +67,20 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Try `duomind run tower`, or `duomind init` for a cell of your own.",
     )
     parser.add_argument("--version", action="version", version=f"duomind {__version__}")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for _, name, _ in iter_modules(commands.__path__):
-        module = import_module(f"{commands.__name__}.{name}")
-        command = subparsers.add_parser(name.replace("_", "-"), help=module.__doc__, description=module.__doc__)
-        command.set_defaults(execute=module.execute)
-        module.add_arguments(command)
+    _add_commands(parser, commands, "command")
     return parser
+
+
+def _add_commands(parser: argparse.ArgumentParser, package: ModuleType, kind: str) -> None:
+    subparsers = parser.add_subparsers(dest=kind, metavar=kind.upper(), required=True)
+    for _, name, is_package in iter_modules(package.__path__):
+        module = import_module(f"{package.__name__}.{name}")
+        command = subparsers.add_parser(name.replace("_", "-"), help=module.__doc__, description=module.__doc__)
+        if is_package:
+            _add_commands(command, module, "subcommand")
+        else:
+            command.set_defaults(execute=module.execute)
+            module.add_arguments(command)
 
 
 def _describe(error: BaseException) -> str:

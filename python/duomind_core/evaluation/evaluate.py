@@ -17,7 +17,7 @@ from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.folder import open_folder
 from duomind_core.evaluation.runner import Episodes, Keep, Operator, in_local_processes, in_this_process, is_kept
 from duomind_core.evaluation.settings import RunOptions, describe_cell, describe_options, pack, resolve_options
-from duomind_core.evaluation.summary import Evaluation, sum_up
+from duomind_core.evaluation.statistics import Evaluation
 from duomind_core.evaluation.workers import IS_WORKER, EpisodeRequest
 from duomind_core.report.optional import only_warning, try_report
 from duomind_core.runtime.signals import signals_held
@@ -126,7 +126,8 @@ def evaluate(
                         on_episode(added)
         finally:
             folder.drop_drafts()
-            evaluation = sum_up(folder, todo, [cell.name for cell in loaded], settings)
+            complete = all((cell.name, number) in folder.episodes for cell, number in todo)
+            evaluation = folder.sum_up([cell.name for cell in loaded], settings, complete=complete)
             with only_warning(folder.path):
                 from duomind_core.evaluation.page import write_evaluation_report
 

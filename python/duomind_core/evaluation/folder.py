@@ -4,16 +4,18 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from duomind_core.errors import DuoMindError, InputError
+from duomind_core.errors import DuoMindError, InputError, os_errors_as
 from duomind_core.evaluation.episode import Episode
+from duomind_core.evaluation.statistics import CONFIDENCE, Evaluation, Statistics
 from duomind_core.import_paths import with_current_paths
 from duomind_core.runtime.recorder import REPORT
 
@@ -65,8 +67,16 @@ class EvaluationFolder:
         self.episodes[episode.cell, episode.seed] = episode
         return episode
 
-    def write_summary(self, summary: Mapping[str, Any]) -> None:
-        self._write(_SUMMARY, summary)
+    def sum_up(self, names: Iterable[str], settings: Mapping[str, Any], *, complete: bool) -> Evaluation:
+        """Also writes summary.json. The cells `names` come first, even those that have no episode."""
+        by_cell: dict[str, list[Episode]] = {name: [] for name in names}
+        for key in sorted(self.episodes):
+            by_cell.setdefault(key[0], []).append(self.episodes[key])
+        episodes = [episode for group in by_cell.values() for episode in group]
+        cells, overall = {name: Statistics.of(group) for name, group in by_cell.items()}, Statistics.of(episodes)
+        figures = {"overall": asdict(overall), "cells": {name: asdict(one) for name, one in cells.items()}}
+        self._write(_SUMMARY, {"complete": complete, "confidence": CONFIDENCE, **figures, "options": settings})
+        return Evaluation(episodes, cells, overall, complete, self.path)
 
     def drop_drafts(self) -> None:
         shutil.rmtree(self.path / _DRAFTS, ignore_errors=True)
@@ -122,26 +132,20 @@ class EvaluationFolder:
                 os.fsync(file.fileno())
             draft.replace(self.path / name)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise DuoMindError(f"cannot write in {self.path}: {error.strerror}") from None
+    def _writing(self) -> AbstractContextManager[None]:
+        return os_errors_as(DuoMindError, f"cannot write in {self.path}")
 
 
 @contextmanager
 def open_folder(folder: Path) -> Iterator[EvaluationFolder]:
     """The kernel holds the lock, so it ends with the process. Bad input leaves no new folder behind."""
     path = folder / _LINES
-    try:
+    with os_errors_as(InputError, f"cannot open {path}"):
         is_new = not folder.exists()
         if not is_new and not path.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is neither an empty folder nor an evaluation's")
         folder.mkdir(parents=True, exist_ok=True)
         file = path.open("a+b")
-    except OSError as error:
-        raise InputError(f"cannot open {path}: {error.strerror}") from None
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -8,8 +8,7 @@ from urllib.parse import quote
 import numpy as np
 
 from duomind_core.evaluation.episode import Episode
-from duomind_core.evaluation.statistics import CONFIDENCE, Statistics
-from duomind_core.evaluation.summary import Evaluation
+from duomind_core.evaluation.statistics import CONFIDENCE, Evaluation, Statistics, table_figures, table_rows
 from duomind_core.report.conversation import money
 from duomind_core.report.markup import Content, Markup, clip, ends, note, percent, section, table, tag, tiles
 from duomind_core.report.narration import count
@@ -34,9 +33,6 @@ def write_evaluation_report(evaluation: Evaluation, options: Mapping[str, Any]) 
     verdict = f"{overall.successes:,} of {overall.episodes:,} succeeded"
     tone = "bad" if overall.causes else "good" if 0 < overall.successes == overall.episodes else "unknown"
     unfinished = None if evaluation.complete else tag("p.failure", "It was stopped early; the same command resumes.")
-    rows = list(cells.items())
-    if len(cells) > 1:
-        rows.append(("overall", overall))
     interval = f">{CONFIDENCE:.0%} interval"
     header = ["cell", ">success", ">rate", interval, "0 to 100%", ">mean makespan", ">interventions", ">with contact"]
     most = max(2, MAX_SEEDS // len(cells))
@@ -45,7 +41,7 @@ def write_evaluation_report(evaluation: Evaluation, options: Mapping[str, Any]) 
         f"{name}: {verdict}",
         heading(f"Evaluation on {options['backend']}, judged by {options['judge']}", name, verdict, tone, unfinished),
         tiles(_figures(overall, evaluation.episodes)),
-        section("Cells", table(header, (_row(*row) for row in rows))),
+        section("Cells", table(header, (_row(*row) for row in table_rows(evaluation)))),
         _causes(evaluation),
         section(
             "Episodes",
@@ -59,7 +55,8 @@ def write_evaluation_report(evaluation: Evaluation, options: Mapping[str, Any]) 
 
 def _figures(overall: Statistics, episodes: Sequence[Episode]) -> Iterator[tuple[str, str, str]]:
     if overall.success_rate is not None:
-        yield "success rate", f"{overall.success_rate:.1%}", _interval(overall)
+        _, rate, interval, *_ = table_figures(overall)
+        yield "success rate", rate, interval
     if spread := overall.makespan_s:
         yield "mean makespan", f"{spread.mean:.2f} s", f"{spread.least:.2f} to {spread.most:.2f} s"
     if overall.contacts is not None:
@@ -72,28 +69,16 @@ def _figures(overall: Statistics, episodes: Sequence[Episode]) -> Iterator[tuple
         yield "tokens", f"{sum(episode.tokens or 0 for episode in asked):,}", f"cost {cost}"
 
 
-def _interval(statistics: Statistics) -> str:
-    return "{:.1%} to {:.1%}".format(*statistics.success_interval)
-
-
 def _row(name: str, statistics: Statistics) -> list[Content]:
-    rate, spread, (low, high) = statistics.success_rate, statistics.makespan_s, statistics.success_interval
+    rate, (low, high) = statistics.success_rate, statistics.success_interval
     drawing = tag(
         "svg.interval",
         tag("line", x2="100%", y1=10, y2=10),
         tag("line.likely", x1=percent(low), x2=percent(high), y1=10, y2=10),
         None if rate is None else tag("circle", cx=percent(rate), cy=10, r=6),
     )
-    return [
-        clip(name, 80),
-        f"{statistics.successes}/{statistics.episodes}",
-        "-" if rate is None else f"{rate:.1%}",
-        _interval(statistics),
-        drawing,
-        f"{spread.mean:.2f} s" if spread else "-",
-        str(statistics.guard_interventions),
-        "-" if statistics.contacts is None else str(statistics.contacts),
-    ]
+    figures = table_figures(statistics)
+    return [clip(name, 80), *figures[:3], drawing, *figures[3:]]
 
 
 def _causes(evaluation: Evaluation) -> Content:
@@ -139,10 +124,8 @@ def _histogram(makespans: Sequence[float]) -> Markup:
         for index, number in enumerate(counts.tolist())
         if number
     ]
-    low, high = (
-        tag("text", f"{edges[0]:.2f} s", y=80),
-        tag("text", f"{edges[-1]:.2f} s", x="100%", y=80, text_anchor="end"),
-    )
+    low = tag("text", f"{edges[0]:.2f} s", y=80)
+    high = tag("text", f"{edges[-1]:.2f} s", x="100%", y=80, text_anchor="end")
     drawing = tag("svg.histogram", tag("line", x2="100%", y1=66, y2=66), bars, low, high)
     return tag("figure", tag("figcaption", "Makespans of the successes"), drawing)
 

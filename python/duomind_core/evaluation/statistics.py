@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from math import sqrt
+from pathlib import Path
 from statistics import NormalDist, fmean, median, stdev
 from typing import Self
 
@@ -82,3 +83,33 @@ class Statistics:
             contacts=sum(touched) if touched else None,
             causes=dict(sorted(causes.items(), key=lambda item: (-item[1], item[0]))),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """The results of every episode in an evaluation's folder, whichever call ran it."""
+
+    episodes: list[Episode]  # by cell, then seed
+    cells: dict[str, Statistics]
+    overall: Statistics
+    complete: bool  # whether all that were asked for have run
+    folder: Path
+
+
+def table_rows(evaluation: Evaluation) -> list[tuple[str, Statistics]]:
+    """The rows of a table of `evaluation`: each cell and, if there are several, all of them together."""
+    rows = list(evaluation.cells.items())
+    return [*rows, ("overall", evaluation.overall)] if len(rows) > 1 else rows
+
+
+def table_figures(statistics: Statistics) -> list[str]:
+    """`statistics` as text: the successes, their rate, its interval, the mean makespan, interventions and contacts."""
+    low, high = statistics.success_interval
+    return [
+        f"{statistics.successes}/{statistics.episodes}",
+        "-" if statistics.success_rate is None else f"{statistics.success_rate:.1%}",
+        f"{low:.1%} to {high:.1%}",
+        f"{statistics.makespan_s.mean:.2f} s" if statistics.makespan_s else "-",
+        str(statistics.guard_interventions),
+        "-" if statistics.contacts is None else str(statistics.contacts),
+    ]

@@ -44,5 +44,5 @@ def execute(arguments: argparse.Namespace) -> int:
             **read_run_options(arguments),
         )
     rows = {setup: evaluation.overall for setup, evaluation in evaluations.items()}
-    say(*([] if arguments.quiet else [""]), *report("set-up", rows, rows), "", f"folder: {arguments.out}")
+    say(*([] if arguments.quiet else [""]), *report("set-up", rows.items(), rows), "", f"folder: {arguments.out}")
     return 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from duomind_core.cli.options.cell import add_cell_argument, cell_source
 from duomind_core.cli.terminal import columns, count, plan_size, say
-from duomind_core.errors import InputError
+from duomind_core.errors import InputError, os_errors_as
 
 if TYPE_CHECKING:
     from duomind_core.cell.cell import Cell
@@ -52,10 +52,8 @@ def _draw(cell: "Cell", path: str) -> None:
 
     if not path.lower().endswith(".png"):
         raise InputError(f"--draw writes a PNG file, and {path} does not end in .png")
-    try:
+    with os_errors_as(InputError, f"cannot write {path}"):
         draw_reach(cell).save(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _point(coordinates: tuple[float, ...]) -> str:

@@ -1,21 +1,19 @@
 """Run cells with many seeds, and report success rates. It resumes where it was stopped."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duomind_core.cli.commands.run import add_agent_options, add_run_options, read_run_options, report_row
 from duomind_core.cli.operator import TerminalOperator, outcome
 from duomind_core.cli.options.cell import cell_source
-from duomind_core.cli.options.network import read_network
 from duomind_core.cli.progress import Bar
 from duomind_core.cli.terminal import columns, complain, count, say
 
 if TYPE_CHECKING:
     from duomind_core.evaluation.episode import Episode
     from duomind_core.evaluation.statistics import Statistics
-    from duomind_core.evaluation.summary import Evaluation
 
 _CAUSES_SHOWN = 5  # for each cell
 
@@ -39,13 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.cell.cell import Cell
     from duomind_core.evaluation.evaluate import evaluate, is_simulated
+    from duomind_core.evaluation.statistics import table_rows
 
     cells = []
     for argument in arguments.cells:
         with cell_source(argument) as (source, _):
             cells.append(Cell.load(source))
     options = read_run_options(arguments)
-    options |= {"distributed": True, "network": read_network(arguments)} if arguments.distributed else {}
     is_real = not is_simulated(options["backend"], vouched=arguments.simulated)
     with _Tally(max(len(cell.name) for cell in cells), quiet=arguments.quiet, prompts=is_real) as tally:
         evaluation = evaluate(
@@ -63,7 +61,8 @@ def execute(arguments: argparse.Namespace) -> int:
             on_episode=tally.add,
             **options,
         )
-    say(*([] if arguments.quiet else [""]), *_report(evaluation), "", f"folder: {arguments.out}")
+    tables = report("cell", table_rows(evaluation), evaluation.cells)
+    say(*([] if arguments.quiet else [""]), *tables, "", f"folder: {arguments.out}")
     say(*map(": ".join, report_row(Path(arguments.out))))
     if not evaluation.complete:
         complain("stopped early; the same command resumes")
@@ -94,13 +93,10 @@ class _Tally(Bar):
             self.above(lines, self._done, 0 if self._prompts else self._total, f", {self._successes} succeeded")
 
 
-def _report(evaluation: "Evaluation") -> list[str]:
-    named = [*evaluation.cells.items(), *([("overall", evaluation.overall)] if len(evaluation.cells) > 1 else [])]
-    return report("cell", dict(named), evaluation.cells)
-
-
-def report(kind: str, rows: Mapping[str, "Statistics"], explained: Mapping[str, "Statistics"]) -> list[str]:
+def report(kind: str, rows: Iterable[tuple[str, "Statistics"]], explained: Mapping[str, "Statistics"]) -> list[str]:
     """A table of figures, and one of the causes of failure."""
+    from duomind_core.evaluation.statistics import table_figures
+
     header = [kind, "success", "rate", "95% interval", "mean makespan", "guard interventions", "with contact"]
     causes = []
     for name, statistics in explained.items():
@@ -110,17 +106,5 @@ def report(kind: str, rows: Mapping[str, "Statistics"], explained: Mapping[str, 
             causes.append([name, str(rest), "other causes, which summary.json lists"])
         if statistics.unobserved:
             causes.append([name, str(statistics.unobserved), "the outcome was not observed"])
-    table = columns([header, *([name, *_figures(statistics)] for name, statistics in rows.items())])
+    table = columns([header, *([name, *table_figures(statistics)] for name, statistics in rows)])
     return table + (["", *columns([[kind, "episodes", "cause"], *causes])] if causes else [])
-
-
-def _figures(statistics: "Statistics") -> list[str]:
-    low, high = statistics.success_interval
-    return [
-        f"{statistics.successes}/{statistics.episodes}",
-        "-" if statistics.success_rate is None else f"{statistics.success_rate:.1%}",
-        f"{low:.1%} to {high:.1%}",
-        f"{statistics.makespan_s.mean:.2f} s" if statistics.makespan_s else "-",
-        str(statistics.guard_interventions),
-        "-" if statistics.contacts is None else str(statistics.contacts),
-    ]

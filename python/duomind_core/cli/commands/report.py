@@ -2,10 +2,14 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from duomind_core.cli.clip import film
+from duomind_core.cli.progress import Bar
 from duomind_core.cli.terminal import say
 from duomind_core.errors import InputError
+
+if TYPE_CHECKING:
+    from duomind_core.report.video import Video
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,3 +41,12 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.video is not None:
         film(video, arguments.run, path)
     return 0
+
+
+def film(video: "Video", folder: Path, path: Path) -> None:
+    """Renders a run's clip, with a bar on a terminal."""
+    from duomind_core.report.record import Record
+
+    with Bar() as bar:
+        video.render(Record.read(folder), path, on_frame=lambda done, total: bar.above([], done, total, " frames"))
+    say(f"video     {path}")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duomind_core.cli.clip import film
+from duomind_core.cli.commands.report import film
 from duomind_core.cli.options.backend import add_backend_arguments, add_camera_argument, read_backend
 from duomind_core.cli.options.cell import add_cell_argument, cell_source
 from duomind_core.cli.options.minds import add_mind_arguments, add_price_argument, read_minds
@@ -69,6 +69,8 @@ def read_run_options(arguments: argparse.Namespace) -> dict[str, Any]:
     of_policy = ("policy", "policy_profile", "policy_execute", "policy_latency")
     read: dict[str, Any] = {"backend": read_backend(arguments), "minds": read_minds(arguments)}
     read |= {"cameras": dict(arguments.camera), "prices": dict(arguments.price)}
+    if getattr(arguments, "distributed", False):
+        read |= {"distributed": True, "network": read_network(arguments)}
     if arguments.policy_deadline is not None:
         from duomind_core.policies.profile import load_profile
 
@@ -78,17 +80,12 @@ def read_run_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in (*as_given, *of_policy)} | read
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    return carry_out(
-        arguments, **({"distributed": True, "network": read_network(arguments)} if arguments.distributed else {})
-    )
-
-
-def carry_out(arguments: argparse.Namespace, **remote: Any) -> int:
+def execute(arguments: argparse.Namespace, **serving: Any) -> int:
+    """`serving` are the options of `run` that `duomind serve` adds."""
     from duomind_core.workcell.run import run
 
     if arguments.video:
-        from duomind_core.report.video import Video
+        from duomind_core.report.video import VIDEO, Video
 
         Video().check()
     with cell_source(arguments.cell) as (source, earlier), RunProgress() as progress:
@@ -113,23 +110,20 @@ def carry_out(arguments: argparse.Namespace, **remote: Any) -> int:
             watch=read_watch(arguments),
             on_event=None if arguments.quiet else progress.show,
             **options,
-            **remote,
+            **serving,
         )
     say(*([] if arguments.quiet else [""]), *columns(_summary(result)))
     if result.failure:
         complain(f"failed: {result.failure}")
     if arguments.video and result.folder:
-        film(Video(), result.folder)
+        film(Video(), result.folder, result.folder / VIDEO)
     return 1 if result.failure else 0
 
 
 def _summary(result: "RunResult") -> list[tuple[str, str]]:
     contacts = ", ".join(" with ".join(pair) for pair in result.contacts or ()) or "none"
     return [
-        (
-            "outcome",
-            "failed" if result.failure else "success" if result.success else "not observed",
-        ),
+        ("outcome", "failed" if result.failure else "success" if result.success else "not observed"),
         ("makespan", f"{result.makespan_s:.2f} s ({result.wall_s:.1f} s of wall time)"),
         ("plan", plan_size(result.steps, result.turns, result.turns_lower_bound) if result.steps else "none"),
         ("contacts", "not observed" if result.contacts is None else contacts),

@@ -2,7 +2,7 @@
 
 import argparse
 
-from duomind_core.cli.commands.run import add_cell_options, carry_out
+from duomind_core.cli.commands import run
 from duomind_core.cli.options.minds import add_mind_arguments
 from duomind_core.cli.options.network import read_network
 
@@ -10,7 +10,7 @@ _OF_AGENTS = ("--model", "--model-url", "--ask", "--observe", "--system-prompt",
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_cell_options(parser)
+    run.add_cell_options(parser)
     parser.add_argument("--key", metavar="FILE", help="is made if need be (default: ~/.config/duomind/keys/<CELL>.key)")
     parser.set_defaults(orchestrator="rules")
     add_mind_arguments(parser, without=_OF_AGENTS)
@@ -19,4 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.transport.keys import key_path
 
-    return carry_out(arguments, serve=key_path(arguments.cell, arguments.key), network=read_network(arguments))
+    return run.execute(arguments, serve=key_path(arguments.cell, arguments.key), network=read_network(arguments))

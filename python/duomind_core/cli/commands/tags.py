@@ -5,7 +5,7 @@ from pathlib import Path
 
 from duomind_core.cli.options.cell import add_cell_argument, cell_source
 from duomind_core.cli.terminal import count, say
-from duomind_core.errors import InputError
+from duomind_core.errors import InputError, os_errors_as
 
 _METRES_PER_INCH = 0.0254
 
@@ -21,10 +21,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with cell_source(arguments.cell) as (source, _):
         first, *rest = pages(Cell.load(source).spec)
-    try:
-        with arguments.out.open("xb") as file:
-            first.save(file, "PDF", save_all=True, append_images=rest, resolution=DOTS_PER_METRE * _METRES_PER_INCH)
-    except OSError as error:
-        raise InputError(f"cannot write {arguments.out}: {error.strerror}") from None
+    with os_errors_as(InputError, f"cannot write {arguments.out}"), arguments.out.open("xb") as file:
+        first.save(file, "PDF", save_all=True, append_images=rest, resolution=DOTS_PER_METRE * _METRES_PER_INCH)
     say(f"Wrote {count(1 + len(rest), 'page')} to {arguments.out}. Print at 100%, on matt paper, and measure the bar.")
     return 0

@@ -8,12 +8,7 @@ from duomind_core.transport.network import Network
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
-    option(
-        "--domain",
-        type=int,
-        metavar="N",
-        help="the DDS domain and its ports; by default ROS_DOMAIN_ID, or 0",
-    )
+    option("--domain", type=int, metavar="N", help="the DDS domain and its ports; by default ROS_DOMAIN_ID, or 0")
     option("--peer", action="append", default=[], metavar="HOST", help="another host to reach; may be repeated")
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from duomind_core.planning.mars.checker import Violation, check, selection_fault
-from duomind_core.planning.mars.redundancy import Redundancy, review
+from duomind_core.planning.mars.checker import Diagnostic, check, selection_fault
+from duomind_core.planning.mars.redundancy import review
 from duomind_core.planning.mars.rules import State, World
 from duomind_core.planning.mars.tasks import Condition, Plan, Task, TaskGoal, TaskScene
 from duomind_core.planning.mars.vocabulary import USUAL_BOXES, USUAL_DOORS, kind_of
@@ -11,8 +11,8 @@ from duomind_core.planning.mars.vocabulary import USUAL_BOXES, USUAL_DOORS, kind
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    fault: Violation | None
-    redundancies: tuple[Redundancy, ...] = ()
+    fault: Diagnostic | None
+    redundancies: tuple[Diagnostic, ...] = ()
     steps_needed: int | None = None  # once the redundancies are gone
 
 

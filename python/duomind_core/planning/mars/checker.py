@@ -8,50 +8,52 @@ from duomind_core.planning.mars.tasks import MAX_ROBOTS, Order, Plan, Step, Task
 from duomind_core.planning.mars.vocabulary import KINDS, kind_of, spelled
 
 
-class Violation(NamedTuple):
+class Diagnostic(NamedTuple):
+    """What makes a plan invalid, or lazy."""
+
     step: int | None  # from 1; None for the selection, and for what is wrong at the end
-    reason: str
+    reason: str  # one of the words that docs/mars.md lists
     message: str
 
     def __str__(self) -> str:
         return f"step {self.step}: {self.message}" if self.step else self.message
 
 
-def check(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[str] = ()) -> Violation | None:
+def check(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[str] = ()) -> Diagnostic | None:
     """The first fault, or None for a valid plan. `robots` are those to choose from, by default any."""
     return selection_fault(plan, robots) or first_fault(World(scene, robots or plan.robots), goal, plan.steps)
 
 
-def selection_fault(plan: Plan, robots: Collection[str]) -> Violation | None:
+def selection_fault(plan: Plan, robots: Collection[str]) -> Diagnostic | None:
     if len(plan.robots) > MAX_ROBOTS:
-        return Violation(None, "robot", f"up to {MAX_ROBOTS} robots can be selected, not {len(plan.robots)}")
+        return Diagnostic(None, "robot", f"up to {MAX_ROBOTS} robots can be selected, not {len(plan.robots)}")
     for robot in plan.robots:
         if robot not in robots if robots else kind_of(robot) is None:
             choices = ", ".join(map(spelled, robots or KINDS))
-            return Violation(None, "robot", f"{spelled(robot)} is selected, but the robots are {choices}")
+            return Diagnostic(None, "robot", f"{spelled(robot)} is selected, but the robots are {choices}")
     for number, step in enumerate(plan.steps, 1):
         for robot in step:
             if robot not in plan.robots:
-                return Violation(number, "robot", f"{spelled(robot)} acts, but is not among the selected robots")
+                return Diagnostic(number, "robot", f"{spelled(robot)} acts, but is not among the selected robots")
     return None
 
 
-def first_fault(world: World, goal: TaskGoal, steps: Sequence[Step]) -> Violation | None:
+def first_fault(world: World, goal: TaskGoal, steps: Sequence[Step]) -> Diagnostic | None:
     state = world.start
     orders = unmet(state, goal.orders)
     for number, step in enumerate(steps, 1):
         if refusal := step_refusal(world, state, step):
-            return Violation(number, *refusal)
+            return Diagnostic(number, *refusal)
         state = world.after(state, step)
         for order in orders:
             if out_of_turn(stages := state.stages(order)):
                 early = order[stages.index(True, stages.index(False))]
-                return Violation(number, "order", f"{' and '.join(map(str, early))} before {_lacking(state, order)}")
+                return Diagnostic(number, "order", f"{' and '.join(map(str, early))} before {_lacking(state, order)}")
         orders = unmet(state, orders)
     if orders:
-        return Violation(None, "order", f"the plan ends before {_lacking(state, orders[0])} in its turn")
+        return Diagnostic(None, "order", f"the plan ends before {_lacking(state, orders[0])} in its turn")
     missed = _lacking(state, (goal.final,))
-    return Violation(None, "goal", f"the plan ends before {missed}") if missed else None
+    return Diagnostic(None, "goal", f"the plan ends before {missed}") if missed else None
 
 
 def step_refusal(world: World, state: State, step: Step) -> Refusal | None:

@@ -1,10 +1,10 @@
 """Puts one task's questions to the models, and counts what they cost."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image as Pillow
@@ -18,14 +18,6 @@ from duomind_core.planning.mars.fields import Field, Pairs
 from duomind_core.transport.images import MAX_SHOWN_SIDE, check_size
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class PanelQuestion:
-    system: str
-    text: str
-    schema: Mapping[str, Any]
-    max_tokens: int = 1024
 
 
 @dataclass(slots=True, kw_only=True)
@@ -42,20 +34,11 @@ class Panel:
     tokens_in: int = 0
     tokens_out: int = 0  # thinking included
 
-    def ask(
-        self, question: PanelQuestion, read: Callable[[Field], T], *, hard: bool = False, seed: int | None = None
-    ) -> T:
+    def ask(self, question: Request, read: Callable[[Field], T], *, hard: bool = False, seed: int | None = None) -> T:
         """With a `seed`, the answer is one random sample. Raises ModelError."""
-        request = Request(
-            question.system,
-            question.text,
-            self.images,
-            question.schema,
-            self.thinking_budget,
-            question.max_tokens,
-            temperature=None if seed is None else 1.0,
-            seed=seed,
-        )
+        request = replace(question, images=self.images, thinking_budget=self.thinking_budget)
+        if seed is not None:
+            request = replace(request, temperature=1.0, seed=seed)
 
         def put(model: Model) -> T:
             def parse(text: str) -> T:

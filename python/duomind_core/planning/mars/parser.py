@@ -143,9 +143,8 @@ def _condition(field: Field, scene: TaskScene, robots: Collection[str]) -> Condi
     if len(entries) != 2:
         field.fail("expected `thing` and one of at, not_at, near, active and open")
     if entries["open"]:
-        return Condition(
-            _known(entries["thing"], scene.doors, "things with a door"), "open", "", entries["open"].flag()
-        )
+        door = _known(entries["thing"], scene.doors, "things with a door")
+        return Condition(door, "open", "", entries["open"].flag())
     if entries["active"]:
         return Condition(thing, "active", "", entries["active"].flag())
     place = entries.first("at", "not_at", "near").name()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from duomind_core.planning.mars.panel import PanelQuestion
+from duomind_core.models.protocol import Request
 from duomind_core.planning.mars.tasks import Plan, RobotAction, Task
 from duomind_core.planning.mars.vocabulary import KINDS, VERBS, kind_of, spelled
 
@@ -34,16 +34,15 @@ def offered(task: Task) -> tuple[str, ...]:
     return task.robots or tuple(KINDS)
 
 
-def to_activate(task: Task, feedback: str) -> PanelQuestion:
+def to_activate(task: Task, feedback: str) -> Request:
     system = (
         "You choose the robots for a task: all that it needs or that make it quicker, and no others. Answer in JSON."
     )
-    return PanelQuestion(
-        system, _brief(task, offered(task), feedback), _object(selected_robots=_selection(offered(task))), 128
-    )
+    schema = _object(selected_robots=_selection(offered(task)))
+    return Request(system, _brief(task, offered(task), feedback), schema=schema, max_tokens=128)
 
 
-def to_plan(task: Task, robots: Sequence[str], *, examples: Sequence[Task] = (), feedback: str = "") -> PanelQuestion:
+def to_plan(task: Task, robots: Sequence[str], *, examples: Sequence[Task] = (), feedback: str = "") -> Request:
     verbs = {"enum": [verb.capitalize() for verb in VERBS if verb != "push"]}
     action = {"anyOf": [_row(verbs, _NAME), _row({"enum": ["Push"]}, _NAME, _NAME)]}
     actions = {
@@ -54,29 +53,28 @@ def to_plan(task: Task, robots: Sequence[str], *, examples: Sequence[Task] = (),
     steps = _list(_object(step={"type": "integer"}, actions=actions), 1, _MOST_STEPS)
     shown = [f"Example: {other.instruction}\n{as_text(other.plan)}" for other in (_WORKED, *examples) if other.plan]
     system = "\n".join([f"You plan for a team of robots. Answer in JSON, on one line.\n{_RULES}", *shown])
-    return PanelQuestion(
-        system, _brief(task, robots, feedback), _object(selected_robots=_selection(robots), action_plan=steps)
-    )
+    schema = _object(selected_robots=_selection(robots), action_plan=steps)
+    return Request(system, _brief(task, robots, feedback), schema=schema, max_tokens=1024)
 
 
-def to_judge(task: Task, plan: Plan) -> PanelQuestion:
+def to_judge(task: Task, plan: Plan) -> Request:
     system = (
         f"You judge a plan for a team of robots.\n{_RULES}\n"
         'Answer {"grade": N}: 0 if it fails the task, 5 if it does all of it with no step to spare, or between.'
     )
-    return PanelQuestion(system, _with_plan(task, plan), _object(grade={"enum": list(range(6))}), 32)
+    return Request(system, _with_plan(task, plan), schema=_object(grade={"enum": list(range(6))}), max_tokens=32)
 
 
-def to_monitor(task: Task, plan: Plan) -> PanelQuestion:
+def to_monitor(task: Task, plan: Plan) -> Request:
     system = (
         f"You check that a plan for a team of robots does all that the task asks.\n{_RULES}\n"
         'Answer {"complete": true or false, "feedback": what to change, in one sentence}.'
     )
     schema = _object(complete={"type": "boolean"}, feedback={"type": "string", "maxLength": 200})
-    return PanelQuestion(system, _with_plan(task, plan), schema, 128)
+    return Request(system, _with_plan(task, plan), schema=schema, max_tokens=128)
 
 
-def to_describe(task: Task) -> PanelQuestion:
+def to_describe(task: Task) -> Request:
     system = """You describe a scene and the goal of a task, for a planner of robots. Answer in JSON, on one line.
 robots: those that are in the scene.
 things: each object that matters: its name; at, the place or object that it is on or in, the fixed arm that it is \
@@ -90,9 +88,8 @@ or 1, 2, 3 for what must come about in turn."""
     schema = _object(
         robots=_selection(offered(task)), things=_list(thing, 1, _MOST_THINGS), goal=_list(aim, 1, _MOST_THINGS)
     )
-    return PanelQuestion(
-        f"{system}\nExample: {_WORKED.instruction}\n{_DESCRIBED}", _brief(task, offered(task), ""), schema
-    )
+    system += f"\nExample: {_WORKED.instruction}\n{_DESCRIBED}"
+    return Request(system, _brief(task, offered(task), ""), schema=schema, max_tokens=1024)
 
 
 def as_text(plan: Plan) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from duomind_core.planning.mars.checker import first_fault
+from duomind_core.planning.mars.checker import Diagnostic, first_fault
 from duomind_core.planning.mars.rules import World
 from duomind_core.planning.mars.tasks import Plan, RobotAction, Step, TaskGoal, TaskScene
 from duomind_core.planning.mars.vocabulary import spelled
@@ -13,18 +13,9 @@ from duomind_core.planning.mars.vocabulary import spelled
 MAX_ACTIONS = 120  # the work grows with the cube
 
 
-class Redundancy(NamedTuple):
-    step: int | None
-    reason: str  # "unneeded", "parallel" or "idle"
-    message: str
-
-    def __str__(self) -> str:
-        return f"step {self.step}: {self.message}" if self.step else self.message
-
-
 @dataclass(frozen=True, slots=True)
 class Review:
-    redundancies: tuple[Redundancy, ...]
+    redundancies: tuple[Diagnostic, ...]  # each "unneeded", "parallel" or "idle"
     tightened: Plan  # without them, and still valid
 
 
@@ -43,7 +34,7 @@ def review(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[s
         return Review((), plan)
     needed = _needed(world, goal, entries)
     redundancies = [
-        Redundancy(entry.slot + 1, "unneeded", f"the goal does not need {spelled(entry.robot)} to {entry.action}")
+        Diagnostic(entry.slot + 1, "unneeded", f"the goal does not need {spelled(entry.robot)} to {entry.action}")
         for entry in entries
         if entry not in needed
     ]
@@ -52,13 +43,13 @@ def review(plan: Plan, scene: TaskScene, goal: TaskGoal, *, robots: Collection[s
     # An action with slack wastes nothing, unless the plan ends sooner without that slack.
     if len(steps) < len(_steps(needed)) + sum(not step for step in plan.steps):
         redundancies += [
-            Redundancy(first + 1, "parallel", f"{spelled(robot)} could {action} in step {slot + 1}")
+            Diagnostic(first + 1, "parallel", f"{spelled(robot)} could {action} in step {slot + 1}")
             for slot, robot, action, first in hastened
             if slot < first
         ]
     acting = {robot for step in steps for robot in step}
     idle = [robot for robot in plan.robots if robot not in acting]
-    redundancies += [Redundancy(None, "idle", f"{spelled(robot)} is selected, but is not needed") for robot in idle]
+    redundancies += [Diagnostic(None, "idle", f"{spelled(robot)} is selected, but is not needed") for robot in idle]
     return Review(tuple(redundancies), Plan(tuple(robot for robot in plan.robots if robot in acting), tuple(steps)))
 
 

@@ -40,14 +40,10 @@ def search(scene: TaskScene, goal: TaskGoal, robots: Sequence[str]) -> Found:
     whole = _PlanSearch(world, goal, list(world.kinds), _CASES)
     if not whole.open_goals.pending:
         return Found(Plan(), 0)
-    if len(set(whole.open_goals.pending)) > MAX_CHANGES:
-        raise InputError(
-            f"the search takes goals of up to {MAX_CHANGES} changes, got {len(set(whole.open_goals.pending))}"
-        )
-    if len(whole.open_goals.opening) > MAX_DOORS:
-        raise InputError(
-            f"the search opens up to {MAX_DOORS} doors, and this goal needs {len(whole.open_goals.opening)}"
-        )
+    if (changes := len(set(whole.open_goals.pending))) > MAX_CHANGES:
+        raise InputError(f"the search takes goals of up to {MAX_CHANGES} changes, got {changes}")
+    if (doors := len(whole.open_goals.opening)) > MAX_DOORS:
+        raise InputError(f"the search opens up to {MAX_DOORS} doors, and this goal needs {doors}")
     steps, bound = _shortest(whole)
     plan = _tidied(world, goal, steps)
     if whole.bounds.cases_left >= 0 and (fewer := _with_fewer_robots(world, goal, plan)):
@@ -150,13 +146,10 @@ class _PlanSearch:
         if self._bounded and not self.bounds.fits(table, open_goals, self._deadline):
             self.cut_short = True
             return None
-        macro_actions, clocks, now = (
-            MacroActions(self.world, self._team, table.state, open_goals),
-            table.clocks,
-            max(table.clocks.values()),
-        )
+        macro_actions = MacroActions(self.world, self._team, table.state, open_goals)
+        now = max(table.clocks.values())
         options = [(robot, macro_action) for robot in self._unlike(table) for macro_action in macro_actions.of(robot)]
-        options.sort(key=lambda option: clocks[option[0]] + len(option[1]))
+        options.sort(key=lambda option: table.clocks[option[0]] + len(option[1]))
         for robot, macro_action in options:
             if self.tried >= self._limit:
                 self.gave_up = True

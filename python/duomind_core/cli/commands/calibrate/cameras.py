@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duomind_core.cli.calibrate.options import load_extensible, mm, waiting_for_enter
+from duomind_core.cli.options.calibration import load_extensible, mm, waiting_for_enter
 from duomind_core.cli.options.network import add_network_arguments, read_network, refuse_network
 from duomind_core.cli.terminal import complain, count, say
 from duomind_core.errors import InputError

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duomind_core.cli.calibrate.options import load_extensible, mm, waiting_for_enter
+from duomind_core.cli.options.calibration import load_extensible, mm, waiting_for_enter
 from duomind_core.cli.terminal import columns, complain, count, say
 from duomind_core.errors import InputError
 

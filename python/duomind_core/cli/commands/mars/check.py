@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from duomind_core.cli.mars.score import read_plans, warn_of_mismatch
+from duomind_core.cli.commands.mars.score import read_plans, warn_of_mismatch
 from duomind_core.cli.terminal import count, say
 
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from duomind_core.planning.mars.assumptions import Verdict, judge
-    from duomind_core.planning.mars.checker import Violation
+    from duomind_core.planning.mars.checker import Diagnostic
     from duomind_core.planning.mars.reading import read_tasks
     from duomind_core.planning.mars.score import paired
 
@@ -25,9 +25,9 @@ def execute(arguments: argparse.Namespace) -> int:
         tasks = read_tasks(arguments.tasks)
         warn_of_mismatch(plans, tasks, arguments.tasks)
     results = {}
-    malformed = {entry.id.lower(): Violation(None, "malformed", entry.malformed) for entry in plans if entry.malformed}
+    malformed = {entry.id.lower(): Diagnostic(None, "malformed", entry.malformed) for entry in plans if entry.malformed}
     for task, plan in paired(plans, tasks):
-        absent = malformed.get(task.id.lower(), Violation(None, "missing", "there is no plan"))
+        absent = malformed.get(task.id.lower(), Diagnostic(None, "missing", "there is no plan"))
         verdict = Verdict(absent) if plan is None else judge(plan, task)
         assumed = [name for name, given in (("scene", task.scene), ("goal", task.goal)) if given is None]
         results[task.id] = {

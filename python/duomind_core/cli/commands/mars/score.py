@@ -44,11 +44,8 @@ def execute(arguments: argparse.Namespace) -> int:
     totals = {name: score.total for name, score in scores.items()}
     mean = sum(totals.values()) / len(totals)
     if arguments.json:
-        say(
-            json.dumps(
-                {"mean": mean, "tasks": totals, "parts": {name: score._asdict() for name, score in scores.items()}}
-            )
-        )
+        parts = {name: score._asdict() for name, score in scores.items()}
+        say(json.dumps({"mean": mean, "tasks": totals, "parts": parts}))
     else:
         rows = [[name, *(f"{part:.4f}" for part in (score.total, *score))] for name, score in scores.items()]
         say(*columns([["task", "score", *Score._fields], *rows]), f"mean of {count(len(rows), 'task')}: {mean:.4f}")

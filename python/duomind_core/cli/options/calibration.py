@@ -1,4 +1,4 @@
-"""What the subjects of `duomind calibrate` share."""
+"""What the subcommands of `duomind calibrate` share."""
 
 import sys
 from collections.abc import Callable

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duomind_core.cli.mars.score import read_plans
+from duomind_core.cli.commands.mars.score import read_plans
 from duomind_core.cli.terminal import complain, count, write
 from duomind_core.errors import InputError, ModelError, NoPlanError
 
@@ -88,9 +88,8 @@ def _tasks(arguments: argparse.Namespace) -> list["Task"]:
     if arguments.tasks:
         tasks = read_tasks(arguments.tasks)
     else:
-        tasks = [
-            Task(id="task_1", instruction=Field(arguments.instruction, "--instruction").text(), image=arguments.image)
-        ]
+        instruction = Field(arguments.instruction, "--instruction").text()
+        tasks = [Task(id="task_1", instruction=instruction, image=arguments.image)]
 
     def image(task: Task) -> Path | None:
         if arguments.no_images or task.image is None:

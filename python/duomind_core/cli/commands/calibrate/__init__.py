@@ -1,0 +1,1 @@
+"""Measure a real cell, and write a file that its tasks extend."""

@@ -1,0 +1,1 @@
+"""Score, check and make plans for mixed teams, as in the MARS challenge's planning track."""
