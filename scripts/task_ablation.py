@@ -1,6 +1,6 @@
 """Evaluates the RoboPoly and MARS tasks with messages, without, and without the guard, and prints the table.
 
-Run it with `tests` on the path. It resumes where it was stopped.
+It resumes where it was stopped.
 """
 
 import argparse

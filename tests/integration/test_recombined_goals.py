@@ -6,7 +6,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell
-from duomind_core.planning.conditions import failing
+from duomind_core.planning.goal_checks import failing
 from duomind_core.planning.goal_monitor import GoalMonitor
 from support.small_cells import BENCH, ONE_ARM, cube, pose
 from validation.task_judge import witnessed_run

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.conditions import failing
+from duomind_core.planning.goal_checks import failing
 from duomind_core.planning.goal_monitor import GoalMonitor
 from duomind_core.planning.reach import can_pick
 from validation.task_judge import ROBOPOLY, TASKS, witnessed_run

@@ -3,7 +3,7 @@
 import pytest
 
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.goals import unmet
+from duomind_core.planning.placement_checks import unmet
 from support.small_cells import can, cube, pose, put, slab, small_cell, stack
 
 OBJECTS = {

@@ -11,7 +11,7 @@ import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell
-from duomind_core.planning.conditions import joint_position
+from duomind_core.planning.goal_checks import joint_position
 from support.small_cells import BENCH, ONE_ARM, cube, pose
 from validation.task_judge import Witness, witnessed_run
 

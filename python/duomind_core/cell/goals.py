@@ -101,8 +101,8 @@ class Goal(Section):
         """Those whose place it asks for."""
         if self.struck:
             return (self.struck.tool,)
-        wish = getattr(self, self.kind)
-        return (wish,) if isinstance(wish, str) else getattr(wish, "objects", None) or (wish.object,)
+        content = getattr(self, self.kind)
+        return (content,) if isinstance(content, str) else getattr(content, "objects", None) or (content.object,)
 
 
 KINDS = tuple(kind for kind in Goal.model_fields if kind != THEN)

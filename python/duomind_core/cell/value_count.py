@@ -16,7 +16,7 @@ _IN_BLOCK = re.compile(
 )
 _IN_BRACKETS = re.compile(
     rf"""{_SKIPPED} | (?P<open>[\[{{])(?P<first>{_NOT_AT_END})? | (?P<close>[\]}}]) | (?P<entry>,){_NOT_AT_END} | ,
-    | (?P<colon>:) | \S(?:[^,\[\]{{}}:\#] | :(?!\s) | (?<!\s)\#)*+""",
+    | (?P<colon>:(?=\s) | (?<=["']):) | \S(?:[^,\[\]{{}}:\#] | :(?!\s) | (?<!\s)\#)*+""",
     _FLAGS,
 )
 

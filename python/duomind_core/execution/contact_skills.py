@@ -8,7 +8,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.scene_state import UPRIGHT, SceneState
 from duomind_core.execution.move_request import Corridor, MoveRequest, Touches
-from duomind_core.planning.conditions import joint_position
+from duomind_core.planning.goal_checks import joint_position
 from duomind_core.planning.grasps import load_clearance
 from duomind_core.planning.gripper import FINGER_GAP
 from duomind_core.planning.instructions import Swing, TakeHold

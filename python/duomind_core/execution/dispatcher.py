@@ -115,7 +115,7 @@ class Dispatcher:
         self.policy_jobs.drive()
 
     def _is_ready(self, job: Job) -> bool:
-        # No planning scene knows where a swivelling object, or what lies in a carried one, will end up.
+        # It cannot be predicted where a swivelling object, or what lies in a carried one, will end up.
         if any(
             own.reservation and isinstance(own.instruction, told.Swing | told.Carry) for own in self.jobs.of(job.arm)
         ):

@@ -9,7 +9,7 @@ import numpy as np
 
 from duomind_core.backends.protocol import DisturbableBackend
 from duomind_core.errors import InputError
-from duomind_core.planning.goals import stacked, unmet
+from duomind_core.planning.placement_checks import stacked, unmet
 from duomind_core.planning.reach import can_pick
 from duomind_core.runtime.live_cell import LiveCell
 

@@ -19,8 +19,8 @@ from duomind_core.execution.verdict import JUDGING_DELAY, confirm
 from duomind_core.planning.alternative_arms import AlternativeArms
 from duomind_core.planning.descriptions import TransferDescriptions, word_steps, word_task
 from duomind_core.planning.goal_monitor import GoalMonitor
-from duomind_core.planning.goals import STACK_TOLERANCE
 from duomind_core.planning.instructions import Carry, Instruction, Pick, Place, Swing, TakeHold, Withdraw
+from duomind_core.planning.placement_checks import STACK_TOLERANCE
 from duomind_core.planning.progress import PlanProgress
 from duomind_core.planning.stages import plan_job
 from duomind_core.planning.task_plan import ScheduleKind, TaskPlan

@@ -1,4 +1,4 @@
-"""Holds running jobs against the measured state: faults, missed grasps, dropped loads and things that have moved."""
+"""Checks running jobs against the measured state: faults, missed grasps, dropped loads and things that have moved."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""How jobs end, and how they start over."""
+"""How a job ends, and how it is retried, as after a missed grasp."""
 
 from duomind_core.errors import CancelledError, DuoMindError, MotionError
 from duomind_core.execution.jobs import Job, JobQueue

@@ -10,9 +10,9 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import Stack
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.goals import is_round, stack_base
 from duomind_core.planning.grasps import PAYLOAD
 from duomind_core.planning.overlap import check_overlaps
+from duomind_core.planning.placement_checks import is_round, stack_base
 from duomind_core.planning.routines.grips import check_grasps
 from duomind_core.planning.stages import only_transfers, plan_job
 from duomind_core.planning.task_plan import ScheduleKind, TaskPlan

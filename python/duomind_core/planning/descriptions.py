@@ -49,10 +49,10 @@ def word_task(spec: CellSpec) -> str:
 
 
 def word_goal(goal: Goal) -> str:
-    return "then " * goal.then + _wish(goal)
+    return "then " * goal.then + _describe_goal(goal)
 
 
-def _wish(goal: Goal) -> str:
+def _describe_goal(goal: Goal) -> str:
     names = ", ".join(goal.objects)
     if goal.stack:
         x, y = goal.stack.xy

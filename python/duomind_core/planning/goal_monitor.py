@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from duomind_core.cell.goals import Goal, stages
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.conditions import Holding, failing
+from duomind_core.planning.goal_checks import Holding, failing
 from duomind_core.runtime.state import WorkspaceState
 
 _PERIOD = 0.1  # s
@@ -71,8 +71,8 @@ def _remainder(goal: Goal, later: Collection[Goal]) -> Goal | None:
         rest = tuple(takewhile(lambda name: name not in moved, goal.objects)) if goal.stack.ordered else ()
     else:
         rest = () if goal.put and goal.put.count is not None else tuple(n for n in goal.objects if n not in moved)
-    wish = getattr(goal, goal.kind)
-    return goal.model_copy(update={goal.kind: wish.model_copy(update={"objects": rest})}) if rest else None
+    content = getattr(goal, goal.kind)
+    return goal.model_copy(update={goal.kind: content.model_copy(update={"objects": rest})}) if rest else None
 
 
 def _overrides(later: Goal, earlier: Goal) -> bool:

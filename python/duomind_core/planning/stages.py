@@ -9,7 +9,7 @@ from duomind_core.cell.goals import Goal, stages
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import CellError, InputError
-from duomind_core.planning.conditions import failing, is_inside
+from duomind_core.planning.goal_checks import failing, is_inside
 from duomind_core.planning.hooks import hooked_on
 from duomind_core.planning.routes import FailureCounts
 from duomind_core.planning.routines import carry, containers, joints, stack_and_put, tools

@@ -12,8 +12,8 @@ from duomind_core.cell.goals import Goal, Put, Stack
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
-from duomind_core.planning.goals import cargo, in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.grasps import heading_deg, is_unwieldy
+from duomind_core.planning.placement_checks import cargo, in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.reach import TopGrasp, find_grasp, find_placement, in_the_way, neighbours
 from duomind_core.planning.routes import FailureCounts, Hop, Router, Transfer
 from duomind_core.planning.spots import Spots, open_surfaces

@@ -11,10 +11,10 @@ from duomind_core.cell.goals import Held
 from duomind_core.cell.scene_state import CONTACT
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
-from duomind_core.planning.conditions import UP
-from duomind_core.planning.goals import cargo
+from duomind_core.planning.goal_checks import UP
 from duomind_core.planning.grasps import PAYLOAD, is_unwieldy, load_clearance, twists_out
 from duomind_core.planning.instructions import Bring, Carry, Matrix, Open, Withdraw, matrix
+from duomind_core.planning.placement_checks import cargo
 from duomind_core.planning.reach import first_reachable, may_reach
 from duomind_core.planning.routines.grips import Grip, leave_room
 from duomind_core.planning.routines.plan_state import PlanState

@@ -11,10 +11,10 @@ from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal, Inside
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import UP, failing, is_closed, is_inside, is_open, top_centre
-from duomind_core.planning.goals import cargo
+from duomind_core.planning.goal_checks import UP, failing, is_closed, is_inside, is_open, top_centre
 from duomind_core.planning.grasps import about_z, is_unwieldy, load_clearance, poses
 from duomind_core.planning.instructions import Bring
+from duomind_core.planning.placement_checks import cargo
 from duomind_core.planning.reach import is_near, may_reach
 from duomind_core.planning.routines.carry import carry_level
 from duomind_core.planning.routines.grips import Grip

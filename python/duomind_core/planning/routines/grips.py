@@ -14,7 +14,7 @@ from duomind_core.cell.robots.robot_model import sphere_gaps
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.solids import ObjectSpec
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import UP
+from duomind_core.planning.goal_checks import UP
 from duomind_core.planning.grasps import (
     FINGERTIP,
     HALF_TURN,

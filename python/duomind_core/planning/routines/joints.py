@@ -9,7 +9,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import UPRIGHT, SceneState
 from duomind_core.cell.solids import JointSpec
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import is_closed, is_open, joint_position
+from duomind_core.planning.goal_checks import is_closed, is_open, joint_position
 from duomind_core.planning.gripper import runs_into_itself
 from duomind_core.planning.instructions import GoHome, Swing
 from duomind_core.planning.routines.grips import Grip, all_grips

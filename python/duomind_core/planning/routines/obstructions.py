@@ -8,9 +8,9 @@ from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import failing, is_open
-from duomind_core.planning.goals import cargo
+from duomind_core.planning.goal_checks import failing, is_open
 from duomind_core.planning.grasps import why_ungraspable
+from duomind_core.planning.placement_checks import cargo
 from duomind_core.planning.reach import in_the_way
 from duomind_core.planning.routines.plan_state import PlanState
 from duomind_core.planning.routines.set_down import set_aside

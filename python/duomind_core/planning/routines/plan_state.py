@@ -9,7 +9,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.conditions import UP
+from duomind_core.planning.goal_checks import UP
 from duomind_core.planning.grasps import why_too_heavy
 from duomind_core.planning.instructions import GoHome, Instruction, Matrix, Open, TakeHold, Withdraw, matrix
 from duomind_core.planning.reach import first_reachable, is_near

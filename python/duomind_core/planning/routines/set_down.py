@@ -8,7 +8,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, SceneState
-from duomind_core.planning.conditions import UP
+from duomind_core.planning.goal_checks import UP
 from duomind_core.planning.grasps import about_z, load_clearance, poses
 from duomind_core.planning.instructions import Bring, matrix
 from duomind_core.planning.reach import is_near, may_reach

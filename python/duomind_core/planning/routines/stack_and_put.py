@@ -12,8 +12,8 @@ from duomind_core.cell.goals import Goal
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.descriptions import word_place
-from duomind_core.planning.goals import cargo, stack_base, stacked
 from duomind_core.planning.grasps import is_unwieldy, why_ungraspable
+from duomind_core.planning.placement_checks import cargo, stack_base, stacked
 from duomind_core.planning.routines import carry
 from duomind_core.planning.routines.plan_state import PlanState
 from duomind_core.planning.routines.relay import deliver

@@ -8,7 +8,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.goals import HOOK, LOOP, Hung, Struck
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.conditions import UP, striking_face, top_centre
+from duomind_core.planning.goal_checks import UP, striking_face, top_centre
 from duomind_core.planning.grasps import HALF_TURN, about_z, load_clearance, poses
 from duomind_core.planning.hooks import sag
 from duomind_core.planning.instructions import Bring, matrix

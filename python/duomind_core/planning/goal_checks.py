@@ -9,8 +9,8 @@ from duomind_core.arrays import Array
 from duomind_core.cell.goals import HEAD, Goal, Held, Hung, Inside, Near, Struck
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.cell.solids import Compound
-from duomind_core.planning.goals import in_place
 from duomind_core.planning.hooks import is_hooked
+from duomind_core.planning.placement_checks import in_place
 from duomind_core.poses import relative
 
 Holding = Mapping[str, str | None]  # by arm

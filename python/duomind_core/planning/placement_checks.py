@@ -1,4 +1,4 @@
-"""Whether a goal holds, judged from poses."""
+"""Whether the objects of a `stack` or a `put` are in place, judged from poses."""
 
 from collections.abc import Collection
 from math import dist
