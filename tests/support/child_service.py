@@ -35,3 +35,8 @@ class Service:
 def serve(connection):
     parent = Parent(connection)
     parent.serve(Service(parent), concurrent=True)
+
+
+def serve_in_turn(connection):
+    parent = Parent(connection)
+    parent.serve(Service(parent))

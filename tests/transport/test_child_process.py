@@ -51,7 +51,7 @@ def test_a_notice_waits_for_no_frozen_child_and_arrives_whole():
 
 def test_a_busy_child_dies_when_its_parent_has_gone():
     heard = SimpleQueue()
-    with closing(Child(SERVICE, "the helper", on_notice=heard.put)) as child:
+    with closing(Child("support.child_service:serve_in_turn", "the helper", on_notice=heard.put)) as child:
         child.submit("hang_holding_the_gil")
         heard.get(timeout=60)
         assert child.close(60) == -signal.SIGIO

@@ -186,7 +186,10 @@ class Parent:
 
     @contextmanager
     def dying_with_it(self) -> Iterator[None]:
-        """For a long call, in which the parent is silent. If it goes, SIGIO ends this process, even one hung in C."""
+        """For a long call, in which the parent is silent. If it goes, SIGIO ends this process, even one hung in C.
+
+        Calls must be served in turn: Linux sends no SIGIO while a thread waits to read the socket.
+        """
         flags = fcntl.fcntl(self._socket, fcntl.F_GETFL)
         fcntl.fcntl(self._socket, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(self._socket, fcntl.F_SETFL, flags | os.O_ASYNC)
