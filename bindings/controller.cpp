@@ -40,7 +40,7 @@ py::object commands(const Controller& self) {
 }
 
 py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argument, py::handle measured_at,
-                py::handle widths) {
+                py::handle widths, py::handle forces) {
   const Scene& scene = *self.scene();
   const py::ssize_t count = std::ssize(scene.arms);
   const py::ssize_t stride = row_length(scene);
@@ -51,12 +51,14 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
     throw InputError("measured_at must be one stamp, or one for each arm");
   }
   const py::object fingers = widths.is_none() ? py::object() : read_measurement(widths, "widths", {count});
+  const py::object pushes = forces.is_none() ? py::object() : read_measurement(forces, "forces", {count, 3});
   thread_local std::vector<Measured> measured;
   measured.assign(count, {Config::Zero(), std::nullopt});
   for (py::ssize_t arm = 0; arm < count; ++arm) {
     Config& config = measured[arm].config;
     std::copy_n(Q.data() + arm * stride, scene.arms[arm].joint_count(), config.data());
     config[kWidth] = fingers ? py::reinterpret_borrow<Unchecked>(fingers).data()[arm] : std::nan("");
+    if (pushes) measured[arm].force = Eigen::Vector3d(py::reinterpret_borrow<Unchecked>(pushes).data() + 3 * arm);
     if (measured_at.is_none()) continue;
     measured[arm].at = read_stamp(stamp_each ? py::object(measured_at[py::int_(arm)]) : measured_at, "measured_at");
   }
@@ -207,6 +209,8 @@ void bind_controller(py::module_& module) {
       .def_readonly("start", &Trajectory::start, "The stamp at which it begins [ns].")
       .def_property_readonly("end", &Trajectory::end, "The stamp at which it comes to rest [ns].")
       .def_readonly("squeezing", &Trajectory::squeezing, "Whether the fingers close on until they hold something.")
+      .def_readonly("compliance", &Trajectory::compliance, "How the arm may yield to force.")
+      .def_readonly("payload", &Trajectory::payload, "What the arm holds.")
       .def("sample", &sample, "stamps"_a, doc::kSample)
       .def("widths", &sample_widths, "stamps"_a, doc::kWidths);
 
@@ -214,7 +218,7 @@ void bind_controller(py::module_& module) {
   py::class_<Controller>(module, "Controller", doc::kController)
       .def(py::init(&make_controller), "scene"_a, "joints"_a)
       .def("tick", &tick, "stamp"_a, "Q_measured"_a, py::kw_only(), "measured_at"_a = py::none(),
-           "widths"_a = py::none(), doc::kTick)
+           "widths"_a = py::none(), "forces"_a = py::none(), doc::kTick)
       .def("set_joint_target", &set_joint_target, "arm"_a, "q"_a, doc::kSetJointTarget)
       .def("set_pose_target", &set_pose_target, "arm"_a, "X_world"_a, doc::kSetPoseTarget)
       .def("_set_object_poses", &set_object_poses, "poses"_a, "Moves the last so many obstacles.")
@@ -238,12 +242,14 @@ void bind_controller(py::module_& module) {
           [=](const Controller& self, py::handle arm) { return self.arm(index(self, arm)).stream.chunk_progress(); },
           "arm"_a, "How many actions of its last chunk `arm` has played, with the share of the next one.")
       .def("_allow_contact",
-           [=](Controller& self, py::handle arm, const py::dict& touches) {
-             self.allow_contact(index(self, arm), read_touches(*self.scene(), touches));
+           [=](Controller& self, py::handle arm, const py::dict& touches, double max_force) {
+             self.allow_contact(index(self, arm), read_touches(*self.scene(), touches), max_force);
            })
       .def(
           "trajectory", [=](const Controller& self, py::handle arm) { return self.trajectory(index(self, arm)); },
           "arm"_a, "The committed `Trajectory` of `arm`, which is what its robot should be sent.")
+      .def_property("force_limit", &Controller::force_limit, &Controller::set_force_limit,
+                    "The highest bound on force that the robots can keep [N]. At 0, as at first, no arm is compliant.")
       .def("stop", &Controller::stop,
            "Brakes all arms and drops their commands, until recover(). Any thread may call it.")
       .def("recover", &Controller::recover,

@@ -26,6 +26,7 @@ Args:
     measured_at: When they were measured [ns]: one stamp, or one for each arm. Without it, they are compared with
         the command of the last 100 ms that they match best.
     widths: The measured openings between the fingers [m], (arms,).
+    forces: The estimated external force on each tool, in the world [N], (arms, 3).
 
 Returns:
     The commanded joint positions for `stamp` plus 20 ms, (arms, joints).

@@ -31,6 +31,7 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_scheduler(module);
   bind_scene(module);
   bind_planning(module);
+  bind_compliance(module);
   bind_controller(module);
   bind_tick_thread(module);
 }

@@ -11,6 +11,7 @@ void bind_frames(py::module_& module);
 void bind_scheduler(py::module_& module);
 void bind_scene(py::module_& module);
 void bind_planning(py::module_& module);
+void bind_compliance(py::module_& module);
 void bind_controller(py::module_& module);
 void bind_tick_thread(py::module_& module);
 

@@ -34,6 +34,9 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   transfer.width = source.attr("width").cast<std::optional<double>>();
   transfer.straight = source.attr("straight").cast<bool>();
   transfer.pace = source.attr("pace").cast<double>();
+  transfer.speed = source.attr("speed").cast<std::optional<double>>();
+  request.max_force = source.attr("max_force").cast<double>();
+  request.until_force = source.attr("until_force").cast<double>();
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
   request.drop = source.attr("drop").cast<double>();
   transfer.final_width = source.attr("final_width").cast<std::optional<double>>();
@@ -106,6 +109,12 @@ void bind_planning(py::module_& module) {
       .def_property_readonly(
           "state",
           [](const Ticket& ticket) { return std::array{"open", "done", "cancelled"}[static_cast<int>(ticket.state)]; })
+      .def_property_readonly("met",
+                             [](const Ticket& ticket) -> py::object {
+                               if (!ticket.met) return py::none();
+                               return py::make_tuple(to_array(ticket.met->X_world_tool),
+                                                     to_array(ticket.met->force.data(), {3}));
+                             })
       .def_readonly("progress", &Ticket::progress);
 
   py::class_<PlanningScene>(module, "PlanningScene")

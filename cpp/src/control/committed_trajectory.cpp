@@ -2,16 +2,21 @@
 
 namespace duomind {
 
-CommittedTrajectory::CommittedTrajectory(const ArmModel& arm) : sweep_(arm, kCapacity) { points_.reserve(kCapacity); }
+CommittedTrajectory::CommittedTrajectory(const ArmModel& arm) : sweep_(arm, kCapacity) {
+  points_.reserve(kCapacity);
+  shifted_points_.reserve(kCapacity);
+}
 
 void CommittedTrajectory::rest_at(const Config& config, Tick now) {
   first_ = now;
   points_.assign(2, config);
+  offset_.setZero();
   trace();
 }
 
 void CommittedTrajectory::branch_from(const CommittedTrajectory& old, Tick tail, Tick now) {
   first_ = tail;
+  offset_ = old.offset_;
   points_.clear();
   for (Tick tick = tail - 1; tick <= now + 1; ++tick) points_.push_back(old.point(tick));
 }
@@ -22,7 +27,16 @@ bool CommittedTrajectory::push(const Config& point) {
   return true;
 }
 
-void CommittedTrajectory::trace() { sweep_.trace_spline(points_.front(), std::span(points_).subspan(1)); }
+void CommittedTrajectory::trace() {
+  shifted_points_.clear();
+  for (const Config& point : points_) shifted_points_.emplace_back(point + offset_);
+  sweep_.trace_spline(shifted_points_.front(), std::span(shifted_points_).subspan(1));
+}
+
+void CommittedTrajectory::shift(const Config& offset) {
+  offset_ = offset;
+  trace();
+}
 
 void CommittedTrajectory::carry(const Body& load) {
   sweep_.carry(load);

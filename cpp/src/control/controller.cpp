@@ -7,10 +7,6 @@
 namespace duomind {
 namespace {
 
-/// Fingers that are this far [m] behind a closing command, and get no further, have met something.
-constexpr double kGripLag = 0.008;
-/// Stepwise fingers always trail, so they must also have stood for this long after their command came to rest.
-constexpr Tick kStallTicks = 30;
 /// A pose target further off than this [m], with the arm all but still, is out of reach.
 constexpr double kReached = 1e-3, kCreep = 1e-4;
 
@@ -55,14 +51,17 @@ void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
   for (ArmState& arm : arms_) check_state(arm, stamp, measured[arm.index]);
   if ((requests_.load() & kRecover) != 0) try_recovery(stamp, measured);
   for (ArmState& arm : arms_) {
+    stop_at_force(arm, measured[arm.index].config);
     settle_tickets(arm);
     guard_.publish(arm, now_);
-    arm.stream.update(now_, arm.committed->point(now_ + 1), arm.status.blocker.has_value(), speed_);
+    const double speed = arm.stroke.open() ? 0 : speed_;
+    arm.stream.update(now_, arm.committed->point(now_ + 1), arm.status.blocker.has_value(), speed);
   }
   // An arm that was adopted, or took a load, inside a zone that another held gets it as soon as it is free.
   for (const ArmState& arm : arms_) guard_.occupy(arm, now_);
   if (speed_ > 0) right_of_way_.update(now_);
   for (ArmState& arm : arms_) drive(arm, measured[arm.index]);
+  for (ArmState& arm : arms_) bound_force(arm);
   for (ArmState& arm : arms_) report(arm);
 }
 
@@ -90,17 +89,18 @@ void Controller::drive(ArmState& arm, const Measured& measured) {
   if (arm.fault) {
     arm.obstruction.reset();
     arm.stream.drop();
-  } else if (speed_ == 0) {  // With nothing proposed, it runs out the brake that it is committed to.
+  } else if (speed_ == 0 || arm.stroke.open()) {
+    // With nothing proposed, it runs out the brake that it is committed to.
     arm.obstruction.reset();
     arm.status.in_turn = false;
   } else if (Ticket* ticket = tickets_.first_open(arm.index)) {
-    follow(arm, *ticket, measured);
+    follow(arm, *ticket);
   } else {
     steer(arm, measured);
   }
 }
 
-void Controller::follow(ArmState& arm, Ticket& ticket, const Measured& measured) {
+void Controller::follow(ArmState& arm, Ticket& ticket) {
   Ticket& partner = ticket.partner != nullptr ? *ticket.partner : ticket;
   const std::array both{PathFollower{&arm, &ticket}, PathFollower{&arms_[partner.move.arm], &partner}};
   const auto followers = std::span(both).first(&partner == &ticket ? 1 : 2);
@@ -108,50 +108,38 @@ void Controller::follow(ArmState& arm, Ticket& ticket, const Measured& measured)
     arm.status.in_turn = tickets_.first_open(partner.move.arm) != &partner;
     arm.obstruction.reset();
     if (arm.status.in_turn) arm.obstruction = {Blocker::Kind::kArm, partner.move.arm, kHand};
-    const auto ready = [&](const PathFollower& follower) { return at_start(*follower.arm, *follower.ticket, now_); };
+    const auto ready = [&](const PathFollower& follower) {
+      return at_start(*follower.arm, *follower.ticket, now_) && !follower.arm->stroke.open();
+    };
+    claim_wanted_stroke(arm);
     if (arm.status.in_turn || !std::ranges::all_of(followers, ready)) return;
   }
   if (partner.move.arm < arm.index) return;  // The pair moves when the first of them does.
   for (const PathFollower& follower : followers) {
     if (!std::exchange(follower.arm->on_path, true)) follower.arm->progress.values.assign(1, 0);
   }
-  if (const auto line = finger_line(arm, ticket, measured)) {
-    // Stepwise fingers keep their own pace, and their stroke is claimed for no longer than that takes.
-    path_driver_.drive(followers, guard_, now_, *line, speed_ < 1 && !fingers_trail(arm, measured) ? speed_ : 1);
-  }
+  if (const auto line = finger_line(arm, ticket)) path_driver_.drive(followers, guard_, now_, *line, speed_);
 }
 
 void Controller::steer(ArmState& arm, const Measured& measured) {
   const Config position = arm.committed->point(now_ + 1);
 
   arm.status.in_turn = false;
+  const std::optional<Blocker> in_the_fingers_way = claim_wanted_stroke(arm);
   // An arm that is braking on a path, or has been dropped, finishes that first.
-  if (!arm.stream.has_target() && !arm.stream.width()) {
+  if (arm.stroke.open() || (!arm.stream.has_target() && !arm.stream.width())) {
     arm.obstruction.reset();
     return;
   }
   const Config* heading = right_of_way_.heading(arm.index);
   Config wanted = heading != nullptr ? arm.limits.straight(position, *heading - position, arm.brake_share)
                                      : arm.stream.wanted_step(position, arm.brake_share);
+  wanted = limit_press(arm, wanted);
   wanted[kWidth] = 0;
   if (speed_ < 1) wanted = slowed(wanted, speed_ * arm.limits.largest(position, wanted));
-  if (const std::optional<double> width = arm.stream.width()) {
-    const double fingers = std::clamp(measured.config[kWidth], 0.0, arm.limits.upper()[kWidth]);
-    const bool closing = *width < std::max(fingers, position[kWidth]) - kReached;
-    const bool trailing = fingers - position[kWidth] > kGripLag;
-    const bool still_commanded = !arm.squeezing && std::abs(position[kWidth] - *width) > kReached;
-    if (!trailing || still_commanded || std::abs(fingers - arm.stalled_width) > kReached) {
-      arm.stalled_width = fingers;
-      arm.stalled_since = now_;
-    }
-    const bool met =
-        trailing && (!arm.limits.arm().tracking().stepwise_fingers || now_ - arm.stalled_since > kStallTicks);
-    arm.squeezing = closing && (arm.squeezing || met) && !std::isnan(fingers);
-    // The claim follows fingers that have met something, not the command that they cannot reach.
-    wanted[kWidth] = (arm.squeezing ? fingers : *width) - position[kWidth];
-    if (arm.squeezing && std::abs(wanted[kWidth]) < kReached / 2) wanted[kWidth] = 0;
-  }
+  wanted[kWidth] = finger_step(arm, measured);
   drive_stream(arm, wanted, guard_, tickets_, now_);
+  if (!arm.obstruction) arm.obstruction = in_the_fingers_way;
 }
 
 void Controller::report(ArmState& arm) const {
@@ -162,7 +150,7 @@ void Controller::report(ArmState& arm) const {
   const std::optional<int> other = favoured ? favoured : right_of_way_.waits_for(arm.index);
   status.blocker = other ? Blocker{Blocker::Kind::kArm, *other, kHand} : arm.obstruction;
   status.blocked_ticks = arm.obstruction && creeping && !status.in_turn ? status.blocked_ticks + 1 : 0;
-  status.residual = creeping && speed_ > 0 ? arm.stream.residual(position) : 0;
+  status.residual = creeping && speed_ > 0 && !arm.stroke.open() ? arm.stream.residual(position) : 0;
   if (arm.fault) {
     status = {.state = Status::State::kFault, .blocker = {}};
   } else if (favoured) {
@@ -174,7 +162,8 @@ void Controller::report(ArmState& arm) const {
   } else if (status.residual > kReached) {
     status.state = Status::State::kStuck;
   } else {
-    const bool busy = arm.committed->moving(now_) || (speed_ > 0 && tickets_.first_open(arm.index) != nullptr);
+    const bool busy =
+        arm.committed->moving(now_) || arm.stroke.open() || (speed_ > 0 && tickets_.first_open(arm.index) != nullptr);
     status.state = busy ? Status::State::kMoving : Status::State::kIdle;
   }
 }

@@ -34,7 +34,17 @@ Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Confi
 
 Trajectory Controller::trajectory(int arm) const {
   const ArmState& state = this->arm(arm);
-  return {stamp_, state.committed->points_from(now_ - 1), scene_->arms[arm].joint_count(), state.squeezing};
+  Trajectory made{stamp_,
+                  state.committed->points_from(now_ - 1),
+                  scene_->arms[arm].joint_count(),
+                  state.squeezing,
+                  state.compliance,
+                  payload(state)};
+  if (state.stepwise_fingers()) {
+    made.squeezing = state.stroke.sent.squeezing;
+    for (Config& point : made.points) point[kWidth] = state.stroke.sent.width;
+  }
+  return made;
 }
 
 void Controller::set_speed(double share) {
@@ -59,9 +69,11 @@ Stream& Controller::stream_of_free_arm(int arm) {
   return stream(arm);
 }
 
-void Controller::allow_contact(int arm, std::vector<Touch> touches) {
+void Controller::allow_contact(int arm, std::vector<Touch> touches, double max_force) {
   stream(arm);
   check_touches(*scene_, touches);
+  if (!(max_force >= 0)) throw InputError("a bound on force cannot be negative");
+  arms_[arm].wanted_force = max_force;
   arms_[arm].touches = std::move(touches);
   guard_.publish(arms_[arm], now_);
 }

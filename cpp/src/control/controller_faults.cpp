@@ -62,6 +62,10 @@ void Controller::adopt(ArmState& arm, const Config& config) {
   arm.committed->rest_at(held, now_);
   arm.tail = now_;
   arm.monitor.reset(held);
+  ++arm.compliance.restarts;
+  arm.compliance.may_return = true;
+  arm.stroke.stage = Stroke::Stage::kDone;
+  arm.stroke.sent.width = held[kWidth];
 
   guard_.publish(arm, now_);
   guard_.occupy(arm, now_);
@@ -75,6 +79,7 @@ void Controller::take_in(std::span<const Measured> measured) {
     const bool follows = !arm.fault || arm.committed->moving(now_ - TrackingMonitor::kMaxLag);
     arm.wraps |= follows && ((wound - given).abs() > 0).any();
     measured_[arm.index] = {arm.wraps ? wound : given, measured[arm.index].at};
+    arm.force = measured[arm.index].force;
   }
 }
 
@@ -139,18 +144,21 @@ void Controller::check_state(ArmState& arm, Stamp stamp, const Measured& measure
   if (measured.at) {
     age = std::clamp<double>(ticks_between(*measured.at, stamp_), 0, TrackingMonitor::kMaxLag);
   }
+  follow_yield(arm, measured.config, age);
   const auto comparison = arm.monitor.judge(*arm.committed->at_rest().sweep, measured.config, age);
   if (!comparison.within_bound) {
     raise_everywhere({Fault::Kind::kTracking, arm.index, stamp, comparison.error});
     return;
   }
+  arm.compliance.claimed_at = stamp_;
   // An arm that turns back can match a later command than the one it has reached, so the lag is slow to shrink.
   if (const auto lag = static_cast<Tick>(std::ceil(comparison.lag));
       lag >= arm.lag || now_ - arm.lag_seen_at > kLagMemory) {
     arm.lag = lag;
     arm.lag_seen_at = now_;
   }
-  if (!fingers_trail(arm, measured)) arm.tail = std::max(arm.tail, now_ - arm.lag);
+  watch_stroke(arm, measured);
+  if (!arm.stroke.open()) arm.tail = std::max(arm.tail, now_ - arm.lag);
 }
 
 void Controller::raise(ArmState& arm, const Fault& fault) {
@@ -172,17 +180,18 @@ void Controller::try_recovery(Stamp stamp, std::span<const Measured> measured) {
   // State may be old, so only after that long at rest does it show where an arm stopped. If that is outside its
   // claim, the tracking fault has stopped every other arm too.
   const auto stopping = [&](const ArmState& arm) {
-    return arm.fault && arm.committed->moving(now_ - TrackingMonitor::kMaxLag);
+    return arm.fault && (arm.committed->moving(now_ - TrackingMonitor::kMaxLag) || awaits_fingers(arm));
   };
   if (std::ranges::any_of(arms_, stopping)) return;
   for (ArmState& arm : arms_) {
     if (!arm.fault || unusable(arm, stamp, measured[arm.index])) continue;
     Config config = measured[arm.index].config;
     // Stepwise fingers may have stopped anywhere. Others reach their command, or the object that they squeeze.
-    if (!arm.limits.arm().tracking().stepwise_fingers || arm.squeezing || std::isnan(config[kWidth])) {
+    if (!arm.stepwise_fingers() || std::isnan(config[kWidth])) {
       config[kWidth] = arm.committed->end()[kWidth];
     }
     adopt(arm, config);
+    arm.stroke.answered_width.reset();
     arm.fault.reset();
   }
   requests_.fetch_and(~kRecover);

@@ -9,6 +9,8 @@ namespace {
 constexpr float kRoomPad = 0.02F;
 /// From the fingers' contact until they hold firmly.
 constexpr int kGripTicks = 3;
+/// Stepwise fingers let go this much wider where there is room [m], which saves a stroke before the next grasp.
+constexpr double kWiderRelease = 0.016;
 
 Pose carried_pose(const ArmModel& arm, const Config& config, const Load& load) {
   return tool_pose(arm.chain(), config.data()) * load.X_tool_object;
@@ -16,14 +18,25 @@ Pose carried_pose(const ArmModel& arm, const Config& config, const Load& load) {
 
 void move_fingers(Move& move, const ArmModel& arm, double width) {
   const Config start = move.points.back();
+  if (arm.tracking().stepwise_fingers) {
+    // The curve trails its points, so it takes two more to arrive.
+    move.points.insert(move.points.end(), 2, start);
+    move.finger_stops.push_back(static_cast<int>(move.points.size()) - 1);
+    move.points.emplace_back(start)[kWidth] = width;
+    return;
+  }
   const double stroke = width - start[kWidth];
   const int ticks =
       std::max(1, static_cast<int>(std::ceil(std::abs(stroke) / (arm.width_speed() * kTickSeconds) + 1e-6)));
   for (int tick = 1; tick <= ticks; ++tick) move.points.emplace_back(start)[kWidth] += stroke * tick / ticks;
-  if (!arm.tracking().stepwise_fingers) return;
-  // The curve trails its points, so it takes two more to arrive, and the stop must not be the end.
-  move.points.insert(move.points.end(), 3, Config(move.points.back()));
-  move.finger_stops.push_back(static_cast<int>(move.points.size()) - 2);
+}
+
+/// How far stepwise fingers open to let go: `width`, or more if that takes them no nearer to anything.
+double release_width(FreeSpace& space, Config config, double width) {
+  config[kWidth] = width;
+  Config wider = config;
+  wider[kWidth] = std::min(width + kWiderRelease, space.arm().max_width());
+  return space.blocker_between(config, wider) ? width : wider[kWidth];
 }
 
 /// Goes on from the move's end, which is the transfer's start.
@@ -60,12 +73,23 @@ std::optional<MovePlan> set_fingers_first(Move& move, FreeSpace& space, Transfer
       transfer.departure.length = 0;
     }
     if (const auto found = no_room()) return MovePlan{std::nullopt, found, PlanFailure::kFingersBlocked};
-    move.points.insert(move.points.end(), 2, Config(move.points.back()));
     move_fingers(move, space.arm(), width);
   }
   transfer.start = move.points.back();
   transfer.width = transfer.departure.width = transfer.approach.width = std::nullopt;
   return std::nullopt;
+}
+
+/// Each stroke of stepwise fingers costs a second, so they stay as they are if that is wide enough and there is a way.
+std::optional<MovePlan> append_stepwise_transfer(Move& move, FreeSpace& space, Transfer transfer, bool grasps) {
+  const double width = transfer.start[kWidth];
+  if (transfer.width ? grasps && width >= *transfer.width : transfer.departure.width && !transfer.approach.width) {
+    Transfer kept = transfer;
+    kept.width = kept.departure.width = kept.approach.width = std::nullopt;
+    if (!append_transfer(move, space, kept)) return std::nullopt;
+  }
+  if (auto failure = set_fingers_first(move, space, transfer)) return failure;
+  return append_transfer(move, space, transfer);
 }
 
 }  // namespace
@@ -86,7 +110,8 @@ PlanningScene::PlanningScene(const Controller& controller)
     carry_to(arm, configs_[arm], loads_[arm]);
     Sweep& sweep = resting_.emplace_back(scene_->arms[arm]);
     sweep.carry(loads_[arm].body);
-    sweep.rest_at(configs_[arm]);
+    const bool stays = controller.tickets().first_open(arm) == nullptr;
+    sweep.rest_at(stays ? Config(configs_[arm] + controller.arm(arm).committed->offset()) : configs_[arm]);
     surroundings_.arms[arm] = {{&sweep, sweep.all(), 0}, loads_[arm].object, {}};
   }
   surroundings_.update_held();
@@ -139,12 +164,18 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
             .load = loads_[request.arm],
             .load_after = loads_[request.arm],
             .leaving = transfer.departure.touches,
-            .arriving = transfer.approach.touches};
+            .arriving = transfer.approach.touches,
+            .max_force = request.max_force,
+            .until_force = request.until_force};
+  const bool stepwise = arm.tracking().stepwise_fingers;
   if (!transfer.X_world_tool.empty() || !transfer.configs.empty()) {
-    if (arm.tracking().stepwise_fingers) {
-      if (auto failure = set_fingers_first(move, space, transfer)) return *failure;
+    const bool grasps = request.grip == MoveRequest::Grip::kGrasp;
+    const auto failure =
+        stepwise ? append_stepwise_transfer(move, space, transfer, grasps) : append_transfer(move, space, transfer);
+    if (failure) return *failure;
+    if (stepwise && request.grip == MoveRequest::Grip::kRelease && transfer.final_width) {
+      transfer.final_width = release_width(space, move.points.back(), *transfer.final_width);
     }
-    if (auto failure = append_transfer(move, space, transfer)) return *failure;
   }
 
   const Config arrival = move.points.back();

@@ -14,6 +14,12 @@ void TrackingMonitor::advance(const CommittedTrajectory& committed, Tick now, Ti
   for (Tick age = 0; age < fresh; ++age) commands_[age] = committed.command(now - age);
 }
 
+void TrackingMonitor::shift(const Config& change) {
+  for (Config& command : commands_) command += change;
+}
+
+Config TrackingMonitor::command(double age) const { return point_along(commands_, age); }
+
 double TrackingMonitor::best_match(const Config& measured) const {
   double best_lag = 0;
   double least = std::numeric_limits<double>::infinity();
@@ -38,7 +44,7 @@ TrackingMonitor::Comparison TrackingMonitor::judge(const Sweep& sweep, const Con
 
 TrackingMonitor::Comparison TrackingMonitor::judge_at(const Sweep& sweep, const Config& measured, double lag) const {
   const ArmModel& arm = sweep.arm();
-  std::array configs{point_along(commands_, lag), measured};
+  std::array configs{command(lag), measured};
   configs[1][kWidth] = configs[0][kWidth];
   const auto age = static_cast<int>(lag);
   const JointMotion motion{.change = JointMotion::Values::Zero(),

@@ -73,7 +73,8 @@ struct Leg::Profile {
   ruckig::Trajectory<1> trajectory;
 };
 
-Leg::Leg(const StepLimits& limits, std::vector<Config> points) : points_(std::move(points)) {
+Leg::Leg(const StepLimits& limits, std::vector<Config> points, double steady_seconds)
+    : points_(std::move(points)), steady_(steady_seconds > 0) {
   Config slope = Config::Zero();
   for (std::size_t index = 1; index < points_.size(); ++index) {
     slope = slope.max((points_[index] - points_[index - 1]).abs() * static_cast<double>(points_.size() - 1));
@@ -100,6 +101,7 @@ Leg::Leg(const StepLimits& limits, std::vector<Config> points) : points_(std::mo
   input.current_position = {0};
   input.target_position = {length};
   input.max_velocity = {kCheckedShare * (speed / slope).minCoeff()};
+  if (steady_) input.max_velocity[0] = std::min(input.max_velocity[0], length / steady_seconds);
   input.max_acceleration = {(acceleration / slope).minCoeff()};
   input.max_jerk = {(jerk / slope).minCoeff()};
   auto profile = std::make_shared<Profile>();
@@ -139,7 +141,8 @@ TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<con
   std::vector<Config> grid;
   for (int index = 0; index <= intervals; ++index) grid.push_back(position_at(legs, index * spacing));
   std::vector<double> rates = squared_rates(limits, load, grid, spacing);
-  for (double& rate : rates) rate = std::sqrt(rate);
+  const double top_rate = legs.front().leg->steady() ? 1 : kMaxRate;
+  for (double& rate : rates) rate = std::min(std::sqrt(rate), top_rate);
   std::vector<double> times{0};
   for (int index = 0; index < intervals; ++index)
     times.push_back(times.back() + 2 * spacing / (rates[index] + rates[index + 1]));

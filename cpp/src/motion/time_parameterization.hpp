@@ -10,8 +10,11 @@ namespace duomind {
 /// One move from rest to rest through evenly spaced points, timed by Ruckig.
 class Leg {
  public:
-  Leg(const StepLimits& limits, std::vector<Config> points);
+  /// At its top speed it would take at least `steady_seconds` for the whole way.
+  Leg(const StepLimits& limits, std::vector<Config> points, double steady_seconds = 0);
 
+  /// Whether it must not be hurried.
+  [[nodiscard]] bool steady() const { return steady_; }
   [[nodiscard]] double duration() const { return duration_; }
   [[nodiscard]] const std::vector<Config>& points() const { return points_; }
   /// How far it has moved by that time.
@@ -27,6 +30,7 @@ class Leg {
   std::vector<Config> points_;
   std::shared_ptr<const Profile> profile_;
   double length_ = 0, duration_ = 0;
+  bool steady_;
 };
 
 /// A leg, and when it starts. Where legs overlap their motions add, which rounds the corner between them.

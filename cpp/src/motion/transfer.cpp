@@ -17,6 +17,8 @@ constexpr std::array kRoundings{1.0, 0.7, 0.4};
 constexpr int kDirectGoals = 8, kSearchedGoals = 3;
 /// A goal this much slower [s] than the quickest is worth less than a detour to the quickest.
 constexpr double kDetourSeconds = 0.6;
+/// A turn of the tool counts as the motion of a point this far from its axis [m].
+constexpr double kLeverArm = 0.1;
 
 /// A corridor and its run-out, from the contact outward.
 struct Exit {
@@ -68,14 +70,18 @@ class TransferPlanner {
   TransferPlan plan_line() {
     const Config& start = transfer_.start;
     std::vector<Config> points{start};
+    double length = 0;
     for (const Pose& X_world_tool : transfer_.X_world_tool) {
       const auto line =
           straight_line(space_.arm(), points.back(), X_world_tool, transfer_.width.value_or(start[kWidth]));
       if (line.empty()) return failed(PlanFailure::kLineOutOfReach);
+      const Pose X_tool_next = tool_pose(space_.arm().chain(), points.back().data()).inverse() * X_world_tool;
+      length += std::max(X_tool_next.translation().norm(), kLeverArm * Eigen::AngleAxisd(X_tool_next.linear()).angle());
       points.insert(points.end(), line.begin() + 1, line.end());
     }
     if (blocked(space_.blocker_along(points, touches_))) return failed(PlanFailure::kLineNotFree);
-    const Leg leg(space_.limits(), std::move(points));
+    // The pace stretches the whole timing, and must leave the speed as it was asked for.
+    const Leg leg(space_.limits(), std::move(points), transfer_.speed ? transfer_.pace * length / *transfer_.speed : 0);
     best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}, transfer_.pace).points;
     return best_.points.empty() ? failed(PlanFailure::kJointLimit) : best_;
   }
@@ -204,6 +210,8 @@ class TransferPlanner {
 void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& transfer) {
   if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
   if (!(transfer.pace > 0 && transfer.pace <= 1)) throw InputError("a move's pace is above 0, and at most 1");
+  if (transfer.speed && !(transfer.straight && *transfer.speed > 0))
+    throw InputError("a speed is above 0, and for a straight move");
   for (const Pose& X_world_tool : transfer.X_world_tool) check_pose(X_world_tool);
   for (const Config& goal : transfer.configs) check_target(arm, goal);
   for (const auto& width : {transfer.width, transfer.final_width, transfer.departure.width, transfer.approach.width}) {

@@ -26,15 +26,16 @@ struct LayoutsOf {
 
 using PublicTypes =
     LayoutsOf<ArmModel, ArmShapes, ArmState, Blocker, Body, BodyMesh, Bounds, Chain, ClockJumps, CommittedTrajectory,
-              Config, ConfigLanes, Controller, Corridor, DetourSampler, DiscreteChecker, Drive, EdgeHistory, EdgeSample,
-              Effort, Error, Fault, Frame, FrameTree, FreeSpace, GapTable, Guard, IkResults, Inertia, InputError, Joint,
-              JointLanes, JointLimits, JointMotion, Load, Measured, Mesh, Move, MovePlan, MoveRequest, MovingBody,
-              MovingSpheres, Obstacle, PathDriver, PathEffort, PathFollower, PathProgress, PerBody, PlanningScene, Pose,
-              Quaternion, Random, RateRange, Residual, RightOfWay, Rigid<Float8>, Rigid<double>, Rows, Scene, Schedule,
-              Shape, Slice, Solid, Solid::Distance, SpeedEnvelope, Sphere, SphereBlock, StaleTransformError,
-              StampedTransform, Status, Step, StepLimits, StepRange, StepShares, Stream, Stretch, Surroundings, Sweep,
-              Sweep::Slack, SweptArm, Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record,
-              Trajectory, Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
+              Compliance, Admittance<7>, Payload, Ticket::Contact, Config, ConfigLanes, Controller, Corridor,
+              DetourSampler, DiscreteChecker, Drive, EdgeHistory, EdgeSample, Effort, Error, Fault, Frame, FrameTree,
+              FreeSpace, GapTable, Guard, IkResults, Inertia, InputError, Joint, JointLanes, JointLimits, JointMotion,
+              Load, Measured, Mesh, Move, MovePlan, MoveRequest, MovingBody, MovingSpheres, Obstacle, PathDriver,
+              PathEffort, PathFollower, PathProgress, PerBody, PlanningScene, Pose, Quaternion, Random, RateRange,
+              Residual, RightOfWay, Rigid<Float8>, Rigid<double>, Rows, Scene, Schedule, Shape, Slice, Solid,
+              Solid::Distance, SpeedEnvelope, Sphere, SphereBlock, StaleTransformError, StampedTransform, Status, Step,
+              StepLimits, StepRange, StepShares, Stream, Stretch, Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm,
+              Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record, Trajectory,
+              Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
               TransformError, TransformQuery, Translation, Vec3<Float8>, Zone, ZoneLocks>;
 
 using Layouts = std::array<Layout, PublicTypes::kCount>;

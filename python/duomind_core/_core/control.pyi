@@ -10,6 +10,38 @@ from duomind_core.runtime.status import ChunkState, FaultKind, State
 from .planning import Move, PlanningScene, Ticket, _Blocker
 from .scene import Scene, Solid
 
+DEFAULT_MAX_FORCE: float
+
+class Compliance:
+    """How an arm may depart from its trajectory."""
+
+    def __init__(
+        self, *, max_force: float = 0, reach: float = 0, claimed_at: int = 0, may_return: bool = True, restarts: int = 0
+    ) -> None: ...
+    @property
+    def max_force(self) -> float: ...
+    @property
+    def restarts(self) -> int: ...
+
+class Payload:
+    """What an arm holds, in the frame of its last joint."""
+
+    @property
+    def mass(self) -> float: ...
+    @property
+    def centre(self) -> Array: ...
+    @property
+    def inertia(self) -> Array: ...
+
+class Admittance:
+    """The law by which an arm of seven joints yields to force above its bound."""
+
+    def step(
+        self, seconds: float, compliance: Compliance, jacobian: ArrayLike, force: ArrayLike, velocity: ArrayLike
+    ) -> Array: ...
+    @property
+    def yielding(self) -> bool: ...
+
 class Trajectory:
     """One arm's committed motion, from now through to rest."""
 
@@ -21,6 +53,10 @@ class Trajectory:
 
     @property
     def squeezing(self) -> bool: ...
+    @property
+    def compliance(self) -> Compliance: ...
+    @property
+    def payload(self) -> Payload: ...
     def sample(self, stamps: ArrayLike) -> tuple[Array, Array, Array]:
         """Positions, velocities and accelerations, at one stamp or many."""
 
@@ -33,6 +69,7 @@ class Controller:
     """The controller of a cell's arms, which decides 50 times a second what may move."""
 
     speed: float
+    force_limit: float
     def __init__(self, scene: Scene, joints: Sequence[ArrayLike]) -> None: ...
     def tick(
         self,
@@ -41,6 +78,7 @@ class Controller:
         *,
         measured_at: int | Sequence[int] | None = None,
         widths: ArrayLike | None = None,
+        forces: ArrayLike | None = None,
     ) -> Array:
         """Takes the measured joints (arms, joints), and returns the command for stamp + 20 ms."""
 
@@ -66,7 +104,9 @@ class Controller:
     def faulted(self) -> bool: ...
     @property
     def commanded_widths(self) -> Array: ...
-    def _allow_contact(self, arm: str, touches: dict[str, Literal["load", "fingers", "gripper"]]) -> None: ...
+    def _allow_contact(
+        self, arm: str, touches: dict[str, Literal["load", "fingers", "gripper"]], max_force: float
+    ) -> None: ...
     def _assume_load(self, arm: str, envelope: Solid | None, mass: float) -> None: ...
     def _set_object_poses(self, poses: ArrayLike) -> None: ...
     def _status(self, arm: str) -> tuple[State, _Blocker | None, float, float, int]: ...

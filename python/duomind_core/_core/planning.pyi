@@ -42,6 +42,10 @@ class Ticket:
     def progress(self) -> float:
         """In ticks of the move as it was planned."""
 
+    @property
+    def met(self) -> tuple[Array, Array] | None:
+        """The tool's pose and the force on it, if it was cancelled because the arm met something."""
+
 class PlanningScene:
     """The cell as it will stand once all open tickets are done."""
 

@@ -13,7 +13,7 @@ from duomind_core.errors import CellError
 from duomind_core.transport.network import Network
 
 if TYPE_CHECKING:
-    from duomind_core._core import RealTimeArms
+    from duomind_core._core import Compliance, Payload, RealTimeArms
 
 MILLISECOND = 1_000_000  # stamps are in nanoseconds
 TICK = 20 * MILLISECOND  # the step of a back end's clock
@@ -25,6 +25,14 @@ class Trajectory(Protocol):
     @property
     def squeezing(self) -> bool:
         """Whether the fingers should close past their commanded width until they hold what is between them."""
+
+    @property
+    def compliance(self) -> "Compliance":
+        """The force above which the arm yields. Only a back end with a `force_limit` need read it."""
+
+    @property
+    def payload(self) -> "Payload":
+        """What the arm holds, whose weight is no external force."""
 
     def sample(self, stamps: NDArray[np.int64]) -> tuple[Array, Array, Array]:
         """Positions [rad], velocities [rad/s] and accelerations [rad/s^2] at `stamps` [ns], each (stamps, joints)."""
@@ -46,6 +54,8 @@ class Measurement:
     tf_static: Sequence[bytes] = ()
     # By arm, why it cannot follow its trajectory, such as a reflex or stale state. That stops the cell.
     faults: Mapping[str, str] = field(default_factory=dict)
+    # (arms, 3), the estimated external force on each tool, in the world and without its load's weight [N].
+    forces: Array | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +78,8 @@ class Traits:
     shows_everything: bool = False
     ros_clock: bool = False  # its stamps are on the clock that ROS 2 cameras stamp their images with
     frames: Mapping[str, str] = field(default_factory=dict)  # /tf's names for "world" and objects, where they differ
+    # The highest bound on force that its arms can keep [N]. At 0 they cannot comply, and stay stiff in contact.
+    force_limit: float = 0.0
 
     def speed_for(self, spec: CellSpec) -> float:
         """The share of the limits that the cell `spec` runs at. Raises CellError if that is above `max_speed`."""

@@ -28,6 +28,9 @@ class MoveRequest:
     joints: Array | None = None
     straight: bool = False
     pace: float = 1.0  # the share of the fastest timing at which it runs
+    speed: float | None = None  # of the tool on a straight move [m/s]
+    max_force: float = 0.0  # makes the arm compliant all the way [N]
+    until_force: float = 0.0  # at which the move stops [N]
     outside_zones: bool = False
     departure: Corridor | None = None
     approach: Corridor | None = None

@@ -48,7 +48,13 @@ class Controller(_core.Controller):
         return self._status(arm)[2]
 
     def allow_contact(
-        self, arm: str, *, gripper: Iterable[str] = (), fingers: Iterable[str] = (), load: Iterable[str] = ()
+        self,
+        arm: str,
+        *,
+        gripper: Iterable[str] = (),
+        fingers: Iterable[str] = (),
+        load: Iterable[str] = (),
+        max_force: float | None = None,
     ) -> None:
         """Declares what the streamed `arm` may touch, in place of the last call.
 
@@ -57,11 +63,13 @@ class Controller(_core.Controller):
                 another arm holds it.
             fingers: Those that its fingers and load may.
             load: Those that its load alone may.
+            max_force: The force [N] above which it yields, up to `force_limit`. By default that is 15 N, and only while
+                it may touch something.
         """
         touches: dict[str, _Part] = dict.fromkeys(_names(load), "load")
         touches |= dict.fromkeys(_names(fingers), "fingers")
         touches |= dict.fromkeys(_names(gripper), "gripper")
-        self._allow_contact(arm, self._floor_touches(touches) | touches)
+        self._allow_contact(arm, self._floor_touches(touches) | touches, max_force or 0.0)
 
     def _floor_touches(self, touches: Mapping[str, _Part]) -> dict[str, _Part]:
         """The floor must not keep an arm from what lies on it, or from a thin fixture that covers it."""

@@ -36,6 +36,29 @@ struct PathProgress {
   [[nodiscard]] double at(Tick tick) const { return values[std::clamp<Tick>(tick - first, 0, std::ssize(values) - 1)]; }
 };
 
+/// The one command that stepwise fingers are given for a change of width or grip. They start when they will and cannot
+/// be stopped, so all of the stroke is claimed before they are told, and the arm stands until they have finished.
+struct Stroke {
+  enum class Stage : std::uint8_t { kDone, kClaimed, kSent };
+  struct Command {
+    double width = 0;
+    bool squeezing = false;
+  };
+
+  Stage stage = Stage::kDone;
+  Command claimed, sent;
+  bool streamed = false;
+  Tick sent_at = 0;       ///< Or when it will be, once the arm has braked.
+  double last_width = 0;  ///< Where the fingers were last seen to move to,
+  Tick moved_at = 0;      ///< and when. It is `sent_at` until they have begun.
+
+  double wanted_width = 0;               ///< What a stream asks for,
+  Tick wanted_since = 0;                 ///< since when,
+  std::optional<double> answered_width;  ///< and what it asked for when the last stroke was claimed.
+
+  [[nodiscard]] bool open() const { return stage != Stage::kDone; }
+};
+
 /// All that the controller knows of one arm.
 struct ArmState {
   ArmState(const ArmModel& model, int index)
@@ -66,8 +89,13 @@ struct ArmState {
   int load_changes = 0;
   std::vector<Touch> touches;
   bool squeezing = false;
-  double stalled_width = 0;  ///< Where streamed fingers have stood behind their command,
-  Tick stalled_since = 0;    ///< and since when.
+  Stroke stroke;
+
+  [[nodiscard]] bool stepwise_fingers() const { return limits.arm().tracking().stepwise_fingers; }
+
+  double wanted_force = 0;  ///< The bound that its stream or its last move asked for [N], or zero.
+  Compliance compliance;
+  Eigen::Vector3d force = Eigen::Vector3d::Zero();  ///< As last measured.
 
   TrackingMonitor monitor;
   std::optional<Blocker> obstruction;  ///< What held up its last proposal.

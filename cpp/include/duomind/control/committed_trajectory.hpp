@@ -23,6 +23,10 @@ class CommittedTrajectory {
   /// Works out the swept space, once all points are in.
   void trace();
   void carry(const Body& load);
+  /// Moves the commands and the swept space, but not the points, to where a compliant arm has yielded.
+  void shift(const Config& offset);
+  [[nodiscard]] const Config& offset() const { return offset_; }
+  [[nodiscard]] bool shifted() const { return (offset_ != 0).any(); }
 
   [[nodiscard]] const Config& point(Tick tick) const {
     return points_[std::clamp<Tick>(tick - first_ + 1, 0, std::ssize(points_) - 1)];
@@ -48,6 +52,8 @@ class CommittedTrajectory {
 
   Tick first_ = 0;              ///< That of the sweep's first sample.
   std::vector<Config> points_;  ///< From the tick before that.
+  Config offset_ = Config::Zero();
+  std::vector<Config> shifted_points_;
   Sweep sweep_;
 };
 

@@ -14,6 +14,8 @@ namespace duomind {
 struct Measured {
   Config config;            ///< A width of NaN means that the fingers were not measured.
   std::optional<Stamp> at;  ///< Without it, the best match in the last 100 ms is assumed.
+  /// The estimated external force on the tool, in the world and without the load's weight [N].
+  Eigen::Vector3d force = Eigen::Vector3d::Zero();
 };
 
 enum class TickResult : std::uint8_t {
@@ -46,7 +48,11 @@ class Controller {
   /// The same for a target that moves the arm. Also throws if another arm holds its load too.
   Stream& stream_of_free_arm(int arm);
   /// Declares what a streamed arm may touch, in place of what it could before.
-  void allow_contact(int arm, std::vector<Touch> touches);
+  /// With a `max_force` [N] the arm is compliant even if that is nothing.
+  void allow_contact(int arm, std::vector<Touch> touches, double max_force = 0);
+  /// The highest bound on force that the robots can keep [N]. At zero, as at first, no arm is ever compliant.
+  void set_force_limit(double newtons);
+  [[nodiscard]] double force_limit() const { return force_limit_; }
   /// Makes an object part of the arm, or with an empty load, lets it go. The arm's planned moves are cancelled.
   void carry(int arm, const Load& load);
   /// Claims a solid in the tool frame for whatever unseen thing the fingers may hold, until the grip next changes.
@@ -99,18 +105,36 @@ class Controller {
   void try_recovery(Stamp stamp, std::span<const Measured> measured);
   void adopt(ArmState& arm, const Config& config);
 
+  // controller_compliance.cpp
+  /// Moves a compliant arm's claim to its measured pose, if that is free.
+  void follow_yield(ArmState& arm, const Config& measured, std::optional<double> age);
+  /// Shifts the committed trajectory, and says whether it is then clear of the other arms and their zones.
+  bool shift_is_free(ArmState& arm, const Config& offset);
+  /// Cancels a guarded move that has met its force, and any move that presses in too far.
+  void stop_at_force(ArmState& arm, const Config& measured);
+  /// A streamed step, less what would press in too fast or too far.
+  [[nodiscard]] Config limit_press(const ArmState& arm, const Config& step) const;
+  void bound_force(ArmState& arm);
+  [[nodiscard]] Payload payload(const ArmState& arm) const;
+
   // controller_fingers.cpp
-  /// How far along its path the arm may go; nothing while it stands waiting for stepwise fingers.
-  std::optional<double> finger_line(ArmState& arm, Ticket& ticket, const Measured& measured);
-  /// Whether stepwise fingers may still be anywhere on the stroke that their command has made.
-  [[nodiscard]] bool fingers_trail(const ArmState& arm, const Measured& measured) const;
+  /// How far along its path the arm may go; nothing once it stands where stepwise fingers make a stroke.
+  std::optional<double> finger_line(ArmState& arm, Ticket& ticket);
+  /// The step of streamed fingers. Stepwise ones take none but to follow what they grip.
+  double finger_step(ArmState& arm, const Measured& measured) const;
+  /// Claims the stroke that a stream, or a change of load, asks of stepwise fingers. Returns what is in its way.
+  std::optional<Blocker> claim_wanted_stroke(ArmState& arm);
+  /// Sends a claimed stroke once the arm stands, and ends it once the fingers do.
+  void watch_stroke(ArmState& arm, const Measured& measured);
+  /// Whether stepwise fingers have been sent a stroke, and still have time to make it.
+  [[nodiscard]] bool awaits_fingers(const ArmState& arm) const;
 
   void decide(Stamp stamp, std::span<const Measured> measured);
   void settle_tickets(ArmState& arm);
   void finish(ArmState& arm, Ticket& ticket);
   void halt(ArmState& arm);
   void drive(ArmState& arm, const Measured& measured);
-  void follow(ArmState& arm, Ticket& ticket, const Measured& measured);
+  void follow(ArmState& arm, Ticket& ticket);
   void steer(ArmState& arm, const Measured& measured);
   void report(ArmState& arm) const;
   [[nodiscard]] Pose commanded_tool_pose(const ArmState& arm) const;
@@ -124,6 +148,7 @@ class Controller {
   RightOfWay right_of_way_;
   std::vector<Measured> measured_;  ///< On the same turns as the commands.
   bool started_ = false;
+  double force_limit_ = 0;
   Stamp stamp_ = 0;  ///< That of this tick, on the grid.
   Tick now_ = -1;
   std::atomic<unsigned> requests_ = 0;

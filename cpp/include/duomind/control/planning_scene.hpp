@@ -17,6 +17,7 @@ struct MoveRequest {
   bool through_arms = false;  ///< Plans as if only the bases of the other arms were there,
   ArmMask except_arms = 0;    ///< and the whole of these.
   std::vector<Move> make_room_for;
+  double max_force = 0, until_force = 0;  ///< As in `Move`.
 };
 
 struct MovePlan {

@@ -28,6 +28,10 @@ class TrackingMonitor {
   void reset(const Config& config);
   /// Takes in the commands up to `now`, `elapsed` ticks after the last call.
   void advance(const CommittedTrajectory& committed, Tick now, Tick elapsed);
+  /// Adds `change` to the commands that it remembers.
+  void shift(const Config& change);
+  /// The command `age` ticks ago.
+  [[nodiscard]] Config command(double age) const;
   /// Judges against the command `age` ticks ago or, without it, the one that matches best.
   [[nodiscard]] Comparison judge(const Sweep& sweep, const Config& measured, std::optional<double> age) const;
 

@@ -26,6 +26,12 @@ struct Ticket {
     const Ticket* earlier;  ///< Null if the way is clear to the end.
   };
 
+  /// Where the tool was measured to be, and the force on it.
+  struct Contact {
+    Pose X_world_tool;
+    Eigen::Vector3d force;
+  };
+
   Ticket(Move planned, const ArmModel& arm);
 
   [[nodiscard]] bool open() const { return state == State::kOpen; }
@@ -45,10 +51,10 @@ struct Ticket {
   std::vector<Wait> waits;
   Ticket* partner = nullptr;  ///< Another arm's move that keeps in step with this one.
   State state = State::kOpen;
-  bool gripping = false;  ///< The fingers have begun to close or open, and it is too late to cancel.
-  double progress = 0;    ///< In points.
+  bool gripping = false;       ///< The fingers have begun to close or open, and it is too late to cancel.
+  double progress = 0;         ///< In points.
+  std::optional<Contact> met;  ///< Set if it was cancelled because the arm met something.
   std::size_t finger_stops_passed = 0;
-  Tick ticks_at_stop = 0, ticks_arrived = 0;
 };
 
 /// The tickets, oldest first. Only `issue` allocates or frees.

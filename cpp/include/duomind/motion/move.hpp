@@ -20,8 +20,10 @@ struct Move {
   StepRange untouched{};
   int grip_changes_at = kNever;  ///< The point at which `squeezes` takes effect.
   bool squeezes = false;
-  std::vector<int> finger_stops{};  ///< The points at which the arm waits for stepwise fingers, in order.
+  std::vector<int> finger_stops{};  ///< In order, the points from which stepwise fingers make a stroke in one step.
   double drop = 0;                  ///< How far a released load falls [m].
+  double max_force = 0;             ///< Makes the arm compliant all the way, with this bound [N].
+  double until_force = 0;           ///< The move stops once this force opposes it [N]. Zero for none.
 };
 
 }  // namespace duomind

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "duomind/geometry/arm_model.hpp"
+#include "duomind/motion/compliance.hpp"
 
 namespace duomind {
 
@@ -16,6 +17,8 @@ struct Trajectory {
   std::vector<Config> points;  ///< One a tick. The second belongs to `start`, and the last repeats for ever.
   int joint_count;
   bool squeezing;  ///< Whether the fingers close on until they hold something.
+  Compliance compliance{};
+  Payload payload{};
 
   /// When it comes to rest.
   [[nodiscard]] Stamp end() const;

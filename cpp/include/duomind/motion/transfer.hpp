@@ -30,9 +30,10 @@ struct Transfer {
   bool straight = false;              ///< Takes the tool through all the poses instead, on straight lines.
   /// Motions of other arms that the goal must leave room for.
   std::vector<SweptArm> make_room_for;
-  bool outside_zones = false;  ///< The goal must leave the hand outside every zone.
-  float room = 0;              ///< Beyond the margins [m].
-  double pace = 1;             ///< The share of the fastest timing at which it runs.
+  bool outside_zones = false;   ///< The goal must leave the hand outside every zone.
+  float room = 0;               ///< Beyond the margins [m].
+  double pace = 1;              ///< The share of the fastest timing at which it runs.
+  std::optional<double> speed;  ///< Of the tool on a straight transfer [m/s]. A radian counts as 0.1 m.
   std::uint64_t seed = 0;
 };
 

@@ -1,0 +1,128 @@
+// When an arm is compliant, and how its claim follows it while it yields.
+#include "duomind/common/errors.hpp"
+#include "duomind/control/controller.hpp"
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+/// Commands press no further than this past where the tool is held up [m],
+constexpr double kDeepestPress = 0.04;
+/// and a stream closes this share of what is left of that in a tick.
+constexpr double kPressShare = 0.1;
+/// The claim follows a push this far, at the tool [m] and in any joint [rad].
+constexpr double kFurthestYield = 0.08, kFurthestTurn = 0.5;
+/// Between two ticks an arm yields by at most this share of the margin, so that two which are pushed cannot meet.
+constexpr double kReachShare = 1.0 / 3;
+
+Eigen::Vector3d tool_point(const ArmState& arm, const Config& config) {
+  return tool_pose(arm.limits.arm().chain(), config.data()).translation();
+}
+
+/// Of the tool, from the trajectory to the claim.
+Eigen::Vector3d tool_shift(const ArmState& arm, Tick now) {
+  const Config& command = arm.committed->command(now);
+  return tool_point(arm, command) - tool_point(arm, command - arm.committed->offset());
+}
+
+bool is_pressed(const ArmState& arm) {
+  return arm.compliance.max_force > 0 && arm.force.norm() > arm.compliance.max_force / 2;
+}
+
+}  // namespace
+
+void Controller::set_force_limit(double newtons) {
+  if (!(newtons >= 0 && std::isfinite(newtons))) throw InputError("a force limit must be finite, and zero or more");
+  force_limit_ = newtons;
+}
+
+bool Controller::shift_is_free(ArmState& arm, const Config& offset) {
+  arm.committed->shift(offset);
+  SweptArm shifted{arm.committed->from(arm.tail, now_), arm.load.object, arm.touches};
+  shifted.claim.now = Stretch::kNever;  // It is not where it was, so its present distances excuse nothing.
+  const Surroundings& surroundings = guard_.surroundings();
+  return !surroundings.zone_blocker(shifted.claim, guard_.locks().held_by_others(arm.index)) &&
+         std::ranges::none_of(arms_, [&](const ArmState& other) {
+           return &other != &arm && surroundings.arm_blocker(shifted, other.index, surroundings.arms[other.index]);
+         });
+}
+
+void Controller::follow_yield(ArmState& arm, const Config& measured, std::optional<double> age) {
+  if (arm.compliance.max_force == 0) return;
+  const Sweep& sweep = *arm.committed->at_rest().sweep;
+  const Config before = arm.committed->offset();
+  // Without a known age, an arm that is held up would pass for one that lags.
+  const double lag = age.value_or(0);
+  if (!arm.committed->shifted() && arm.monitor.judge(sweep, measured, is_pressed(arm) ? lag : age).within_bound) return;
+
+  const Config planned = arm.monitor.command(lag) - before;
+  Config offset = measured - planned;
+  offset[kWidth] = 0;
+  const double depth = (tool_point(arm, measured) - tool_point(arm, planned)).norm();
+  if (!is_pressed(arm) && arm.monitor.judge(sweep, measured + before, age).within_bound) offset.setZero();
+
+  const double nearer = std::max(1 - arm.compliance.reach / depth, 0.0);
+  arm.compliance.may_return = shift_is_free(arm, offset * nearer);
+  if (depth > kFurthestYield || offset.abs().maxCoeff() > kFurthestTurn || !shift_is_free(arm, offset)) {
+    arm.committed->shift(before);
+  }
+  if (!arm.committed->shifted()) arm.compliance.may_return = true;
+  arm.monitor.shift(arm.committed->offset() - before);
+  guard_.publish(arm, now_);
+  guard_.occupy(arm, now_);
+}
+
+void Controller::stop_at_force(ArmState& arm, const Config& measured) {
+  Ticket* ticket = tickets_.first_open(arm.index);
+  if (ticket == nullptr || !arm.on_path || ticket->gripping) return;
+  const Move& move = ticket->move;
+  const bool felt = move.until_force > 0 && arm.force.norm() >= move.until_force;
+  if (!felt && !arm.committed->shifted()) return;
+  const Eigen::Vector3d heading =
+      tool_point(arm, point_along(move.points, ticket->progress + 2)) - tool_point(arm, arm.committed->point(now_));
+  const Eigen::Vector3d shift = tool_shift(arm, now_);
+  // Neither stops a move that leads away from what the arm presses on.
+  if ((felt && heading.dot(arm.force) <= 0) || (shift.norm() > kDeepestPress && heading.dot(shift) < 0)) {
+    ticket->met = {tool_pose(arm.limits.arm().chain(), measured.data()), arm.force};
+    cancel(*ticket);
+  }
+}
+
+Config Controller::limit_press(const ArmState& arm, const Config& step) const {
+  if (!arm.committed->shifted()) return step;
+  const Config& position = arm.committed->point(now_ + 1);
+  const Eigen::Vector3d shift = tool_shift(arm, now_);
+  const double depth = shift.norm();
+  const double inward = (tool_point(arm, position) - tool_point(arm, position + step)).dot(shift.normalized());
+  const double excess = inward - kPressShare * (kDeepestPress - std::min(depth, kDeepestPress));
+  return excess > 0 ? Config(step + arm.committed->offset() * (excess / depth)) : step;
+}
+
+void Controller::bound_force(ArmState& arm) {
+  if (const Ticket* ticket = tickets_.first_open(arm.index); ticket != nullptr && arm.on_path) {
+    arm.wanted_force = ticket->move.max_force;
+  }
+  Compliance& compliance = arm.compliance;
+  double bound = arm.wanted_force;
+  if (bound == 0 && !arm.touches.empty()) bound = kDefaultMaxForce;
+  // It stays compliant until it has come free.
+  if (bound == 0 && (arm.committed->shifted() || is_pressed(arm))) bound = compliance.max_force;
+  compliance.max_force = std::min(bound, force_limit_);
+  compliance.reach = kReachShare * scene_->arm_margin;
+  if (arm.fault) compliance.may_return = false;
+}
+
+Payload Controller::payload(const ArmState& arm) const {
+  const Inertia& load = arm.load.inertia;
+  if (arm.load.object < 0 || !arm.squeezing || load.mass == 0) return {};
+  const auto holders = std::ranges::count(arms_, arm.load.object,
+                                          [](const ArmState& one) { return one.squeezing ? one.load.object : -1; });
+  if (holders > 1) {
+    return {load.mass / static_cast<double>(holders), arm.limits.arm().chain().last_to_tool().translation()};
+  }
+  const Eigen::Vector3d centre = (load.moment / load.mass).cast<double>();
+  const Inertia point = Inertia::at(load.mass, centre, Eigen::Matrix3d::Zero());
+  return {load.mass, centre, (load.rotational - point.rotational).cast<double>()};
+}
+
+}  // namespace duomind
