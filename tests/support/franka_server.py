@@ -85,30 +85,51 @@ def add_impedance(robot):
 
 
 class Hand(franka_gripper_server.FrankaGripperServer):
+    """As its users report it: each command waits its turn and then a dead time, so a stop interrupts nothing. A blocked
+    move never ends, and a grasp while it grips fails."""
+
     answers = True
+    dead_time = 1000  # ms
     now = 0
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.commands = []
+        self.commands, self.waiting, self.idle_since = [], deque(), 0
 
     def start_move(self, width, *more):
-        self.commands.append((self.now, "move", width))
-        if self.answers:
-            super().start_move(width, *more)
+        self._queue("move", width, super().start_move, width, *more)
 
     def start_grasp(self, width, *more):
-        self.commands.append((self.now, "grasp", width))
-        if self.answers:
-            super().start_grasp(width, *more)
+        self._queue("grasp", width, self._grasp, width, *more)
 
     def stop(self, *arguments):
-        self.commands.append((self.now, "stop", self._robot.hand_width))
-        if self._pending_command_id is not None:
-            pending = self._pending_tcp_socket, self._pending_command_type, self._pending_command_id
-            franka_server.BaseCommand.send_response(*pending, GripperCommandStatus.kAborted, b"", "H", "H")
+        self._queue("stop", self._robot.hand_width, super().stop, *arguments)
+
+    def reset_state(self):
+        self.waiting.clear()
+        super().reset_state()
+
+    def _queue(self, kind, width, start, *arguments):
+        self.commands.append((self.now, kind, width))
         if self.answers:
-            super().stop(*arguments)
+            self.waiting.append((self.now, start, arguments))
+
+    def _grasp(self, *arguments):
+        if not self._is_grasping:
+            return super().start_grasp(*arguments)
+        *_, command_id, socket = arguments
+        kind, status = franka_gripper_server.GripperCommand.kGrasp, GripperCommandStatus.kFail
+        return franka_server.BaseCommand.send_response(socket, kind, command_id, status, b"", "H", "H")
+
+    def _post_process_commands(self):
+        moving = self._pending_command_type == franka_gripper_server.GripperCommand.kMove
+        if not moving or abs(self._robot.hand_width - self._goal_width) < 1e-3:
+            super()._post_process_commands()
+        if self._pending_command_id is not None:
+            self.idle_since = self.now
+        elif self.waiting and self.now >= max(self.waiting[0][0], self.idle_since) + self.dead_time:
+            _, start, arguments = self.waiting.popleft()
+            start(*arguments)
 
 
 class Arm(FrankaRobotServer):

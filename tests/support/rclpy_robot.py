@@ -21,6 +21,7 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 TICK = 20_000_000
+DEAD_TIME = 50 * TICK
 HAND_PERIOD = 8 * TICK  # longer than an arm's state may be silent
 
 
@@ -30,7 +31,7 @@ class Robot(Node):
         self.joints, self.between_fingers = joints, between_fingers
         self.now, self.command = 1000 * HAND_PERIOD, None
         self.width = self.goal = 0.08
-        self.speed, self.stops = 0.0, 0
+        self.speed, self.gripping, self.busy = 0.0, False, threading.Lock()
         self.clock_out = self.create_publisher(Clock, "/clock", 1)
         self.arm_out = self.create_publisher(JointState, "joint_states", 1)
         self.hand_out = self.create_publisher(JointState, "~/joint_states", 1)
@@ -60,24 +61,31 @@ class Robot(Node):
 
     def stop(self, _, response):
         print(json.dumps(["stop"]), flush=True)
-        self.stops, self.goal, response.success = self.stops + 1, self.width, True
+        with self.busy:  # It interrupts nothing.
+            self.goal, self.gripping, response.success = self.width, False, True
         return response
 
     def move(self, handle):
         goal = handle.request
         print(json.dumps(["move", goal.width, goal.speed]), flush=True)
-        return Move.Result(success=self.drive(handle, 1e-4, 1e-4))
+        return Move.Result(success=self.drive(handle, 1e-4, 1e-4, grasps=False))
 
     def grasp(self, handle):
         goal, within = handle.request, handle.request.epsilon
         print(json.dumps(["grasp", goal.width, goal.speed, goal.force, within.inner, within.outer]), flush=True)
-        return Grasp.Result(success=self.drive(handle, within.inner, within.outer))
+        return Grasp.Result(success=self.drive(handle, within.inner, within.outer, grasps=True))
 
-    def drive(self, handle, inner, outer):
-        stops, self.goal, self.speed = self.stops, handle.request.width, handle.request.speed
-        while self.stops == stops and abs(self.width - max(self.goal, self.between_fingers)) > 1e-6 and rclpy.ok():
-            time.sleep(0.01)
-        success = self.stops == stops and -inner < self.width - handle.request.width < outer
+    def drive(self, handle, inner, outer, *, grasps):
+        """It starts after a dead time. A blocked move never ends, and a grasp while it grips fails."""
+        with self.busy:
+            starts_at = self.now + DEAD_TIME
+            while self.now < starts_at and rclpy.ok():
+                time.sleep(0.01)
+            self.goal, self.speed = handle.request.width, handle.request.speed
+            while abs(self.width - max(self.goal, self.between_fingers * grasps)) > 1e-6 and rclpy.ok():
+                time.sleep(0.01)
+            success = not (grasps and self.gripping) and -inner < self.width - handle.request.width < outer
+            self.gripping = grasps
         handle.succeed() if success else handle.abort()
         return success
 

@@ -41,6 +41,7 @@ void Stream::set_joints(const Config& target) {
 void Stream::set_width(double width) {
   check_width(limits_->arm(), width);
   width_ = width;
+  width_from_chunk_ = false;
 }
 
 void Stream::set_pose(const Pose& X_world_tool) {
@@ -135,7 +136,10 @@ void Stream::play(Tick now, const Config& position, bool held_up) {
   if (chunk_clock_ >= length && (chunk_.back() - position).head<kMaxArmJoints>().abs().maxCoeff() < kArrived) {
     chunk_state_ = ChunkState::kFinished;
   }
-  if (chunk_widths_) width_ = chunk_[std::min<std::size_t>(actions_played() + 1, chunk_.size() - 1)][kWidth];
+  if (chunk_widths_) {
+    width_ = chunk_[std::min<std::size_t>(actions_played() + 1, chunk_.size() - 1)][kWidth];
+    width_from_chunk_ = true;
+  }
 }
 
 Config Stream::chunk_at(double ticks) const { return point_along(chunk_, ticks / chunk_period_); }

@@ -8,19 +8,6 @@ constexpr double kNegligible = 1e-9;
 
 bool still(const Config& step) { return step.abs().maxCoeff() < kNegligible; }
 
-std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard, const TicketQueue& tickets, Tick now) {
-  ZoneMask reserved = 0;
-  for (const auto& ticket : tickets.all()) {
-    if (!ticket->open()) continue;
-    reserved |= ticket->zones_ahead();
-    if (const auto found =
-            guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, ticket->remaining())) {
-      return found;
-    }
-  }
-  return guard.objection(arm.index, proposed(arm, now), reserved);
-}
-
 /// Commits `step` and a brake after it, or says what is in the way.
 std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const TicketQueue& tickets, Tick now) {
   CommittedTrajectory& proposal = *arm.proposal;
@@ -35,6 +22,19 @@ std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const T
 }
 
 }  // namespace
+
+std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard, const TicketQueue& tickets, Tick now) {
+  ZoneMask reserved = 0;
+  for (const auto& ticket : tickets.all()) {
+    if (!ticket->open()) continue;
+    reserved |= ticket->zones_ahead();
+    if (const auto found =
+            guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, ticket->remaining())) {
+      return found;
+    }
+  }
+  return guard.objection(arm.index, proposed(arm, now), reserved);
+}
 
 void drive_stream(ArmState& arm, const Config& wanted, Guard& guard, const TicketQueue& tickets, Tick now) {
   arm.obstruction.reset();

@@ -101,6 +101,8 @@ JointMotion Sweep::joint_motion(StepRange steps) const {
 
   Config step = Config::Zero();
   for (int index = steps.from - 1; index <= steps.to; ++index) step = step.max((point[index + 1] - point[index]).abs());
+  // The arm stands while stepwise fingers move, and they cannot stray from a stroke that is claimed whole.
+  if (arm_->tracking().stepwise_fingers) step[kWidth] = 0;
   motion.speed = (step / kTickSeconds).cast<float>();
   return motion;
 }

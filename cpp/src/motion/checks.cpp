@@ -70,7 +70,7 @@ void check_move(const Scene& scene, const Move& move) {
   check_load(scene, move.load_after.object);
   check_touches(scene, move.leaving);
   check_touches(scene, move.arriving);
-  const auto inside = [&](int point) { return point >= 0 && point < std::ssize(move.points); };
+  const auto inside = [&](int point) { return point >= 0 && point < std::ssize(move.points) - 1; };
   if (!std::ranges::all_of(move.finger_stops, inside) || move.untouched.to > std::ssize(move.points) ||
       move.untouched.from < 0) {
     refuse("a move's finger stops and untouched steps must lie among its points");

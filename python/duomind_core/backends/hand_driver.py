@@ -1,7 +1,9 @@
-"""The Franka Hand. It takes one command at a time and every call to it waits, so all calls run on other threads."""
+"""The Franka Hand: it takes one command at a time, starts about a second later, and cannot be relied on to stop."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,20 +11,18 @@ import numpy as np
 from duomind_core.backends.protocol import MILLISECOND, Trajectory
 from duomind_core.backends.threads import in_thread
 from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
-from duomind_core.errors import require_between
+from duomind_core.errors import BackendError, require_between
 
 _SPEED = 2 * FINGER_SPEED  # of the opening [m/s]
 _SAME = 0.0005  # m
-# A width is sent once it has stood for this long, or has run this far [m] from the last one sent.
-_STEADY, _STRIDE = 40 * MILLISECOND, 0.02
-# Gripping or letting go is sent at once, unless it last changed this recently.
-_HOLD_OFF = 300 * MILLISECOND
-STALL = 3000 * MILLISECOND  # A full stroke takes 0.8 s.
+STALL = 4000 * MILLISECOND  # The dead time and a full stroke take 2 s.
+_LAST_WAIT = 2.0  # s, for a command that is still open
 _AT_REST = 10**12  # ns, later than any trajectory ends
 
 
 def check_force(force: float) -> None:
-    require_between("grip_force", force, 1, 70)
+    """The hand presses with about 30 N however little it is asked for."""
+    require_between("grip_force", force, 30, 70)
 
 
 class HandCommand(NamedTuple):
@@ -33,82 +33,73 @@ class HandCommand(NamedTuple):
     def of(cls, trajectory: Trajectory, now: int) -> Self:
         return cls(float(trajectory.widths(np.array([now + _AT_REST], dtype=np.int64))[0]), trajectory.squeezing)
 
-    def differs(self, other: "HandCommand", by: float) -> bool:
-        return self.squeezing != other.squeezing or (not self.squeezing and abs(self.width - other.width) > by)
+    def differs(self, other: "HandCommand") -> bool:
+        return self.squeezing != other.squeezing or (not self.squeezing and abs(self.width - other.width) > _SAME)
+
+    def __str__(self) -> str:
+        return "grasp" if self.squeezing else f"move to {self.width * 1e3:.0f} mm"
 
 
 class HandDriver:
-    """Sends only widths that are claimed already, so the fingers lag their command and never lead it.
+    """Sends one command for each stroke that the controller has claimed. Its owner keeps `width` up to date.
 
-    `gripper` has libfranka's `move`, `grasp` and `stop`.
+    Args:
+        gripper: Has libfranka's `move` and `grasp`.
+        force: Of a grasp [N].
+        launch: Starts a call of one of those without waiting for it.
     """
 
-    def __init__(self, gripper: Any, *, force: float) -> None:
-        self.width = math.nan  # as last reported
+    def __init__(
+        self, gripper: Any, *, force: float, launch: Callable[[Callable[[], Any]], Future[Any]] = in_thread
+    ) -> None:
+        self.width = math.nan
         self.fault: str | None = None
-        self._gripper, self._force = gripper, force
-        self._sent: HandCommand | None = None  # None takes the next goal as done
-        self._wanted = HandCommand(0.0, False)
-        self._interrupted = False
-        self._changed_at = self._sent_at = self._grip_changed_at = 0
-        self._command: Future[bool] | None = None
-        self._stop: Future[bool] | None = None
+        self._gripper, self._force, self._launch = gripper, force, launch
+        self._sent: HandCommand | None = None  # None takes the first goal as done
+        self._sent_at = 0
+        self._call: Future[bool] | None = None
 
     def follow(self, goal: HandCommand, now: int) -> None:
-        if self.fault:
-            return
-        if goal.differs(self._wanted, _SAME / 10):
-            self._wanted, self._changed_at = goal, now
+        """Never waits. A goal that comes while a command is open is sent once that has returned."""
         self._sent = sent = self._sent or goal
-        if self._command:
-            self._supervise(self._command, sent, now)
-        if self._command or self.fault or not self._pending(sent):
+        if self._call and not self.fault:
+            self._supervise(self._call, now)
+        if self._call or self.fault or not goal.differs(sent):
             return
-        if goal.squeezing != sent.squeezing:
-            due = now - self._grip_changed_at >= _HOLD_OFF
-        else:
-            due = now - self._changed_at >= _STEADY or goal.differs(sent, _STRIDE)
-        if due:
-            self._grip_changed_at = now if goal.squeezing != sent.squeezing else self._grip_changed_at
-            holding = sent.squeezing and not self._interrupted
-            self._sent, self._sent_at, self._interrupted = goal, now, False
-            self._command = in_thread(lambda: self._carry_out(goal, holding=holding))
-
-    def _await_calls(self, *others: Future[Any] | None) -> None:
-        wait([call for call in (self._command, self._stop, *others) if call], STALL * 1e-9 / 2)
-
-    def _pending(self, sent: HandCommand) -> bool:
-        return self._interrupted or self._wanted.differs(sent, _SAME)
-
-    def _supervise(self, command: Future[bool], sent: HandCommand, now: int) -> None:
-        if command.done() and (self._stop is None or self._stop.done()):
-            # Closing fingers may well meet something. The controller sees that in their width.
-            blocked = not command.exception() and not command.result() and sent.width > self.width + 10 * _SAME
-            if self._stop is None and (blocked or command.exception()):
-                cause = command.exception() or f"the fingers are at {self.width * 1e3:.0f} mm"
-                self.fault = f"its hand failed to {_describe(sent)}: {cause}"
-            self._command = self._stop = None
-            return
-        if now - self._sent_at > STALL:
-            self.fault = f"its hand has stalled: it did not {_describe(sent)} in {STALL * 1e-9:g} s"
-        if self._stop is None and (self.fault or self._contradicts(sent)):
-            self._stop, self._interrupted = in_thread(self._gripper.stop), True
-
-    def _contradicts(self, sent: HandCommand) -> bool:
-        """Whether the command under way leads anywhere but towards the newest goal."""
-        if sent.squeezing or self._wanted.squeezing:
-            return sent.squeezing != self._wanted.squeezing
-        least, most = sorted((self.width, self._wanted.width))
-        return not least - 10 * _SAME <= sent.width <= most + 10 * _SAME
-
-    def _carry_out(self, goal: HandCommand, *, holding: bool) -> bool:
-        gripper = self._gripper
+        self._sent, self._sent_at = goal, now
         if goal.squeezing:  # Whatever width the fingers stop at counts as a grasp.
-            return bool(gripper.grasp(0.0, _SPEED, self._force, MAX_WIDTH, 2 * MAX_WIDTH))
-        if holding:
-            gripper.stop()
-        return bool(gripper.move(min(max(goal.width, 0.0), MAX_WIDTH), _SPEED))
+            self._call = self._launch(partial(self._gripper.grasp, 0.0, _SPEED, self._force, MAX_WIDTH, 2 * MAX_WIDTH))
+        elif sent.squeezing:  # A move into what they hold would never end.
+            self._move(max(goal.width, self.width + _SAME))
+        elif not abs(goal.width - self.width) <= _SAME:
+            self._move(goal.width)
 
+    def wait(self) -> None:
+        """Gives an open command a moment to return."""
+        if self._call:
+            wait([self._call], _LAST_WAIT)
 
-def _describe(goal: HandCommand) -> str:
-    return "grasp" if goal.squeezing else f"move to {goal.width * 1e3:.0f} mm"
+    def recover(self) -> None:
+        """Clears the fault, and does not repeat the command that failed. Raises BackendError while that is open."""
+        if not self.fault:
+            return
+        self.wait()
+        if self._call and not self._call.done():
+            raise BackendError(f"the hand is still trying to {self._sent}: take away what is in the fingers' way")
+        self.fault = self._call = None
+
+    def _move(self, width: float) -> None:
+        self._call = self._launch(partial(self._gripper.move, min(max(width, 0.0), MAX_WIDTH), _SPEED))
+
+    def _supervise(self, call: Future[bool], now: int) -> None:
+        where = f"the fingers are at {self.width * 1e3:.0f} mm"
+        if call.done():
+            self._call = None
+            if error := call.exception():
+                where = str(error)
+            if error or not call.result():
+                self.fault = f"its hand failed to {self._sent}: {where}"
+                if self._sent and self._sent.squeezing:
+                    self.fault += ". A hand refuses if it grips already, and may if the object fills its opening"
+        elif now - self._sent_at > STALL:
+            self.fault = f"its hand has stalled: it did not {self._sent} in {STALL * 1e-9:g} s, and {where}"

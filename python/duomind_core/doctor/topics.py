@@ -75,7 +75,7 @@ def _judge_joints(states: JointStates, settings: Ros2Spec, now: int) -> Iterator
 def _judge_hand(arm: str, node: GripperNode) -> Finding:
     if cause := node.missing():
         return Finding("problem", f"hand {arm}", cause, f"check `gripper_node`. If there is no such node, {_FIND_IT}")
-    return Finding("ok", f"hand {arm}", "its node serves move, grasp and stop")
+    return Finding("ok", f"hand {arm}", "its node serves move and grasp")
 
 
 def _judge_frames(cache: TransformCache, settings: Ros2Spec, now: int) -> Iterator[Finding]:

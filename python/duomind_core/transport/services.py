@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from duomind_core.errors import BackendError
-from duomind_core.transport.cdr import ENCAPSULATION, encode_empty
+from duomind_core.transport.cdr import ENCAPSULATION
 from duomind_core.transport.dds import FAST_DDS, Participant, Reader, ros_type
 
 T = TypeVar("T")
@@ -58,18 +58,6 @@ class _Client:
                 if time.monotonic() > deadline:
                     break
         raise BackendError(f"{self._name} did not finish in {timeout:g} s")
-
-
-class TriggerClient(_Client):
-    def __init__(self, participant: Participant, name: str) -> None:
-        kind = "std_srvs/srv/Trigger"
-        super().__init__(
-            participant, name, name, kind, participant.reader(f"rr{name}Reply", ros_type(f"{kind}_Response"))
-        )
-
-    def call(self, *, timeout: float) -> bool:
-        """Its `success`. A reply to another client that calls at the same time is taken for ours."""
-        return self._ask(encode_empty(), lambda reply: reply[4:5] == b"\1", timeout)
 
 
 class ActionClient(_Client):

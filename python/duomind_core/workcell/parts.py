@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 BACKENDS = {
     "mujoco": "duomind_core.backends.mujoco:MujocoBackend",
     "mujoco-cameras": "duomind_core.backends.mujoco.tracked:TrackedMujocoBackend",
+    "mujoco-franka": "duomind_core.backends.mujoco.franka:MujocoFrankaBackend",
     "ros2": "duomind_core.backends.ros2:Ros2Backend",
     "franka": "duomind_core.backends.franka:FrankaBackend",
 }

@@ -46,6 +46,8 @@ class Stream {
 
   [[nodiscard]] bool has_target() const { return kind_ != Kind::kNone; }
   [[nodiscard]] const std::optional<double>& width() const { return width_; }
+  /// Whether a chunk set that width, as a policy's does.
+  [[nodiscard]] bool width_from_chunk() const { return width_from_chunk_; }
   /// Where it is heading, as of the last update.
   [[nodiscard]] const Config& goal() const { return goal_; }
   /// The configuration in which it would end. For a pose, that is the one found from `seed`.
@@ -88,6 +90,7 @@ class Stream {
   Config goal_ = Config::Zero();
   Pose X_world_target_ = Pose::Identity();
   std::optional<double> width_;
+  bool width_from_chunk_ = false;
 
   double period_ = 0;    ///< Between samples, in ticks; zero until two have come.
   double pace_ = 0;      ///< The longest step that does not arrive before the next sample.

@@ -1,6 +1,6 @@
 """A Franka Hand on a connection of our own."""
 
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from duomind_core.backends.franka.preflight import CONNECT_SECONDS, FRANKY_ERRORS, franky
@@ -18,25 +18,28 @@ class FrankaHand(HandDriver):
 
     def start(self) -> None:
         """Reconnects after a fault, and leaves the fingers as they are until their goal changes. It waits."""
-        self._sent, self._interrupted = None, False
-        if self._reading and not self.fault:
+        failed = self.fault
+        if self._reading and not failed:
             return
+        self.recover()
         try:
-            if self.fault:
+            if failed:
                 self.close()
                 self._gripper = in_thread(lambda: franky.Gripper(self._address)).result(CONNECT_SECONDS)
             self.width = self._gripper.width
         except (*FRANKY_ERRORS, TimeoutError) as error:
             self.fault = f"its hand does not answer: {error}"
             raise BackendError(self.fault) from None
-        self.fault = self._command = self._stop = None
+        self.fault = None
         self._reading = True
         self._reader = in_thread(self._read)
 
     def close(self) -> None:
         """What the fingers hold, they keep."""
         self._reading = False
-        self._await_calls(self._reader)
+        self.wait()
+        if self._reader:
+            wait([self._reader], CONNECT_SECONDS)
         self._gripper = None
 
     def _read(self) -> None:
