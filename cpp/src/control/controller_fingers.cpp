@@ -131,7 +131,8 @@ std::optional<double> Controller::finger_line(ArmState& arm, Ticket& ticket) {
   const Move& move = ticket.move;
   if (ticket.finger_stops_passed == move.finger_stops.size()) return std::numeric_limits<double>::infinity();
   const int stop = move.finger_stops[ticket.finger_stops_passed];
-  if (arm.progress.at(now_ + 1) < stop) return stop;
+  // The two points before the stop are the same as it.
+  if (arm.progress.at(now_) < stop - 2 || arm.progress.at(now_ + 1) < stop - 1) return stop;
 
   const Ticket::Hold hold = ticket.hold();
   arm.status.in_turn = hold.line < stop + 1;
