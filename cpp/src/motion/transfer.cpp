@@ -12,6 +12,7 @@ namespace {
 
 /// How far past a corridor the straight motion goes on [m]. The turn into the crossing is rounded over this stretch.
 constexpr std::array kRunOuts{0.025, 0.06, 0.13, 0.0};
+constexpr double kCorridorStep = 0.003;  // m
 /// The share of each corner's possible rounding, in the order tried.
 constexpr std::array kRoundings{1.0, 0.7, 0.4};
 constexpr int kDirectGoals = 8, kSearchedGoals = 3;
@@ -96,7 +97,13 @@ class TransferPlanner {
       auto points = straight_line(space_.arm(), contact, X_world_end, corridor.width.value_or(contact[kWidth]));
       if (points.empty() || blocked(space_.blocker_along(points, corridor.touches))) continue;
       if (inward && blocked(space_.blocker_at(points.back()))) continue;
-      found.push_back({std::move(points), corridor.length / (corridor.length + run_out)});
+      double share = corridor.length / (corridor.length + run_out);
+      // The spheres round a wide, flat load may reach past the corridor. Contact then begins where they are clear.
+      while (inward && share < 1 &&
+             space_.blocker_at(point_along(points, share * static_cast<double>(points.size() - 1)))) {
+        share = std::min(share + kCorridorStep / (corridor.length + run_out), 1.0);
+      }
+      found.push_back({std::move(points), share});
     }
     return found;
   }
