@@ -1,7 +1,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include "cell_arguments.hpp"
+#include "controller_access.hpp"
 #include "docstrings.hpp"
 #include "duomind/common/errors.hpp"
 #include "duomind/control/planning_scene.hpp"
@@ -34,8 +34,10 @@ py::object commands(const Controller& self) {
   const Scene& scene = *self.scene();
   const py::ssize_t stride = row_length(scene);
   const auto Q = new_doubles({std::ssize(scene.arms), stride});
-  for (int arm = 0; arm < std::ssize(scene.arms); ++arm)
-    std::copy_n(self.command(arm).data(), stride, Q.data + arm * stride);
+  locked(self, [&] {
+    for (int arm = 0; arm < std::ssize(scene.arms); ++arm)
+      std::copy_n(self.command(arm).data(), stride, Q.data + arm * stride);
+  });
   return Q.object;
 }
 
@@ -62,19 +64,24 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
     if (measured_at.is_none()) continue;
     measured[arm].at = read_stamp(stamp_each ? py::object(measured_at[py::int_(arm)]) : measured_at, "measured_at");
   }
-  if (!self.started()) self.start(stamp, measured);
-  self.tick(stamp, measured);
+  locked(self, [&] {
+    if (!self.started()) self.start(stamp, measured);
+    self.tick(stamp, measured);
+  });
   return commands(self);
 }
 
 void set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
   const int arm = arm_index(*self.scene(), arm_name);
   const ArmModel& model = self.scene()->arms[arm];
-  self.stream_of_free_arm(arm).set_joints(read_target(model, Doubles(q, "q", {model.joint_count()}).data()));
+  const Config target = read_target(model, Doubles(q, "q", {model.joint_count()}).data());
+  locked(self, [&] { self.stream_of_free_arm(arm).set_joints(target); });
 }
 
 void set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
-  self.stream_of_free_arm(arm_index(*self.scene(), arm_name)).set_pose(read_pose(X_world, "X_world"));
+  const int arm = arm_index(*self.scene(), arm_name);
+  const Pose X_world_tool = read_pose(X_world, "X_world");
+  locked(self, [&] { self.stream_of_free_arm(arm).set_pose(X_world_tool); });
 }
 
 void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argument, double period, py::handle widths) {
@@ -90,86 +97,94 @@ void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argumen
     const Doubles openings(widths, "widths", {Q.count()});
     for (py::ssize_t row = 0; row < Q.count(); ++row) actions[row][kWidth] = openings[row];
   }
-  self.stream_of_free_arm(arm).set_chunk(actions, period, !widths.is_none());
+  const bool has_widths = !widths.is_none();
+  locked(self, [&] { self.stream_of_free_arm(arm).set_chunk(actions, period, has_widths); });
 }
 
 void set_object_poses(Controller& self, py::handle poses_argument) {
   const auto poses = read_poses(poses_argument, "poses");
   const auto first = std::ssize(self.scene()->obstacles) - std::ssize(poses);
   if (first < 0) throw InputError("there are more poses than objects");
-  for (py::ssize_t index = 0; index < std::ssize(poses); ++index)
-    self.move_obstacle(static_cast<int>(first + index), poses[index]);
+  locked(self, [&] {
+    for (py::ssize_t index = 0; index < std::ssize(poses); ++index)
+      self.move_obstacle(static_cast<int>(first + index), poses[index]);
+  });
 }
 
 void hold(Controller& self, py::handle arm_name, py::handle object_name) {
   const int arm = arm_index(*self.scene(), arm_name);
-  if (object_name.is_none()) return self.carry(arm, {});
+  if (object_name.is_none()) return locked(self, [&] { self.carry(arm, {}); });
   const int object = object_index(*self.scene(), object_name);
-  self.carry(arm, self.grip_of(arm, object));
+  locked(self, [&] { self.carry(arm, self.grip_of(arm, object)); });
 }
 
 py::object load_of(const Controller& self, py::handle arm_name) {
   const Load& load = self.arm(arm_index(*self.scene(), arm_name)).load;
-  if (load.object < 0) return py::none();
-  return py::make_tuple(self.scene()->obstacles[load.object].name, to_array(load.X_tool_object));
+  const auto [object, X_tool_object] = locked(self, [&] { return std::pair(load.object, load.X_tool_object); });
+  if (object < 0) return py::none();
+  return py::make_tuple(self.scene()->obstacles[object].name, to_array(X_tool_object));
 }
 
 py::tuple status(const Controller& self, py::handle arm_name) {
-  constexpr std::array kStates{"idle", "moving", "waiting", "yielding", "stuck", "fault"};
   const ArmState& arm = self.arm(arm_index(*self.scene(), arm_name));
-  const Status& status = arm.status;
-  return py::make_tuple(kStates[static_cast<int>(status.state)], describe(*self.scene(), arm.index, status.blocker),
-                        static_cast<double>(status.blocked_ticks) * kTickSeconds, status.residual,
-                        arm.stream.actions_played());
+  return describe(*self.scene(), arm.index, locked(self, [&] { return arm.status; }));
 }
 
-py::object chunk_state(const Controller& self, py::handle arm_name) {
-  constexpr std::array kStates{"", "playing", "finished", "cut_short"};
-  const Stream::ChunkState state = self.arm(arm_index(*self.scene(), arm_name)).stream.chunk_state();
-  if (state == Stream::ChunkState::kNone) return py::none();
-  return py::str(kStates[static_cast<int>(state)]);
+/// How many actions of the last chunk have been played, and what has become of it.
+std::pair<int, const char*> chunk_state(const Controller& self, py::handle arm_name) {
+  static constexpr std::array<const char*, 4> kStates{nullptr, "playing", "finished", "cut_short"};
+  const Stream& stream = self.arm(arm_index(*self.scene(), arm_name)).stream;
+  return locked(self,
+                [&] { return std::pair(stream.actions_played(), kStates[static_cast<int>(stream.chunk_state())]); });
 }
 
-py::list chunks_in_the_way(const Controller& self, const Move& move) {
-  py::list chunks;
-  for (const int arm : self.chunks_in_the_way(move)) {
-    chunks.append(py::make_tuple(self.scene()->arms[arm].name(), self.arm(arm).stream.chunk_count()));
-  }
-  return chunks;
+auto chunks_in_the_way(const Controller& self, const Move& move) {
+  return locked_between_ticks(self, [&] {
+    std::vector<std::pair<std::string, std::uint64_t>> chunks;
+    for (const int arm : self.chunks_in_the_way(move)) {
+      chunks.emplace_back(self.scene()->arms[arm].name(), self.arm(arm).stream.chunk_count());
+    }
+    return chunks;
+  });
 }
 
 py::object fault(const Controller& self, py::handle arm_name) {
   constexpr std::array kKinds{"stopped", "invalid_state", "stale_state", "tracking", "clock_jump", "fingers"};
   const Scene& scene = *self.scene();
   const ArmState& arm = self.arm(arm_index(scene, arm_name));
-  if (!arm.fault) return py::none();
-  const int subject = arm.fault->arm < 0 ? arm.index : arm.fault->arm;
+  int subject = arm.index;
+  std::vector<TrackingMonitor::Record> records;
+  const std::optional<Fault> fault = locked(self, [&] {
+    if (arm.fault && arm.fault->arm >= 0) subject = arm.fault->arm;
+    if (arm.fault) records = (self.arm(subject).fault ? self.arm(subject) : arm).monitor_at_fault.records();
+    return arm.fault;
+  });
+  if (!fault) return py::none();
   std::vector<Stamp> stamps;
   std::vector<Config> measured, commanded;
-  for (const TrackingMonitor::Record& record :
-       (self.arm(subject).fault ? self.arm(subject) : arm).monitor_at_fault.records()) {
+  for (const TrackingMonitor::Record& record : records) {
     stamps.push_back(record.stamp);
     measured.push_back(record.measured);
     commanded.push_back(record.commanded);
   }
-  return py::make_tuple(kKinds[static_cast<int>(arm.fault->kind)],
-                        arm.fault->arm < 0 ? std::nullopt : std::optional(scene.arms[subject].name()), arm.fault->stamp,
-                        arm.fault->amount, Stamps(std::ssize(stamps), stamps.data()),
+  return py::make_tuple(kKinds[static_cast<int>(fault->kind)],
+                        fault->arm < 0 ? std::nullopt : std::optional(scene.arms[subject].name()), fault->stamp,
+                        fault->amount, Stamps(std::ssize(stamps), stamps.data()),
                         to_array(scene.arms[subject], measured), to_array(scene.arms[subject], commanded));
 }
 
-py::list zone_holders(const Controller& self) {
-  py::list holders;
-  for (int zone = 0; zone < std::ssize(self.scene()->zones); ++zone) {
-    const auto arm = self.guard().locks().holder(zone);
-    holders.append(arm ? std::optional(self.scene()->arms[*arm].name()) : std::nullopt);
-  }
-  return holders;
+py::list present_zone_holders(const Controller& self) {
+  const ZoneLocks locks = locked(self, [&] { return self.guard().locks(); });
+  std::vector<ZoneMask> held(self.scene()->arms.size());
+  for (int arm = 0; arm < std::ssize(held); ++arm) held[arm] = locks.held(arm);
+  return zone_holders(*self.scene(), held);
 }
 
 py::object commanded_widths(const Controller& self) {
   const auto widths = new_doubles({std::ssize(self.scene()->arms)});
-  for (int arm = 0; arm < std::ssize(self.scene()->arms); ++arm) widths.data[arm] = self.command(arm)[kWidth];
+  locked(self, [&] {
+    for (int arm = 0; arm < std::ssize(self.scene()->arms); ++arm) widths.data[arm] = self.command(arm)[kWidth];
+  });
   return widths.object;
 }
 
@@ -201,7 +216,31 @@ std::unique_ptr<Controller> make_controller(const std::shared_ptr<Scene>& scene,
   return std::make_unique<Controller>(scene, configs);
 }
 
+/// A method that takes an arm's name and then `Arguments`, which are read before the controller is locked.
+template <class... Arguments, class Work>
+auto for_arm(Work work) {
+  return [work](Controller& self, py::handle arm_name, Arguments... arguments) {
+    const int arm = arm_index(*self.scene(), arm_name);
+    return locked(self, [&] { return work(self, arm, arguments...); });
+  };
+}
+
 }  // namespace
+
+py::tuple describe(const Scene& scene, int arm, const Status& status) {
+  constexpr std::array kStates{"idle", "moving", "waiting", "yielding", "stuck", "fault"};
+  return py::make_tuple(kStates[static_cast<int>(status.state)], describe(scene, arm, status.blocker),
+                        static_cast<double>(status.blocked_ticks) * kTickSeconds, status.residual);
+}
+
+py::list zone_holders(const Scene& scene, std::span<const ZoneMask> held) {
+  py::list holders;
+  for (int zone = 0; zone < std::ssize(scene.zones); ++zone) {
+    const auto holder = std::ranges::find_if(held, [&](ZoneMask zones) { return (zones & bit(zone)) != 0; });
+    holders.append(holder == held.end() ? std::nullopt : std::optional(scene.arms[holder - held.begin()].name()));
+  }
+  return holders;
+}
 
 void bind_controller(py::module_& module) {
   using namespace py::literals;
@@ -214,7 +253,6 @@ void bind_controller(py::module_& module) {
       .def("sample", &sample, "stamps"_a, doc::kSample)
       .def("widths", &sample_widths, "stamps"_a, doc::kWidths);
 
-  const auto index = [](const Controller& self, py::handle arm) { return arm_index(*self.scene(), arm); };
   py::class_<Controller>(module, "Controller", doc::kController)
       .def(py::init(&make_controller), "scene"_a, "joints"_a)
       .def("tick", &tick, "stamp"_a, "Q_measured"_a, py::kw_only(), "measured_at"_a = py::none(),
@@ -222,34 +260,36 @@ void bind_controller(py::module_& module) {
       .def("set_joint_target", &set_joint_target, "arm"_a, "q"_a, doc::kSetJointTarget)
       .def("set_pose_target", &set_pose_target, "arm"_a, "X_world"_a, doc::kSetPoseTarget)
       .def("_set_object_poses", &set_object_poses, "poses"_a, "Moves the last so many obstacles.")
-      .def(
-          "set_gripper",
-          [=](Controller& self, py::handle arm, double width) { self.stream(index(self, arm)).set_width(width); },
-          "arm"_a, "width"_a, doc::kSetGripper)
+      .def("set_gripper",
+           for_arm<double>([](Controller& self, int arm, double width) { self.stream(arm).set_width(width); }), "arm"_a,
+           "width"_a, doc::kSetGripper)
       .def("set_joint_chunk", &set_joint_chunk, "arm"_a, "Q"_a, py::kw_only(), "period"_a, "widths"_a = py::none(),
            doc::kSetJointChunk)
       .def(
           "set_object_pose",
           [](Controller& self, py::handle name, py::handle X_world) {
-            self.move_obstacle(object_index(*self.scene(), name), read_pose(X_world, "X_world"));
+            const int object = object_index(*self.scene(), name);
+            const Pose X_world_object = read_pose(X_world, "X_world");
+            locked(self, [&] { self.move_obstacle(object, X_world_object); });
           },
           "name"_a, "X_world"_a, doc::kSetObjectPose)
       .def("hold", &hold, "arm"_a, "name"_a, doc::kHold)
-      .def("_assume_load", [=](Controller& self, py::handle arm, const std::optional<Solid>& envelope,
-                               double mass) { self.assume_load(index(self, arm), envelope, mass); })
-      .def(
-          "chunk_progress",
-          [=](const Controller& self, py::handle arm) { return self.arm(index(self, arm)).stream.chunk_progress(); },
-          "arm"_a, "How many actions of its last chunk `arm` has played, with the share of the next one.")
+      .def("_assume_load", for_arm<const std::optional<Solid>&, double>(std::mem_fn(&Controller::assume_load)))
+      .def("chunk_progress",
+           for_arm([](const Controller& self, int arm) { return self.arm(arm).stream.chunk_progress(); }), "arm"_a,
+           "How many actions of its last chunk `arm` has played, with the share of the next one.")
       .def("_allow_contact",
-           [=](Controller& self, py::handle arm, const py::dict& touches, double max_force) {
-             self.allow_contact(index(self, arm), read_touches(*self.scene(), touches), max_force);
+           [](Controller& self, py::handle arm_name, const py::dict& names, double max_force) {
+             const int arm = arm_index(*self.scene(), arm_name);
+             std::vector<Touch> touches = read_touches(*self.scene(), names);
+             locked(self, [&] { self.allow_contact(arm, std::move(touches), max_force); });
            })
-      .def(
-          "trajectory", [=](const Controller& self, py::handle arm) { return self.trajectory(index(self, arm)); },
-          "arm"_a, "The committed `Trajectory` of `arm`, which is what its robot should be sent.")
-      .def_property("force_limit", &Controller::force_limit, &Controller::set_force_limit,
-                    "The highest bound on force that the robots can keep [N]. At 0, as at first, no arm is compliant.")
+      .def("trajectory", for_arm([](const Controller& self, int arm) { return self.trajectory(arm); }), "arm"_a,
+           "The committed `Trajectory` of `arm`, which is what its robot should be sent.")
+      .def_property(
+          "force_limit", &Controller::force_limit,
+          [](Controller& self, double newtons) { locked(self, [&] { self.set_force_limit(newtons); }); },
+          "The highest bound on force that the robots can keep [N]. At 0, as at first, no arm is compliant.")
       .def("stop", &Controller::stop,
            "Brakes all arms and drops their commands, until recover(). Any thread may call it.")
       .def("recover", &Controller::recover,
@@ -258,23 +298,33 @@ void bind_controller(py::module_& module) {
                     "The share of their own pace at which the arms move. At 0 they brake, and go on when it rises. "
                     "Any thread may set it.")
       .def(
-          "planning_scene", [](const Controller& self) { return std::make_unique<PlanningScene>(self); },
+          "planning_scene",
+          [](const Controller& self) {
+            return locked_between_ticks(self, [&] { return std::make_unique<PlanningScene>(self); });
+          },
           "A copy of the cell as it will stand once all submitted moves are done, in which to plan.")
-      .def("submit", &Controller::submit, "moves"_a, doc::kSubmit)
-      .def("cancel", &Controller::cancel, "ticket"_a,
-           "Cancels the move of `ticket`, and the later ones that depend on it. The arm brakes on its path.")
+      .def(
+          "submit",
+          [](Controller& self, std::vector<Move> moves) {
+            return locked_between_ticks(self, [&] { return self.submit(std::move(moves)); });
+          },
+          "moves"_a, doc::kSubmit)
+      .def(
+          "cancel", [](Controller& self, Ticket& ticket) { locked(self, [&] { self.cancel(ticket); }); }, "ticket"_a,
+          "Cancels the move of `ticket`, and the later ones that depend on it. The arm brakes on its path.")
       .def("load", &load_of, "arm"_a,
            "The name of the object that `arm` carries and its pose in the tool frame (4, 4), or None.")
-      .def(
-          "moving", [=](const Controller& self, py::handle arm) { return self.moving(index(self, arm)); }, "arm"_a,
-          "Whether the command of `arm` has yet to come to rest.")
+      .def("moving", for_arm(std::mem_fn(&Controller::moving)), "arm"_a,
+           "Whether the command of `arm` has yet to come to rest.")
       .def("_status", &status)
       .def("_chunk_state", &chunk_state)
       .def("chunks_in_the_way", &chunks_in_the_way, "move"_a,
            "The other arms whose playing chunks `move` would hold up, each with its chunk's number.")
       .def("_fault", &fault)
-      .def("_zone_holders", &zone_holders)
-      .def_property_readonly("faulted", &Controller::faulted, "Whether any arm is in a fault.")
+      .def("_zone_holders", &present_zone_holders)
+      .def_property_readonly(
+          "faulted", [](const Controller& self) { return locked(self, [&] { return self.faulted(); }); },
+          "Whether any arm is in a fault.")
       .def_property_readonly("commanded_widths", &commanded_widths,
                              "Each arm's commanded opening between its fingers [m], (arms,).");
 }

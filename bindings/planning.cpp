@@ -106,16 +106,17 @@ void bind_planning(py::module_& module) {
       .def_property_readonly("grip_point", [](const Move& move) { return move.grip_changes_at; });
 
   py::class_<Ticket, std::shared_ptr<Ticket>>(module, "Ticket")
-      .def_property_readonly(
-          "state",
-          [](const Ticket& ticket) { return std::array{"open", "done", "cancelled"}[static_cast<int>(ticket.state)]; })
+      .def_property_readonly("state",
+                             [](const Ticket& ticket) {
+                               return std::array{"open", "done", "cancelled"}[static_cast<int>(ticket.state.load())];
+                             })
       .def_property_readonly("met",
                              [](const Ticket& ticket) -> py::object {
-                               if (!ticket.met) return py::none();
+                               if (ticket.open() || !ticket.met) return py::none();
                                return py::make_tuple(to_array(ticket.met->X_world_tool),
                                                      to_array(ticket.met->force.data(), {3}));
                              })
-      .def_readonly("progress", &Ticket::progress);
+      .def_property_readonly("progress", [](const Ticket& ticket) { return ticket.progress.load(); });
 
   py::class_<PlanningScene>(module, "PlanningScene")
       .def(

@@ -43,10 +43,10 @@ void CommittedTrajectory::carry(const Body& load) {
   if (!points_.empty()) trace();
 }
 
-std::vector<Config> CommittedTrajectory::points_from(Tick tick) const {
-  std::vector<Config> points{point(tick)};
-  while (++tick < rest_tick()) points.push_back(point(tick));
-  return points;
+std::vector<Config> CommittedTrajectory::points_from(Tick tick, std::vector<Config> storage) const {
+  storage.assign(1, point(tick));
+  while (++tick < rest_tick()) storage.push_back(point(tick));
+  return storage;
 }
 
 }  // namespace duomind

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "control/slide.hpp"
 #include "control/stream_driver.hpp"
 
 namespace duomind {
@@ -16,6 +17,15 @@ constexpr Tick kStuckTicks = 500;
 bool at_start(const ArmState& arm, const Ticket& ticket, Tick now) {
   const Config& start = ticket.move.points.front();
   return (arm.committed->point(now + 1) == start).all() && (arm.committed->end() == start).all();
+}
+
+bool creeps(const ArmState& arm, Tick now) {
+  return (arm.committed->end() - arm.committed->point(now)).abs().maxCoeff() < kCreep;
+}
+
+/// A chunk plays on while its arm is against a surface, since its later actions may lead along that.
+bool holds_up_chunk(const ArmState& arm) {
+  return arm.status.blocker && !(arm.surface && arm.status.blocker->kind == Blocker::Kind::kObstacle);
 }
 
 /// The step in the same direction in which no joint exceeds its bound.
@@ -42,7 +52,7 @@ void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
   const Tick elapsed = advance_clock(stamp, measured);
   if ((requests_.fetch_and(~kStop) & kStop) != 0) raise_everywhere({Fault::Kind::kStopped, -1, stamp, 0});
   if (elapsed == 0) return;
-  speed_ = wanted_speed_.load();
+  speed_ = paused_ ? 0 : wanted_speed_.load();
 
   for (ArmState& arm : arms_) {
     arm.monitor.advance(*arm.committed, now_, elapsed);
@@ -55,7 +65,7 @@ void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
     settle_tickets(arm);
     guard_.publish(arm, now_);
     const double speed = arm.stroke.open() ? 0 : speed_;
-    arm.stream.update(now_, arm.committed->point(now_ + 1), arm.status.blocker.has_value(), speed);
+    arm.stream.update(now_, arm.committed->point(now_ + 1), holds_up_chunk(arm), speed);
   }
   // An arm that was adopted, or took a load, inside a zone that another held gets it as soon as it is free.
   for (const ArmState& arm : arms_) guard_.occupy(arm, now_);
@@ -132,20 +142,22 @@ void Controller::steer(ArmState& arm, const Measured& measured) {
     return;
   }
   const Config* heading = right_of_way_.heading(arm.index);
+  if (heading != nullptr) arm.surface.reset();
   Config wanted = heading != nullptr ? arm.limits.straight(position, *heading - position, arm.brake_share)
-                                     : arm.stream.wanted_step(position, arm.brake_share);
+                                     : step_or_slide(arm, position, guard_.surroundings());
   wanted = limit_press(arm, wanted);
   wanted[kWidth] = 0;
   if (speed_ < 1) wanted = slowed(wanted, speed_ * arm.limits.largest(position, wanted));
   wanted[kWidth] = finger_step(arm, measured);
   drive_stream(arm, wanted, guard_, tickets_, now_);
   if (!arm.obstruction) arm.obstruction = in_the_fingers_way;
+  if (!arm.obstruction && creeps(arm, now_)) arm.obstruction = arm.surface;
 }
 
 void Controller::report(ArmState& arm) const {
   Status& status = arm.status;
   const Config& position = arm.committed->point(now_ + 1);
-  const bool creeping = (arm.committed->end() - arm.committed->point(now_)).abs().maxCoeff() < kCreep;
+  const bool creeping = creeps(arm, now_);
   const std::optional<int> favoured = right_of_way_.yields_to(arm.index);
   const std::optional<int> other = favoured ? favoured : right_of_way_.waits_for(arm.index);
   status.blocker = other ? Blocker{Blocker::Kind::kArm, *other, kHand} : arm.obstruction;

@@ -32,10 +32,10 @@ Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Confi
   for (ArmState& arm : arms_) adopt(arm, configs[arm.index]);
 }
 
-Trajectory Controller::trajectory(int arm) const {
+Trajectory Controller::trajectory(int arm, std::vector<Config> storage) const {
   const ArmState& state = this->arm(arm);
   Trajectory made{stamp_,
-                  state.committed->points_from(now_ - 1),
+                  state.committed->points_from(now_ - 1, std::move(storage)),
                   scene_->arms[arm].joint_count(),
                   state.squeezing,
                   state.compliance,
@@ -127,6 +127,7 @@ void Controller::set_load(ArmState& arm, const Load& load) {
   ++arm.load_changes;
   arm.committed->carry(load.body);
   arm.proposal->carry(load.body);
+  arm.way.carry(load.body);
   guard_.publish(arm, now_);
   guard_.occupy(arm, now_);
 }

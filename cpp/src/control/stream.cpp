@@ -104,7 +104,8 @@ void Stream::update(Tick now, const Config& position, bool held_up, double speed
   if (kind_ == Kind::kNone) goal_ = position;
   goal_[kWidth] = position[kWidth];
   paced_ticks_ = std::max(paced_ticks_ - 1, 0);
-  if (std::exchange(changed_, false)) pace(now, position);
+  just_paced_ = std::exchange(changed_, false);
+  if (just_paced_) pace(now, position);
 }
 
 void Stream::pace(Tick now, const Config& position) {
@@ -115,9 +116,24 @@ void Stream::pace(Tick now, const Config& position) {
     period_ = 0;
   }
   changed_at_ = now;
+  pace_over(goal_ - position);
+}
+
+void Stream::pace_over(const Config& displacement) {
   const double ticks = kPeriodsToArrive * period_;
-  pace_ = (goal_ - position).matrix().norm() / std::max(ticks, 1.0);
+  pace_ = displacement.matrix().norm() / std::max(ticks, 1.0);
   paced_ticks_ = static_cast<int>(std::ceil(ticks));
+}
+
+Config Stream::paced_step(const Config& position, const Config& displacement, double brake_share) const {
+  const Config step = limits_->straight(position, displacement, brake_share);
+  const double length = step.matrix().norm();
+  return kind_ != Kind::kChunk && paced_ticks_ > 0 && length > pace_ ? Config(step * (pace_ / length)) : step;
+}
+
+Config Stream::step_instead(const Config& position, const Config& displacement, double brake_share) {
+  if (just_paced_) pace_over(displacement);
+  return paced_step(position, displacement, brake_share);
 }
 
 void Stream::play(Tick now, const Config& position, bool held_up) {
@@ -145,11 +161,7 @@ void Stream::play(Tick now, const Config& position, bool held_up) {
 Config Stream::chunk_at(double ticks) const { return point_along(chunk_, ticks / chunk_period_); }
 
 Config Stream::wanted_step(const Config& position, double brake_share) const {
-  if (kind_ != Kind::kChunk) {
-    const Config step = limits_->straight(position, goal_ - position, brake_share);
-    const double length = step.matrix().norm();
-    return paced_ticks_ > 0 && length > pace_ ? Config(step * (pace_ / length)) : step;
-  }
+  if (kind_ != Kind::kChunk) return paced_step(position, goal_ - position, brake_share);
   // Move as the chunk does, close what is left of the gap, and never go too fast to stop where it turns back or ends.
   const Config due = chunk_at(chunk_clock_ - chunk_speed_);
   Config lowest = goal_;

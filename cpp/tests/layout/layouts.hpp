@@ -6,6 +6,7 @@
 
 #include "duomind/common/errors.hpp"
 #include "duomind/control/planning_scene.hpp"
+#include "duomind/control/tick_thread.hpp"
 #include "duomind/coordination/scheduler.hpp"
 #include "duomind/frames/transform_cache.hpp"
 #include "duomind/kinematics/batch.hpp"
@@ -29,11 +30,12 @@ using PublicTypes =
               Compliance, Admittance<7>, Payload, Ticket::Contact, Config, ConfigLanes, Controller, Corridor,
               DetourSampler, DiscreteChecker, Drive, EdgeHistory, EdgeSample, Effort, Error, Fault, Frame, FrameTree,
               FreeSpace, GapTable, Guard, IkResults, Inertia, InputError, Joint, JointLanes, JointLimits, JointMotion,
-              Load, Measured, Mesh, Move, MovePlan, MoveRequest, MovingBody, MovingSpheres, Obstacle, PathDriver,
-              PathEffort, PathFollower, PathProgress, PerBody, PlanningScene, Pose, Quaternion, Random, RateRange,
-              Residual, RightOfWay, Rigid<Float8>, Rigid<double>, Rows, Scene, Schedule, Shape, Slice, Solid,
-              Solid::Distance, SpeedEnvelope, Sphere, SphereBlock, StaleTransformError, StampedTransform, Status, Step,
-              StepLimits, StepRange, StepShares, Stream, Stretch, Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm,
+              JointRegion, PlacedRegion, Stop, Load, Measured, Mesh, Move, MovePlan, MoveRequest, MovingBody,
+              MovingSpheres, Obstacle, PathDriver, PathEffort, PathFollower, PathProgress, PerBody, PlanningScene, Pose,
+              Quaternion, Random, RateRange, Reading, RealTimeArms, Residual, RightOfWay, Rigid<Float8>, Rigid<double>,
+              Rows, Scene, Schedule, Shape, Slice, Solid, Solid::Distance, SpeedEnvelope, Sphere, SphereBlock,
+              StaleTransformError, StampedTransform, Status, Step, StepLimits, StepRange, StepShares, Stream, Stretch,
+              Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm, TickMutex, TickRecord, TickRecord::Arm, TickThread,
               Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record, Trajectory,
               Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
               TransformError, TransformQuery, Translation, Vec3<Float8>, Zone, ZoneLocks>;

@@ -27,7 +27,7 @@ _STOPPING_SECONDS = 3.0
 class ControlLoop(Steppable):
     """Ticks a cell and its arms' jobs. On a real clock, a thread goes on ticking while nobody else does.
 
-    Any thread may use it, and nothing ticks while another holds its `lock`.
+    Any thread may use it, and no job or state changes while another holds its `lock`.
     """
 
     def __init__(self, live: LiveCell, inferences: Sequence[Inference]) -> None:
@@ -56,6 +56,7 @@ class ControlLoop(Steppable):
             self._require_open()
             if self._ticker:
                 self._ticker.raise_failure()
+            self.live.catch_up()
             self._update_jobs()
             self.live.tick()
 
@@ -130,9 +131,7 @@ class ControlLoop(Steppable):
         self.run_until(lambda: not self.live.measurement.faults, _STOPPING_SECONDS)
         controller.recover()
         if not self.run_until(lambda: not controller.faulted, _STOPPING_SECONDS):
-            with self.lock:
-                fault = next(status.fault for status in map(controller.status, self.cell.arms) if status.fault)
-            raise FaultError(f"cannot recover: {fault}")
+            raise FaultError(f"cannot recover: {controller.first_fault()}")
 
     def come_to_rest(self) -> None:
         """Cancels every action, and waits for the arms to brake."""

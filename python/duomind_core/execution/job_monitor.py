@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
-from duomind_core.execution.jobs import Job, JobQueue, Reservation
+from duomind_core.execution.jobs import Contact, Job, JobQueue, Reservation
 from duomind_core.execution.recovery import Recovery
-from duomind_core.planning.instructions import Pick
+from duomind_core.planning.instructions import MoveTo, Pick
 from duomind_core.poses import has_moved
 from duomind_core.runtime.live_cell import LiveCell
 
@@ -21,7 +21,11 @@ class JobMonitor:
     def update(self) -> None:
         """Starts over, or fails, whatever has gone wrong since the last tick."""
         if self._controller.faulted:
+            self._live.catch_up()  # to the tick that tells its cause
             self._fail_faulted()
+        for job in self._jobs:
+            if job.reservation and (met := job.reservation.ticket.met):
+                self._stop_short(job, Contact(*met))
         for arm in self._live.cell.arms:
             job = self._jobs.first(arm)
             if job and job.by_policy:
@@ -43,6 +47,7 @@ class JobMonitor:
             job = self._jobs.first(arm)
             if job is None or job.reservation is None or job.reservation.ticket.state != "done":
                 continue
+            self._live.catch_up()  # to the tick in which it ended
             taken = job.reservation.request.object
             if taken and self._live.state.held[arm] != taken:
                 self._controller.hold(arm, None)
@@ -54,6 +59,18 @@ class JobMonitor:
         for arm in self._live.cell.arms:
             if (job := self._jobs.first(arm)) and (fault := self._controller.status(arm).fault):
                 self._recovery.cancel(job, FaultError(f"{arm} did not {job.instruction}: {fault}"))
+
+    def _stop_short(self, job: Job, contact: Contact) -> None:
+        """A guarded move has done its work. Any other cannot be finished."""
+        if not (isinstance(job.instruction, MoveTo) and job.instruction.until_force):
+            x, y, z = contact.X_world_tool[:3, 3]
+            self._recovery.give_up(job, f"something at ({x:.3f}, {y:.3f}, {z:.3f}) has held it 4 cm off its path")
+            return
+        job.contact = contact
+        self._live.event(
+            "contacts", arm=job.arm, xyz=contact.X_world_tool[:3, 3].tolist(), force=contact.force.tolist()
+        )
+        self._recovery.end(job)
 
     def _watch_move(self, job: Job, reservation: Reservation) -> None:
         if self._controller.blocked_seconds(job.arm) > _BLOCKED_SECONDS:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 
-from duomind_core._core import Move, PlanFailure, PlanningScene
+from duomind_core._core import Move, PlanFailure, PlanningScene, Ticket
 from duomind_core.arrays import Array
-from duomind_core.errors import MotionError
+from duomind_core.errors import InputError, MotionError
+from duomind_core.execution import contact_skills
 from duomind_core.execution.jobs import Job, JobQueue, Reservation
 from duomind_core.execution.move_request import MoveRequest
 from duomind_core.execution.plan_failures import explain
@@ -138,7 +139,11 @@ class Reservations:
 
     def _requests(self, planning_scene: PlanningScene, job: Job) -> list[MoveRequest]:
         skills = Skills(self._live.cell, planning_scene, job.arm)
-        requests = skills.requests(job.instruction)
+        off_contact = None
+        if (touches := self._jobs.touching.get(job.arm)) is not None:
+            X_world_commanded = self._live.cell.tool_pose(job.arm, planning_scene.joints(job.arm))
+            off_contact = contact_skills.off_contact(X_world_commanded, self._live.state.tools[job.arm], touches)
+        requests = skills.requests(job.instruction, off_contact=off_contact)
         goal = self._goal_of(job)
         if goal and isinstance(goal.instruction, MoveTo) and isinstance(job.instruction, MoveJoints):
             requests += skills.requests(MoveTo(goal.instruction.X_world))  # Another posture will do.
@@ -194,7 +199,9 @@ class Reservations:
             raise _NotNowError
         for arm in dict.fromkeys(arm for move in moves for arm in planning_scene.arms_in_the_way(move)):
             self._make_room(arm, moves, job, {job.arm, partner.arm})
-        job.reservation, partner.reservation = map(Reservation, requests, moves, self._controller.submit(moves))
+        job.reservation, partner.reservation = map(
+            Reservation, requests, moves, self._submit(planning_scene, pair, moves)
+        )
         self._tickets_taken += len(moves)
         return True
 
@@ -239,14 +246,23 @@ class Reservations:
             arm
         ) == planning_scene.width(arm)
 
+    def _submit(self, planning_scene: PlanningScene, jobs: Sequence[Job], moves: Sequence[Move]) -> list[Ticket]:
+        try:
+            return self._controller.submit(moves)
+        except InputError:
+            # On a real clock the cell ticks on, even during this call: an arm may be streamed, halted or in a fault.
+            if any(self._controller.status(job.arm).fault or not self._still_fits(job, planning_scene) for job in jobs):
+                raise _NotNowError from None
+            raise
+
     def _issue(self, planning_scene: PlanningScene, job: Job, request: MoveRequest, move: Move) -> bool:
-        if not self._still_fits(
-            job, planning_scene
-        ):  # On a real clock, a streamed arm goes on while its move is planned.
-            raise _NotNowError
-        (ticket,) = self._controller.submit([move])
+        (ticket,) = self._submit(planning_scene, [job], [move])
         job.reservation = Reservation(request, move, ticket)
         self._tickets_taken += 1
+        if isinstance(job.instruction, MoveTo) and job.instruction.in_contact and request.approach:
+            self._jobs.touching[job.arm] = request.approach.touches
+        elif not isinstance(job.instruction, Open | Grasp):
+            self._jobs.touching.pop(job.arm, None)
         if job.auxiliary != "make room":
             self._jobs.vacated.pop(job.arm, None)
         return True
@@ -283,6 +299,8 @@ class Reservations:
         load = planning_scene.load(arm)
         if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold | Bring | Swing)):
             raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
+        if arm in self._jobs.touching:
+            raise ArmInTheWayError(f"{arm} is in its way, and must stay where it is in contact")
         skills = Skills(self._live.cell, planning_scene, arm)
         requests = [skills.turn_from(turn_from) if turn_from else skills.refuge()]
         try:

@@ -10,7 +10,7 @@ from duomind_core.cell.scene_state import SceneState, once_per_cell
 from duomind_core.errors import InputError
 from duomind_core.runtime.status import Blocker, Fault, Status
 
-_Part = Literal["load", "fingers", "gripper"]
+Part = Literal["load", "fingers", "gripper"]
 # About how far the guard's shapes, with their tracking allowance, stick out from a finger and from a large load [m].
 _FINGER_BULGE, _LOAD_BULGE = 0.01, 0.08
 
@@ -25,15 +25,20 @@ class Controller(_core.Controller):
 
     def status(self, arm: str) -> Status:
         """Whether `arm` is moving, idle, waiting and for whom, or in a fault, as of the last tick."""
-        state, blocker, blocked_seconds, residual, actions_played = self._status(arm)
+        state, blocker, blocked_seconds, residual = self._status(arm)
         found = self._fault(arm) if state == "fault" else None
         fault = found and Fault(*found)
         if fault and self._report:
             source, report = self._report
             is_arm = source in self.cell.arms  # The tag tracker reports under a name of its own.
             fault = replace(fault, kind="robot" if is_arm else "camera", arm=source if is_arm else None, report=report)
+        actions_played, chunk_state = self._chunk_state(arm)
         blocking = blocker and Blocker(*blocker)
-        return Status(state, blocking, blocked_seconds, residual, actions_played, fault, self._chunk_state(arm))
+        return Status(state, blocking, blocked_seconds, residual, actions_played, fault, chunk_state)
+
+    def first_fault(self) -> Fault | None:
+        """That of the first arm which is in one, or None."""
+        return next((status.fault for status in map(self.status, self.cell.arms) if status.fault), None)
 
     def report_faults(self, faults: Mapping[str, str]) -> None:
         """Takes in the robots' own `faults`, by arm. Call it before each tick. Any entry stops the cell."""
@@ -66,19 +71,10 @@ class Controller(_core.Controller):
             max_force: The force [N] above which it yields, up to `force_limit`. By default that is 15 N, and only while
                 it may touch something.
         """
-        touches: dict[str, _Part] = dict.fromkeys(_names(load), "load")
+        touches: dict[str, Part] = dict.fromkeys(_names(load), "load")
         touches |= dict.fromkeys(_names(fingers), "fingers")
         touches |= dict.fromkeys(_names(gripper), "gripper")
-        self._allow_contact(arm, self._floor_touches(touches) | touches, max_force or 0.0)
-
-    def _floor_touches(self, touches: Mapping[str, _Part]) -> dict[str, _Part]:
-        """The floor must not keep an arm from what lies on it, or from a thin fixture that covers it."""
-        heights = _heights_over_floor(self.cell)
-        surfaces = (name for name, part in touches.items() if part != "load" and name in self.cell.spec.fixtures)
-        if any(heights[name] < _FINGER_BULGE + self.cell.spec.margins.fixtures for name in surfaces):
-            return dict.fromkeys(self.cell.floor_shapes, "fingers")
-        is_low = any(heights.get(name, _LOAD_BULGE) < _LOAD_BULGE for name in touches)
-        return dict.fromkeys(self.cell.floor_shapes if is_low else (), "load")
+        self._allow_contact(arm, with_floor(self.cell, touches), max_force or 0.0)
 
     def assume_load(self, arm: str, *, carried: bool = True) -> None:
         """Makes the cell's `load_envelope` part of a streamed `arm` that holds no known object.
@@ -94,6 +90,18 @@ class Controller(_core.Controller):
     def zone_holders(self) -> dict[str, str | None]:
         """The arm that holds each zone, or None."""
         return dict(zip(self.cell.zones, self._zone_holders(), strict=True))
+
+
+def with_floor(cell: Cell, touches: Mapping[str, Part]) -> dict[str, Part]:
+    """The floor must not keep an arm from what lies on it, or from a thin fixture that covers it."""
+    heights = _heights_over_floor(cell)
+    surfaces = (name for name, part in touches.items() if part != "load" and name in cell.spec.fixtures)
+    on_floor: Part = "load"
+    if any(heights[name] < _FINGER_BULGE + cell.spec.margins.fixtures for name in surfaces):
+        on_floor = "fingers"
+    elif not any(heights.get(name, _LOAD_BULGE) < _LOAD_BULGE for name in touches):
+        return dict(touches)
+    return {**dict.fromkeys(cell.floor_shapes, on_floor), **touches}
 
 
 @once_per_cell

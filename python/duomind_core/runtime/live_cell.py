@@ -1,16 +1,17 @@
 """The one loop: measure, decide, move."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from math import inf
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from duomind_core._core import TransformCache
+from duomind_core._core import TickThread, TransformCache
 from duomind_core.arrays import Array
-from duomind_core.backends.protocol import Backend, Measurement, RenderingBackend, traits_of
+from duomind_core.backends.protocol import Backend, Measurement, RealTimeBackend, RenderingBackend, traits_of
 from duomind_core.cameras.protocol import CameraSource
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
@@ -23,6 +24,7 @@ from duomind_core.runtime.perception import Perception
 from duomind_core.runtime.recorder import Recorder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
 from duomind_core.runtime.tick_periods import PeriodMeter
+from duomind_core.runtime.tick_record import ArmStatus, TickRecord
 
 if TYPE_CHECKING:
     from duomind_core.runtime.tag_sightings import TagSightings
@@ -43,7 +45,10 @@ def elapsed(before: int, after: int) -> int:
 
 
 class LiveCell:
-    """A back end under a controller. Nothing reaches the back end except through `Controller.tick`."""
+    """A back end under a controller. Nothing reaches the back end except through `Controller.tick`.
+
+    The arms of a `RealTimeBackend` are ticked by a C++ thread, which this follows.
+    """
 
     def __init__(
         self,
@@ -63,12 +68,14 @@ class LiveCell:
         self.cameras = Rig(cell, backend, self.tf, cameras)
         self.listeners: list[Listener] = []  # each hears every event's topic, time and content
         self._recorder = recorder
-        self._holders = self.controller.zone_holders()
+        self._holders = self.controller._zone_holders()
         self._faulted = False
         self._statuses: dict[str, tuple[str, str | None, str | None]] = dict.fromkeys(cell.arms, ("idle", None, None))
         self._elapsed = self._last_motion = self._last_stir = 0  # ns; unlike stamps, these never jump
-        self._repeats = 0
+        self._repeats = self._ticks_taken = 0
+        self._thread: TickThread | None = None
         self._traits = traits = traits_of(backend)
+        self.controller.force_limit = traits.force_limit
         self.periods = PeriodMeter(TICK)
         drawn = isinstance(backend, RenderingBackend)
         sourced = [name for name, spec in cell.spec.cameras.items() if spec.source and not traits.simulated]
@@ -88,11 +95,13 @@ class LiveCell:
                 )
             self._start(eyes)
         except BaseException:
-            self.close_cameras()
+            self.close()
             raise
 
-    def close_cameras(self) -> None:
-        """Before the recorder closes."""
+    def close(self) -> None:
+        """Ends the tick's thread and the cameras. Call it before the recorder and the back end close."""
+        if self._thread:
+            self._thread.stop()
         if self.frame_recorder:
             self.frame_recorder.close()
         self.cameras.close()
@@ -102,7 +111,9 @@ class LiveCell:
             from duomind_core.runtime.tag_sightings import TagSightings  # It needs OpenCV.
 
             self._tracking = TagSightings(self.controller, self.backend, self.cameras, eyes, self.perception)
-        self._take_in(self.backend.measure())
+        self._take_in(self._measure())
+        if isinstance(self.backend, RealTimeBackend):
+            self._thread = TickThread(self.controller, self.backend.real_time_arms, self.measurement.stamp)
         self.tick()
         while self._tracking and not self._tracking.has_looked:
             if self._tracking.failure:
@@ -158,27 +169,62 @@ class LiveCell:
             self._tracking.look_often()
 
     def tick(self) -> None:
+        if self._thread:
+            self._thread.wait()
+            self.catch_up()
+        else:
+            self._tick_backend()
+
+    def catch_up(self) -> None:
+        """Takes in the ticks that the C++ thread has made meanwhile, if there is one. It never waits."""
+        if not (self._thread and (ticks := list(map(TickRecord._make, self._thread.take())))):
+            return
+        # Measured after the ticks were taken, it has the cause of any fault that they show.
+        latest = self._measure()
+        for tick in ticks:
+            self._follow(tick, latest if tick is ticks[-1] else replace(latest, tf=(), tf_static=()))
+        trajectories = [self.controller.trajectory(arm) for arm in self.cell.arms]
+        cast(RealTimeBackend, self.backend).advance_hands(trajectories)
+        self._thread.renew_lease(ticks[-1].number)
+        if self.frame_recorder:
+            self.frame_recorder.take(self.measurement.stamp)
+
+    def _follow(self, tick: TickRecord, heard: Measurement) -> None:
+        if lost := tick.number - self._ticks_taken:
+            logging.getLogger(__name__).warning(f"Python stalled for so long that the record lacks {lost:,} ticks")
+        self._ticks_taken = tick.number + 1
+        self.periods.mark(tick.began)
+        before = self.measurement.stamp
+        self._move_on(replace(heard, **tick.measured))
+        self.controller.report_faults(self.measurement.faults)
+        if self._recorder:
+            self._recorder.tick(self.measurement, tick.commands, tick.commanded_widths)
+        self._announce_changes(tick.statuses, tick.zone_holders)
+        self._require_new_stamps(before)
+        if tick.moving:
+            self._last_motion = self._elapsed
+
+    def _tick_backend(self) -> None:
         controller = self.controller
         if not self._traits.simulated:
             # The robots have gone on while our caller worked, and a trajectory must start from where they are now.
             if self.idle_for > _FRESH:
-                self._measure()
+                self._move_on(self._measure())
             self.periods.mark(perf_counter())
         measurement = self.measurement
         controller.report_faults(measurement.faults)
-        commands = controller.tick(measurement.stamp, measurement.positions, widths=measurement.widths)
+        commands = controller.tick(
+            measurement.stamp, measurement.positions, widths=measurement.widths, forces=measurement.forces
+        )
         if self._recorder:
             self._recorder.tick(measurement, commands, controller.commanded_widths)
-        self._announce_changes()
+        self._announce_changes(map(controller._status, self.cell.arms), controller._zone_holders())
         trajectories = [controller.trajectory(arm) for arm in self.cell.arms]
         if self.frame_recorder:
             self.frame_recorder.take(measurement.stamp)
         self.backend.advance(trajectories)
-        self._measure()
-        self._repeats = self._repeats + 1 if self.measurement.stamp == measurement.stamp else 0
-        if self._repeats > MAX_AGE / TICK:
-            controller.stop()
-            raise BackendError(f"the back end's state is stale: its stamp has not changed for {self._repeats} ticks")
+        self._move_on(self._measure())
+        self._require_new_stamps(measurement.stamp)
         if any(trajectory.end > trajectory.start for trajectory in trajectories):
             self._last_motion = self._elapsed
 
@@ -196,8 +242,19 @@ class LiveCell:
         load = self.controller.load(arm)
         return load is not None and bool(objects[self.cell.objects.index(load[0])])
 
-    def _measure(self) -> None:
-        before, latest = self.state, self.backend.measure()
+    def _require_new_stamps(self, before: int) -> None:
+        self._repeats = self._repeats + 1 if self.measurement.stamp == before else 0
+        if self._repeats > MAX_AGE / TICK:
+            self.controller.stop()
+            raise BackendError(f"the back end's state is stale: its stamp has not changed for {self._repeats} ticks")
+
+    def _measure(self) -> Measurement:
+        measurement = self.backend.measure()
+        self.cameras.clock.set(measurement.stamp)
+        return measurement
+
+    def _move_on(self, latest: Measurement) -> None:
+        before = self.state
         if latest.stamp < self.measurement.stamp:
             self.tf.reset()
             if self.perception:
@@ -213,7 +270,6 @@ class LiveCell:
 
     def _take_in(self, measurement: Measurement) -> None:
         self._measured_at = perf_counter()
-        self.cameras.clock.set(measurement.stamp)
         if self._tracking:
             measurement = self._tracking.add_to(measurement)
         if self.perception:
@@ -230,22 +286,22 @@ class LiveCell:
         if self._tracking:
             self._tracking.look(measurement.stamp)
 
-    def _announce_changes(self) -> None:
-        if (holders := self.controller.zone_holders()) != self._holders:
-            for zone, arm in holders.items():
-                if arm != self._holders[zone]:
-                    self.event("locks", zone=zone, holder=arm)
+    def _announce_changes(self, statuses: Iterable[ArmStatus], holders: list[str | None]) -> None:
+        if holders != self._holders:
+            for zone, holder, earlier in zip(self.cell.zones, holders, self._holders, strict=True):
+                if holder != earlier:
+                    self.event("locks", zone=zone, holder=holder)
             self._holders = holders
-        for arm, before in self._statuses.items():
-            state, blocker, blocked_seconds, *_ = self.controller._status(arm)
+        faulted = False
+        for (arm, before), (state, blocker, blocked_seconds, _) in zip(self._statuses.items(), statuses, strict=True):
+            faulted |= state == "fault"
             if blocked_seconds:
                 self.interventions.add(arm, self.time)
             kind, name = blocker[:2] if blocker else (None, None)
             if (state, kind, name) != before:
                 self._statuses[arm] = state, kind, name
                 self.event("status", arm=arm, state=state, waiting_for=name, kind=kind)
-        if self.controller.faulted and not self._faulted:
-            fault = next(status.fault for status in map(self.controller.status, self.cell.arms) if status.fault)
+        if faulted and not self._faulted and (fault := self.controller.first_fault()):
             lead_up = {name: getattr(fault, name).tolist() for name in ("stamps", "measured", "commanded")}
             self.event("faults", kind=fault.kind, arm=fault.arm, message=str(fault), **lead_up)
-        self._faulted = self.controller.faulted
+        self._faulted = faulted

@@ -51,7 +51,7 @@ class Workcell(ControlLoop, BaseWorkcell):
     """A running workcell: its arms, controller and back end. Use it in a `with` block, or call `close`.
 
     In simulation, time advances only while someone waits; on a real clock the arms go on regardless. Any thread may
-    use it, and nothing ticks while another holds its `lock`.
+    use it, and no action or state changes while another holds its `lock`.
 
     Args:
         cell: A built-in name, a cell file's path, a mapping with its keys, or a `Cell`.
@@ -125,7 +125,7 @@ class Workcell(ControlLoop, BaseWorkcell):
                 recorder = self.folder and stack.enter_context(Recorder(self.folder, cell.arms, cell.builds))
                 self._write_summary(makespan=0.0)  # for a process that is killed before it can close
             live = LiveCell(cell, self.backend, recorder=recorder, cameras=sources, record_fps=record_fps)
-            stack.callback(live.close_cameras)
+            stack.callback(live.close)
             inferences = [Inference(live, one.policy, one.profile, one.arms) for one in assignments]
             self._cleanup: ExitStack = stack.pop_all()
         ControlLoop.__init__(self, live, inferences)

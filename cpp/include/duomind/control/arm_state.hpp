@@ -61,12 +61,15 @@ struct Stroke {
 
 /// All that the controller knows of one arm.
 struct ArmState {
+  static constexpr int kWaySteps = 16;
+
   ArmState(const ArmModel& model, int index)
       : index(index),
         limits(model),
         committed(std::make_unique<CommittedTrajectory>(model)),
         proposal(std::make_unique<CommittedTrajectory>(model)),
-        stream(limits) {
+        stream(limits),
+        way(model, kWaySteps) {
     progress.values.reserve(CommittedTrajectory::kCapacity);
   }
 
@@ -81,6 +84,8 @@ struct ArmState {
   bool wraps = false;  ///< Its continuous joints have been reported whole turns from their command.
 
   Stream stream;
+  Sweep way;                       ///< Scratch space, for the straight way to the stream's goal.
+  std::optional<Blocker> surface;  ///< The obstacle on that way, while the arm slides along it.
   double brake_share = 1;  ///< How much of the acceleration limit its motors can give to stop its streamed motion.
   bool on_path = false;    ///< It has begun its first open ticket.
   PathProgress progress;

@@ -40,10 +40,10 @@ class CommittedTrajectory {
   [[nodiscard]] bool moving(Tick now) const { return now < rest_tick() && points_.size() > 2; }
 
   [[nodiscard]] Stretch from(Tick tail, Tick now) const {
-    return {&sweep_, {index(tail), sweep_.all().to}, index(now)};
+    return Stretch{&sweep_, {index(tail), sweep_.all().to}, index(now)}.with_stops();
   }
   [[nodiscard]] Stretch at_rest() const { return {&sweep_, {sweep_.all().to - 1, sweep_.all().to}}; }
-  [[nodiscard]] std::vector<Config> points_from(Tick tick) const;
+  [[nodiscard]] std::vector<Config> points_from(Tick tick, std::vector<Config> storage) const;
 
  private:
   [[nodiscard]] int index(Tick tick) const {

@@ -6,6 +6,7 @@
 
 #include "duomind/control/path_driver.hpp"
 #include "duomind/control/right_of_way.hpp"
+#include "duomind/control/tick_mutex.hpp"
 #include "duomind/motion/checks.hpp"
 
 namespace duomind {
@@ -26,7 +27,8 @@ enum class TickResult : std::uint8_t {
 
 /// Decides, 50 times a second, what may move. Every command for a cell's arms passes through `tick`.
 ///
-/// `stop`, `recover` and `set_speed` may be called from any thread. All else belongs to one thread at a time.
+/// `stop`, `recover` and `set_speed` may be called from any thread. All else belongs to one thread at a time,
+/// and threads that share a controller take turns by its `mutex()`.
 /// A malformed argument, such as an unknown index, throws InputError, except in `tick`.
 class Controller {
  public:
@@ -41,7 +43,8 @@ class Controller {
   TickResult tick(Stamp stamp, std::span<const Measured> measured) noexcept;
   /// For the last tick's stamp plus 20 ms.
   [[nodiscard]] const Config& command(int arm) const { return this->arm(arm).committed->command(now_ + 1); }
-  [[nodiscard]] Trajectory trajectory(int arm) const;
+  /// Its points go into `storage`, so that a caller who keeps that need not allocate.
+  [[nodiscard]] Trajectory trajectory(int arm, std::vector<Config> storage = {}) const;
 
   /// Where streamed targets go. Throws InputError if the arm has planned moves to make.
   Stream& stream(int arm);
@@ -81,6 +84,9 @@ class Controller {
   /// their moves and chunks. Throws InputError outside 0 to 1.
   void set_speed(double share);
   [[nodiscard]] double speed() const { return wanted_speed_.load(); }
+  /// While paused, the arms behave as at speed 0.
+  void pause(bool paused) { paused_ = paused; }
+  [[nodiscard]] TickMutex& mutex() const { return mutex_; }
 
   [[nodiscard]] bool moving(int arm) const { return this->arm(arm).committed->moving(now_); }
   [[nodiscard]] bool faulted() const {
@@ -154,6 +160,8 @@ class Controller {
   std::atomic<unsigned> requests_ = 0;
   std::atomic<double> wanted_speed_ = 1;
   double speed_ = 1;  ///< As it was when this tick began.
+  bool paused_ = false;
+  mutable TickMutex mutex_;
 };
 
 }  // namespace duomind

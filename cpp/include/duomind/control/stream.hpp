@@ -45,6 +45,7 @@ class Stream {
   void update(Tick now, const Config& position, bool held_up, double speed);
 
   [[nodiscard]] bool has_target() const { return kind_ != Kind::kNone; }
+  [[nodiscard]] bool has_pose_target() const { return kind_ == Kind::kPose; }
   [[nodiscard]] const std::optional<double>& width() const { return width_; }
   /// Whether a chunk set that width, as a policy's does.
   [[nodiscard]] bool width_from_chunk() const { return width_from_chunk_; }
@@ -56,6 +57,8 @@ class Stream {
   [[nodiscard]] Eigen::Vector3d target_point() const;
   /// The step that it would like next, leaving the fingers and the arm's present motion aside.
   [[nodiscard]] Config wanted_step(const Config& position, double brake_share) const;
+  /// The same for an arm that makes this displacement in place of the one to its goal.
+  [[nodiscard]] Config step_instead(const Config& position, const Config& displacement, double brake_share);
   /// How far the tool is from a pose target [m, or rad x 0.1]; zero for the other kinds.
   [[nodiscard]] double residual(const Config& position) const;
   /// How many of the last chunk's actions have been played.
@@ -78,6 +81,8 @@ class Stream {
   /// Makes each point the short way from the one before.
   void unwrap(std::span<Config> points) const;
   void pace(Tick now, const Config& position);
+  void pace_over(const Config& displacement);
+  [[nodiscard]] Config paced_step(const Config& position, const Config& displacement, double brake_share) const;
   void play(Tick now, const Config& position, bool held_up);
   [[nodiscard]] Config chunk_at(double ticks) const;
 
@@ -95,6 +100,7 @@ class Stream {
   double period_ = 0;    ///< Between samples, in ticks; zero until two have come.
   double pace_ = 0;      ///< The longest step that does not arrive before the next sample.
   int paced_ticks_ = 0;  ///< How much longer that holds.
+  bool just_paced_ = false;
 
   std::vector<Config> chunk_;                  ///< Where the arm was, then the actions.
   double chunk_period_ = 1, chunk_clock_ = 0;  ///< In ticks.

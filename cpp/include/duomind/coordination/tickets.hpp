@@ -1,6 +1,7 @@
 // One order for all planned motion. It governs both path crossings and zones, so waits can never form a cycle.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace duomind {
 
-/// A planned move's place in the order, and how far it has come.
+/// A planned move's place in the order, and how far it has come. Any thread may read `state` and `progress`, and once
+/// it has been cancelled, `met`.
 struct Ticket {
   enum class State : std::uint8_t { kOpen, kDone, kCancelled };
 
@@ -50,10 +52,10 @@ struct Ticket {
   std::vector<StepRange> in_zone;  ///< For each zone, from its first step inside to its last; empty if there is none.
   std::vector<Wait> waits;
   Ticket* partner = nullptr;  ///< Another arm's move that keeps in step with this one.
-  State state = State::kOpen;
-  bool gripping = false;       ///< The fingers have begun to close or open, and it is too late to cancel.
-  double progress = 0;         ///< In points.
-  std::optional<Contact> met;  ///< Set if it was cancelled because the arm met something.
+  std::atomic<State> state = State::kOpen;
+  bool gripping = false;             ///< The fingers have begun to close or open, and it is too late to cancel.
+  std::atomic<double> progress = 0;  ///< In points.
+  std::optional<Contact> met;        ///< Set if it was cancelled because the arm met something.
   std::size_t finger_stops_passed = 0;
 };
 

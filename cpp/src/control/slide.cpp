@@ -1,0 +1,203 @@
+// Each sphere of the arm that is near an obstacle keeps to its own side of a tangent plane. Within those half-spaces,
+// the hand goes where it is nearest to its target.
+#include "control/slide.hpp"
+
+#include "control/half_spaces.hpp"
+#include "duomind/kinematics/dls.hpp"
+#include "kinematics/forward.hpp"
+
+namespace duomind {
+namespace {
+
+/// The most that any joint's way is followed ahead [rad].
+constexpr double kHorizon = 0.5;
+/// Spheres count within this distance of an obstacle, unless others of their body are this much nearer to it [m].
+constexpr float kRange = 0.1F, kShielded = 0.015F;
+/// Beyond what the guard asks for [m], since its proofs are not exact for a motion that turns.
+constexpr double kStandOff = 0.0015;
+/// A sphere that no joint moves this far from the surface cannot be steered [m/rad].
+constexpr double kLeastLever = 0.01;
+/// Beside a metre of the tool point's error, the square of what a radian counts for: of the hand, and of a joint.
+constexpr double kTurnWeight = 0.5, kJointWeight = 1e-3;
+/// The share of its distance to the stand-off that a sphere may cover in one tick.
+constexpr double kApproach = 0.25;
+/// A brake is straight in joint space and so leaves a surface, by about this many reaches per square radian. It is
+/// kept this short [rad].
+constexpr double kBow = 0.5, kLongestBrake = 0.08;
+/// This near to the best that it can do [rad], the arm rests.
+constexpr double kSettled = 1e-4;
+
+using Jacobian = Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints>;
+
+Eigen::Vector3d to_vector(const Vec3<float>& v) { return {v.x, v.y, v.z}; }
+
+/// The bodies that must keep clear of the obstacle.
+BodyMask guarded_bodies(const ArmState& arm, const Surroundings& surroundings, int obstacle) {
+  if (surroundings.held[obstacle] != 0) return 0;
+  return arm.way.bodies() & kMovingBodies & ~touching(arm.touches, obstacle);
+}
+
+std::optional<Blocker> obstacle_on_way(const ArmState& arm, const Surroundings& surroundings) {
+  const Stretch way{&arm.way, arm.way.all(), 0};
+  for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
+    if (!arm.way.bounds().within(surroundings.scene->obstacle_margin, surroundings.obstacles[obstacle].bounds()))
+      continue;
+    if (const auto found = surroundings.obstacle_blocker(way, obstacle, guarded_bodies(arm, surroundings, obstacle)))
+      return found;
+  }
+  return std::nullopt;
+}
+
+/// The linear problem at the start of the arm's way.
+class Slide {
+ public:
+  Slide(const ArmState& arm, const Config& position, const Surroundings& surroundings)
+      : arm_(&arm),
+        model_(&arm.limits.arm()),
+        position_(position),
+        J_(6, model_->joint_count()),
+        X_world_tool_(jacobian(model_->chain(), position.data(), J_.data())),
+        spaces_(metric()),
+        clearance_(surroundings.scene->obstacle_margin + model_->tracking().at_rest + kStandOff) {
+    for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
+      const Shape& shape = surroundings.obstacles[obstacle];
+      if (!arm.way.slice({0, 1}).bounds.within(kRange, shape.bounds())) continue;
+      for (const Solid& piece : shape.pieces()) add_solid(piece, guarded_bodies(arm, surroundings, obstacle));
+    }
+  }
+
+  /// The displacement that brings the hand nearest to where `wanted` would.
+  [[nodiscard]] Config best_displacement(const Config& wanted, bool joints_matter) {
+    // A pose target's own displacement turns the elbow for as long as an error remains, so only its effect is kept.
+    Eigen::Matrix<double, 6, 1> error = J_ * joints(wanted);
+    if (joints_matter) {
+      const Config goal = position_ + wanted;
+      const Pose X_world_goal = tool_pose(model_->chain(), goal.data());
+      const Eigen::AngleAxisd turn(X_world_goal.linear() * X_world_tool_.linear().transpose());
+      error << X_world_goal.translation() - X_world_tool_.translation(), turn.angle() * turn.axis();
+    }
+    error.tail<3>() *= kTurnWeight;
+    HalfSpaces::Vector pull = J_.transpose() * error;
+    if (joints_matter) pull += kJointWeight * joints(wanted);
+    const HalfSpaces::Vector unhindered = spaces_.solve_metric(pull);
+    return nearest(unhindered, [&](const Contact& contact) { return clearance_ - contact.gap; });
+  }
+
+  /// The step nearest to `step` that leaves the room which the guard asks for at its speed.
+  [[nodiscard]] Config with_room(Config step) {
+    const double ticks_to_brake = (step.abs() / arm_->limits.change()).maxCoeff() / arm_->brake_share;
+    const double brake = step.matrix().norm() * ticks_to_brake / 2;
+    if (brake > kLongestBrake) step *= std::sqrt(kLongestBrake / brake);
+    const double bow = kBow * model_->chain().reach() * std::pow(std::min(brake, kLongestBrake), 2);
+    return nearest(joints(step), [&](const Contact& contact) {
+      double speed = 0;
+      for (int joint = 0; joint < J_.cols(); ++joint) {
+        speed += arm_->way.levers()[joint][contact.body] * std::abs(step[joint]) / kTickSeconds;
+      }
+      return kApproach * (clearance_ + model_->tracking().per_speed * speed + bow - contact.gap);
+    });
+  }
+
+ private:
+  struct Contact {
+    HalfSpaces::Vector gradient;  ///< Of the gap.
+    double gap;
+    int body;
+  };
+  static constexpr int kMaxContacts = HalfSpaces::kCapacity - kMaxArmJoints;
+
+  [[nodiscard]] HalfSpaces::Vector joints(const Config& config) const { return config.matrix().head(J_.cols()); }
+
+  [[nodiscard]] HalfSpaces::Matrix metric() const {
+    HalfSpaces::Matrix metric = J_.topRows<3>().transpose().lazyProduct(J_.topRows<3>()) +
+                                kTurnWeight * J_.bottomRows<3>().transpose().lazyProduct(J_.bottomRows<3>());
+    metric.diagonal().array() += kJointWeight;
+    return metric;
+  }
+
+  void add_solid(const Solid& solid, BodyMask bodies) {
+    for_each_body(bodies, [&](int body) {
+      const MovingBody placed = arm_->way.still(body, 0);
+      if (least_gap(placed.enclosing(), solid, Float8{})[0] > kRange) return;
+      const float within = std::min(kRange, least_gap(placed, solid, 0) + kShielded);
+      for (int block = 0; block < placed.body->block_count; ++block) {
+        const MovingSpheres spheres = placed.block(block);
+        const Solid::Distance distance = solid.distance(solid.frame().unapply(spheres.at));
+        const Float8 gaps = distance.value - spheres.radius;
+        for (unsigned lanes = lane_bits(gaps < within); lanes != 0; lanes &= lanes - 1) {
+          const int lane = std::countr_zero(lanes);
+          if (lane > 0 && gaps[lane] == gaps[lane - 1] && spheres.at.x[lane] == spheres.at.x[lane - 1] &&
+              spheres.at.y[lane] == spheres.at.y[lane - 1]) {
+            continue;  // Spare lanes repeat the last sphere.
+          }
+          add_sphere(body, to_vector(lane_of(spheres.at, lane)),
+                     solid.pose().linear() * to_vector(lane_of(distance.normal, lane)), gaps[lane]);
+        }
+      }
+    });
+  }
+
+  void add_sphere(int body, const Eigen::Vector3d& centre, const Eigen::Vector3d& normal, double gap) {
+    Eigen::Matrix<double, 6, 1> wrench;
+    wrench << normal, (centre - X_world_tool_.translation()).cross(normal);
+    Contact contact{J_.transpose() * wrench, gap, body};
+    if (body < J_.cols()) contact.gradient.tail(J_.cols() - body).setZero();
+    if (contact.gradient.norm() < kLeastLever) return;
+    if (contact_count_ < kMaxContacts) {
+      contacts_[contact_count_++] = contact;
+    } else if (Contact& furthest = *std::ranges::max_element(contacts_, {}, &Contact::gap); gap < furthest.gap) {
+      furthest = contact;
+    }
+  }
+
+  /// `gain` gives the least by which a contact's gap must grow.
+  template <class Gain>
+  Config nearest(const HalfSpaces::Vector& wanted, const Gain& gain) {
+    spaces_.clear();
+    for (const Contact& contact : std::span(contacts_).first(contact_count_))
+      spaces_.add(contact.gradient, gain(contact));
+    for (int joint = 0; joint < J_.cols(); ++joint) {
+      const double below = position_[joint] - arm_->limits.lower()[joint];
+      const double above = arm_->limits.upper()[joint] - position_[joint];
+      if (std::min(below, above) > kHorizon) continue;
+      spaces_.add(HalfSpaces::Vector::Unit(J_.cols(), joint) * (below < above ? 1 : -1), -std::min(below, above));
+    }
+    Config result = Config::Zero();
+    result.head(J_.cols()) = spaces_.nearest(wanted).array();
+    return result;
+  }
+
+  const ArmState* arm_;
+  const ArmModel* model_;
+  Config position_;
+  Jacobian J_;
+  Pose X_world_tool_;
+  HalfSpaces spaces_;
+  double clearance_;
+  std::array<Contact, kMaxContacts> contacts_;
+  int contact_count_ = 0;
+};
+
+}  // namespace
+
+Config step_or_slide(ArmState& arm, const Config& position, const Surroundings& surroundings) {
+  const bool held_up = arm.obstruction && arm.obstruction->kind == Blocker::Kind::kObstacle;
+  Config wanted = arm.stream.goal() - position;
+  const Config yielded = position + arm.committed->offset();
+  if (arm.stream.has_target() && (held_up || arm.surface)) {
+    wanted /= std::max(1.0, wanted.abs().maxCoeff() / kHorizon);
+    const int steps = 1 + static_cast<int>(wanted.abs().maxCoeff() / kHorizon * (ArmState::kWaySteps - 1));
+    arm.way.trace_line(yielded, yielded + wanted, steps);
+    arm.surface = obstacle_on_way(arm, surroundings);
+  } else {
+    arm.surface.reset();
+  }
+  if (!arm.surface) return arm.stream.wanted_step(position, arm.brake_share);
+
+  Slide slide(arm, yielded, surroundings);
+  const Config displacement = slide.best_displacement(wanted, !arm.stream.has_pose_target());
+  if (displacement.abs().maxCoeff() < kSettled) return Config::Zero();
+  return slide.with_room(arm.stream.step_instead(position, displacement, arm.brake_share));
+}
+
+}  // namespace duomind
