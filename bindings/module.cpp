@@ -34,4 +34,5 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_compliance(module);
   bind_controller(module);
   bind_tick_thread(module);
+  bind_franka(module);
 }

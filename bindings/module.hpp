@@ -14,6 +14,7 @@ void bind_planning(py::module_& module);
 void bind_compliance(py::module_& module);
 void bind_controller(py::module_& module);
 void bind_tick_thread(py::module_& module);
+void bind_franka(py::module_& module);
 
 /// Sets the Python error that matches the exception being handled. Call it inside a catch block.
 void set_python_error();

@@ -69,6 +69,7 @@ void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
   }
   // An arm that was adopted, or took a load, inside a zone that another held gets it as soon as it is free.
   for (const ArmState& arm : arms_) guard_.occupy(arm, now_);
+  for (ArmState& arm : arms_) pause_for_load(arm);
   if (speed_ > 0) right_of_way_.update(now_);
   for (ArmState& arm : arms_) drive(arm, measured[arm.index]);
   for (ArmState& arm : arms_) bound_force(arm);
@@ -99,7 +100,7 @@ void Controller::drive(ArmState& arm, const Measured& measured) {
   if (arm.fault) {
     arm.obstruction.reset();
     arm.stream.drop();
-  } else if (speed_ == 0 || arm.stroke.open()) {
+  } else if (speed_ == 0 || arm.stroke.open() || now_ < arm.stands_until) {
     // With nothing proposed, it runs out the brake that it is committed to.
     arm.obstruction.reset();
     arm.status.in_turn = false;
@@ -119,7 +120,8 @@ void Controller::follow(ArmState& arm, Ticket& ticket) {
     arm.obstruction.reset();
     if (arm.status.in_turn) arm.obstruction = {Blocker::Kind::kArm, partner.move.arm, kHand};
     const auto ready = [&](const PathFollower& follower) {
-      return at_start(*follower.arm, *follower.ticket, now_) && !follower.arm->stroke.open();
+      return at_start(*follower.arm, *follower.ticket, now_) && !follower.arm->stroke.open() &&
+             now_ >= follower.arm->stands_until;
     };
     claim_wanted_stroke(arm);
     if (arm.status.in_turn || !std::ranges::all_of(followers, ready)) return;

@@ -112,6 +112,15 @@ void Controller::bound_force(ArmState& arm) {
   if (arm.fault) compliance.may_return = false;
 }
 
+void Controller::pause_for_load(ArmState& arm) const {
+  constexpr Tick kPauseTicks = 25;
+  if (!arm.stepwise_fingers() || arm.fault) return;
+  if (const double mass = payload(arm).told_mass(); mass != arm.told_mass) {
+    arm.told_mass = mass;
+    arm.stands_until = std::max(now_, arm.committed->rest_tick()) + kPauseTicks;
+  }
+}
+
 Payload Controller::payload(const ArmState& arm) const {
   const Inertia& load = arm.load.inertia;
   if (arm.load.object < 0 || !arm.squeezing || load.mass == 0) return {};

@@ -1,5 +1,6 @@
 from .control import *  # noqa: F403
 from .frames import *  # noqa: F403
+from .franka import *  # noqa: F403
 from .kinematics import *  # noqa: F403
 from .planning import *  # noqa: F403
 from .scene import *  # noqa: F403

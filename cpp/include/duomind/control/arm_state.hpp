@@ -95,6 +95,8 @@ struct ArmState {
   std::vector<Touch> touches;
   bool squeezing = false;
   Stroke stroke;
+  double told_mass = 0;   ///< The load that its robot knows of, or is being told of
+  Tick stands_until = 0;  ///< while it stands.
 
   [[nodiscard]] bool stepwise_fingers() const { return limits.arm().tracking().stepwise_fingers; }
 

@@ -122,6 +122,8 @@ class Controller {
   [[nodiscard]] Config limit_press(const ArmState& arm, const Config& step) const;
   void bound_force(ArmState& arm);
   [[nodiscard]] Payload payload(const ArmState& arm) const;
+  /// Has an arm with stepwise fingers stand once its load has changed, since an FR3 takes a load only out of control.
+  void pause_for_load(ArmState& arm) const;
 
   // controller_fingers.cpp
   /// How far along its path the arm may go; nothing once it stands where stepwise fingers make a stroke.

@@ -127,6 +127,9 @@ struct Payload {
   double mass = 0;
   Eigen::Vector3d centre = Eigen::Vector3d::Zero();
   Eigen::Matrix3d inertia = Eigen::Matrix3d::Zero();  ///< About the centre.
+
+  /// The mass that a real robot is told of, which takes a pause. An FR3 sags under 0.2 kg by half a millimetre.
+  [[nodiscard]] double told_mass() const { return mass > 0.2 ? mass : 0; }
 };
 
 }  // namespace duomind
