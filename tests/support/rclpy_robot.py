@@ -45,7 +45,7 @@ class Robot(Node):
     def step(self):
         if (command := self.command) and Time.from_msg(command.header.stamp).nanoseconds == self.now:
             assert sorted(command.joint_names) == sorted(self.joints)  # as ros2_control demands
-            self.joints = dict(zip(command.joint_names, command.points[0].positions, strict=True))
+            self.joints = dict(zip(command.joint_names, command.points[1].positions, strict=True))
             self.now += TICK
             reach = self.speed * TICK * 1e-9
             self.width += min(max(max(self.goal, self.between_fingers) - self.width, -reach), reach)

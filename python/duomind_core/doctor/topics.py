@@ -13,6 +13,7 @@ from duomind_core.cell.schema import CellSpec
 from duomind_core.doctor.finding import Finding
 from duomind_core.errors import InputError
 from duomind_core.runtime.perception import EARLIEST_SIGHTING, OLDEST_SIGHTING, STATIC_STAMP
+from duomind_core.transport.cdr import JOINT_STATE
 from duomind_core.transport.dds import Participant
 from duomind_core.transport.network import UNSEEN_NODES, Network
 
@@ -31,6 +32,13 @@ def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float
         clock, states, cache = RosClock(participant, settings), JointStates(participant, settings), TransformCache()
         nodes = {
             name: GripperNode(participant, arm.gripper_node) for name, arm in settings.arms.items() if arm.gripper_node
+        }
+        # Where franka_ros2 has the robot's own states. It then relays them under the plain name.
+        originals = {
+            name: (topic, participant.ros_reader(topic, JOINT_STATE, reliable=False, depth=1))
+            for name, arm in settings.arms.items()
+            if arm.state_topic and arm.state_topic.endswith("/joint_states")
+            for topic in [arm.state_topic.removesuffix("joint_states") + "franka/joint_states"]
         }
         deadline, first, unreadable = time.monotonic() + seconds, None, None
         while True:
@@ -55,6 +63,7 @@ def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float
             if time.monotonic() > deadline or all(finding.status == "ok" for finding in findings):
                 break
             time.sleep(_POLL)
+        findings += [_warn_of_relay(settings, arm, topic) for arm, (topic, own) in originals.items() if own.matches]
     yield from findings
     if unreadable:
         yield unreadable
@@ -70,6 +79,11 @@ def _judge_joints(states: JointStates, settings: Ros2Spec, now: int) -> Iterator
             yield Finding("problem", f"joints {arm}", problems[arm], fix)
         else:
             yield Finding("ok", f"joints {arm}", f"fresh on {names.state_topic}")
+
+
+def _warn_of_relay(settings: Ros2Spec, arm: str, original: str) -> Finding:
+    text = f"{settings.arms[arm].state_topic} is a relay, which stamps old values as new even if the robot has stopped"
+    return Finding("problem", f"joints {arm}", text, f"set `ros2.arms.{arm}.state_topic` to {original}")
 
 
 def _judge_hand(arm: str, node: GripperNode) -> Finding:

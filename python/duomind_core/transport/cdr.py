@@ -14,6 +14,7 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 STRING = "std_msgs/msg/String"
 JOINT_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 CLOCK = "rosgraph_msgs/msg/Clock"
+VECTOR3_STAMPED = "geometry_msgs/msg/Vector3Stamped"
 EMPTY = "std_msgs/msg/Empty"
 
 ENCAPSULATION = b"\x00\x01\x00\x00"
@@ -81,6 +82,7 @@ FIELDS = {
     ],
     "geometry_msgs/Transform": ["geometry_msgs/Vector3 translation", "geometry_msgs/Quaternion rotation"],
     "geometry_msgs/Vector3": ["float64 x", "float64 y", "float64 z"],
+    "geometry_msgs/Vector3Stamped": ["std_msgs/Header header", "geometry_msgs/Vector3 vector"],
     "geometry_msgs/Quaternion": ["float64 x", "float64 y", "float64 z", "float64 w"],
 }
 
@@ -185,8 +187,22 @@ class JointStateEncoder:
         return self._template.fill(stamp, values)
 
 
+class VectorEncoder:
+    """Encodes `count` geometry_msgs/Vector3Stamped in one frame. One thread at a time."""
+
+    def __init__(self, frame: str, count: int) -> None:
+        layout = _Layout()
+        layout.add_header(frame)
+        layout.add_numbers(3)
+        self._template = _Template(layout, count)
+
+    def encode(self, stamp: int, vectors: ArrayLike) -> list[bytes]:
+        """One message per row of `vectors`."""
+        return self._template.fill(stamp, vectors)
+
+
 class JointTrajectoryEncoder:
-    """Encodes trajectory_msgs/JointTrajectory, with point i at (i + 1) * `period` ns. One thread at a time."""
+    """Encodes trajectory_msgs/JointTrajectory, with point i at i * `period` ns. One thread at a time."""
 
     def __init__(self, names: Sequence[str], *, period: int) -> None:
         self._names, self._period = names, period
@@ -203,7 +219,7 @@ class JointTrajectoryEncoder:
                 for count in (*[len(self._names)] * 3, 0):
                     layout.add_count(count)
                     layout.add_numbers(count)
-                for part in divmod((index + 1) * self._period, 1_000_000_000):
+                for part in divmod(index * self._period, 1_000_000_000):
                     layout.add_count(part)
             self._templates[len(points)] = _Template(layout, 1)
         return self._templates[len(points)].fill(stamp, points)[0]

@@ -94,7 +94,11 @@ def test_a_trajectory_goes_out_whole_and_ends_at_rest(participant, connect):
     braking = Braking(backend.measure().stamp)
     command = tick(backend, robot, braking)
     stamps = [wire.stamp_of(command) + point.time_from_start.nanosec for point in command.points]
-    assert (command.joint_names, stamps[0], stamps[-1]) == (JOINTS + FINGERS, robot.now, braking.start + SECOND // 5)
+    assert (command.joint_names, stamps[0], stamps[-1]) == (
+        JOINTS + FINGERS,
+        braking.start,
+        braking.start + SECOND // 5,
+    )
     for field, expected in zip(("positions", "velocities", "accelerations"), braking.sample(stamps), strict=True):
         assert np.array_equal([getattr(point, field)[:7] for point in command.points], expected)
     assert not command.points[-1].velocities.any()

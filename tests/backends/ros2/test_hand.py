@@ -72,26 +72,28 @@ def test_a_server_that_cannot_be_called_is_named(participant, monkeypatch):
     assert "several servers" in move.missing()
 
 
-def test_a_stalled_node_is_stopped_and_recovered_from(participant):
-    (moves, statuses), (grasps, _) = serve(participant, "move"), serve(participant, "grasp")
-    stops = participant.reader("rq/hand/stopRequest", ros_type("std_srvs/srv/Trigger_Request"))
-    replies = participant.writer("rr/hand/stopReply", ros_type("std_srvs/srv/Trigger_Response"))
-    hand = NodeHand(participant, "/hand", force=25)
+def test_a_stalled_node_is_recovered_from_once_it_has_given_up(participant, monkeypatch):
+    (moves, statuses), (grasps, grasp_statuses) = serve(participant, "move"), serve(participant, "grasp")
+    hand = NodeHand(participant, "/hand", force=35)
     hand.width = 0.08
     for seconds, width in enumerate([0.08, 0.03]):
         hand.follow(HandCommand(width, False), seconds * SECOND)
     (request,) = eventually(moves.take)
     hand.follow(HandCommand(0.03, False), 2 * SECOND + STALL)
     assert "stalled" in hand.fault
-    eventually(stops.take)
-    replies.write(b"\0\1\0\0\1\0\0\0\1\0\0\0\0")
+    with monkeypatch.context() as patch:
+        patch.setattr(hand, "wait", lambda: None)
+        with pytest.raises(BackendError, match="still trying to move to 30 mm"):
+            hand.recover()
     statuses.write(wire.goal_statuses({request[4:20]: ABORTED}))
     hand.recover()
     for squeezing in (False, True):
         hand.follow(HandCommand(0.08, squeezing), 9 * SECOND)
-    assert struct.unpack("<20x5d", *eventually(grasps.take)) == (0, 0.08, 0.16, 0.1, 25)
+    (request,) = eventually(grasps.take)
+    assert struct.unpack("<20x5d", request) == (0, 0.08, 0.16, 0.1, 35)
     assert hand.fault is None
     assert not moves.take()
+    grasp_statuses.write(wire.goal_statuses({request[4:20]: SUCCEEDED}))
     hand.close()
 
 

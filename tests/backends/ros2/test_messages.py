@@ -23,9 +23,7 @@ def test_we_write_the_bytes_that_rosbags_writes(seed):
     encoder = cdr.JointTrajectoryEncoder(names, period=TICK)
     for count in (1, 60, 2, 60):
         points = rng.normal(size=(count, 3, len(names)))
-        assert encoder.encode(stamp, points) == wire.joint_trajectory(
-            stamp, names, TICK * np.arange(1, count + 1), points
-        )
+        assert encoder.encode(stamp, points) == wire.joint_trajectory(stamp, names, TICK * np.arange(count), points)
     assert cdr.JointStateEncoder(names).encode(stamp, points[0, 0]) == [wire.joint_state(stamp, names, points[0, 0])]
     assert (cdr.encode_clock(stamp), cdr.encode_empty()) == (wire.clock(stamp), wire.empty())
 

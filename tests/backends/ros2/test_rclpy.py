@@ -58,14 +58,12 @@ def test_a_cube_is_picked_and_placed_through_the_gripper_nodes_actions(tmp_path)
         command = [PYTHON, Path(__file__).parents[2] / "support/rclpy_robot.py", start]
         with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as robot:
             try:
-                with dm.Workcell(cell, backend=partial(Ros2Backend, network=network, grip_force=25)) as team:
+                with dm.Workcell(cell, backend=partial(Ros2Backend, network=network, grip_force=35)) as team:
                     team.wait(team["left"].pick("cube"))
                     assert team.live.measurement.widths[0] == pytest.approx(0.04)
                     team.wait(team["left"].place([0.5, 0.15]))
                     width = team.live.measurement.widths[0]
             finally:
                 calls = [json.loads(line) for line in robot.communicate()[0].splitlines()]
-    grasp = calls.index(["grasp", 0.0, 0.1, 25.0, 0.08, 0.16])
-    assert calls[grasp + 1] == ["stop"]
-    assert calls[-1] == ["move", pytest.approx(width, abs=3e-3), 0.1]
+    assert calls == [["grasp", 0.0, 0.1, 35.0, 0.08, 0.16], ["move", pytest.approx(width, abs=3e-3), 0.1]]
     assert width > 0.045

@@ -26,6 +26,7 @@ _POLL = 0.01  # s, while waiting for discovery
 _OBJECTS_WAIT = 2.0  # s; an object that /tf has not shown by then starts where the file puts it
 _SETTLING = 1_000_000_000  # ns, after a reset
 _REAL_SPEED = 0.25
+_REAL_TRACKING = Tracking(at_rest=0.003, per_speed=0.01)  # an estimate, for an FR3 under its own joint impedance
 _KEPT_TF = 1024
 _TRIES = 3
 
@@ -38,7 +39,7 @@ class Ros2Backend:
         seed: Unused, since the other side decides where objects lie.
         network: The DDS domain and peers.
         confirm: Must say yes before anything is sent to arms on the wall clock, which are taken to be real.
-        grip_force: For hands that have a `gripper_node` [N].
+        grip_force: For hands that have a `gripper_node`, from 30 to 70 [N].
     """
 
     traits = Traits(ros_clock=True)  # The rest depends on the cell file.
@@ -56,9 +57,10 @@ class Ros2Backend:
         check_force(grip_force)
         self._settings = settings = spec.ros2_settings()
         frames = {"world": settings.world_frame, **settings.frames}
+        simulated_tracking = Tracking() if settings.command == "joint_trajectory" else Tracking(per_speed=0.005)
         self.traits = Traits(
             speed=1.0 if settings.clock == "sim" else _REAL_SPEED,
-            tracking=Tracking() if settings.command == "joint_trajectory" else Tracking(per_speed=0.005),
+            tracking=simulated_tracking if settings.clock == "sim" else _REAL_TRACKING,
             stepwise_fingers=any(arm.gripper_node for arm in settings.arms.values()),
             ros_clock=True,
             frames={ours: theirs for ours, theirs in frames.items() if ours != theirs},

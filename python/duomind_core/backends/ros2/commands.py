@@ -21,6 +21,10 @@ _FINGER_STEP = fr3.FINGER_SPEED * TICK * 1e-9
 # An arm is not where we think if it is further from its command [rad] than the longest lag allowed could put it.
 _ASTRAY, _LONGEST_LAG = 0.15, 0.1
 _REJOINED = 0.005  # rad
+_SAME = 1e-9  # rad
+# In ticks. Real arms play a trajectory this late, so that the next one has come before the two part. Their messages
+# also begin this early, in case the controller's clock is behind ours.
+_DELAY, _EARLY = 2, 1
 
 
 class Commands:
@@ -28,6 +32,8 @@ class Commands:
 
     def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
         self._whole = settings.command == "joint_trajectory"
+        self._delay, self._early = (_DELAY, _EARLY) if self._whole and settings.clock == "wall" else (0, 0)
+        self._stepwise = any(arm.gripper_node for arm in settings.arms.values())
         self._joint_topics = joint_topics(settings, "command")
         kind = JOINT_TRAJECTORY if self._whole else JOINT_STATE
         # An old command is never worth sending again once there is a newer one.
@@ -39,6 +45,7 @@ class Commands:
         self._lock = threading.Lock()
         self._start = 0
         self._points = np.zeros((0, 3, 0))  # from one tick after `_start`: (points, 3 orders, all arms' rows)
+        self._rows: dict[int, Array] = {}  # by arm, the points of its last whole trajectory
         self._sent = 0  # how many of them, as JointState
         self._grace = 0  # ns for which the thread leaves the next point to the tick
         self._fingers: dict[int, float] = {}  # by arm, each finger's last command
@@ -59,23 +66,25 @@ class Commands:
 
     def send(self, measurement: Measurement, trajectories: Sequence[Trajectory], now: int) -> None:
         rows = [self._plan(arm, measurement, trajectory) for arm, trajectory in enumerate(trajectories)]
+        if self._whole:
+            rows = [self._after_the_past(arm, row, measurement.stamp) for arm, row in enumerate(rows)]
         count = max(map(len, rows))
         points = np.concatenate([row.take(range(count), axis=0, mode="clip") for row in rows], axis=2)
         with self._lock:
-            self._start, self._points = measurement.stamp, points
+            self._start, self._points = measurement.stamp, points[1:]
             if not self._whole:
                 self._send_point(now)
                 self._grace = TICK // 2
                 return
         for joint_topic, writer, encoder in zip(self._joint_topics, self._writers, self._trajectories, strict=True):
             own = points[: max(len(rows[arm]) for arm in set(joint_topic.places // COLUMNS)), :, joint_topic.places]
-            writer.write(encoder.encode(measurement.stamp, own))
+            writer.write(encoder.encode(measurement.stamp - self._early * TICK, own))
 
     def hold(self, positions: Array) -> None:
         """After a reset, keeps the arms where it has put them, until their trajectories start there."""
         with self._lock:
             self._sent = len(self._points)
-        self._held, self._fingers = dict(enumerate(positions)), {}
+        self._held, self._fingers, self._rows = dict(enumerate(positions)), {}, {}
 
     def close(self) -> None:
         """Plays out a brake that is still to be sent, unless the clock stands still."""
@@ -85,8 +94,18 @@ class Commands:
         for writer in self._writers:
             writer.flush(0.1)
 
+    def _after_the_past(self, arm: int, row: Array, stamp: int) -> Array:
+        """Puts the points that were sent before in front. ros2_control joins a first point that is still ahead to its
+        own last command, which it dates a cycle wrong, and that jolt is far past an FR3's limits."""
+        count = self._delay + self._early + 1
+        past = self._rows.get(arm, row[:1]).take((stamp - self._start) // TICK + np.arange(count), axis=0, mode="clip")
+        if np.abs(past[-1, 0, :JOINTS] - row[0, 0, :JOINTS]).max() > _SAME:  # The arm has been adopted where it is.
+            past[:] = row[0]
+        self._rows[arm] = np.concatenate((past, row[1:]))
+        return self._rows[arm]
+
     def _plan(self, arm: int, measurement: Measurement, trajectory: Trajectory) -> Array:
-        """One arm's points, through to rest: (points, 3, COLUMNS)."""
+        """One arm's points, from now through to rest: (points, 3, COLUMNS)."""
         count = 64
         while True:
             stamps = measurement.stamp + TICK * np.arange(count + 1)
@@ -100,15 +119,18 @@ class Commands:
         self._keep_from_jumping(arm, measurement.positions[arm], points[:, :, :JOINTS])
 
         fingers = trajectory.widths(stamps) / 2
+        last, reach = self._fingers.get(arm, fingers[0]), _FINGER_STEP * np.arange(count + 1)
         if trajectory.squeezing:  # A position drive presses by aiming past what it holds.
-            fingers = self._fingers.get(arm, fingers[0]) - _FINGER_STEP * np.arange(count + 1)
+            fingers = last - reach
+        elif self._stepwise:  # Beside a gripper node, all fingers are given a stroke as one step.
+            fingers = fingers.clip(last - reach, last + reach)
         fingers = fingers.clip(0, fr3.MAX_WIDTH / 2)
         self._fingers[arm] = float(fingers[1])
         points[:, 0, JOINTS:] = fingers[:, None]
         speeds = (fingers[2:] - fingers[:-2]) / (2 * TICK * 1e-9)
         points[1:-1, 1, JOINTS:] = speeds.clip(-fr3.FINGER_SPEED, fr3.FINGER_SPEED)[:, None]
         changing = np.flatnonzero((points != points[-1]).any(axis=(1, 2)))
-        return points[1 : max(changing.max(initial=0) + 1, _MIN_POINTS) + 1]
+        return points[: max(changing.max(initial=0) + 1, _MIN_POINTS) + 1]
 
     def _keep_from_jumping(self, arm: int, measured: Array, points: Array) -> None:
         """A drive would take a displaced arm back at full torque, through space that nobody has checked."""
