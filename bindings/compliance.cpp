@@ -31,6 +31,7 @@ void bind_compliance(py::module_& module) {
       .def_readonly("restarts", &Compliance::restarts, "Rises when the trajectory starts from the measured pose.");
 
   py::class_<Payload>(module, "Payload", "What an arm holds, in the frame of its last joint.")
+      .def(py::init())
       .def_readonly("mass", &Payload::mass, "[kg]")
       .def_property_readonly(
           "centre", [](const Payload& self) { return to_array(self.centre.data(), {3}); }, "Of its mass [m].")

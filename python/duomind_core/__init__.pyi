@@ -43,6 +43,7 @@ from duomind_core.errors import StaleTransformError as StaleTransformError
 from duomind_core.errors import StepRefusedError as StepRefusedError
 from duomind_core.errors import TransformError as TransformError
 from duomind_core.evaluation.evaluate import evaluate as evaluate
+from duomind_core.execution.jobs import Contact as Contact
 from duomind_core.policies.inference import Policy as Policy
 from duomind_core.runtime.controller import Controller as Controller
 from duomind_core.transport.network import Network as Network

@@ -4,6 +4,7 @@ import numpy as np
 import pinocchio as pin
 from scipy.interpolate import BSpline
 
+from duomind_core._core import Compliance, Payload
 from duomind_core.cell.fr3 import vendor_assets
 
 TICK = 0.02
@@ -26,6 +27,8 @@ def swing(start, goal, share=1.0):
 
 class Script:
     """One arm's trajectory: a cubic B-spline, with fingers that go to `width` as fast as the back end lets them."""
+
+    compliance, payload = Compliance(), Payload()
 
     def __init__(self, q):
         self.width, self.squeezing = 0.08, False

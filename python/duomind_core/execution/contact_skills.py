@@ -19,6 +19,7 @@ _ARC_STEP = 0.04  # rad
 _SWING_PACE = 0.4  # a joint does not give way to an arm that strays at speed
 _SAME_POSTURE = 0.3  # rad
 _REGRASP = 0.04  # m
+_YIELDED, _LIFT_OFF = 0.001, 0.02  # m
 _PINCH = 0.003  # a point this near a piece is taken to be in it [m]
 
 
@@ -26,6 +27,14 @@ def corridor(back: Array, touches: Touches, width: float | None = None) -> Corri
     length = float(np.linalg.norm(back))
     x, y, z = (back / length).tolist() if length else (0.0, 0.0, 1.0)
     return Corridor(length, touches, width, (x, y, z))
+
+
+def off_contact(X_world_commanded: Array, X_world_measured: Array, touches: Touches) -> Corridor:
+    """Straight off what the tool presses on: the way that it has yielded, or else back along itself."""
+    shift = X_world_measured[:3, 3] - X_world_commanded[:3, 3]
+    depth = float(np.linalg.norm(shift))
+    direction = shift / depth if depth > _YIELDED else -X_world_measured[:3, 2]
+    return corridor(direction * (depth + _LIFT_OFF), touches)
 
 
 def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> list[MoveRequest]:

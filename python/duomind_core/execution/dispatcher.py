@@ -110,7 +110,10 @@ class Dispatcher:
         if self._live.tracked:
             self._look_for_objects()
         is_due = self._live.time >= self._reservations.retry_at
-        if is_due or self._tried_at != self.changes or any(job.not_before for job in self.jobs):
+        waits_for_rest = (
+            job.not_before or (job.arm in self.jobs.touching and not job.reservation) for job in self.jobs
+        )
+        if is_due or self._tried_at != self.changes or any(waits_for_rest):
             self._reserve_ready_jobs()
         self.policy_jobs.drive()
 
@@ -119,6 +122,9 @@ class Dispatcher:
         if any(
             own.reservation and isinstance(own.instruction, told.Swing | told.Carry) for own in self.jobs.of(job.arm)
         ):
+            return False
+        # Nor where a move in contact will end.
+        if job.arm in self.jobs.touching and (self.jobs.reserved_count(job.arm) or self._controller.moving(job.arm)):
             return False
         for earlier in job.after:
             # Paths are ordered by their tickets, but hands that meet on one object are not kept apart by them.

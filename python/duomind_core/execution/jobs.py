@@ -6,12 +6,21 @@ from math import dist
 from typing import Literal
 
 from duomind_core._core import Move, Ticket
+from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import DuoMindError
-from duomind_core.execution.move_request import MoveRequest
+from duomind_core.execution.move_request import MoveRequest, Touches
 from duomind_core.planning.instructions import Instruction, Pick, Place, PlaceRelative
 
 _SAME_SITE = 0.08  # m
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Contact:
+    """Where a guarded move met something."""
+
+    X_world_tool: Array  # as measured when the force was reached
+    force: Array  # on the tool, in the world [N]
 
 
 @dataclass(eq=False, slots=True)
@@ -43,6 +52,7 @@ class Job:
     not_before: float = 0.0  # after a failure, the time from which it no longer waits for objects to settle
     ended: bool = False
     error: DuoMindError | None = None
+    contact: Contact | None = None  # that ended its move early
 
     @property
     def settled(self) -> bool:
@@ -84,6 +94,7 @@ class JobQueue:
         self.last_told: dict[str, Instruction] = {}
         self.goals: dict[str, Job] = {}  # for an arm whose last instruction was to be somewhere, that job
         self.vacated: dict[str, Instruction] = {}  # for an arm that has made room, the way back to where it stood
+        self.touching: dict[str, Touches] = {}  # for an arm whose last move was made in contact, what that declared
         self._jobs: list[Job] = []
 
     def __iter__(self) -> Iterator[Job]:

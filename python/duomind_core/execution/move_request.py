@@ -6,8 +6,8 @@ from typing import Literal
 
 from duomind_core.arrays import Array
 
-# For each fixture or object, what may touch it: the load alone, or the hand and fingers too.
-Touches = dict[str, Literal["load", "gripper"]]
+# For each fixture or object, what may touch it: the load alone, the fingers too, or the hand as well.
+Touches = dict[str, Literal["load", "fingers", "gripper"]]
 
 
 @dataclass(frozen=True, slots=True)

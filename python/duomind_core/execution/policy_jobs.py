@@ -19,7 +19,7 @@ _PATIENCE, _MUTUAL_PATIENCE, MAX_WAIT = 0.1, 1.5, 15.0
 _HOPELESS = 3.0  # seconds behind a parked arm that has nowhere to go
 _FREE_SECONDS = 1.0  # of unhindered motion, after which a wait is over
 _BETWEEN_AUXILIARIES = 0.5
-_STROKE_SECONDS = 1.0  # for which the fingers may go on closing or opening after a job has ended
+_STROKE_SECONDS = 3.0  # for which the fingers may go on closing or opening after a job has ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +136,7 @@ class PolicyJobs:
         if driven.task and driven.task.job is self._jobs.first(driven.arm):
             if not driven.driving:
                 driven.contact.begin(driven.task.named())
+                self._jobs.touching.pop(driven.arm, None)
             driven.driving = True
         elif driven.driving:
             self._let_go(driven)

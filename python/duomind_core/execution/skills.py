@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import takewhile
-from math import cos, hypot, pi, radians, sin, sqrt
+from math import cos, dist, hypot, pi, radians, sin, sqrt
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from duomind_core.planning.grasps import (
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
 from duomind_core.planning.spots import beside
+from duomind_core.runtime.controller import with_floor
 
 # Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
 _GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
@@ -40,6 +41,7 @@ _UP = (0.0, 0.0, 1.0)
 _NEAR_BASE = 0.25
 _BESIDE = 0.05  # from the point between the fingertips [m]
 _REFUGES = 150
+_LONGEST_LINE = 500.0  # s, within what the planner can time
 _LEANING = (0.1, -1.5)  # joints 2 and 4, with the elbow just ahead of the base and the hand high
 
 
@@ -61,9 +63,15 @@ class Skills:
         # What a shape must keep from an obstacle, with a little to spare.
         self._clearance = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
 
-    def requests(self, instruction: told.Instruction) -> list[MoveRequest]:
-        """Ways to carry out the instruction, best first. Raises MotionError if the cell does not allow it."""
+    def requests(self, instruction: told.Instruction, *, off_contact: Corridor | None = None) -> list[MoveRequest]:
+        """Ways to carry out the instruction, best first. Raises MotionError if the cell does not allow it.
+
+        `off_contact` leads off what the arm presses on.
+        """
         requests = self._requests(instruction)
+        if off_contact:
+            free = [one for one in requests if not one.straight and (one.poses is not None or one.joints is not None)]
+            requests = [replace(request, departure=off_contact) for request in free] + requests
         if self._load is None:
             return requests
         leaving = [request for request in requests if request.departure]
@@ -95,8 +103,10 @@ class Skills:
                 return [self._place(xy, yaw_deg)]
             case told.PlaceRelative(anchor, relation):
                 return [self._place(beside(self._scene, self._held(), anchor, relation), None)]
-            case told.MoveTo(X_world, straight):
-                return [self._move_to(np.array(X_world), straight=straight)]
+            case told.MoveTo(straight=True):
+                return [self._move_linear(instruction)]
+            case told.MoveTo(X_world):
+                return [self._move_to(np.array(X_world), straight=False)]
             case told.MoveJoints(q):
                 return [MoveRequest(joints=np.array(q), departure=self._departure())]
             case told.GoHome():
@@ -257,6 +267,21 @@ class Skills:
         if self._load:  # They go along, so no plan can keep clear of where they are now.
             touches |= dict.fromkeys(self._scene.contents(self._load), "gripper")
         return MoveRequest(poses=X_world_tool, straight=True, approach=Corridor(0, touches))
+
+    def _move_linear(self, line: told.MoveTo) -> MoveRequest:
+        X_world_tool = np.array(line.X_world)
+        if line.speed and dist(X_world_tool[:3, 3], self._X_world_tool[:3, 3]) > line.speed * _LONGEST_LINE:
+            raise MotionError(f"at {line.speed:g} m/s it would take over {_LONGEST_LINE:g} s")
+        request = self._move_to(X_world_tool, straight=True)
+        assert request.approach
+        touches = request.approach.touches | with_floor(self._cell, dict.fromkeys(line.touch, "gripper"))
+        return replace(
+            request,
+            approach=Corridor(0, touches),
+            speed=line.speed,
+            max_force=line.max_force,
+            until_force=line.until_force,
+        )
 
     def _grasp(self) -> MoveRequest:
         name = self._between_fingers()

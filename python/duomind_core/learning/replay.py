@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from duomind_core._core import TransformCache
+from duomind_core._core import Compliance, Payload, TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell.cell import Cell
@@ -97,6 +97,8 @@ def with_noise(demonstration: Demonstration, sigma: float, random: np.random.Gen
 
 class _Curve:
     """One arm's trajectory: a cubic through its actions, which rests wherever two of them are the same."""
+
+    compliance, payload = Compliance(), Payload()
 
     def __init__(self, start: Array, actions: Array, fps: int) -> None:
         self.frame = 0

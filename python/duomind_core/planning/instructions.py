@@ -46,6 +46,15 @@ class PlaceRelative:
 class MoveTo:
     X_world: Matrix
     straight: bool = False
+    speed: float | None = None  # of the tool, on a straight move [m/s]
+    touch: tuple[str, ...] = ()  # fixtures and objects that the hand, fingers and load may touch all the way
+    max_force: float = 0.0  # above which the arm yields [N]; zero for the default, which holds only in declared contact
+    until_force: float = 0.0  # at which the move ends [N]; zero for none
+
+    @property
+    def in_contact(self) -> bool:
+        """Whether it may end with the arm pressing on something, and so short of its pose."""
+        return bool(self.touch or self.max_force)
 
     def __str__(self) -> str:
         x, y, z = (row[3] for row in self.X_world[:3])

@@ -89,9 +89,8 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
                 return f"{anchor} is held by {holder}"
             if anchor not in intentions.moving:
                 return _place_objection(scene, intentions, arm, held, beside(scene, held, anchor, relation))
-        case Act(_, _, touch):
-            strangers = (name for name in touch if name not in scene.index)
-            return next((unknown("fixture or object", str(name), scene.names) for name in strangers), None)
+        case Act(touch=touch) | MoveTo(touch=touch) if strangers := [name for name in touch if name not in scene.index]:
+            return unknown("fixture or object", str(strangers[0]), scene.names)
         case MoveTo(X_world):
             X_base_tool = np.linalg.solve(scene.cell.bases[arm], X_world)
             if not scene.cell.robots[arm].ik(X_base_tool).solved:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from duomind_core._core import DEFAULT_MAX_FORCE
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.runtime.live_cell import LiveCell
@@ -81,7 +82,11 @@ class Contact:
         objects = [name for name in self._named if name in cell.spec.objects]
         supports = _supports(scene, [*objects, *(load[:1] if load else ())])
         self._controller.allow_contact(
-            self._arm, gripper=objects, fingers=cell.spec.work_surfaces, load=[*self._named, *supports]
+            self._arm,
+            gripper=objects,
+            fingers=cell.spec.work_surfaces,
+            load=[*self._named, *supports],
+            max_force=DEFAULT_MAX_FORCE,
         )
 
 

@@ -24,6 +24,7 @@ MAX_TICKS = 720_000  # four hours
 MAX_SUMMARY_BYTES = 8 << 20
 
 _EVENTS = "/duomind/"
+_NO_FORCE = np.full(3, np.nan, "<f8").tobytes()
 
 
 class Event(NamedTuple):
@@ -52,6 +53,7 @@ class Record:
     widths: Array  # (ticks, arms)
     commands: Array
     commanded_widths: Array
+    forces: Array  # (ticks, arms, 3), on each tool and in the world [N]; NaN where the record has no estimate
     events: list[Event]
     _tf: list[list[bytes]] = field(repr=False)
 
@@ -79,7 +81,9 @@ class Record:
             ticks.take(iter(messages))
         except (ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{files.record} is not a record of this cell: {error}") from None
-        return cls(files.path, summary, cell, messages.complete, *ticks.arrays(), ticks.events, ticks.tf)
+        return cls(
+            files.path, summary, cell, messages.complete, *ticks.arrays(), ticks.forces(), ticks.events, ticks.tf
+        )
 
     def __len__(self) -> int:
         return len(self.stamps)
@@ -142,6 +146,8 @@ class _Ticks:
         self._stamps: list[int] = []
         self._times: list[int] = []
         self._positions = bytearray()
+        self._forces = bytearray()
+        self._latest_forces = {f"/{arm}/external_force": _NO_FORCE for arm in cell.arms}
 
     def take(self, messages: Iterator[tuple[str, int, bytes]]) -> None:
         builds = dict(zip(self._topics, self._builds, strict=True))
@@ -152,6 +158,10 @@ class _Ticks:
                 if topic not in positions:
                     positions[topic] = _positions_in(message, builds[topic].joint_names)
                 row[topic] = message[positions[topic]]
+            elif topic in self._latest_forces:
+                if len(message) < len(_NO_FORCE):
+                    raise ValueError(f"a message on {topic} is too short")
+                self._latest_forces[topic] = message[-len(_NO_FORCE) :]
             elif topic == "/tf":
                 if row or not self.tf:
                     self._add_tick(stamp, b"".join([row.get(name, b"") for name in self._topics]))
@@ -171,6 +181,9 @@ class _Ticks:
         stamps, times = np.array(self._stamps, np.int64), np.array(self._times) * 1e-9
         return stamps, times, joints[:, :arms], widths[:, :arms], joints[:, arms:], widths[:, arms:]
 
+    def forces(self) -> Array:
+        return np.frombuffer(self._forces, "<f8").reshape(-1, len(self._latest_forces), 3)
+
     def _add_tick(self, stamp: int, positions: bytes) -> None:
         if len(positions) != 8 * self._ends[-1]:
             raise ValueError(f"a tick lacks one of {', '.join(self._topics)}")
@@ -179,6 +192,7 @@ class _Ticks:
         self._times.append(self._time_of(stamp))
         self._stamps.append(stamp)
         self._positions += positions
+        self._forces += b"".join(self._latest_forces.values())
         self.tf.append([])
 
     def _add_event(self, topic: str, stamp: int, content: Any) -> None:

@@ -107,6 +107,8 @@ class Recorder:
         topics = ("joint_states", "joint_commands")
         self._channels = [(f"/{arm}/{topic}", cdr.JOINT_STATE) for topic in topics for arm in arm_names]
         self._channels.append(("/tf", cdr.TF_MESSAGE))
+        self._force_channels = [(f"/{arm}/external_force", cdr.VECTOR3_STAMPED) for arm in arm_names]
+        self._force_encoder = cdr.VectorEncoder("world", len(arm_names))
         # Messages are encoded kind by kind, and written in the order of the channels.
         places = [row + offset for rows in kinds.values() for offset in (0, len(arm_names)) for row in rows]
         self._in_order = itemgetter(*np.argsort(places).tolist())
@@ -123,7 +125,11 @@ class Recorder:
         self._last_stamp = stamp
         for kind in self._kinds:
             messages += kind.encode(measurement, np.asarray(commands), np.asarray(commanded_widths), elapsed)
-        self._writer.add((stamp, self._channels, [*self._in_order(messages), *measurement.tf]))
+        channels, messages = self._channels, [*self._in_order(messages), *measurement.tf]
+        if measurement.forces is not None:  # They go first, since /tf ends a tick.
+            channels = self._force_channels + channels
+            messages = self._force_encoder.encode(stamp, measurement.forces) + messages
+        self._writer.add((stamp, channels, messages))
         self._ticks += 1
         if self._ticks % _FLUSH_TICKS == 0:
             self._writer.flush_soon()

@@ -6,13 +6,14 @@ from typing import NamedTuple, Protocol
 
 from duomind_core.errors import DuoMindError
 from duomind_core.execution.control_loop import ControlLoop
-from duomind_core.execution.jobs import Job
+from duomind_core.execution.jobs import Contact, Job
 
 
 class ActionStatus(NamedTuple):
     done: bool
     is_final: bool
     error: DuoMindError | None
+    contact: Contact | None = None
 
 
 class Waiter(Protocol):
@@ -39,6 +40,11 @@ class Action(ABC):
     def error(self) -> DuoMindError | None:
         """Why it has failed, if it has."""
         return self._fresh_status().error
+
+    @property
+    def contact(self) -> Contact | None:
+        """Where a guarded move met its force. None until then, and if it arrived without meeting it."""
+        return self._fresh_status().contact
 
     @property
     @abstractmethod
@@ -88,4 +94,5 @@ class LocalAction(Action):
     def _status(self) -> ActionStatus:
         done, goals = self._loop.are_done(self._jobs), self._loop.dispatcher.jobs.goals
         is_final = done and not any(goals.get(job.arm) is job for job in self._jobs)
-        return ActionStatus(done, is_final, next((job.failure for job in self._jobs if job.failure), None))
+        error = next((job.failure for job in self._jobs if job.failure), None)
+        return ActionStatus(done, is_final, error, next((job.contact for job in self._jobs if job.contact), None))

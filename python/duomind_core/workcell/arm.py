@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
+from math import inf
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.errors import InputError, StepRefusedError
+from duomind_core.errors import InputError, StepRefusedError, require_between
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.policy_jobs import PolicyStatus
@@ -22,6 +23,10 @@ from duomind_core.workcell.action import Action
 ARM_METHODS: list[str] = []  # what a script in another process may ask of an arm
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+_LEAST_SPEED, _CONTACT_SPEED = 0.001, 0.03  # m/s
+_LEAST_FORCE = 2.0  # N, about what an FR3's estimate is off by
+_HEADROOM = 1.25  # A guarded move's force lies under its bound, or the arm might yield and never reach it.
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ArmState:
@@ -31,6 +36,7 @@ class ArmState:
     X_world_tool: Array
     width: float  # between the fingers [m]
     holding: str | None
+    force: Array | None  # the estimated external force on the tool, in the world [N]; None if the back end has none
     status: Status
     policy: PolicyStatus | None  # None for an arm without a learned policy
 
@@ -64,11 +70,13 @@ class Arm:
         """The arm's joints, tool pose, fingers, load and status, as last measured."""
         with self._loop.lock:
             live, state, name = self._loop.live, self._loop.state, self.name
+            forces = live.measurement.forces
             return ArmState(
                 q=live.cell.row(name, live.measurement.positions).copy(),
                 X_world_tool=state.tools[name].copy(),
                 width=state.widths[name],
                 holding=state.held[name],
+                force=None if forces is None else forces[live.cell.index(name)].copy(),
                 status=live.controller.status(name),
                 policy=self._loop.dispatcher.policy_jobs.status(name),
             )
@@ -86,7 +94,7 @@ class Arm:
             raise InputError(f"a policy needs a sentence to follow, not {text!r}")
         if not _numbers("seconds", [seconds], (1,))[0] > 0:
             raise InputError(f"seconds must be positive, not {seconds:g}")
-        return self._do(instructions.Act(text, float(seconds), (touch,) if isinstance(touch, str) else tuple(touch)))
+        return self._do(instructions.Act(text, float(seconds), _names(touch)))
 
     @_command
     def pick(self, name: str) -> Action:
@@ -145,9 +153,39 @@ class Arm:
         return self._do(instructions.MoveTo(_matrix(X_world)))
 
     @_command
-    def move_linear(self, X_world: ArrayLike) -> Action:
-        """Takes the tool point to the pose `X_world` along a straight line, or fails without moving."""
-        return self._do(instructions.MoveTo(_matrix(X_world), straight=True))
+    def move_linear(
+        self,
+        X_world: ArrayLike,
+        *,
+        speed: float | None = None,
+        touch: Iterable[str] = (),
+        max_force: float | None = None,
+        until_force: float | None = None,
+    ) -> Action:
+        """Takes the tool point to the pose `X_world` along a straight line, or fails without moving.
+
+        With `touch` or a force the arm is compliant, if its back end can be, and may end short of the pose.
+
+        Args:
+            X_world: The pose.
+            speed: Of the tool [m/s], as far as the joints allow; a radian counts as 0.1 m. By default the fastest, or
+                0.03 with `touch` or a force.
+            touch: Fixtures and objects that the hand, fingers and load may touch all the way.
+            max_force: The arm yields to more than this [N]. By default 15, or a quarter more than `until_force`.
+            until_force: The move ends once this force opposes it [N]. The action's `contact` then says where.
+        """
+        touch, limit = _names(touch), self._loop.live.controller.force_limit
+        if not limit and (max_force, until_force) != (None, None):
+            raise StepRefusedError(f"{self.name} cannot keep to a force: its back end is not compliant")
+        until = 0.0 if until_force is None else _between("until_force", until_force, _LEAST_FORCE, limit / _HEADROOM)
+        bound = until * _HEADROOM
+        if max_force is not None:
+            bound = _between("max_force", max_force, max(bound, _LEAST_FORCE), limit)
+        if speed is not None:
+            speed = _between("speed", speed, _LEAST_SPEED, inf)
+        elif touch or bound:
+            speed = _CONTACT_SPEED
+        return self._do(instructions.MoveTo(_matrix(X_world), True, speed, touch, bound, until))
 
     @_command
     def move_joints(self, q: ArrayLike) -> Action:
@@ -199,6 +237,16 @@ class Arm:
 
 def _matrix(X_world: ArrayLike) -> Matrix:
     return tuple(map(tuple, _core.checked_pose(X_world, "X_world").tolist()))
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _between(name: str, value: float, least: float, most: float) -> float:
+    (number,) = _numbers(name, [value], (1,))
+    require_between(name, number, least, most)
+    return number
 
 
 def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...]) -> tuple[float, ...]:

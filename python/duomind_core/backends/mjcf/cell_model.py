@@ -64,6 +64,10 @@ class CellModel:
         # Each hand, with its tool and fingers.
         hands = [self.model.body(f"arm{index}/hand").id for index in range(len(spec.arms))]
         self.grippers = {body for hand, end in zip(hands, ends, strict=True) for body in range(hand, end)}
+        # The sensors are these many counts of contacts, and then the acceleration of each arm's load.
+        self.contact_counts = self.model.nsensordata - 3 * len(spec.arms)
+        self.load_sites = [self.model.site(f"arm{index}/load").id for index in range(len(spec.arms))]
+        self.model.site_sameframe[self.load_sites] = 0  # They move to each load's centre.
         self._start = [(*(arm.joints or fr3.READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
 
     def new_data(self) -> mujoco.MjData:
@@ -103,6 +107,9 @@ def _document(spec: CellSpec, floor: Floor, styling: str | None, visual_meshes: 
         _add_drives(root, f"arm{index}/")
     add_objects(world, spec.objects, {"solreflimit": _SOLREF, "solimplimit": _SOLIMP})
     _add_contact_counts(root, len(spec.arms))
+    sensors = SubElement(root, "sensor")
+    for index in range(len(spec.arms)):
+        SubElement(sensors, "framelinacc", objtype="site", objname=f"arm{index}/load")
     if styling is not None:
         root.extend(fromstring(styling))
     return root
@@ -131,6 +138,7 @@ def _arm(robot: Element, arm: ArmSpec, prefix: str) -> Element:
     base = deepcopy(robot)
     base.attrib |= placed(arm)
     tcp = SubElement(_one(base, ".//body[@name='hand']"), "body", pos=numbers(fr3.X_HAND_TCP[:3, 3]))
+    SubElement(_one(base, ".//body[@name='fr3_link7']"), "site", name="load")
     tool = arm.tool or ToolSpec()
     point = SubElement(tcp, "body", placed(tool), name="tool")
     volumes = [shape.volume for shape in tool.shapes]

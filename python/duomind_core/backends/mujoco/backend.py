@@ -12,7 +12,7 @@ from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP_NS, Cel
 from duomind_core.backends.mujoco.cameras import MujocoCameras
 from duomind_core.backends.mujoco.friction import CentripetalTerm
 from duomind_core.backends.mujoco.randomize import ease_apart, scatter
-from duomind_core.backends.mujoco.servo import Servo
+from duomind_core.backends.mujoco.servo import SUBSTEPS, Servo
 from duomind_core.backends.protocol import Measurement, Traits, Trajectory
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError, InputError
@@ -27,7 +27,7 @@ class MujocoBackend:
     `physics_seconds` is the wall time inside MuJoCo's stepping.
     """
 
-    traits = Traits(simulated=True, shows_everything=True)
+    traits = Traits(simulated=True, shows_everything=True, force_limit=50.0)
 
     def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
@@ -38,7 +38,7 @@ class MujocoBackend:
         self.model, self.data = scene.model, scene.new_data()
         scatter(spec, scene, self.data, int(seed))
         ease_apart(scene, self.data)
-        self._servo = Servo(self.model, self.data, len(spec.arms))
+        self._servo = Servo(scene, self.data, list(spec.arms))
         self._centripetal = CentripetalTerm(scene, self.data)
         self._stamp = 0
         self._spec = spec
@@ -60,16 +60,19 @@ class MujocoBackend:
             velocities=self._velocities[:, :JOINTS].copy(),
             widths=self._positions[:, JOINTS] + self._positions[:, JOINTS + 1],
             tf=(self._encoder.encode(self._stamp, poses),),
+            forces=self._servo.sensor.forces(),
         )
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
         """Simulates 20 ms of `trajectories`, one for each arm. Raises BackendError if the simulation fails."""
         if len(trajectories) != len(self._positions):
             raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
-        model, data, drive, counts = self.model, self.data, self._servo.drive, self.data.sensordata
+        model, data, drive = self.model, self.data, self._servo.drive
+        counts = data.sensordata[: self._scene.contact_counts]
         carrying = self._centripetal.update()
-        for demand, losses in zip(*self._servo.plan(self._stamp, trajectories), strict=True):
-            drive(demand, losses)
+        self._servo.plan(self._stamp, trajectories)
+        for step in range(SUBSTEPS):
+            drive(step)
             if carrying:
                 self._centripetal.apply()
             # Each step ends with the first half of the next, so poses and inertia always belong to the present state.

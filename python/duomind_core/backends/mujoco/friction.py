@@ -1,4 +1,4 @@
-"""Supplies a term that MuJoCo leaves out of its contacts.
+"""Supplies two terms that MuJoCo leaves out of its contacts.
 
 A contact's acceleration is J a + J' v, and MuJoCo drops the second part, the centripetal one. An object in a turning
 hand then drifts outwards, by about a centimetre in a few fast swings, however hard the grip. Only the acceleration that
@@ -13,6 +13,16 @@ from duomind_core.backends.mjcf.cell_model import CONTACT_TIME, STEP, CellModel
 
 # Over a step, the contact's own damping (2 / CONTACT_TIME) already makes up the rest of the term.
 _SHARE = 1 - STEP / CONTACT_TIME
+
+
+def keep_sliding_contacts_down(data: mujoco.MjData) -> None:
+    """Applies de Saxcé's correction before a solve, which turns MuJoCo's friction into Coulomb's.
+
+    Without it, a contact that slides is driven apart as fast as it slides, so a tool that wipes would hop.
+    """
+    acting = data.contact.efc_address >= 0
+    normals, aim = data.contact.efc_address[acting], data.efc_aref
+    aim[normals] -= data.contact.friction[acting, 0] * np.hypot(aim[normals + 1], aim[normals + 2])
 
 
 class CentripetalTerm:

@@ -1,15 +1,18 @@
 """The simulated robots' own controller: computed torque for the joints, a speed loop for the fingers.
 
-It uses what a real one has: its model of the arm, the measured joint state and the trajectory. It is not told the load.
+It uses what a real one has: its model of the arm, the measured joints and force, and the trajectory with its load.
 """
 
 from collections.abc import Sequence
+from math import hypot
 
 import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, STEP_NS
+from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, STEP_NS, CellModel
+from duomind_core.backends.mujoco.compliance import CompliantArm, ForceSensor
+from duomind_core.backends.mujoco.friction import keep_sliding_contacts_down
 from duomind_core.backends.protocol import Trajectory
 from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
 from duomind_core.errors import BackendError
@@ -29,7 +32,11 @@ _FRICTION_SPEED = 0.002  # rad/s, over which the friction feed-forward changes s
 class Servo:
     """`plan` does a tick's work at once, which leaves `drive` a few array operations per physics step."""
 
-    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, arms: int) -> None:
+    def __init__(self, scene: CellModel, data: mujoco.MjData, names: Sequence[str]) -> None:
+        model, arms = scene.model, len(names)
+        self.sensor = ForceSensor(scene, data, names)
+        self._arms = [CompliantArm(scene, data, arm) for arm in range(arms)]
+        self._compliant: list[int] = []
         dofs = arms * ARM_DOFS
         self._model, self._data = model, data
         self._q, self._v = data.qpos[:dofs], data.qvel[:dofs]
@@ -44,11 +51,14 @@ class Servo:
         self._finger_reach: Array = 2 * FINGER_SPEED * STEP * np.arange(1, SUBSTEPS + 1, dtype=np.float64)[:, None]
         self._finger_path = np.zeros((SUBSTEPS + 1, arms))  # the change in the opening since the tick began
         self._reference = np.zeros((3, SUBSTEPS, arms, ARM_DOFS))
+        self._demand, self._losses = np.zeros((2, SUBSTEPS, dofs))
         self._acceleration, self._torque = np.zeros((2, model.nv))
         self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
 
-    def plan(self, stamp: int, trajectories: Sequence[Trajectory]) -> tuple[Array, Array]:
-        """The arguments of `drive` for each physics step of the tick that starts at `stamp`."""
+    def plan(self, stamp: int, trajectories: Sequence[Trajectory]) -> None:
+        """Prepares each physics step of the tick that starts at `stamp`."""
+        self.sensor.set_loads(trajectories)
+        self._compliant = [arm for arm, one in enumerate(trajectories) if self._arms[arm].comply(one.compliance)]
         stamps = stamp + self._offsets
         ends = stamps + STEP_NS
         reference, path = self._reference, self._finger_path
@@ -66,13 +76,26 @@ class Servo:
         demand = a + self._stiffness * (q - excess) + self._damping * (v - STEP / 2 * a)
         if not np.isfinite(demand).all():
             raise BackendError(f"a trajectory is not finite at {stamp * 1e-9:.2f} s")
-        return demand, self._viscosity * v + self._friction * np.tanh((v + STEP / 2 * a) / _FRICTION_SPEED)
+        self._demand = demand
+        self._losses = self._viscosity * v + self._friction * np.tanh((v + STEP / 2 * a) / _FRICTION_SPEED)
 
-    def drive(self, demand: Array, losses: Array) -> None:
-        """Sets the motors for one step. The inertia and bias forces of the present state must be computed."""
-        np.subtract(demand, self._stiffness * self._q + self._damping * self._v, out=self._arm_acceleration)
+    def drive(self, step: int) -> None:
+        """Sets the motors for that step of the tick. The present inertia and bias forces must be computed."""
+        np.subtract(self._demand[step], self._stiffness * self._q + self._damping * self._v, out=self._arm_acceleration)
+        if self._compliant:
+            self._yield(step)
         mujoco.mj_mulM(self._model, self._data, self._torque, self._acceleration)
-        np.add(self._arm_torque + losses, self._bias, out=self._ctrl)
+        np.add(self._arm_torque + self._losses[step], self._bias, out=self._ctrl)
+
+    def _yield(self, step: int) -> None:
+        forces = self.sensor.forces().tolist()
+        soft = [index for index in self._compliant if self._arms[index].is_soft(hypot(*forces[index]))]
+        if soft:
+            keep_sliding_contacts_down(self._data)
+        for index in soft:
+            arm = self._arms[index]
+            self._acceleration[arm.joints] = arm.acceleration(self._reference[:, step, index, :JOINTS], forces[index])
+            self._losses[step, arm.joints] += arm.load_torques(self.sensor.masses[index, 0])
 
 
 def _within(values: Array, bound: Array | float) -> Array:

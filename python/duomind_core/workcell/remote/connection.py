@@ -7,15 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from duomind_core.errors import CancelledError, DuoMindError, FaultError
-from duomind_core.transport.failure import Failure
+from duomind_core.errors import CancelledError, FaultError
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
 from duomind_core.workcell.action import Action, ActionStatus
 from duomind_core.workcell.arm import Arm, ArmState
 from duomind_core.workcell.base import BaseWorkcell
 from duomind_core.workcell.remote.client import CellClient, read_cell
-from duomind_core.workcell.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News
+from duomind_core.workcell.remote.protocol import (
+    Cancel,
+    CellState,
+    Command,
+    Describe,
+    Do,
+    Find,
+    Leave,
+    Measure,
+    News,
+    Outcome,
+)
 
 
 class RemoteAction(Action):
@@ -37,9 +47,8 @@ class RemoteAction(Action):
         connection, number = self._connection, self._number
         with connection._actions_lock:
             if number in connection._ended:
-                self._final = ActionStatus(True, True, connection._ended.pop(number))
-            provisional = connection._provisional
-            return self._final or ActionStatus(number in provisional, False, provisional.get(number))
+                self._final = connection._ended.pop(number)
+            return self._final or connection._provisional.get(number, ActionStatus(False, False, None))
 
     def _fresh_status(self) -> ActionStatus:
         if not self._status().is_final:
@@ -81,8 +90,8 @@ class Connection(BaseWorkcell):
     def __init__(self, key: Key, network: Network, *, timeout: float) -> None:
         """Looks on `network` for the cell that has `key`, for up to `timeout` seconds."""
         self._time, self._closed, self._tick_lock = 0.0, False, nullcontext()
-        self._ended: dict[int, DuoMindError | None] = {}  # until each action has taken its own
-        self._provisional: dict[int, DuoMindError | None] = {}
+        self._ended: dict[int, ActionStatus] = {}  # until each action has taken its own
+        self._provisional: dict[int, ActionStatus] = {}
         self._not_final: list[RemoteAction] = []
         with ExitStack() as stack:
             self._client = stack.enter_context(closing(CellClient(key, network, timeout=timeout)))
@@ -133,8 +142,8 @@ class Connection(BaseWorkcell):
         news: News = self._client.ask(request)
         with self._actions_lock:
             if news.time >= self._time:  # Another thread may have had later news.
-                self._time, self._provisional = news.time, _errors(news.provisional)
-            self._ended |= _errors(news.ended)
+                self._time, self._provisional = news.time, _statuses(news.provisional, is_final=False)
+            self._ended |= _statuses(news.ended, is_final=True)
         return news.answer
 
     def _do(self, request: Do) -> Action | None:
@@ -146,8 +155,11 @@ class Connection(BaseWorkcell):
         return self._track(action)
 
 
-def _errors(outcomes: Iterable[tuple[int, Failure | None]]) -> dict[int, DuoMindError | None]:
-    return {number: failure.error() if failure else None for number, failure in outcomes}
+def _statuses(outcomes: Iterable[Outcome], *, is_final: bool) -> dict[int, ActionStatus]:
+    return {
+        number: ActionStatus(True, is_final, failure.error() if failure else None, contact)
+        for number, failure, contact in outcomes
+    }
 
 
 def connect(

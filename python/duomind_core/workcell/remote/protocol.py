@@ -9,6 +9,7 @@ from duomind_core.agents.observation import Choice, Observation, Option
 from duomind_core.agents.usage import CallStatus, Usage
 from duomind_core.arrays import Array
 from duomind_core.cameras.frames import Frame, Intrinsics
+from duomind_core.execution.jobs import Contact
 from duomind_core.execution.policy_jobs import PolicyStatus
 from duomind_core.runtime.status import Blocker, Fault, Status
 from duomind_core.transport.failure import Failure
@@ -141,11 +142,14 @@ class CellState:
     held: dict[str, str | None]
 
 
+Outcome = tuple[int, Failure | None, Contact | None]  # of an action, by its number
+
+
 @dataclass(frozen=True, slots=True)
 class News:
     time: float
-    ended: tuple[tuple[int, Failure | None], ...]  # the script's actions that have for good, since the last news
-    provisional: tuple[tuple[int, Failure | None], ...]  # all that are done for now, and whose arms may be moved aside
+    ended: tuple[Outcome, ...]  # the script's actions that have for good, since the last news
+    provisional: tuple[Outcome, ...]  # all that are done for now, and whose arms may be moved aside
     answer: Any
 
 
@@ -157,6 +161,6 @@ TO_CELL = Wire(
     finite=True,
 )
 FROM_CELL = Wire(
-    [*_TO_AGENTS, News, CellState, ArmState, Status, Blocker, Fault, PolicyStatus],
+    [*_TO_AGENTS, News, CellState, ArmState, Contact, Status, Blocker, Fault, PolicyStatus],
     limit=MAX_PAYLOAD,
 )

@@ -80,7 +80,7 @@ class ScriptService:
                 continue
             with suppress(DuoMindError):  # It is now for the script to see.
                 action.wait()
-            outcome = number, Failure.of(action.error) if action.error else None
+            outcome = number, Failure.of(action.error) if action.error else None, action.contact
             if action.is_final:
                 ended.append(outcome)
                 del actions[number]

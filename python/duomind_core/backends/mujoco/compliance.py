@@ -1,0 +1,86 @@
+"""The simulated robots' sense of force, and how they yield to it."""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from duomind_core._core import Admittance, Compliance
+from duomind_core.arrays import Array
+from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, CellModel
+from duomind_core.backends.protocol import Trajectory
+
+# Gains on the acceleration from the first yield until the tool is free. They make it about as stiff as a real FR3,
+# which the admittance is tuned for; the servo's own are twenty times stiffer.
+_STIFFNESS = 1600.0  # 1/s²
+_DAMPING = 60.0  # 1/s
+_FREE = 0.5  # N
+_FREE_STEPS = 50
+
+
+class ForceSensor:
+    """The net force of all that touches each arm, less what it takes to carry the load that the arm was told of."""
+
+    def __init__(self, scene: CellModel, data: mujoco.MjData, arms: Sequence[str]) -> None:
+        self.masses = np.zeros((len(arms), 1))
+        self._model, self._sites = scene.model, scene.load_sites
+        self._bodies = np.array([[owner == arm for owner in scene.owners] for arm in arms], float)
+        self._on_bodies = data.cfrc_ext[:, 3:]
+        self._load_accelerations = data.sensordata[scene.contact_counts :].reshape(-1, 3)  # gravity included
+
+    def set_loads(self, trajectories: Sequence[Trajectory]) -> None:
+        for arm, trajectory in enumerate(trajectories):
+            payload = trajectory.payload
+            self.masses[arm] = payload.mass
+            if payload.mass:
+                self._model.site_pos[self._sites[arm]] = payload.centre
+
+    def forces(self) -> Array:
+        """Over the last physics step, in the world, (arms, 3)."""
+        return self._bodies @ self._on_bodies + self.masses * self._load_accelerations
+
+
+class CompliantArm:
+    """Runs the core's admittance for one arm, and takes over from the servo while that arm is in contact."""
+
+    def __init__(self, scene: CellModel, data: mujoco.MjData, index: int) -> None:
+        self.joints = slice(index * ARM_DOFS, index * ARM_DOFS + JOINTS)
+        self._model, self._data = scene.model, data
+        self._tool, self._load = scene.model.body(f"arm{index}/tool").id, scene.load_sites[index]
+        self._admittance, self._compliance, self._bound = Admittance(), Compliance(), 0.0
+        self._jacobian = np.zeros((6, scene.model.nv))
+        self._offset = self._offset_velocity = np.zeros(JOINTS)
+        self._soft_steps = 0  # for which it stays soft
+
+    def comply(self, compliance: Compliance) -> bool:
+        """Takes the next tick's `compliance`, and says whether the arm may yield in it."""
+        if compliance.restarts != self._compliance.restarts:
+            self._offset = self._offset_velocity = np.zeros(JOINTS)
+        self._compliance, self._bound = compliance, compliance.max_force
+        return bool(self._bound or self._soft_steps)
+
+    def is_soft(self, force: float) -> bool:
+        """Takes the size of this step's force."""
+        if self._admittance.yielding or (self._bound and force > (_FREE if self._soft_steps else self._bound)):
+            self._soft_steps = _FREE_STEPS
+        elif self._soft_steps:
+            self._soft_steps -= 1
+        return self._soft_steps > 0
+
+    def acceleration(self, reference: Array, force: Sequence[float]) -> Array:
+        """What the joints should do, given the trajectory's positions, velocities and accelerations."""
+        data, jacobian = self._data, self._jacobian
+        q, v, a = reference
+        mujoco.mj_jacBody(self._model, data, jacobian[:3], jacobian[3:], self._tool)
+        offset = self._admittance.step(STEP, self._compliance, jacobian[:, self.joints], force, v)
+        velocity = (offset - self._offset) / STEP
+        wanted = a + (velocity - self._offset_velocity) / STEP
+        wanted += _STIFFNESS * (q + self._offset - data.qpos[self.joints])
+        wanted += _DAMPING * (v - STEP / 2 * a + self._offset_velocity - data.qvel[self.joints])
+        self._offset, self._offset_velocity = offset, velocity
+        return np.asarray(wanted)
+
+    def load_torques(self, mass: float) -> Array:
+        """Those that carry the load's weight."""
+        mujoco.mj_jacSite(self._model, self._data, self._jacobian[:3], None, self._load)
+        return np.asarray(-mass * self._model.opt.gravity @ self._jacobian[:3, self.joints])
