@@ -92,8 +92,8 @@ def controller(cell, loads):
 class Attacker:
     """Gives each arm a new way to misbehave every second or two. The same seed gives the same stream."""
 
-    def __init__(self, cell, seed, *, grippers):
-        self._cell, self._grippers = cell, grippers
+    def __init__(self, cell, seed, *, grippers, spared=()):
+        self._cell, self._grippers, self._spared = cell, grippers, spared
         self._random = np.random.default_rng([seed, 1])
         self._robot = cell.robots[cell.arms[0]]
         self._bases = np.array(list(cell.bases.values()))
@@ -104,6 +104,8 @@ class Attacker:
         """`controllers` holds, for each arm, the one that takes its commands."""
         random, tools = self._random, None
         for index, (arm, ctl) in enumerate(zip(self._cell.arms, controllers, strict=True)):
+            if arm in self._spared:
+                continue
             if tick >= self._plans[index][1]:
                 self._plans[index] = self._plan(tick, index, Q, ctl)
             mode, _, target, period = self._plans[index]

@@ -22,6 +22,13 @@ Config without_padding(const ArmState& arm, Config config) {
   return config;
 }
 
+/// A robot that is cut off looks sound while it goes on, and the stop that it has begun must stay in its claim.
+Tick ticks_to_notice_a_cut(const ArmState& arm) {
+  const Tracking& tracking = arm.limits.arm().tracking();
+  if (!tracking.declares_stop()) return 0;
+  return std::min<Tick>(std::lround(tracking.stop_reaction / kTickSeconds) + 1, TrackingMonitor::kMaxLag);
+}
+
 double seconds(Stamp from, Stamp to) { return (static_cast<double>(to) - static_cast<double>(from)) * 1e-9; }
 
 /// In ticks. Whole numbers, so that stamps near the end of their range lose nothing.
@@ -158,7 +165,7 @@ void Controller::check_state(ArmState& arm, Stamp stamp, const Measured& measure
     arm.lag_seen_at = now_;
   }
   watch_stroke(arm, measured);
-  if (!arm.stroke.open()) arm.tail = std::max(arm.tail, now_ - arm.lag);
+  if (!arm.stroke.open()) arm.tail = std::max(arm.tail, now_ - arm.lag - ticks_to_notice_a_cut(arm));
 }
 
 void Controller::raise(ArmState& arm, const Fault& fault) {

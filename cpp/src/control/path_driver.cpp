@@ -7,8 +7,6 @@ namespace {
 
 /// Room in a trajectory for its settled points.
 constexpr int kSettledPoints = 2 * TrackingMonitor::kMaxLag + 4;
-/// Declared contact begins and ends this many points outside its corridor, since the curve trails its points.
-constexpr int kCorridorSlack = 2;
 
 constexpr double kRounding = 1e-9;
 

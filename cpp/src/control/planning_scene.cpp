@@ -112,7 +112,7 @@ PlanningScene::PlanningScene(const Controller& controller)
     sweep.carry(loads_[arm].body);
     const bool stays = controller.tickets().first_open(arm) == nullptr;
     sweep.rest_at(stays ? Config(configs_[arm] + controller.arm(arm).committed->offset()) : configs_[arm]);
-    surroundings_.arms[arm] = {{&sweep, sweep.all(), 0}, loads_[arm].object, {}};
+    surroundings_.arms[arm] = {Stretch{&sweep, sweep.all(), 0}.with_stops(), loads_[arm].object, {}};
   }
   surroundings_.update_held();
   surroundings_.pad = kPlanningPad;

@@ -23,9 +23,14 @@ void Scene::check() const {
   if (!is_size(arm_margin) || !is_size(obstacle_margin)) throw InputError("margins must be finite, and zero or more");
   for (const ArmModel& arm : arms) {
     const Tracking& tracking = arm.tracking();
-    const std::array bounds{tracking.at_rest, tracking.per_speed, tracking.stop_reaction, tracking.stop_braking};
+    const std::array bounds{tracking.at_rest, tracking.per_speed, tracking.stop_reaction, tracking.stop_braking,
+                            tracking.stop_extrapolation};
     if (!std::ranges::all_of(bounds, is_size)) {
       throw InputError(arm.name() + " needs tracking bounds that are finite, and zero or more");
+    }
+    if (tracking.declares_stop() != arms.front().tracking().declares_stop()) {
+      throw InputError("either all arms declare their own stop or none does, but " + arm.name() + " and " +
+                       arms.front().name() + " differ");
     }
   }
   for (const Obstacle& obstacle : obstacles) {

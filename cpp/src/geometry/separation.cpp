@@ -2,6 +2,9 @@
 
 #include <bit>
 
+#include "geometry/distance_rule.hpp"
+#include "geometry/stop_separation.hpp"
+
 namespace duomind {
 namespace {
 
@@ -9,52 +12,6 @@ namespace {
 constexpr float kMaxLooseness = 0.03F;
 /// For one that is looser than this, tangent planes are not worth finding.
 constexpr float kRoughLooseness = 0.1F;
-
-/// The rule for one pair of things.
-struct Rule {
-  float margin, allowance, allowance_at_rest;
-
-  [[nodiscard]] float full() const { return margin + allowance; }
-  [[nodiscard]] float given(float gap_now) const {
-    const float relaxed = std::min(full(), gap_now);
-    // However close the pair is already, speed may not let tracking error reach across the gap.
-    return allowance > margin + allowance_at_rest ? std::max(relaxed, allowance) : relaxed;
-  }
-};
-
-/// The present gap of each pair of bodies, worked out when first needed.
-class GapsNow {
- public:
-  GapsNow() {}  // NOLINT(modernize-use-equals-default): a defaulted one would zero the whole table
-
-  /// Exact if it is under `enough`. `measure` is held to the same.
-  template <class Measure>
-  float get(int a, int b, float enough, Measure&& measure) {
-    Entry& entry = entries_[a][b];
-    if ((known_[a] >> b & 1U) == 0 || (!entry.exact && entry.gap < enough)) {
-      entry.gap = measure();
-      entry.exact = entry.gap < enough;
-      known_[a] |= 1U << b;
-    }
-    return entry.gap;
-  }
-
- private:
-  struct Entry {
-    float gap;
-    bool exact;
-  };
-
-  BodyPairs known_{};
-  std::array<std::array<Entry, kBodyCount>, kBodyCount> entries_;
-};
-
-/// Those of `bodies` for which `near(half)` sets a bit.
-template <class Near>
-BodyMask sifted(BodyMask bodies, Near&& near) {
-  const auto in_half = [&](int half) { return (bodies >> (half * kLanes) & 0xFFU) == 0 ? 0U : near(half); };
-  return (in_half(0) | in_half(1) << kLanes) & bodies;
-}
 
 /// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `body`'s.
 BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& of_body, unsigned body, float margin) {
@@ -83,11 +40,6 @@ BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Solid& solid, fl
 
 BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
   return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
-}
-
-std::optional<int> first_body(const BodyPairs& pairs) {
-  const auto* found = std::ranges::find_if(pairs, [](unsigned others) { return others != 0; });
-  return found == pairs.end() ? std::nullopt : std::optional(static_cast<int>(found - pairs.begin()));
 }
 
 struct SolidCheck {
@@ -195,8 +147,7 @@ struct SelfCheck {
 
     const ArmModel& arm = sweep.arm();
     const Tracking& tracking = arm.tracking();
-    const Rule rule{margin, tracking.at_rest + arm.claim_seconds(slice.joints.speed) * slack.speed[body % kLanes],
-                    tracking.at_rest};
+    const Rule rule{margin, tracking.at_rest + tracking.per_speed * slack.speed[body % kLanes], tracking.at_rest};
     if (const GapTable* table = arm.gap_table(link, body)) {
       const auto [low, high] = std::minmax(sweep.sample(steps.from)[link], sweep.sample(steps.to)[link]);
       const float off_line = slice.joints.drift[link];
@@ -247,19 +198,22 @@ struct SelfCheck {
 }  // namespace
 
 std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const Solid& solid, float margin) {
-  return SolidCheck{mover, solid, margin, {}}.search(mover.sweep->all(), bodies);
+  const auto body = SolidCheck{mover, solid, margin, {}}.search(mover.sweep->all(), bodies);
+  return body || !mover.stops ? body : stop_near_solid(mover, bodies, solid, margin);
 }
 
 std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, float margin, const BodyPairs& exempt) {
   BodyPairs pairs;
   for (int body = 0; body < kBodyCount; ++body) pairs[body] = other.sweep->bodies() & ~exempt[body];
-  return ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
+  const auto body = ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
+  return body || !mover.stops || !other.stops ? body : stop_near_arm(mover, other, margin, pairs);
 }
 
 std::optional<int> body_near_itself(const Stretch& mover, float margin, float waived) {
   BodyPairs pairs = mover.sweep->arm().self_pairs();
   for (auto& others : pairs) others &= mover.sweep->bodies();
-  return SelfCheck{mover, margin, waived, {}, {}}.search(mover.sweep->all(), pairs);
+  const auto body = SelfCheck{mover, margin, waived, {}, {}}.search(mover.sweep->all(), pairs);
+  return body || !mover.stops ? body : stop_near_itself(mover, margin, waived, pairs);
 }
 
 }  // namespace duomind

@@ -9,7 +9,7 @@ namespace {
 ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
   ZoneMask zones = 0;
   for (int zone = 0; zone < std::ssize(scene.zones); ++zone) {
-    zones |= mover.sweep->bounds().within(distance, scene.zones[zone].solid.bounds()) ? bit(zone) : 0;
+    zones |= mover.bounds().within(distance, scene.zones[zone].solid.bounds()) ? bit(zone) : 0;
   }
   return zones;
 }
@@ -59,10 +59,10 @@ Surroundings::Surroundings(const Scene& scene) : scene(&scene), held(scene.obsta
 }
 
 std::optional<Blocker> Surroundings::blocker(int arm, const SweptArm& mover) const {
-  const Bounds bounds = mover.claim.sweep->bounds();
+  const Bounds bounds = mover.claim.bounds();
   const float arm_margin = scene->arm_margin + pad, obstacle_margin = scene->obstacle_margin + pad;
   for (const SweptArm& theirs : arms) {
-    if (theirs.claim.sweep == nullptr || !bounds.within(arm_margin, theirs.claim.sweep->bounds())) continue;
+    if (theirs.claim.sweep == nullptr || !bounds.within(arm_margin, theirs.claim.bounds())) continue;
     const auto other = static_cast<int>(&theirs - arms.data());
     if (other == arm) continue;
     if (const auto found = arm_blocker(mover, other, theirs)) return found;
@@ -88,7 +88,7 @@ std::optional<Blocker> Surroundings::obstacle_blocker(const Stretch& mover, int 
 
 std::optional<Blocker> Surroundings::arm_blocker(const SweptArm& mover, int other, const SweptArm& theirs) const {
   const float margin = scene->arm_margin + pad;
-  if (!mover.claim.sweep->bounds().within(margin, theirs.claim.sweep->bounds())) return std::nullopt;
+  if (!mover.claim.bounds().within(margin, theirs.claim.bounds())) return std::nullopt;
   BodyPairs exempt = contact_pairs(mover, theirs);
   std::optional<int> body;
   if (meet_on_a_load(mover, theirs)) {

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "geometry/region_spread.hpp"
+
 namespace duomind {
 namespace {
 
@@ -23,6 +25,10 @@ Sweep::Sweep(const ArmModel& arm, int capacity) : arm_(&arm) {
   blocks_.resize(sample_count / kLanes + 1);
   slices_.resize(2L * sample_count);
   ready_.reserve(slices_.size());
+  if (arm.tracking().declares_stop()) {
+    stops_.resize(sample_count);
+    stop_ready_.reserve(sample_count);
+  }
   carry({});
 }
 
@@ -65,6 +71,10 @@ void Sweep::place_samples() {
   grow(blocks_, block_count);
   grow(slices_, 2 * count);
   ready_.assign(2L * count, 0);
+  if (arm_->tracking().declares_stop()) {
+    grow(stops_, count);
+    stop_ready_.assign(count, 0);
+  }
   for (int first = 0; first < count; first += kLanes) {
     Block& block = blocks_[first / kLanes];
     arm_->place(std::span(samples_).subspan(first, std::min(kLanes, count - first)), block.frames);
@@ -130,7 +140,6 @@ void Sweep::fill(StepRange steps, Slice& slice) const {
   Vec3<Float8> low = scaled(Vec3<float>{1, 1, 1}, splat(kInfinity));
   Vec3<Float8> high = scaled(low, -1.0F);
   Float8 looseness{}, length{};
-  const float claim_seconds = arm_->claim_seconds(slice.joints.speed);
   for (int half = 0; half < 2; ++half) {
     const auto centres = [&](int sample) { return blocks_[sample / kLanes].centres[half][sample % kLanes]; };
     const Vec3<Float8> start = centres(steps.from);
@@ -138,7 +147,7 @@ void Sweep::fill(StepRange steps, Slice& slice) const {
     const Slack bounds = slack(slice.joints, 0, half);
     const Float8 radius = radii_.lanes[half];
     slice.bodies[half] = {start, end - start, radius, bounds.drift, bounds.bow};
-    slice.allowances[half] = arm_->tracking().at_rest + claim_seconds * bounds.speed;
+    slice.allowances[half] = arm_->tracking().at_rest + arm_->tracking().per_speed * bounds.speed;
     slice.moving |= lane_bits(bounds.drift + bounds.bow > 0) << (half * kLanes);
 
     const Float8 off_chord = bounds.drift + bounds.bow * 0.25F;
@@ -156,6 +165,32 @@ void Sweep::fill(StepRange steps, Slice& slice) const {
   slice.bounds = {{least(low.x), least(low.y), least(low.z)}, {greatest(high.x), greatest(high.y), greatest(high.z)}};
   slice.looseness = greatest(looseness);
   slice.length = greatest(length);
+}
+
+JointRegion Sweep::stop_joints(int step) const {
+  if (!points_.empty()) return stop_region(*arm_, std::span(points_).subspan(step));
+  const Config along = (samples_[step + 1] - samples_[step]) / 2;
+  return {samples_[step] + along, along.cast<float>(), JointRegion::Values::Zero(), JointRegion::Values::Zero()};
+}
+
+const Stop& Sweep::stop(int step) const {
+  Stop& stop = stops_[step];
+  if (stop_ready_[step] != 0) return stop;
+  stop_ready_[step] = 1;
+  stop.next = 0;
+  stop.region.joints = stop_joints(step);
+  ArmFrames<Float8> frames;
+  arm_->place(std::span(&stop.region.joints.centre, 1), frames);
+  stop.region.place(*arm_, load_, frames, 0);
+  stop.bounds = bounds_of(*this, stop.region);
+  return stop;
+}
+
+int Sweep::next_stop(int step) const {
+  Stop& stop = stops_[step];
+  if (stop.next != 0) return stop.next;
+  for (stop.next = step + 1; stop.next < all().to && stop.region.joints.contains(stop_joints(stop.next));) ++stop.next;
+  return stop.next;
 }
 
 MovingBody Sweep::moving(int body, StepRange steps) const {

@@ -14,15 +14,14 @@ FreeSpace::FreeSpace(const Surroundings& surroundings, int arm, const Load& load
   sweep_.carry(load.body);
 }
 
-std::optional<Blocker> FreeSpace::check(std::span<const Touch> touches, int now) const {
-  const SweptArm mover = traced(touches, now);
+std::optional<Blocker> FreeSpace::check(const SweptArm& mover) const {
   if (const auto found = surroundings_->zone_blocker(mover.claim, barred_)) return found;
   return surroundings_->blocker(index_, mover);
 }
 
 std::optional<Blocker> FreeSpace::blocker_at(const Config& config, std::span<const Touch> touches) {
   sweep_.rest_at(config);
-  return check(touches, Stretch::kNever);
+  return check(traced(touches));
 }
 
 std::optional<Blocker> FreeSpace::blocker_between(const Config& from, const Config& to,
@@ -30,7 +29,7 @@ std::optional<Blocker> FreeSpace::blocker_between(const Config& from, const Conf
   // Over this much turning of all joints together [rad], a proof loses about a millimetre.
   constexpr double kStepLength = 0.08;
   sweep_.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kStepLength));
-  return check(touches, 0);
+  return check(traced(touches, 0));
 }
 
 std::optional<Blocker> FreeSpace::blocker_along(std::span<const Config> points, std::span<const Touch> touches) {
@@ -53,7 +52,11 @@ std::optional<Blocker> FreeSpace::blocker_at_speed(std::span<const Config> point
       if (const auto found = surroundings_->arm_blocker({middle, load_, {}}, other, holder)) return found;
     }
   }
-  return check(touches, 0);
+  return check(traced(touches, 0));
+}
+
+std::optional<Blocker> FreeSpace::step_blocker(int point, std::span<const Touch> touches) const {
+  return check({Stretch{&sweep_, {point + 1, point + 2}, point + 1}.with_stops(), load_, touches});
 }
 
 }  // namespace duomind

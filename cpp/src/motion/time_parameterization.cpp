@@ -29,31 +29,6 @@ Config position_at(std::span<const TimedLeg> legs, double time) {
   return position;
 }
 
-/// The square of the fastest rate at each grid point. A steady rate is always within limits.
-std::vector<double> squared_rates(const StepLimits& limits, const Inertia& load, const std::vector<Config>& grid,
-                                  double spacing) {
-  const int last = static_cast<int>(grid.size()) - 1;
-  PathEffort effort = path_effort(limits.arm(), load, grid, spacing);
-  std::vector<double> rates(last + 1);
-  for (int index = 0; index <= last; ++index) {
-    effort.acceleration[index].steady /= kPlannedShare;
-    effort.acceleration[index].speeding /= kPlannedShare;
-    const Config velocity = (grid[std::min(index + 1, last)] - grid[std::max(index - 1, 0)]) / (2 * spacing);
-    const Config fastest = (limits.largest(grid[index], velocity) * (kCheckedShare / kTickSeconds)).max(1e3 * kTiny);
-    rates[index] = std::min({kMaxRate * kMaxRate, (fastest / velocity.abs().max(kTiny)).square().minCoeff(),
-                             effort.acceleration[index].fastest_squared(), effort.torque[index].fastest_squared()});
-  }
-  const auto limit_change = [&](int index, int from, double sign) {
-    const auto room = [&](int at) {
-      return std::min(effort.acceleration[at].room(rates[from], sign), effort.torque[at].room(rates[from], sign));
-    };
-    rates[index] = std::min(rates[index], rates[from] + 2 * spacing * std::min(room(index), room(from)));
-  };
-  for (int index = last - 1; index >= 0; --index) limit_change(index, index + 1, -1);
-  for (int index = 1; index <= last; ++index) limit_change(index, index - 1, 1);
-  return rates;
-}
-
 /// By what factor the points must be slowed down to obey the limits.
 double excess(const StepLimits& limits, const std::vector<Config>& points) {
   double worst = 0;
@@ -66,6 +41,101 @@ double excess(const StepLimits& limits, const std::vector<Config>& points) {
   }
   return worst;
 }
+
+/// The fastest rate at which to follow the legs, on a grid of their own time. A steady rate is always within limits.
+class RateProfile {
+ public:
+  RateProfile(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs)
+      : limits_(limits),
+        legs_(legs),
+        duration_(legs.back().start + legs.back().leg->duration()),
+        last_(std::max(8, static_cast<int>(std::ceil(duration_ / kGridSeconds)))),
+        spacing_(duration_ / last_) {
+    std::vector<Config> grid;
+    for (int index = 0; index <= last_; ++index) grid.push_back(position_at(legs, index * spacing_));
+    effort_ = path_effort(limits.arm(), load, grid, spacing_);
+    const double top_rate = legs.front().leg->steady() ? 1 : kMaxRate;
+    for (int index = 0; index <= last_; ++index) {
+      effort_.acceleration[index].steady /= kPlannedShare;
+      effort_.acceleration[index].speeding /= kPlannedShare;
+      const Config velocity = (grid[std::min(index + 1, last_)] - grid[std::max(index - 1, 0)]) / (2 * spacing_);
+      const Config fastest = (limits.largest(grid[index], velocity) * (kCheckedShare / kTickSeconds)).max(1e3 * kTiny);
+      squares_.push_back(
+          std::min({top_rate * top_rate, (fastest / velocity.abs().max(kTiny)).square().minCoeff(),
+                    effort_.acceleration[index].fastest_squared(), effort_.torque[index].fastest_squared()}));
+    }
+    limit_changes();
+  }
+
+  [[nodiscard]] const std::vector<double>& rates() const { return rates_; }
+
+  /// The grid points that shape the curve from that point of the path to the next.
+  [[nodiscard]] std::pair<int, int> shaping(const TimedPath& path, int point) const {
+    const auto on_grid = [&](int at) {
+      return path.leg_times[std::clamp<int>(at, 0, static_cast<int>(path.points.size()) - 1)] / spacing_;
+    };
+    return {static_cast<int>(on_grid(point - 1)), std::min(static_cast<int>(std::ceil(on_grid(point + 2))), last_) + 1};
+  }
+
+  /// Lowers the rate a little around each of these points.
+  void slow(const TimedPath& path, std::span<const int> points) {
+    constexpr double kShare = 0.88;
+    for (const int point : points) {
+      const auto [from, to] = shaping(path, point);
+      for (int index = from; index < to; ++index) squares_[index] = std::pow(kShare * rates_[index], 2);
+    }
+    limit_changes();
+  }
+
+  [[nodiscard]] TimedPath timed(double pace) const {
+    std::vector<double> times{0};
+    for (int index = 0; index < last_; ++index) {
+      times.push_back(times.back() + 2 * spacing_ / (rates_[index] + rates_[index + 1]));
+    }
+    // The grid only approximates the curve, so the points themselves have the last word.
+    for (double ticks = std::ceil(times.back() / (pace * kTickSeconds)); ticks < kMaxTicks;) {
+      TimedPath path;
+      int index = 0;
+      for (int tick = 0; tick < ticks; ++tick) {
+        const double time = times.back() * tick / ticks;
+        while (times[index + 1] < time) ++index;
+        const double elapsed = time - times[index];
+        const double gain = (rates_[index + 1] - rates_[index]) / (times[index + 1] - times[index]);
+        path.leg_times.push_back(index * spacing_ + elapsed * (rates_[index] + gain * elapsed / 2));
+        path.points.push_back(position_at(legs_, path.leg_times.back()));
+      }
+      path.leg_times.push_back(duration_);
+      path.points.push_back(legs_.back().leg->points().back());
+      const double factor = excess(limits_, path.points);
+      if (factor <= 1) return path;
+      ticks = std::max(ticks + 1, std::floor(ticks * factor));
+    }
+    return {};
+  }
+
+ private:
+  void limit_changes() {
+    const auto limit_change = [&](int index, int from, double sign) {
+      const auto room = [&](int at) {
+        return std::min(effort_.acceleration[at].room(squares_[from], sign),
+                        effort_.torque[at].room(squares_[from], sign));
+      };
+      squares_[index] = std::min(squares_[index], squares_[from] + 2 * spacing_ * std::min(room(index), room(from)));
+    };
+    for (int index = last_ - 1; index >= 0; --index) limit_change(index, index + 1, -1);
+    for (int index = 1; index <= last_; ++index) limit_change(index, index - 1, 1);
+    rates_ = squares_;
+    for (double& rate : rates_) rate = std::sqrt(rate);
+  }
+
+  const StepLimits& limits_;
+  std::span<const TimedLeg> legs_;
+  double duration_;
+  int last_;
+  double spacing_;
+  PathEffort effort_;
+  std::vector<double> squares_, rates_;
+};
 
 }  // namespace
 
@@ -135,35 +205,30 @@ double Leg::time_at(double share) const {
 }
 
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
-  const double duration = legs.back().start + legs.back().leg->duration();
-  const int intervals = std::max(8, static_cast<int>(std::ceil(duration / kGridSeconds)));
-  const double spacing = duration / intervals;
-  std::vector<Config> grid;
-  for (int index = 0; index <= intervals; ++index) grid.push_back(position_at(legs, index * spacing));
-  std::vector<double> rates = squared_rates(limits, load, grid, spacing);
-  const double top_rate = legs.front().leg->steady() ? 1 : kMaxRate;
-  for (double& rate : rates) rate = std::min(std::sqrt(rate), top_rate);
-  std::vector<double> times{0};
-  for (int index = 0; index < intervals; ++index)
-    times.push_back(times.back() + 2 * spacing / (rates[index] + rates[index + 1]));
+  return RateProfile(limits, load, legs).timed(pace);
+}
 
-  // The grid only approximates the curve, so the points themselves have the last word.
-  for (double ticks = std::ceil(times.back() / (pace * kTickSeconds)); ticks < kMaxTicks;) {
-    TimedPath path;
-    int index = 0;
-    for (int tick = 0; tick < ticks; ++tick) {
-      const double time = times.back() * tick / ticks;
-      while (times[index + 1] < time) ++index;
-      const double elapsed = time - times[index];
-      const double gain = (rates[index + 1] - rates[index]) / (times[index + 1] - times[index]);
-      path.leg_times.push_back(index * spacing + elapsed * (rates[index] + gain * elapsed / 2));
-      path.points.push_back(position_at(legs, path.leg_times.back()));
+TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
+                           const TooFast& too_fast, std::size_t most_points) {
+  constexpr int kRounds = 24;
+  RateProfile profile(limits, load, legs);
+  std::vector<double> checked_rates(profile.rates().size());
+  for (int round = 0; round < kRounds; ++round) {
+    TimedPath path = profile.timed(pace);
+    if (path.points.empty() || path.points.size() >= most_points) break;
+    // Steps whose rates have not changed have passed already.
+    std::vector<int> changed;
+    for (int point = 0; point + 1 < std::ssize(path.points); ++point) {
+      const auto [from, to] = profile.shaping(path, point);
+      if (!std::equal(checked_rates.begin() + from, checked_rates.begin() + to, profile.rates().begin() + from)) {
+        changed.push_back(point);
+      }
     }
-    path.leg_times.push_back(duration);
-    path.points.push_back(legs.back().leg->points().back());
-    const double factor = excess(limits, path.points);
-    if (factor <= 1) return path;
-    ticks = std::max(ticks + 1, std::floor(ticks * factor));
+    const std::optional<std::vector<int>> points = too_fast(path, std::move(changed));
+    if (!points) break;
+    if (points->empty()) return path;
+    checked_rates = profile.rates();
+    profile.slow(path, *points);
   }
   return {};
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "duomind/motion/step_limits.hpp"
@@ -47,6 +49,14 @@ struct TimedPath {
 /// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
 /// motor, or a joint nears its end, and faster where they leave room. A `pace` below 1 slows it all down.
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
+
+/// Of the given points of a path, those from which the step is too fast. Nothing if no slowing will do.
+using TooFast = std::function<std::optional<std::vector<int>>(const TimedPath&, std::vector<int>)>;
+
+/// As `time_legs`, but slower on each stretch that is too fast, until none is. It gives up, with no points, once the
+/// path has `most_points`.
+TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
+                           const TooFast& too_fast, std::size_t most_points);
 
 /// An arm's part in a motion that it makes together with others.
 struct LegInStep {

@@ -83,8 +83,40 @@ class TransferPlanner {
     if (blocked(space_.blocker_along(points, touches_))) return failed(PlanFailure::kLineNotFree);
     // The pace stretches the whole timing, and must leave the speed as it was asked for.
     const Leg leg(space_.limits(), std::move(points), transfer_.speed ? transfer_.pace * length / *transfer_.speed : 0);
-    best_.points = time_legs(space_.limits(), transfer_.load, std::array{TimedLeg{&leg, 0}}, transfer_.pace).points;
+    const std::array legs{TimedLeg{&leg, 0}};
+    if (declares_stop()) best_.points = slowed(legs, [](const TimedPath&) { return StepRange{0, 0}; }).points;
+    if (best_.points.empty()) best_.points = time_legs(space_.limits(), transfer_.load, legs, transfer_.pace).points;
     return best_.points.empty() ? failed(PlanFailure::kJointLimit) : best_;
+  }
+
+  [[nodiscard]] bool declares_stop() const { return space_.arm().tracking().declares_stop(); }
+
+  /// What the guard lets the arm touch on the step from that point, as it looks ahead to the end of its brake.
+  [[nodiscard]] std::span<const Touch> touches_at(const TimedPath& path, int point, StepRange untouched) const {
+    const double brake =
+        ((path.points[point + 1] - path.points[point]).abs() / space_.limits().change()).maxCoeff() / 2;
+    const bool leaving = point < untouched.from + kCorridorSlack;
+    const bool arriving = point + brake > untouched.to - kCorridorSlack;
+    if (leaving) return arriving ? touches_ : transfer_.departure.touches;
+    return arriving ? std::span(transfer_.approach.touches) : std::span<const Touch>();
+  }
+
+  /// Times the legs so that the robot's own stop is clear from every step. It has no points if that cannot be done, or
+  /// would be no quicker than the best plan. `untouched_of` gives a timing's steps between the corridors.
+  template <class UntouchedOf>
+  TimedPath slowed(std::span<const TimedLeg> legs, const UntouchedOf& untouched_of) {
+    const auto too_fast = [&](const TimedPath& path, std::vector<int> points) -> std::optional<std::vector<int>> {
+      const StepRange untouched = untouched_of(path);
+      space_.trace(path.points);
+      std::erase_if(points, [&](int point) { return !space_.step_blocker(point, touches_at(path, point, untouched)); });
+      const auto blocked_at_any_speed = [&](int point) {
+        return space_.blocker_between(path.points[point], path.points[point + 1], touches_at(path, point, untouched))
+            .has_value();
+      };
+      return std::ranges::any_of(points, blocked_at_any_speed) ? std::nullopt : std::optional(points);
+    };
+    const std::size_t most_points = best_.points.empty() || best_is_unproved_ ? SIZE_MAX : best_.points.size();
+    return time_legs_slowed(space_.limits(), transfer_.load, legs, transfer_.pace, too_fast, most_points);
   }
 
   std::vector<Exit> exits(const Config& contact, const Corridor& corridor, bool inward) {
@@ -187,17 +219,26 @@ class TransferPlanner {
         const double overlap = rounding * std::min(parts[index - 1].tail, parts[index].head);
         legs.push_back({&parts[index].leg, legs.back().start + parts[index - 1].leg.duration() - overlap});
       }
+      const auto untouched_of = [&](const TimedPath& path) {
+        const auto step_at = [&](double time) {
+          return static_cast<int>(std::ranges::lower_bound(path.leg_times, time) - path.leg_times.begin());
+        };
+        return StepRange{leaves ? step_at(parts[0].leg.duration() - parts[0].tail) : 0,
+                         step_at(legs.back().start + (arrives ? parts.back().head : parts.back().leg.duration())) - 1};
+      };
       TimedPath path = time_legs(space_.limits(), transfer_.load, legs, transfer_.pace);
       if (path.points.empty()) return false;
-      if (!best_.points.empty() && path.points.size() >= best_.points.size()) return true;
-      const auto step_at = [&](double time) {
-        return static_cast<int>(std::ranges::lower_bound(path.leg_times, time) - path.leg_times.begin());
-      };
-      const StepRange untouched{
-          leaves ? step_at(parts[0].leg.duration() - parts[0].tail) : 0,
-          step_at(legs.back().start + (arrives ? parts.back().head : parts.back().leg.duration())) - 1};
+      if (!best_.points.empty() && !best_is_unproved_ && path.points.size() >= best_.points.size()) return true;
       // Without rounding the route is free as it stands, and the guard slows it wherever it is tight.
-      if (rounding > 0 && space_.blocker_at_speed(path.points, touches_, untouched)) return false;
+      if (declares_stop()) {
+        TimedPath slower = slowed(legs, untouched_of);
+        if (slower.points.empty() && (rounding > 0 || !best_.points.empty())) return false;
+        best_is_unproved_ = slower.points.empty();
+        if (!best_is_unproved_) path = std::move(slower);
+      } else if (rounding > 0 && space_.blocker_at_speed(path.points, touches_, untouched_of(path))) {
+        return false;
+      }
+      const StepRange untouched = untouched_of(path);
       best_ = {std::move(path.points), untouched, {}, {}};
       return true;
     };
@@ -210,6 +251,7 @@ class TransferPlanner {
   std::vector<Touch> touches_;
   std::optional<Blocker> blocker_;
   TransferPlan best_;
+  bool best_is_unproved_ = false;  ///< No timing was found at which its stops are clear, so any that has one is better.
 };
 
 }  // namespace

@@ -64,6 +64,7 @@ class ArmModel:
         tracking_per_speed: float,
         stop_reaction: float,
         stop_braking: float,
+        stop_extrapolation: float,
         stepwise_fingers: bool,
     ) -> None: ...
 

@@ -66,10 +66,12 @@ class Traits:
     speed: float = 1.0  # the share of the limits to use where the cell file gives no `speed`
     max_speed: float = 1.0  # the most that it can follow
     tracking: Tracking = field(default_factory=Tracking)  # its bound, where the cell file gives none
-    # Cut off from us, a body goes no further than it would in this time at its present speed [s]. The first part is
-    # fixed; the second is for the FR3's full speed, and shrinks with the speed.
+    # Cut off from us, the robot goes on for up to `stop_reaction` [s]. It keeps its acceleration for up to
+    # `stop_extrapolation` of that, and then its velocity. Each joint then brakes by itself, and goes no further than it
+    # would at that speed in `stop_braking` times the fastest joint's share of its full speed.
     stop_reaction: float = 0.0
     stop_braking: float = 0.0
+    stop_extrapolation: float = field(default=0.0, kw_only=True)
     # Whether its fingers take one command at a time, and so cannot follow a trajectory. In planned moves they then
     # open and close only while the arm stands, and the arm waits until they are measured to have done so.
     stepwise_fingers: bool = False

@@ -33,14 +33,20 @@ class Cell(_core.Scene):
 
     Args:
         spec: The file's contents. `Cell.load` reads them too.
-        stop_reaction, stop_braking, stepwise_fingers: As in a back end's `Traits`.
+        stop_reaction, stop_braking, stop_extrapolation, stepwise_fingers: As in a back end's `Traits`.
 
     Raises:
         CellError: The cell is impossible, such as one whose bases overlap.
     """
 
     def __init__(
-        self, spec: CellSpec, *, stop_reaction: float = 0.0, stop_braking: float = 0.0, stepwise_fingers: bool = False
+        self,
+        spec: CellSpec,
+        *,
+        stop_reaction: float = 0.0,
+        stop_braking: float = 0.0,
+        stop_extrapolation: float = 0.0,
+        stepwise_fingers: bool = False,
     ) -> None:
         self.spec = spec
         self.name = spec.name
@@ -77,6 +83,7 @@ class Cell(_core.Scene):
                 tracking_per_speed=spec.tracking.per_speed,
                 stop_reaction=stop_reaction,
                 stop_braking=stop_braking * spec.speed,
+                stop_extrapolation=stop_extrapolation,
                 stepwise_fingers=stepwise_fingers,
             )
             for name, arm in spec.arms.items()

@@ -29,4 +29,10 @@ def fit_cell(cell: Cell, traits: Traits) -> Cell:
     reaction, braking, stepwise = traits.stop_reaction, traits.stop_braking, traits.stepwise_fingers
     if not (changes or reaction or braking or stepwise):
         return cell
-    return Cell(spec, stop_reaction=reaction, stop_braking=braking, stepwise_fingers=stepwise)
+    return Cell(
+        spec,
+        stop_reaction=reaction,
+        stop_braking=braking,
+        stop_extrapolation=traits.stop_extrapolation,
+        stepwise_fingers=stepwise,
+    )

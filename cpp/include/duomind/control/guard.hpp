@@ -5,9 +5,9 @@
 
 namespace duomind {
 
-/// How often a refused step is tried again, each time with a third of its gain. Where claims cover a robot's own stop
-/// they grow fast with speed, and only a very gentle step fits a narrow gap.
-inline int gentler_steps(const ArmState& arm) { return arm.limits.arm().tracking().stop_reaction > 0 ? 4 : 1; }
+/// How often a refused step is tried again, each time with a third of its gain. A robot's own stop grows fast with its
+/// speed, so only a very gentle step fits a narrow gap.
+inline int gentler_steps(const ArmState& arm) { return arm.limits.arm().tracking().declares_stop() ? 4 : 1; }
 
 /// The spatial mutex: each arm's claim, the zone locks, and the one rule by which a claim may change.
 class Guard {

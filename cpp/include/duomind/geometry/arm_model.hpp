@@ -56,11 +56,16 @@ struct alignas(kLaneAlignment) PerBody {
 /// How far a body may stray from its command: `at_rest` [m], plus `per_speed` [s] times its speed.
 struct Tracking {
   float at_rest, per_speed;
-  /// A robot that loses its connection stops by itself, no further on than it would go at its present speed in this
-  /// time [s]. The second part is for a joint at its speed limit, and shrinks with the speed.
+  /// A robot that loses its connection goes on for up to `stop_reaction` [s]. Each joint then brakes by itself, and
+  /// goes no further than it would at that speed in `stop_braking` [s] times the fastest joint's share of its speed
+  /// limit.
   float stop_reaction = 0, stop_braking = 0;
   /// The fingers follow no trajectory: they take one command at a time, and get there when they do.
   bool stepwise_fingers = false;
+  /// For up to this much of `stop_reaction` [s] the robot keeps its acceleration, and for the rest its velocity.
+  float stop_extrapolation = 0;
+
+  [[nodiscard]] bool declares_stop() const { return stop_reaction > 0 || stop_braking > 0; }
 };
 
 /// A part of a body, in the frame of that body's spheres and inside them.
@@ -109,16 +114,6 @@ class ArmModel {
   [[nodiscard]] int joint_count() const { return chain_.size(); }
   [[nodiscard]] const std::vector<Drive>& drives() const { return drives_; }
   [[nodiscard]] const Tracking& tracking() const { return tracking_; }
-  /// A claim grows by `at_rest`, and by this time [s] times a body's speed.
-  [[nodiscard]] float claim_seconds(const Eigen::Array<float, kConfigSize, 1>& joint_speeds) const {
-    const float fixed = tracking_.per_speed + tracking_.stop_reaction;
-    if (tracking_.stop_braking == 0) return fixed;
-    double share = 0;
-    for (int joint = 0; joint < joint_count(); ++joint) {
-      share = std::max(share, joint_speeds[joint] / chain_.joint(joint).limits.speed);
-    }
-    return fixed + tracking_.stop_braking * static_cast<float>(share);
-  }
   [[nodiscard]] double max_width() const { return max_width_; }
   /// How far the body slides as the fingers open.
   [[nodiscard]] double stroke(int body) const {

@@ -16,6 +16,21 @@ struct Stretch {
   /// The sample at which the arm is now. Bodies that are too close there need only get no closer, so an arm can always
   /// back away, and bodies that do not move are not checked. With `kNever`, every body must keep the full distance.
   int now = kNever;
+  /// It includes the robot's own stop from any moment of these steps. Between two arms, stops count if both do.
+  bool stops = false;
+
+  /// With the robot's own stops, if the arm declares any.
+  [[nodiscard]] Stretch with_stops() const { return {sweep, steps, now, sweep->arm().tracking().declares_stop()}; }
+  /// Around all of it, allowance included.
+  [[nodiscard]] Bounds bounds() const {
+    Bounds all = sweep->bounds();
+    if (!stops) return all;
+    sweep->any_stop(steps, [&](const Stop& stop) {
+      all.include(stop.bounds);
+      return false;
+    });
+    return all;
+  }
 };
 
 /// A body that comes within `margin` and its tracking allowance of the solid.

@@ -5,6 +5,7 @@
 
 #include "duomind/geometry/arm_model.hpp"
 #include "duomind/geometry/moving_spheres.hpp"
+#include "duomind/geometry/stop_region.hpp"
 
 namespace duomind {
 
@@ -40,6 +41,15 @@ struct Slice {
   BodyMask moving;
 
   [[nodiscard]] float allowance(unsigned body) const { return allowances[body / kLanes][body % kLanes]; }
+};
+
+/// The robot's own stop, from any moment of one step.
+struct Stop {
+  Stop() {}  // NOLINT(modernize-use-equals-default): as for a slice
+
+  PlacedRegion region;
+  Bounds bounds;  ///< Around all of it, allowance included.
+  int next;       ///< The first later step whose stop this one does not contain; zero until that is known.
 };
 
 /// All the space that an arm and its load pass through along a motion.
@@ -86,6 +96,18 @@ class Sweep {
   [[nodiscard]] MovingBody moving(int body, StepRange steps) const;
   [[nodiscard]] MovingBody still(int body, int sample) const;
 
+  /// Only for an arm that declares a stop.
+  [[nodiscard]] const Stop& stop(int step) const;
+  /// Whether `holds` for one of the stops from these steps. It skips those that an earlier one contains, as most do
+  /// in a brake.
+  template <class Holds>
+  bool any_stop(StepRange steps, Holds&& holds) const {
+    for (int step = steps.from; step < steps.to; step = step + 1 == steps.to ? steps.to : next_stop(step)) {
+      if (holds(stop(step))) return true;
+    }
+    return false;
+  }
+
   /// How far bodies may stray from their chords, and how fast they go, when only joints from `first_joint` on count.
   struct alignas(kLaneAlignment) Slack {
     Float8 drift, bow, speed;
@@ -96,6 +118,8 @@ class Sweep {
   void place_samples();
   [[nodiscard]] JointMotion joint_motion(StepRange steps) const;
   void fill(StepRange steps, Slice& slice) const;
+  [[nodiscard]] JointRegion stop_joints(int step) const;
+  [[nodiscard]] int next_stop(int step) const;
 
   /// Eight samples.
   struct Block {
@@ -112,6 +136,8 @@ class Sweep {
   std::vector<Block> blocks_;
   mutable std::vector<Slice> slices_;
   mutable std::vector<std::uint8_t> ready_;
+  mutable std::vector<Stop> stops_;
+  mutable std::vector<std::uint8_t> stop_ready_;
   PerBody radii_;
   ArmModel::Levers levers_;
   Body load_;

@@ -7,6 +7,9 @@
 
 namespace duomind {
 
+/// Declared contact begins and ends this many points outside its corridor, since the curve trails its points.
+inline constexpr int kCorridorSlack = 2;
+
 /// One planned motion of one arm, from rest to rest, and what its gripper does at the end.
 struct Move {
   static constexpr int kNever = std::numeric_limits<int>::max();

@@ -55,10 +55,10 @@ class FrankaBackend:
 
     traits = Traits(
         speed=0.25,
-        max_speed=0.45,  # franky plays the wrist at no more than half of the FR3's speed
         tracking=Tracking(at_rest=0.003, per_speed=0.01),
-        # A robot carries on for 20 missed commands, and a late motion is played for as long.
+        # A robot keeps its acceleration for 20 missed commands. As long again is allowed before it brakes.
         stop_reaction=0.04,
+        stop_extrapolation=0.02,
         stop_braking=max(joint.max_speed / (2 * joint.max_acceleration) for joint in fr3.JOINTS),
         stepwise_fingers=True,
     )
