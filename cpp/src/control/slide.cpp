@@ -19,14 +19,20 @@ constexpr double kStandOff = 0.0015;
 constexpr double kLeastLever = 0.01;
 /// Beside a metre of the tool point's error, the square of what a radian counts for: of the hand, and of a joint.
 constexpr double kTurnWeight = 0.5, kJointWeight = 1e-3;
+/// Where the joints cannot make the hand's error good, as at full stretch, they count for this much more a metre [m].
+/// Otherwise the arm would overshoot and shake.
+constexpr double kCurvature = 1;
+/// The most of the hand's error that is taken on at once [m].
+constexpr double kLongestError = 0.3;
 /// The share of its distance to the stand-off that a sphere may cover in one tick.
 constexpr double kApproach = 0.25;
 /// A brake is straight in joint space and so leaves a surface, by about this many reaches per square radian. It is
 /// kept this short [rad].
 constexpr double kBow = 0.5, kLongestBrake = 0.08;
-/// This near to the best that it can do [rad], the arm rests.
-constexpr double kSettled = 1e-4;
+/// This near to the best that it can do [rad], the arm rests. Damped steps close in slowly, so it allows those more.
+constexpr double kSettled = 1e-4, kSettledPerDamping = 0.01;
 
+using Twist = Eigen::Matrix<double, 6, 1>;
 using Jacobian = Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints>;
 
 Eigen::Vector3d to_vector(const Vec3<float>& v) { return {v.x, v.y, v.z}; }
@@ -51,12 +57,15 @@ std::optional<Blocker> obstacle_on_way(const ArmState& arm, const Surroundings& 
 /// The linear problem at the start of the arm's way.
 class Slide {
  public:
-  Slide(const ArmState& arm, const Config& position, const Surroundings& surroundings)
+  Slide(const ArmState& arm, const Config& position, const Config& wanted, const Surroundings& surroundings)
       : arm_(&arm),
         model_(&arm.limits.arm()),
         position_(position),
         J_(6, model_->joint_count()),
         X_world_tool_(jacobian(model_->chain(), position.data(), J_.data())),
+        wanted_(joints(wanted)),
+        error_(hand_error(position + wanted)),
+        damping_(kJointWeight + (error_ - J_ * wanted_).head<3>().norm() * kCurvature),
         spaces_(metric()),
         clearance_(surroundings.scene->obstacle_margin + model_->tracking().at_rest + kStandOff) {
     for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
@@ -66,22 +75,18 @@ class Slide {
     }
   }
 
-  /// The displacement that brings the hand nearest to where `wanted` would.
-  [[nodiscard]] Config best_displacement(const Config& wanted, bool joints_matter) {
-    // A pose target's own displacement turns the elbow for as long as an error remains, so only its effect is kept.
-    Eigen::Matrix<double, 6, 1> error = J_ * joints(wanted);
-    if (joints_matter) {
-      const Config goal = position_ + wanted;
-      const Pose X_world_goal = tool_pose(model_->chain(), goal.data());
-      const Eigen::AngleAxisd turn(X_world_goal.linear() * X_world_tool_.linear().transpose());
-      error << X_world_goal.translation() - X_world_tool_.translation(), turn.angle() * turn.axis();
-    }
-    error.tail<3>() *= kTurnWeight;
-    HalfSpaces::Vector pull = J_.transpose() * error;
-    if (joints_matter) pull += kJointWeight * joints(wanted);
+  /// The displacement that brings the hand nearest to its target.
+  [[nodiscard]] Config best_displacement() {
+    Twist weighted = error_;
+    weighted.tail<3>() *= kTurnWeight;
+    HalfSpaces::Vector pull = J_.transpose() * weighted;
+    // A pose target's own displacement would turn the elbow for as long as an error remains.
+    if (arm_->stream.pose_target() == nullptr) pull += kJointWeight * wanted_;
     const HalfSpaces::Vector unhindered = spaces_.solve_metric(pull);
     return nearest(unhindered, [&](const Contact& contact) { return clearance_ - contact.gap; });
   }
+
+  [[nodiscard]] double tolerance() const { return kSettled + kSettledPerDamping * damping_; }
 
   /// The step nearest to `step` that leaves the room which the guard asks for at its speed.
   [[nodiscard]] Config with_room(Config step) {
@@ -108,10 +113,19 @@ class Slide {
 
   [[nodiscard]] HalfSpaces::Vector joints(const Config& config) const { return config.matrix().head(J_.cols()); }
 
+  [[nodiscard]] Twist hand_error(const Config& goal) const {
+    const Pose* target = arm_->stream.pose_target();
+    const Pose X_world_goal = target != nullptr ? *target : tool_pose(model_->chain(), goal.data());
+    const Eigen::AngleAxisd turn(X_world_goal.linear() * X_world_tool_.linear().transpose());
+    Twist error;
+    error << X_world_goal.translation() - X_world_tool_.translation(), turn.angle() * turn.axis();
+    return error / std::max({1.0, error.head<3>().norm() / kLongestError, std::abs(turn.angle()) / (2 * kHorizon)});
+  }
+
   [[nodiscard]] HalfSpaces::Matrix metric() const {
     HalfSpaces::Matrix metric = J_.topRows<3>().transpose().lazyProduct(J_.topRows<3>()) +
                                 kTurnWeight * J_.bottomRows<3>().transpose().lazyProduct(J_.bottomRows<3>());
-    metric.diagonal().array() += kJointWeight;
+    metric.diagonal().array() += damping_;
     return metric;
   }
 
@@ -172,6 +186,9 @@ class Slide {
   Config position_;
   Jacobian J_;
   Pose X_world_tool_;
+  HalfSpaces::Vector wanted_;
+  Twist error_;
+  double damping_;
   HalfSpaces spaces_;
   double clearance_;
   std::array<Contact, kMaxContacts> contacts_;
@@ -194,9 +211,9 @@ Config step_or_slide(ArmState& arm, const Config& position, const Surroundings& 
   }
   if (!arm.surface) return arm.stream.wanted_step(position, arm.brake_share);
 
-  Slide slide(arm, yielded, surroundings);
-  const Config displacement = slide.best_displacement(wanted, !arm.stream.has_pose_target());
-  if (displacement.abs().maxCoeff() < kSettled) return Config::Zero();
+  Slide slide(arm, yielded, wanted, surroundings);
+  const Config displacement = slide.best_displacement();
+  if (displacement.abs().maxCoeff() < slide.tolerance()) return Config::Zero();
   return slide.with_room(arm.stream.step_instead(position, displacement, arm.brake_share));
 }
 

@@ -45,7 +45,7 @@ class Stream {
   void update(Tick now, const Config& position, bool held_up, double speed);
 
   [[nodiscard]] bool has_target() const { return kind_ != Kind::kNone; }
-  [[nodiscard]] bool has_pose_target() const { return kind_ == Kind::kPose; }
+  [[nodiscard]] const Pose* pose_target() const { return kind_ == Kind::kPose ? &X_world_target_ : nullptr; }
   [[nodiscard]] const std::optional<double>& width() const { return width_; }
   /// Whether a chunk set that width, as a policy's does.
   [[nodiscard]] bool width_from_chunk() const { return width_from_chunk_; }
