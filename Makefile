@@ -23,10 +23,12 @@ CPP_BUILD := build/cpp$(if $(SANITIZE),-sanitized)
 CPP_OPTIONS := $(if $(SANITIZE),-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=$(SANITIZE)")
 
 CPP_FILES := $(sort $(shell find cpp bindings benches examples -name '*.[ch]pp'))
-TIDY_FILES ?= $(filter-out cpp/tests/% benches/% examples/% %.hpp,$(CPP_FILES))
+# The FR3 driver needs libfranka's headers, and is checked once it has been built.
+DRIVER_UNIT := $(wildcard build/franka-driver/CMakeFiles/*/Unity/unity_0_cxx.cxx)
+TIDY_FILES ?= $(filter-out cpp/tests/% cpp/franka_driver/% benches/% examples/% %.hpp,$(CPP_FILES))
 
 .PHONY: run build test test-slow test-cpp lint format sanitize fuzz soak bench real-models maniskill wheel-check clean
-.PHONY: test-lerobot relay lint-imports lint-ruff lint-mypy lint-format lint-tidy
+.PHONY: franka-driver test-lerobot relay lint-imports lint-ruff lint-mypy lint-format lint-tidy
 .DELETE_ON_ERROR:
 # Two pips must not write to one environment at once. Only the linters run side by side.
 ifndef SIDE_BY_SIDE
@@ -39,6 +41,9 @@ run: build
 build: build/release/build.ninja
 	@$(COMPILE) build/release extension
 	@$(BIN)/cmake --install build/release --prefix python >/dev/null
+
+franka-driver: .venv/with-core
+	$(BIN)/python scripts/install_franka_driver.py $(ARGS)
 
 test: build .venv/with-test .venv/with-openpi
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadgroup $(ARGS)
@@ -80,7 +85,11 @@ lint-mypy: .venv/with-lint
 lint-format: .venv/with-lint
 	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
-lint-tidy: $(TIDY_FILES:%=build/lint/%.passed)
+lint-tidy: $(TIDY_FILES:%=build/lint/%.passed) $(if $(DRIVER_UNIT),build/franka-driver/tidy.passed)
+
+build/franka-driver/tidy.passed: $(filter cpp/franka_driver/% %.hpp,$(CPP_FILES)) .clang-tidy .venv/with-lint
+	$(BIN)/clang-tidy --quiet -p $(@D) --checks=-bugprone-suspicious-include $(DRIVER_UNIT)
+	@touch $@
 
 build/lint/%.passed: % $(filter %.hpp,$(CPP_FILES)) .clang-tidy .venv/with-lint | build/lint/build.ninja
 	$(BIN)/clang-tidy --quiet -p build/lint $<

@@ -226,7 +226,7 @@ def test_collecting_needs_addresses(tmp_path):
     assert not (tmp_path / "touches.yaml").exists()
 
 
-def test_touches_are_read_through_franky_saved_as_they_come_and_resumed(tmp_path):
+def test_touches_are_read_through_the_driver_saved_as_they_come_and_resumed(tmp_path):
     rng = np.random.default_rng(8)
     places = [[-0.3, 0.1, 0.05], [0.3, 0.1, 0.3], [0.3, -0.1, 0.05], [-0.3, -0.1, 0.3]]
     touches = [{arm: joints_at(arm, place, rng) for arm in TRUE} for place in places]

@@ -16,6 +16,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.cell import fr3
 from duomind_core.cell.loading import parse_spec
+from duomind_core.doctor.install import check_driver
 from duomind_core.doctor.real_time import check_scheduling
 from duomind_core.doctor.robots import check_fitness, check_robots
 from duomind_core.doctor.topics import check_topics
@@ -27,7 +28,6 @@ from support.franka_rig import Robots
 NETWORK = Network(domain=215 + os.getpid() % 10)
 EXTRAS = [
     "cyclonedds",
-    "franky",
     "google.genai",
     "httpx2",
     "openai",
@@ -63,10 +63,8 @@ def test_the_demo_needs_no_extra(tmp_path):
     ("arguments", "extra"),
     [
         ("run tower --backend ros2", "dds"),
-        ("run tower --backend franka", "franka"),
         ("sim tower", "dds"),
         ("run tower --model some-model --model-url http://127.0.0.1:9/v1", "models"),
-        ("calibrate bases tower touches.yaml --collect", "franka"),
         ("calibrate board board.pdf", "cameras"),
         ("calibrate cameras tower-tagged views", "cameras"),
     ],
@@ -78,10 +76,16 @@ def test_what_needs_an_extra_names_it(tmp_path, arguments, extra):
 
 def test_a_missing_extra_is_a_problem_only_for_the_back_end_that_needs_it(tmp_path):
     done = duomind(tmp_path, "doctor")
-    assert (done.returncode, lines_of(done, "note").count(" extra ")) == (0, 8), done.stdout + done.stderr
+    assert (done.returncode, lines_of(done, "note").count(" extra ")) == (0, 7), done.stdout + done.stderr
     done = duomind(tmp_path, "doctor", "tower", "--backend", "ros2")
     assert (done.returncode, lines_of(done, "problem").split()[:3]) == (1, ["problem", "extra", "dds"])
     assert "fix: pip install 'duomind-core[dds]'" in done.stdout
+
+
+def test_a_missing_driver_is_a_problem_only_for_real_arms(tmp_path, monkeypatch):
+    monkeypatch.setattr("duomind_core.backends.franka.driver.PROGRAM", tmp_path / "driver")
+    assert [check_driver(needed=needed).status for needed in (False, True)] == ["note", "problem"]
+    assert "install_franka_driver.py" in check_driver(needed=True).fix
 
 
 def test_a_core_that_does_not_load_is_reported(tmp_path):
@@ -125,16 +129,16 @@ def test_discovery_between_processes_and_no_robot_contacted_unasked(tmp_path):
         robots.set("arm", version=9)
         arms = f"{{A: {{xyz: [0, 0, 0], address: {robots.addresses[0]}}}}}"
         (tmp_path / "cell.yaml").write_text(f"version: 1\narms: {arms}\n")
-        unasked = duomind(tmp_path, "doctor", "cell.yaml", "--backend", "franka", without=EXTRAS[2:])
-        asked = duomind(tmp_path, "doctor", "cell.yaml", "--robots", without=EXTRAS[2:])
+        unasked = duomind(tmp_path, "doctor", "cell.yaml", "--backend", "franka", without=EXTRAS[1:])
+        asked = duomind(tmp_path, "doctor", "cell.yaml", "--robots", without=EXTRAS[1:])
     assert "two local processes find each other" in lines_of(unasked, "ok"), unasked.stdout + unasked.stderr
     assert "protocol" not in unasked.stdout
     assert asked.returncode == 1
     assert "it speaks protocol 9" in lines_of(asked, "problem")
-    assert "by-robot-server-version/9/" in asked.stdout
+    assert "--libfranka" in asked.stdout
 
 
-@pytest.mark.parametrize(("speed", "domain", "words"), [(0.4, 0, "suit"), (0.8, 0, "speed"), (0.4, 150, "domain 150")])
+@pytest.mark.parametrize(("speed", "domain", "words"), [(1, 0, "suit"), (0.4, 150, "domain 150")])
 def test_a_cell_that_a_run_would_refuse_is_a_problem(speed, domain, words):
     spec = parse_spec({"version": 1, "speed": speed, "arms": {"A": {"xyz": [0, 0, 0], "address": "127.0.0.1"}}})
     finding = check_fitness(spec, Network(domain))

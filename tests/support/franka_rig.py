@@ -12,9 +12,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import duomind_core as dm
-from duomind_core.backends.franka import FrankaBackend
+from duomind_core._core import FRANKA_PLAYBACK_DELAY
+from duomind_core.backends.franka import FrankaBackend, driver
 from duomind_core.backends.franka.clock import RobotClock
 from duomind_core.backends.protocol import MILLISECOND, TICK
 from duomind_core.runtime.backend_limits import fit_cell
@@ -31,6 +33,8 @@ class Robots:
     """The server's process."""
 
     def __init__(self, starts, *, physics=False, lockstep=True):
+        if not driver.PROGRAM.exists():
+            pytest.skip("the FR3 driver is not installed: run `make franka-driver`")
         options = json.dumps({"starts": np.asarray(starts).tolist(), "physics": physics, "lockstep": lockstep})
         command = [sys.executable, Path(__file__).with_name("franka_server.py"), options]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -85,30 +89,34 @@ class LockstepClock(RobotClock):
 class Rig(ExitStack):
     """A bare controller over the back end. It keeps every trajectory that it hands over."""
 
-    def __init__(self, starts, *, speed=0.25, physics=False, lockstep=True, robots=None):
+    def __init__(self, starts, *, speed=0.25, physics=False, lockstep=True, robots=None, **more):
         super().__init__()
         with ExitStack() as opened:
             self.robots = robots or opened.enter_context(Robots(starts, physics=physics, lockstep=lockstep))
             self.clock = LockstepClock(self.robots) if lockstep else RobotClock()
-            self._origin = self.clock.origin if lockstep else self.robots.origin + self.clock._epoch
-            self.cell = fit_cell(dm.Cell.load(self.robots.cell(speed=speed)), FrankaBackend.traits)
+            self._origin = self.clock.origin if lockstep else self.robots.origin + self.clock.epoch
+            self.cell = fit_cell(dm.Cell.load(self.robots.cell(speed=speed, **more)), FrankaBackend.traits)
             self.backend = FrankaBackend(
                 self.cell.spec, confirm=lambda _: True, realtime=False, network=NETWORK, clock=self.clock
             )
             opened.callback(self.backend.close)
             self.controller = dm.Controller(self.cell)
+            self.controller.force_limit = self.backend.traits.force_limit
             self.handed = []
             self.tick()
             self.push(opened.pop_all())
 
     def tick(self, **targets):
+        self.backend.advance(self.decide(**targets))
+
+    def decide(self, **targets):
         self.measured = measured = self.backend.measure()
         self.controller.report_faults(measured.faults)
         for arm, q in targets.items():
             self.controller.set_joint_target(arm, q)
-        self.controller.tick(measured.stamp, measured.positions, widths=measured.widths)
+        self.controller.tick(measured.stamp, measured.positions, widths=measured.widths, forces=measured.forces)
         self.handed.append([self.controller.trajectory(arm) for arm in self.cell.arms])
-        self.backend.advance(self.handed[-1])
+        return self.handed[-1]
 
     def run(self, seconds, **targets):
         for _ in range(round(seconds / 0.02)):
@@ -149,20 +157,21 @@ class Rig(ExitStack):
 
 
 class Record:
-    """One robot's every millisecond, beside the trajectory that was committed then."""
+    """One robot's every millisecond, beside the trajectory that was to be played then."""
 
     def __init__(self, log, origin, trajectories, before):
         rows = np.frombuffer(base64.b64decode(log["rows"])).reshape(-1, 17)
         stamps = origin + rows[:, 0].astype(np.int64) * MILLISECOND
-        kept = (stamps >= trajectories[0].start) & (stamps < before)
+        kept = (stamps >= trajectories[0].start + FRANKA_PLAYBACK_DELAY) & (stamps < before)
         rows, self.stamps = rows[kept], stamps[kept]
         self.commanded, self.widths, self.q, self.dq_command = rows[:, 1] > 0, rows[:, 2], rows[:, 3:10], rows[:, 10:]
         self.hand_commands = [(origin + when * MILLISECOND, kind, width) for when, kind, width in log["hand"]]
         self.planned, self.claimed_widths = np.empty_like(self.q), np.empty_like(self.widths)
-        firsts = np.searchsorted(self.stamps, [trajectory.start for trajectory in trajectories])
+        played = self.stamps - FRANKA_PLAYBACK_DELAY
+        firsts = np.searchsorted(played, [trajectory.start for trajectory in trajectories])
         for trajectory, first, last in zip(trajectories, firsts, [*firsts[1:], len(rows)], strict=True):
             if last > first:
-                self.planned[first:last] = trajectory.sample(self.stamps[first:last])[0]
+                self.planned[first:last] = trajectory.sample(played[first:last])[0]
                 self.claimed_widths[first:last] = trajectory.widths(trajectory.end + TICK)
 
     def velocities(self):

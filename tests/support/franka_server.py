@@ -1,8 +1,8 @@
-"""FR3s on loopback for the real franky client: franky-sim's protocol servers, in a process of their own.
+"""FR3s on loopback for the real driver: franky-sim's protocol servers, in a process of their own.
 
 Behind them stands franky-sim's physics, or an ideal arm that is cheap enough to keep 1 kHz. Added here is what
 franky-sim lacks: reflexes, other versions, a slow or stuck hand, the rule for missed commands, a joint impedance
-controller under velocity commands, and a log.
+controller under velocity commands, a wall to press on, and a log.
 """
 
 import base64
@@ -10,6 +10,7 @@ import gc
 import json
 import os
 import select
+import socket
 import struct
 import sys
 import time
@@ -26,6 +27,7 @@ MILLISECOND = 1_000_000
 CARTESIAN_REFLEX, COMMUNICATION = 7, 25  # their places among the protocol's error flags
 MAX_MISSED = 20  # commands in a row, at which an FR3 stops itself
 HAND_PERIOD = 100  # ms between the hand's reports
+FORCE_AT = slice(4 * 215, 4 * 218)  # the bytes of the force in O_F_ext_hat_K
 JOINTS_AT = slice(4 * 147, 4 * 182)  # the bytes of q, q_d, dq, dq_d and ddq_d in a state
 REST = np.zeros(7)
 BRAKING = 10.0  # rad/s^2, each joint's limit. libfranka does not say how a robot stops itself.
@@ -35,16 +37,20 @@ class IdealRobot:
     """Is always exactly where it is commanded. It offers what franky-sim's servers use of a robot."""
 
     has_gripper = True
+    hand_mass = 0.73
+    force = (0, 0, 0)  # that it exerts, along its base's axes
+    wall = None  # joint 1's angle at a wall, the wall's normal, and its stiffness [N/rad]
 
     def __init__(self, q):
         self.q, self.dq, self.ddq = np.array(q), REST, REST
         self.hand_width = self.hand_goal = 0.08
         self.hand_speed = self.between_fingers = 0.0
+        self.settings = {}
 
     @property
     def state(self):
         q, dq = self.q.tolist(), self.dq.tolist()
-        return FrankaRobotState(q=q, q_d=q, dq=dq, dq_d=dq, ddq_d=self.ddq.tolist(), m_ee=0.73)
+        return FrankaRobotState(q=q, q_d=q, dq=dq, dq_d=dq, ddq_d=self.ddq.tolist(), m_ee=self.hand_mass)
 
     inner_state = state
 
@@ -61,8 +67,14 @@ class IdealRobot:
     def set_hand_goal(self, width, speed, force):
         self.hand_goal, self.hand_speed = width, speed
 
+    def set_load(self, mass, centre, inertia):
+        self.settings["load"] = mass, centre, inertia
+
     def step(self):
         self.q = self.q + self.dq * 1e-3
+        if self.wall:
+            angle, normal, stiffness = self.wall
+            self.force = np.multiply(normal, -stiffness * max(self.q[0] - angle, 0))
         reach = self.hand_speed * 1e-3
         self.hand_width += min(max(max(self.hand_goal, self.between_fingers) - self.hand_width, -reach), reach)
 
@@ -117,9 +129,9 @@ class Hand(franka_gripper_server.FrankaGripperServer):
     def _grasp(self, *arguments):
         if not self._is_grasping:
             return super().start_grasp(*arguments)
-        *_, command_id, socket = arguments
+        *_, command_id, client = arguments
         kind, status = franka_gripper_server.GripperCommand.kGrasp, GripperCommandStatus.kFail
-        return franka_server.BaseCommand.send_response(socket, kind, command_id, status, b"", "H", "H")
+        return franka_server.BaseCommand.send_response(client, kind, command_id, status, b"", "H", "H")
 
     def _post_process_commands(self):
         moving = self._pending_command_type == franka_gripper_server.GripperCommand.kMove
@@ -139,6 +151,9 @@ class Arm(FrankaRobotServer):
     commanded = False
     packed_for = None
     motions = 0
+    reported = 0  # the number of the last state
+    losing = 0  # of the next commands
+    restarting = False  # its client will soon take control again
 
     def __init__(self, robot, addresses):
         super().__init__(robot, addresses)
@@ -165,16 +180,23 @@ class Arm(FrankaRobotServer):
             self.packed[JOINTS_AT] = np.concatenate((robot.q, robot.q, robot.dq, robot.dq, robot.ddq), dtype="<f4").data
         else:
             self.packed, self.packed_for = bytearray(super()._get_state_bytes()), situation
+        if isinstance(robot, IdealRobot):
+            self.packed[FORCE_AT] = struct.pack("<3f", *robot.force)
         self.packed[-4:] = struct.pack("<f", 1 - sum(self.missed) / 100)
         return self.packed
 
     def _handle_udp_command(self, data):
+        command = franka_robot_protocol.UDPCommand.from_bytes(data)
+        if not command.motion_generation_finished and (command.message_id != self.reported or self.losing):
+            self.losing = max(self.losing - 1, 0)
+            return  # An answer to an older state has missed its cycle.
         self.commanded = True
-        self.command = struct.unpack_from("<7d", data, 64)
+        self.command = command.dq_c
         super()._handle_udp_command(data)
 
     def start_motion(self, *arguments):
         self.motions += 1
+        self.command = REST
         super().start_motion(*arguments)
 
     def _reset_state(self):
@@ -202,18 +224,34 @@ class Arm(FrankaRobotServer):
 
     def report(self, time_ms):
         if not self.silent:
-            self._FrankaServer__message_id = time_ms
+            self._FrankaServer__message_id = self.reported = time_ms
             franka_server.FrankaServer.send_state(self)
 
-    def await_command(self, seconds):
-        if self.current_motion_id and self.tcp_connected and not self.silent:
-            return bool(select.select([self._FrankaServer__udp_socket, self._tcp_socket], [], [], seconds)[0])
-        return True
+    def await_command(self):
+        """libfranka answers no state until it has seen one in which the motion runs."""
+        if not self.tcp_connected or self.silent or not (self.current_motion_id or self.restarting):
+            return
+        commands = self._FrankaServer__udp_socket
+        while select.select([commands, self._tcp_socket], [], [], 2 if self.missed else 0.005)[0] == [commands]:
+            if struct.unpack("<Q", commands.recv(8, socket.MSG_PEEK))[0] == self.reported:
+                return
+            commands.recv(1)
 
 
 def _recover(command, arm):
     arm.mode = None if arm.mode == RobotMode.kReflex else arm.mode
     command.reply(0 if arm.mode is None else 1)
+
+
+def _set(name, values):
+    """Keeps a setting, which a robot in a reflex refuses."""
+
+    def handle(command, arm):
+        if arm.mode is None and isinstance(arm.robot, IdealRobot):
+            arm.robot.settings[name] = getattr(command, values)
+        command.reply(0 if arm.mode is None else 1)
+
+    return handle
 
 
 def _connect(command, server, command_type_struct="I", accept=franka_server.ConnectCommand.handle):
@@ -277,7 +315,7 @@ class Cell:
         for _ in range(milliseconds):
             self.cycle()
             for arm in self.arms:
-                arm.await_command(0.5)
+                arm.await_command()
 
     def idle(self):
         """Answers requests while time stands still. A repeated state keeps a connection alive, and is ignored."""
@@ -311,6 +349,8 @@ class Cell:
                     "rows": rows,
                     "hand": arm.gripper_server.commands,
                     "motions": arm.motions,
+                    "settings": getattr(arm.robot, "settings", None),
+                    "connected": arm.tcp_connected,
                 }
         return None
 
@@ -335,6 +375,8 @@ def _say(answer):
 
 if __name__ == "__main__":
     franka_robot_protocol.AutomaticErrorRecoveryCommand.handle = _recover
+    franka_robot_protocol.SetJointImpedanceCommand.handle = _set("stiffness", "K_theta")
+    franka_robot_protocol.SetCollisionBehaviorCommand.handle = _set("force", "upper_force_thresholds_nominal")
     franka_server.ConnectCommand.handle = _connect
     options = json.loads(sys.argv[1])
     cell = Cell(**options)

@@ -1,13 +1,14 @@
 """Collects touches from arms that a person guides by hand. Nothing here commands a motion."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.franka.preflight import CONNECT_SECONDS, FRANKY_ERRORS, RobotSettings, open_robot
-from duomind_core.backends.threads import in_thread
+from duomind_core.backends.franka.driver import Driver, DriverError
+from duomind_core.backends.franka.preflight import read_state
 from duomind_core.calibration.touches import append_point, read_touches, start_touches
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
@@ -18,12 +19,14 @@ _MIN_CHANGE = 0.005  # rad; an arm that has moved less is still on the last poin
 
 
 def addresses(cell: Cell, arms: Sequence[str]) -> dict[str, str]:
+    """Raises InputError unless the robots of `arms` can be read."""
     found: dict[str, str] = {}
     for arm in arms:
         cell.index(arm)
         if (address := cell.spec.arms[arm].address) is None:
             raise CellError(f"arms.{arm}.address", "is needed to read the arm's joints; there is no default")
         found[arm] = address
+    Driver().close()  # Nobody should guide an arm only to learn that the driver is missing.
     return found
 
 
@@ -33,15 +36,13 @@ def read_joints(address: str) -> Array:
     Each reading has its own connection, since an FR3 in Programming mode, where it is guided, pauses FCI.
     """
     try:
-        reading = in_thread(lambda: open_robot(address, RobotSettings(realtime=False)).current_joint_state)
-        state = reading.result(CONNECT_SECONDS)
-    except TimeoutError:
-        raise BackendError(f"no answer from {address} in {CONNECT_SECONDS:g} s") from None
-    except FRANKY_ERRORS as error:
+        with closing(Driver()) as driver:
+            state = read_state(driver, address)
+    except DriverError as error:
         raise BackendError(f"cannot read the robot at {address}: {error}") from None
-    if np.abs(state.velocity).max() > MAX_RESTING_SPEED:
+    if np.abs(state.velocities).max() > MAX_RESTING_SPEED:
         raise BackendError(f"the arm at {address} is still moving")
-    return np.array(state.position)
+    return np.array(state.positions)
 
 
 def nearest_links(cell: Cell) -> list[tuple[str, str]]:

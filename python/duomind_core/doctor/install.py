@@ -1,17 +1,17 @@
-"""Checks the compiled core and the optional packages."""
+"""Checks the compiled core, the optional packages and the FR3 driver."""
 
 from collections.abc import Collection, Iterator
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 
 from duomind_core.doctor.finding import Finding, lacking
+from duomind_core.errors import InputError
 
 # By extra: what it is for, and its distributions with the modules that they bring.
 EXTRAS = {
     "cameras": ("tags, camera calibration and OpenCV devices", {"opencv-python-headless": "cv2"}),
     "dask": ("evaluation on a cluster", {"distributed": "distributed"}),
-    "dds": ("ROS 2", {"cyclonedds": "cyclonedds.core"}),
-    "franka": ("real arms", {"franky-control": "franky"}),
+    "dds": ("ROS 2 and real arms", {"cyclonedds": "cyclonedds.core"}),
     "models": ("language models", {"google-genai": "google.genai", "httpx2": "httpx2", "openai": "openai"}),
     "realsense": ("RealSense cameras", {"pyrealsense2": "pyrealsense2"}),
     "urdf": ("arms from a URDF", {"scipy": "scipy"}),
@@ -46,6 +46,19 @@ def check_extras(needed: Collection[str]) -> Iterator[Finding]:
             yield Finding(lacking(extra in needed), subject, text, f"pip install 'duomind-core[{extra}]'")
         else:
             yield Finding("ok", subject, ", ".join(map(_named_version, packages)))
+
+
+def check_driver(*, needed: bool) -> Finding:
+    """Starts the FR3 driver, which contacts no robot."""
+    try:
+        from duomind_core.backends.franka.driver import Driver
+
+        Driver().close()
+    except ImportError:
+        return Finding("skipped", "FR3 driver", "needs the core")
+    except InputError as error:
+        return Finding(lacking(needed), "FR3 driver", *str(error).split(": ", 1))
+    return Finding("ok", "FR3 driver", "it starts, and suits this package")
 
 
 def _named_version(distribution: str) -> str:

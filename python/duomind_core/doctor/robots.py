@@ -21,9 +21,9 @@ def check_fitness(spec: CellSpec, network: Network) -> Finding:
 
 def check_robots(spec: CellSpec) -> Iterator[Finding]:
     """Only addresses that the cell gives are contacted, each once."""
-    addresses = {arm.address for arm in spec.arms.values() if arm.address}
+    tools = {arm.address: arm.tool for arm in reversed(spec.arms.values()) if arm.address}
     with ThreadPoolExecutor(len(spec.arms)) as threads:
-        reports = {report.address: report for report in threads.map(inspect_robot, addresses)}
+        reports = {report.address: report for report in threads.map(inspect_robot, tools, tools.values())}
     owners: dict[str, str] = {}
     for name, arm in spec.arms.items():
         subject = f"robot {name}"
@@ -37,4 +37,4 @@ def check_robots(spec: CellSpec) -> Iterator[Finding]:
             text = f"{arm.address} was stopped by a reflex: {', '.join(report.errors)}"
             yield Finding("note", subject, text, "guide the arm clear of what it hit")
         else:
-            yield Finding("ok", subject, f"{arm.address} speaks the installed franky's protocol, and is {report.mode}")
+            yield Finding("ok", subject, f"{arm.address} speaks the driver's protocol, and is {report.mode}")

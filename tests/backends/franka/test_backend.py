@@ -1,13 +1,9 @@
-"""The real franky client drives arms behind franky-sim's protocol servers, in lockstep."""
-
-from dataclasses import dataclass
+"""The real driver drives arms behind franky-sim's protocol servers, in lockstep."""
 
 import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.backends.franka import motion
-from duomind_core.backends.franka.arm import FrankaArm
 from duomind_core.backends.protocol import MILLISECOND, TICK
 from duomind_core.errors import BackendError
 from support.franka_measure import STARTS, cross, swing
@@ -16,20 +12,20 @@ from validation import fr3_limits
 from validation.fr3_limits import READY
 
 
-def assert_followed(record, share=0.25):
+def assert_followed(record, share=0.05):
     """An ideal arm gets only a share of the declared bound, most of which is for a real one's servo."""
     assert record.violations() == []
     assert record.errors()[1].max() < share
 
 
-@pytest.mark.parametrize("physics", [False, pytest.param("damping", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("physics", [False, pytest.param("impedance", marks=pytest.mark.slow)])
 def test_two_arms_cross_within_the_limits_and_the_bound(physics):
-    with Rig(STARTS, speed=0.45, physics=physics) as rig:
+    with Rig(STARTS, speed=1, physics=physics) as rig:
         assert cross(rig) > 0
         records = [rig.record(arm) for arm in range(2)]
         assert not rig.controller.faulted
     for record in records:
-        assert_followed(record, 1.0 if physics else 0.25)
+        assert_followed(record, 1.0 if physics else 0.05)
         assert record.commanded[1:].all()
         assert record.hand_commands
     assert rig.cell.clearance(np.stack([record.q for record in records], axis=1)).min() > 0.02
@@ -41,10 +37,10 @@ def test_arms_stop_inside_their_claims_while_python_stalls(count):
         rig.run(0.4, **dict.fromkeys(rig.cell.arms, READY + [1, 0, 0, 0, 1, 1, 1]))
         assert (np.abs(rig.measured.velocities).max(axis=1) > 0.35).all()
         claimed = [rig.resting_pose(arm) for arm in range(count)]
-        rig.stall(2)
+        rig.stall(1.4)
         stalled_until = rig.clock.now()
-        rig.run(0.6)  # The controller takes so long a gap for a jump of the clock, and hands over the same brake again.
-        assert rig.backend.timing.missed_ticks == 0
+        rig.run(0.2)  # The controller takes so long a gap for a jump of the clock.
+        assert rig.backend.timing.missed_ticks == 70
         for arm in range(count):
             during, whole = rig.record(arm, before=stalled_until), rig.record(arm)
             assert during.commanded[1:].all()
@@ -65,50 +61,60 @@ def test_an_arm_under_joint_impedance_holds_its_place_through_a_stall():
 
 
 def test_a_late_tick_is_counted_and_the_motion_goes_on():
-    with Rig([READY]) as rig:
+    with Rig([READY], speed=1) as rig:
         swing(rig)
-        trajectories = rig.handed[-1]
         rig.stall(0.07)
-        rig.backend.advance(trajectories)
-        assert (rig.backend.timing.missed_ticks, rig.backend.timing.worst_lateness) == pytest.approx((4, 0.08))
         rig.reach(A=READY + [0.6, 0, 0, 0, 0, 0, 0])
+        assert (rig.backend.timing.missed_ticks, rig.backend.timing.worst_lateness) == pytest.approx((3, 0.07))
         assert_followed(rig.record())
 
 
-def test_a_thread_held_up_between_two_arms_measures_both_again(monkeypatch):
-    with Rig([READY] * 2, speed=0.45) as rig:
-        rig.run(0.1, A=READY + 0.5, B=READY + 0.5)
-        refresh, delays = FrankaArm.refresh, [0.08, 0]
-
-        def held_up(arm):
-            rig.stall(delays.pop() if delays else 0)
-            refresh(arm)
-
-        monkeypatch.setattr(FrankaArm, "refresh", held_up)
-        measured = rig.backend.measure()
-    planned = [trajectory.sample(measured.stamp)[0] for trajectory in rig.handed[-1]]
-    assert np.abs(measured.positions - planned).max() < 1e-3
+def test_trajectories_that_come_up_to_30_ms_late_are_played_exactly():
+    random = np.random.default_rng(0)
+    with Rig([READY], speed=1) as rig:
+        for lateness in [0.029, *random.uniform(0, 0.029, 20)]:
+            trajectories = rig.decide(A=READY + random.uniform(-0.6, 0.6, 7))
+            rig.stall(lateness)
+            rig.backend.advance(trajectories)
+        assert not rig.backend.measure().faults
+        assert_followed(rig.record())
 
 
-def test_a_motion_that_reaches_the_robot_late_is_not_played(monkeypatch):
-    with Rig([READY]) as rig:
+@pytest.mark.parametrize("lateness", [0.032, pytest.param(2, marks=pytest.mark.slow)])
+def test_no_arm_plays_a_tick_that_comes_later(lateness):
+    """The guard checked B's new trajectory against A's new one, and not against the one that A keeps."""
+    with Rig([READY] * 2, speed=1) as rig:
         swing(rig)
-        claimed, build = rig.resting_pose(), motion.motion
-
-        def stall_unnoticed(*arguments, **options):
-            rig.robots.ask(step=2000)
-            return build(*arguments, **options)
-
-        monkeypatch.setattr(motion, "motion", stall_unnoticed)
+        claimed = [rig.resting_pose(arm) for arm in range(2)]
+        late = rig.decide(A=READY + 0.5, B=READY + 0.5)
+        rig.handed.pop()
+        rig.stall(lateness)
+        rig.backend.advance(late)
+        rig.stall(0.3)
+        for arm in range(2):
+            assert_followed(record := rig.record(arm))
+            assert np.abs(record.q[-1] - claimed[arm]).max() < 1e-5
         rig.tick()
-        rig.stall(0.5)
-        assert np.abs(rig.record().q[-1] - claimed).max() < 1e-3
+        assert ["too late" in cause for cause in rig.measured.faults.values()] == [True, True]
+        assert rig.backend.timing.skipped_motions == 2
+        rig.recover()
+        rig.reach(B=READY + 0.02)
+
+
+def test_lost_commands_are_bridged_within_the_limits():
+    with Rig([READY], speed=1) as rig:
+        for tick in range(40):
+            rig.robots.set("arm", losing=tick % 4)
+            rig.tick(A=READY + [0.8, 0.3, 0, 0, 1, 0, -1])
+        record = rig.record()
+    assert (~record.commanded).sum() >= 50
+    assert_followed(record, 0.5)
 
 
 @pytest.mark.parametrize("rate", [15, *(pytest.param(rate, marks=pytest.mark.slow) for rate in (30, 50))])
 def test_a_jittery_stream_is_smooth_at_1_khz(rate):
     random = np.random.default_rng(rate)
-    with Rig([READY], speed=0.45) as rig:
+    with Rig([READY], speed=1) as rig:
         due = 0.0
         for seconds in np.arange(0, 2.4, 0.02):
             if seconds >= due:
@@ -124,7 +130,7 @@ def test_a_jittery_stream_is_smooth_at_1_khz(rate):
 
 @pytest.mark.slow
 def test_the_fr3s_range_is_used_and_its_speed_envelope_kept():
-    with Rig([[2.4, 0, 0, -1.5, 0, 3.9, 2.4]], speed=0.45) as rig:
+    with Rig([[2.4, 0, 0, -1.5, 0, 3.9, 2.4]], speed=1) as rig:
         with pytest.raises(dm.DuoMindError, match="joint"):
             rig.controller.set_joint_target("A", [*READY[:5], 0.2, READY[6]])
         ends = rig.measured.positions[0].copy()
@@ -184,30 +190,56 @@ def test_a_silent_robot_is_a_fault_within_100_ms():
         rig.reach(A=READY + 0.02)
 
 
-@dataclass
-class Restamped:
-    trajectory: object
-    by: int
-    squeezing = False
-
-    def sample(self, stamps):
-        return self.trajectory.sample(stamps - self.by)
-
-    def widths(self, stamps):
-        return self.trajectory.widths(stamps - self.by)
-
-
-@pytest.mark.parametrize("when", ["an hour ahead", pytest.param("at zero", marks=pytest.mark.slow)])
-def test_a_last_command_with_a_wrong_stamp_ends_in_a_stop_inside_the_claim(when):
+@pytest.mark.parametrize("shift", [3600 * 10**9, pytest.param(-3600 * 10**9, marks=pytest.mark.slow)])
+def test_a_last_command_with_a_wrong_stamp_ends_in_a_stop_inside_the_claim(shift):
     with Rig([READY]) as rig:
         swing(rig)
-        claimed, last = rig.resting_pose(), rig.handed[-1][0]
-        rig.backend.advance([Restamped(last, -last.start if when == "at zero" else 3600 * 10**9)])
-        rig.stall(0.6)
+        claimed, stranger = rig.resting_pose(), dm.Controller(rig.cell)
+        stranger.set_joint_target("A", READY + 0.5)
+        stranger.tick(rig.measured.stamp + shift, [claimed + 0.01])
+        rig.backend.advance([stranger.trajectory("A")])
+        rig.stall(0.4)
         record = rig.record()
-    assert np.abs(record.dq_command[-1]).max() < 1e-9
-    assert record.q[:, 0].max() < claimed[0] + 1e-3
+        assert rig.backend.measure().faults
+        with pytest.raises(dm.InputError, match="Controller"):
+            rig.backend.advance([object()])
+    assert not record.dq_command[-1].any()
+    assert np.abs(record.q[-1] - claimed).max() < 1e-5
+    assert_followed(record)
+
+
+def test_a_heavy_load_is_told_to_the_robot_while_the_arm_stands():
+    X_world_tool = dm.Robot.fr3().fk(READY)
+    block = {"box": [0.04] * 3, "xyz": X_world_tool[:3, 3].tolist(), "mass": 1.5}
+    with Rig([READY], objects={"block": block}) as rig:
+        rig.robots.set("arm", restarting=True)
+        rig.robots.set("robot", between_fingers=0.04)
+        rig.robots.set("hand", dead_time=0)
+        settings = rig.robots.ask(log=True)["settings"]
+        assert (settings["stiffness"][0], settings["force"], settings["load"][0]) == (3000, [30] * 6, 0)
+        rig.controller.hold("A", "block")
+        rig.reach(A=READY + [0.05, 0, 0, 0, 0, 0, 0])
+        log = rig.robots.ask(log=True)
+        mass, centre, inertia = log["settings"]["load"]
+        assert (mass, log["motions"]) == (1.5, 2)
+        assert centre == pytest.approx([0, 0, 0.1034], abs=1e-4)
+        assert inertia[::4] == pytest.approx([1.5 * 0.04**2 / 6] * 3, rel=0.1)
+        assert not rig.controller.faulted
+        assert_followed(rig.record())
+
+
+def test_a_compliant_arm_yields_at_its_bound_and_reports_the_force():
+    """B faces the other way, and its wall pushes along its own -y."""
+    with Rig([READY] * 2) as rig:
+        rig.robots.set("robot", arm=1, wall=[0.03, [0, -1, 0], 1500])
+        rig.controller.allow_contact("B", max_force=10)
+        rig.run(1.2, B=READY + [0.09, 0, 0, 0, 0, 0, 0])
+        assert rig.measured.forces == pytest.approx(np.array([[0, 0, 0], [0, 10, 0]]), abs=0.5)
+        rig.reach(B=READY)
+        assert not rig.controller.faulted
+        record = rig.record(1)
     assert record.violations() == []
+    assert 1500 * (record.q[:, 0].max() - 0.03) < 30  # the reflex
 
 
 def test_closing_in_mid_motion_lets_the_arm_brake():

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.backends.franka import FrankaBackend
+from duomind_core.backends.franka import FrankaBackend, driver
 from duomind_core.backends.franka.clock import RobotClock
-from duomind_core.backends.franka.preflight import RobotSettings, connect, inspect_robot
+from duomind_core.backends.franka.preflight import advice, inspect_robot
+from duomind_core.cell.schema import ToolSpec
 from duomind_core.errors import BackendError, CellError, InputError
 from duomind_core.runtime.backend_limits import fit_cell
 from duomind_core.transport.cdr import TF_MESSAGE, TfEncoder
@@ -18,7 +19,6 @@ from duomind_core.transport.dds import Participant
 from duomind_core.transport.network import Network
 from support.franka_rig import NETWORK, LockstepClock, Rig, Robots
 from support.small_cells import cube
-from validation import fr3_limits
 from validation.fr3_limits import READY
 
 ELSEWHERE = READY + 0.2
@@ -36,26 +36,25 @@ def backend_for(robots, **options):
 
 
 @pytest.mark.parametrize(
-    ("addresses", "more", "message"),
+    ("addresses", "message"),
     [
-        (["127.0.0.1", None], {}, r"arms\.B\.address: a real arm needs"),
-        (["127.0.0.1", "127.0.0.1"], {}, r"arms\.B\.address: another arm"),
-        (["127.0.0.1", "https://127.0.0.2/desk/"], {}, r"arms\.B\.address: give only .* as in '127\.0\.0\.2'$"),
-        (["127.0.0.1:1337", "localhost"], {}, r"arms\.A\.address: give only .* as in '127\.0\.0\.1'$"),
-        (["127.0.0.1", "https://me:word@localhost"], {}, r"as in 'localhost'$"),
-        (["127.0.0.1", "127.0.0.2"], {"speed": 1}, r"speed: .* at most 0\.45"),
+        (["127.0.0.1", None], r"arms\.B\.address: a real arm needs"),
+        (["127.0.0.1", "127.0.0.1"], r"arms\.B\.address: another arm"),
+        (["127.0.0.1", "https://127.0.0.2/desk/"], r"arms\.B\.address: give only .* as in '127\.0\.0\.2'$"),
+        (["127.0.0.1:1337", "localhost"], r"arms\.A\.address: give only .* as in '127\.0\.0\.1'$"),
+        (["127.0.0.1", "https://me:word@localhost"], r"as in 'localhost'$"),
     ],
 )
-def test_a_cell_unfit_for_real_arms_is_refused_before_connecting(addresses, more, message, monkeypatch):
-    monkeypatch.delattr("duomind_core.backends.franka.backend.connect")
+def test_a_cell_unfit_for_real_arms_is_refused_before_connecting(addresses, message, monkeypatch):
+    monkeypatch.delattr("duomind_core.backends.franka.backend.Driver")
     arms = {"A": {"xyz": [0, 0, 0], "address": addresses[0]}, "B": {"xyz": [2, 0, 0], "address": addresses[1]}}
     with pytest.raises(CellError, match=message):
-        FrankaBackend(dm.Cell.load({"version": 1, "arms": arms} | more).spec, network=NETWORK)
+        FrankaBackend(dm.Cell.load({"version": 1, "arms": arms}).spec, network=NETWORK)
 
 
 @pytest.mark.parametrize("backend", ["franka", "ros2", partial(FrankaBackend, realtime=False)])
 def test_a_bad_option_is_refused_before_any_robot_is_connected(backend, tmp_path, monkeypatch):
-    monkeypatch.delattr("duomind_core.backends.franka.backend.TfListener")
+    monkeypatch.delattr("duomind_core.backends.franka.backend.Driver")
     monkeypatch.delattr("duomind_core.backends.ros2.backend.Participant")
     (tmp_path / "earlier").touch()
     cell = {"version": 1, "arms": {"A": {"xyz": [0, 0, 0], "address": "127.0.0.1"}}}
@@ -101,13 +100,13 @@ def test_the_preflight_reports_the_state_and_each_problem(robots):
     robots.ask(interrupt="kUserStopped")
     robots.set("hand", _max_width=0.0)
     user_stop, hand = inspect_robot(address).problems
-    assert "user stop" in user_stop
+    assert all(cause in user_stop for cause in ("user stop", "unlock", "Watchman"))
     assert "home it" in hand
 
     robots.set("arm", version=7)
     report = inspect_robot(address)
     assert (report.compatible, report.server_version) == (False, 7)
-    with pytest.raises(BackendError, match=r"A \(127.*pip install .*by-robot-server-version/7/"):
+    with pytest.raises(BackendError, match=r"A \(127.*protocol 7.*--libfranka"):
         backend_for(robots)(dm.Cell.load(robots.cell()).spec)
 
 
@@ -125,14 +124,49 @@ def test_a_real_time_kernel_is_required_by_default(robots):
         FrankaBackend(dm.Cell.load(robots.cell()).spec, network=NETWORK)
 
 
-def test_frankys_limits_lie_inside_the_fr3s_and_the_callers_priority_is_kept(robots):
-    policy = os.sched_getscheduler(0)
-    _, robot, _ = connect(robots.addresses[0], RobotSettings(realtime=False))
-    assert os.sched_getscheduler(0) == policy
-    assert robot.joint_acceleration_limit.get().max() < fr3_limits.MAX_ACCELERATION
-    assert robot.joint_jerk_limit.get().max() < fr3_limits.MAX_JERK
-    assert (robot.joint_velocity_limit.get() <= fr3_limits.MAX_SPEED).all()
-    assert (robot.joint_velocity_limit.get() > 1.05 * FrankaBackend.traits.max_speed * fr3_limits.MAX_SPEED).all()
+def test_a_joint_out_of_range_and_a_tool_that_desk_lacks_are_named():
+    with Robots([[2.85, *READY[1:]]]) as robots:
+        joint, mass = inspect_robot(robots.addresses[0], ToolSpec(mass=0.5)).problems
+        assert "joint 1 is at 2.85" in joint
+        assert "0.73 kg" in mass
+        assert "1.23 kg" in mass
+        robots.ask(push=[-0.05, 0, 0, 0, 0, 0, 0])
+        robots.set("robot", hand_mass=1.2)
+        assert inspect_robot(robots.addresses[0], ToolSpec(mass=0.5)).problems == ()
+        assert robots.ask(log=True)["settings"] == {}
+
+
+def test_a_robot_in_a_reflex_is_cleared_before_it_is_given_settings(robots):
+    robots.ask(interrupt="kReflex")
+    backend = backend_for(robots, reflex_force=15)(dm.Cell.load(robots.cell()).spec)
+    assert (backend.measure().faults, backend.traits.force_limit) == ({}, pytest.approx(10))
+    backend.close()
+    assert robots.ask(log=True)["settings"]["force"] == [15] * 6
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("Get Robot Model command rejected due to activated safety function!", "Watchman"),
+        (
+            'Get Robot Model command rejected: command not possible in the current mode ("Reflex")!',
+            "clear that in Desk",
+        ),
+        ('Move command rejected: command not possible in the current mode ("User stopped")!', "user stop"),
+    ],
+)
+def test_a_refusal_is_explained_by_its_cause(cause, words):
+    assert words in advice(cause)
+
+
+def test_a_missing_or_outdated_driver_names_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "PROGRAM", tmp_path / "driver")
+    spec = dm.Cell.load({"version": 1, "arms": {"A": {"xyz": [0, 0, 0], "address": "127.0.0.1"}}}).spec
+    with pytest.raises(InputError, match=r"not installed.*install_franka_driver"):
+        FrankaBackend(spec, network=NETWORK)
+    driver.PROGRAM.symlink_to("/bin/false")
+    with pytest.raises(InputError, match=r"does not start.*install_franka_driver"):
+        FrankaBackend(spec, network=NETWORK)
 
 
 class Terminal(io.StringIO):

@@ -1,27 +1,35 @@
-"""The back end for real FR3s, on franky. docs/hardware.md is the manual."""
+"""The back end for real FR3s, on libfranka. docs/hardware.md is the manual."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from duomind_core._core import FrankaArms, FrankaClient
 from duomind_core.backends.confirmation import Confirm, ask_at_terminal, describe_joints, require_confirmation
-from duomind_core.backends.franka.arm import FrankaArm
 from duomind_core.backends.franka.clock import RobotClock
+from duomind_core.backends.franka.driver import CONNECT_SECONDS, Driver, DriverError
 from duomind_core.backends.franka.hand import FrankaHand
-from duomind_core.backends.franka.preflight import RobotReport, RobotSettings, connect, refuse_problems
+from duomind_core.backends.franka.preflight import RobotReport, advice, connect, joints_out_of_range, refuse_problems
 from duomind_core.backends.hand_driver import HandCommand, check_force
 from duomind_core.backends.protocol import MILLISECOND, TICK, Measurement, Traits, Trajectory
-from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec, Tracking
 from duomind_core.errors import BackendError, CellError, InputError, require_between
 from duomind_core.transport.network import Network
 
+if TYPE_CHECKING:
+    from duomind_core.backends.tf_listener import TfListener
+
 _MAX_SKEW = 50 * MILLISECOND
 _CLASHING_DOMAINS = range(101, 215)  # Their ports, from 7400 + 250 x domain, meet 32768 to 60999.
 _TOGETHER = 3 * MILLISECOND
+# A bound on force stays under the reflexes: by this share at the tool, and over this lever at a joint [m].
+_FORCE_SHARE, _LONGEST_LEVER = 2 / 3, 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +39,7 @@ class Timing:
     ticks: int
     missed_ticks: int
     worst_lateness: float  # of a tick [s]
-    skipped_motions: int  # that were out of date before they could be handed over
+    skipped_motions: int  # the times that an arm refused a trajectory, as one that came too late
     least_success_rate: float  # the robots' own count: the share of 100 commands in a row that came in time
 
 
@@ -49,7 +57,7 @@ class FrankaBackend:
         clock: Replaces the machine's clock, for robots that are simulated.
 
     Raises:
-        InputError: The cell or an option is unfit for real arms.
+        InputError: The cell or an option is unfit for real arms, or the driver is not installed.
         BackendError: An arm cannot be reached or started.
     """
 
@@ -61,6 +69,7 @@ class FrankaBackend:
         stop_extrapolation=0.02,
         stop_braking=max(joint.max_speed / (2 * joint.max_acceleration) for joint in fr3.JOINTS),
         stepwise_fingers=True,
+        force_limit=20.0,  # under the default reflexes
     )
 
     def __init__(
@@ -82,75 +91,87 @@ class FrankaBackend:
         require_between("reflex_torque", reflex_torque, 1, max(fr3.MAX_TORQUE))
         require_between("reflex_force", reflex_force, 1, 100)
         check_force(grip_force)
-        settings = RobotSettings(realtime, reflex_torque, reflex_force)
+        self._reflex_thresholds = reflex_torque, reflex_force
+        force_limit = min(_FORCE_SHARE * reflex_force, reflex_torque / _LONGEST_LEVER)
+        self.traits = replace(self.traits, force_limit=force_limit)
         self._clock = clock or RobotClock()
-        self._arms: dict[str, FrankaArm] = {}
-        self._hands: dict[str, FrankaHand] = {}
+        self._names = list(addresses)
         with ExitStack() as opened:
-            self._listener = TfListener(network)
-            opened.callback(self._listener.close)
-            connections = {name: connect(address, settings) for name, address in addresses.items()}
-            opened.callback(connections.clear)
-            reports = {name: connection[0] for name, connection in connections.items()}
+            self._driver = opened.enter_context(closing(Driver()))
+            bases = [arm.pose for arm in spec.arms.values()]
+            self._client, self._arms = FrankaClient(bases, *self._driver.link), FrankaArms(bases, *self._driver.link)
+            self._listener = opened.enter_context(closing(_listen_for_tf(network)))
+            reports, grippers = {}, []
+            for index, (name, address) in enumerate(addresses.items()):
+                tool = spec.arms[name].tool
+                reports[name], gripper = connect(self._driver, address, tool, opened, index=index, realtime=realtime)
+                grippers.append(gripper)
             refuse_problems(reports)
             require_confirmation(confirm, spec.name, speed, {name: _describe(one) for name, one in reports.items()})
-            for name in addresses:
-                self._arms[name] = FrankaArm(connections[name][1], settings, self._clock)
-                opened.callback(self._arms[name].close)
-                self._hands[name] = FrankaHand(connections[name][2], addresses[name], force=grip_force)
-                opened.callback(self._hands[name].close)
-            connections.clear()
-            self._start(self._arms)
+            self._hands = [FrankaHand(gripper, force=grip_force) for gripper in grippers if gripper]
+            for hand in self._hands:
+                opened.callback(hand.close)
+            opened.callback(self._release_for_good)
+            self._start(range(len(self._names)))
             self._opened = opened.pop_all()
         self._origin = self._stamp = self._clock.now()
         self._closed = self._heard_tf = False
-        self._ticks = self._missed_ticks = self._worst_lateness = 0
+        self._arms.set_epoch(self._clock.epoch)
+        if clock is None:  # The tick's thread can sleep only on the machine's clock.
+            self.real_time_arms = self._arms
 
     @property
     def timing(self) -> Timing:
         """How well the loop has kept time so far."""
-        skipped = sum(arm.skipped_motions for arm in self._arms.values())
-        success = min(arm.least_success_rate for arm in self._arms.values())
-        return Timing(self._ticks, self._missed_ticks, self._worst_lateness * 1e-9, skipped, success)
+        ticks, missed, lateness = zip(self._client.timing, self._arms.timing, strict=True)
+        arms = range(len(self._names))
+        skipped = sum(map(self._client.refused_count, arms))
+        success = min(map(self._client.least_success_rate, arms))
+        return Timing(sum(ticks), sum(missed), max(lateness) * 1e-9, skipped, success)
 
     def measure(self) -> Measurement:
         """All arms' states, carried to one stamp, with their faults and what has arrived on /tf."""
         self._check_open()
-        # If this thread is held up between two arms, their states are too far apart to be carried to one stamp.
+        # If this thread is held up here, the states may be far from the stamp.
         for _ in range(3):
             began = self._clock.now()
-            for arm in self._arms.values():
-                arm.refresh()
-            if self._clock.now() - began < _TOGETHER:
+            self._client.refresh()
+            if (now := self._clock.now()) - began < _TOGETHER:
                 break
         self._stamp = stamp = self._slot(began)
-        positions, velocities = zip(*(arm.read(stamp) for arm in self._arms.values()), strict=True)
-        widths = np.array([hand.width for hand in self._hands.values()])
-        faults = {name: cause for name, arm in self._arms.items() if (cause := arm.fault or self._hands[name].fault)}
+        positions, velocities, forces, causes = self._client.read(stamp, now)
+        if any(causes) and not self._driver.running:
+            causes = ["its driver has ended: start again"] * len(causes)
+        faults = {}
+        for index, (name, hand) in enumerate(zip(self._names, self._hands, strict=True)):
+            self._arms.set_width(index, hand.width)
+            if cause := causes[index] or hand.fault:
+                faults[name] = cause
         tf, tf_static = self._listener.take()
         self._heard_tf |= bool(tf)
         if self._heard_tf and abs(skew := self._clock.skew()) > _MAX_SKEW:
             cause = f"the wall clock was stepped by {skew * 1e-9:.2f} s, so the age of poses on /tf is unknown"
-            tf, faults = [], dict.fromkeys(self._arms, cause) | faults
-        return Measurement(stamp, np.array(positions), np.array(velocities), widths, tf, tf_static, faults)
+            tf, faults = [], dict.fromkeys(self._names, cause) | faults
+        widths = np.array([hand.width for hand in self._hands])
+        return Measurement(stamp, positions, velocities, widths, tf, tf_static, faults, forces)
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
-        """Hands `trajectories` to the robots, one each, and sleeps until the next 20 ms step."""
+        """Hands `trajectories` to the robots, one each, and sleeps until the next 20 ms step.
+
+        They must come from a controller, within 30 ms of their stamp. Later ones are not played, which is a fault.
+        """
         self._check_open()
-        if len(trajectories) != len(self._arms):
-            raise InputError(f"expected one trajectory per arm, {len(self._arms)}, got {len(trajectories)}")
-        for arm, trajectory in zip(self._arms.values(), trajectories, strict=True):
-            arm.follow(trajectory)
         now = self._clock.now()
-        for arm, hand, trajectory in zip(self._arms.values(), self._hands.values(), trajectories, strict=True):
-            if arm.following:
+        self._client.follow(trajectories, now)
+        self.advance_hands(trajectories)
+        self._clock.sleep_until(max(self._stamp, self._slot(now)) + TICK)
+
+    def advance_hands(self, trajectories: Sequence[Trajectory]) -> None:
+        """Has the fingers follow `trajectories`, one for each arm, which the arms have already."""
+        now = self._clock.now()
+        for index, (hand, trajectory) in enumerate(zip(self._hands, trajectories, strict=True)):
+            if self._client.following(index):
                 hand.follow(HandCommand.of(trajectory, now), now)
-        due = self._stamp + TICK
-        self._clock.sleep_until(max(due, self._slot(now) + TICK))
-        lateness = self._clock.now() - due
-        self._ticks += 1
-        self._missed_ticks += lateness // TICK
-        self._worst_lateness = max(self._worst_lateness, lateness)
 
     def publish_tf(self, message: bytes) -> None:
         """Sends `message`, a serialized tf2_msgs/TFMessage, on /tf."""
@@ -162,26 +183,54 @@ class FrankaBackend:
         It waits for the robots, and raises if one is still stopped.
         """
         self._check_open()
-        self._start({name: arm for name, arm in self._arms.items() if arm.fault or self._hands[name].fault})
+        self._client.refresh()
+        now = self._clock.now()
+        positions, *_, causes = self._client.read(now, now)
+        for name, joints in zip(self._names, positions, strict=True):
+            for problem in joints_out_of_range(joints):
+                raise BackendError(f"{name}: {problem}")
+        arms = range(len(self._names))
+        self._start([arm for arm in arms if causes[arm] or self._hands[arm].fault])
         if abs(skew := self._clock.skew()) > _MAX_SKEW:
-            for arm in self._arms.values():
-                arm.release()
+            for arm in arms:
+                self._await(self._driver.ask("release", arm))
             self._clock.shift(skew // TICK * TICK)
+            self._arms.set_epoch(self._clock.epoch)
             self._stamp = self._slot(self._clock.now())
-            self._start(self._arms)
+            self._start(arms)
 
     def close(self) -> None:
         """Lets each arm come to rest along its last trajectory, and disconnects."""
         self._closed = True
         self._opened.close()
 
-    def _start(self, arms: dict[str, FrankaArm]) -> None:
-        for name, arm in arms.items():
+    def _start(self, arms: Iterable[int]) -> None:
+        for arm in arms:
             try:
-                self._hands[name].start()
-                arm.start()
+                self._hands[arm].start()
+                self._await(self._driver.ask("start", arm, *self._reflex_thresholds))
+            except DriverError as error:
+                fix = f": {text}" if (text := advice(str(error))) else ""
+                raise BackendError(f"{self._names[arm]}: cannot take control ({error}){fix}") from None
             except BackendError as error:
-                raise BackendError(f"{name}: {error}") from None
+                raise BackendError(f"{self._names[arm]}: {error}") from None
+
+    def _release_for_good(self) -> None:
+        self._driver.dismiss()
+        while self._driver.running:
+            self._pause()
+
+    def _await(self, answer: Future[list[str]]) -> None:
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while not answer.done():
+            if time.monotonic() > deadline:
+                raise DriverError("the robot does not answer")
+            self._pause()
+        answer.result()
+
+    def _pause(self) -> None:
+        """On our own clock, since that of simulated robots may pass only while we sleep on it."""
+        self._clock.sleep_until(self._clock.now() + MILLISECOND)
 
     def _slot(self, stamp: int) -> int:
         return stamp - (stamp - self._origin) % TICK
@@ -217,6 +266,12 @@ def _check_domain(network: Network) -> None:
             f"DDS domain {network.domain} sends to ports that Linux also gives libfranka, which takes any packet "
             f"for the robot's: choose a domain below {_CLASHING_DOMAINS.start}"
         )
+
+
+def _listen_for_tf(network: Network) -> "TfListener":
+    from duomind_core.backends.tf_listener import TfListener  # Rehearsals need our traits, but no DDS.
+
+    return TfListener(network)
 
 
 def _describe(report: RobotReport) -> str:

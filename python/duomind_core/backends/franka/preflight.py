@@ -1,28 +1,24 @@
-"""Connects to an FR3 and says whether it is fit to drive. Nothing here moves an arm or its fingers."""
+"""Connects to an FR3 and says whether it is fit to drive. Nothing here moves a robot or changes its settings."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from duomind_core.backends.threads import in_thread
+from duomind_core.backends.franka.driver import Driver, DriverError
+from duomind_core.backends.franka.hand import Gripper
 from duomind_core.cell import fr3
-from duomind_core.errors import BackendError, require
+from duomind_core.cell.schema import ToolSpec
+from duomind_core.errors import BackendError
 
-with require("franka", "driving an FR3"):
-    import franky as franky
-
-# All that franky raises: its own errors, and the C++ library's as pybind11 translates them.
-FRANKY_ERRORS = (
-    *(getattr(franky, name) for name in dir(franky) if name.endswith("Exception")),
-    RuntimeError,
-    ValueError,
-)
-CONNECT_SECONDS = 10.0
-_HEADROOM = 0.9  # Robots report in single precision, so a command that is planned at a limit may pass it.
-_WHEELS = "https://timschneider42.github.io/franky/whl/by-robot-server-version"
+_HAND_MASS = 0.73  # kg, as Desk has it
+_SAME_MASS = 0.2  # kg
+_LIMIT_TOLERANCE = 0.1  # rad past a limit, from which the controller can still bring a joint back
+_WATCHMAN = "delete the safety rules in Watchman that rule out FCI"
 _MODE_PROBLEMS = {
     "Guiding": "it is being guided by hand: let go of it, and switch to Execution in Desk",
-    "UserStopped": "its user stop is pressed: release it",
+    "UserStopped": f"it is stopped: release its user stop, unlock its joints in Desk, or {_WATCHMAN}",
     "Other": "it is not ready: in Desk, unlock the joints and activate FCI",
     "Move": "another program is moving it",
     "AutomaticErrorRecovery": "it is recovering from an error: try again",
@@ -35,8 +31,8 @@ class RobotReport:
 
     address: str
     problems: tuple[str, ...] = ()
-    compatible: bool | None = None  # whether it speaks the installed franky's protocol; None if it did not answer
-    server_version: int | None = None  # libfranka tells the number only when it is not its own
+    compatible: bool | None = None  # whether it speaks the driver's protocol; None if it did not answer
+    server_version: int | None = None  # given only when it is not the driver's own
     mode: str | None = None  # Idle, Move, Guiding, Reflex, UserStopped, AutomaticErrorRecovery or Other
     errors: tuple[str, ...] = ()  # of a reflex that is still to be cleared, which is no problem
     joints: tuple[float, ...] = ()
@@ -44,47 +40,52 @@ class RobotReport:
     payload: float | None = None  # the end effector and load that the robot believes it carries [kg]
 
 
-@dataclass(frozen=True, slots=True)
-class RobotSettings:
-    realtime: bool = True  # refuse a kernel or a user without real-time scheduling
-    reflex_torque: float = 20.0  # Nm
-    reflex_force: float = 30.0  # N
+class RobotState(NamedTuple):
+    mode: str
+    errors: tuple[str, ...]
+    model: str  # empty if libfranka is too old to ask
+    end_effector_mass: float
+    total_mass: float
+    positions: tuple[float, ...]
+    velocities: tuple[float, ...]
 
 
-def inspect_robot(address: str) -> RobotReport:
+def read_state(driver: Driver, address: str, *, index: int = 0, realtime: bool = False) -> RobotState:
+    """Connects the driver's arm `index` to a robot. Raises DriverError."""
+    mode, errors, model, *numbers = driver.call("connect", index, address, int(realtime))
+    end_effector, total, *joints = map(float, numbers)
+    names = tuple(re.findall(r"\w+", errors))
+    return RobotState(mode, names, model, end_effector, total, tuple(joints[:7]), tuple(joints[7:]))
+
+
+def inspect_robot(address: str, tool: ToolSpec | None = None) -> RobotReport:
     """Reports one robot's protocol version and state, and disconnects. A robot that fails is a report, not an error.
 
-    It takes at most `CONNECT_SECONDS`. A robot serves one program at a time, and franky sets its collision thresholds
-    on connecting.
+    A robot serves one program at a time. `tool` is what the cell mounts on its hand.
     """
-    return connect(address, RobotSettings(realtime=False))[0]
+    with ExitStack() as opened:
+        return connect(opened.enter_context(closing(Driver())), address, tool, opened)[0]
 
 
-def connect(address: str, settings: RobotSettings) -> tuple[RobotReport, Any, Any]:
-    """The report, and franky's `Robot` and `Gripper` if there are no problems."""
+def connect(
+    driver: Driver, address: str, tool: ToolSpec | None, opened: ExitStack, *, index: int = 0, realtime: bool = False
+) -> tuple[RobotReport, Gripper | None]:
+    """The report, and the hand if it answers. That is closed with `opened`."""
     try:
-        return in_thread(lambda: _connect(address, settings)).result(CONNECT_SECONDS)
-    except TimeoutError:
-        problem = f"no answer in {CONNECT_SECONDS:g} s: check the address and the cable to the control unit"
-        return RobotReport(address, (problem,)), None, None
-
-
-def open_robot(address: str, settings: RobotSettings) -> Any:
-    """libfranka gives the calling thread the top real-time priority, so call it through `in_thread`."""
-    robot = franky.Robot(
-        address,
-        default_torque_threshold=settings.reflex_torque,
-        default_force_threshold=settings.reflex_force,
-        realtime_config=franky.RealtimeConfig.Enforce if settings.realtime else franky.RealtimeConfig.Ignore,
-    )
-    # franky starts with the Panda's limits, and refuses any above them.
-    for limit, ours in (
-        (robot.joint_velocity_limit, [joint.max_speed for joint in fr3.JOINTS]),
-        (robot.joint_acceleration_limit, [_HEADROOM * joint.max_acceleration for joint in fr3.JOINTS]),
-        (robot.joint_jerk_limit, [_HEADROOM * joint.max_jerk for joint in fr3.JOINTS]),
-    ):
-        limit.set(list(map(min, ours, limit.max)))
-    return robot
+        state = read_state(driver, address, index=index, realtime=realtime)
+    except DriverError as error:
+        return _refusal(address, error), None
+    problems = list(_problems(state, tool.mass if tool else 0.0))
+    gripper = width = None
+    try:
+        gripper = opened.enter_context(closing(Gripper(address)))
+        width, max_width = gripper.read()
+        if abs(max_width - fr3.MAX_WIDTH) > 0.005:
+            problems.append(f"its hand opens to {max_width * 1e3:.0f} mm, not 80: home it in Desk")
+    except DriverError as error:
+        problems.append(f"its Franka Hand does not answer ({error}): select and power the hand in Desk")
+    found = state.mode, state.errors, state.positions, width, state.total_mass
+    return RobotReport(address, tuple(problems), True, None, *found), gripper
 
 
 def refuse_problems(reports: dict[str, RobotReport]) -> None:
@@ -93,38 +94,49 @@ def refuse_problems(reports: dict[str, RobotReport]) -> None:
         raise BackendError(". ".join(lines))
 
 
-def _connect(address: str, settings: RobotSettings) -> tuple[RobotReport, Any, Any]:
-    try:
-        robot = open_robot(address, settings)
-        state = robot.state
-    except FRANKY_ERRORS as error:
-        return _refusal(address, error), None, None
-    problems = [_MODE_PROBLEMS[mode]] if (mode := state.robot_mode.name) in _MODE_PROBLEMS else []
-    # Wheels for older protocols do not fetch the robot's model.
-    if (model := re.search(r'<robot\s+name="([^"]*)"', getattr(robot, "model_urdf", ""))) and "fr3" not in model[1]:
-        problems.append(f"it is a {model[1]!r}, and only the FR3's limits and shapes are known")
-    gripper = width = None
-    try:
-        gripper = franky.Gripper(address)
-        hand = gripper.state
-        width = hand.width
-        if abs(hand.max_width - fr3.MAX_WIDTH) > 0.005:
-            problems.append(f"its hand opens to {hand.max_width * 1e3:.0f} mm, not 80: home it in Desk")
-    except FRANKY_ERRORS as error:
-        problems.append(f"its Franka Hand does not answer ({error}): select and power the hand in Desk")
-    errors = tuple(re.findall(r"\w+", repr(state.current_errors)))
-    joints = tuple(state.q.tolist())
-    report = RobotReport(address, tuple(problems), True, None, mode, errors, joints, width, state.m_total)
-    return (report, None, None) if problems else (report, robot, gripper)
+def joints_out_of_range(positions: Iterable[float]) -> Iterator[str]:
+    """From system 5.9 on, a robot can be guided beyond the limits that we plan in."""
+    for number, (joint, position) in enumerate(zip(fr3.JOINTS, positions, strict=True), start=1):
+        if not joint.lower - _LIMIT_TOLERANCE <= position <= joint.upper + _LIMIT_TOLERANCE:
+            yield (
+                f"joint {number} is at {position:.2f} rad, outside {joint.lower:.2f} to {joint.upper:.2f}: "
+                "guide it back by hand"
+            )
 
 
-def _refusal(address: str, error: Exception) -> RobotReport:
-    if versions := re.search(r"server version: (\d+), library version: (\d+)", str(error)):
-        problem = (
-            f"it speaks protocol {versions[1]}, and the installed franky speaks {versions[2]}: pip install "
-            f"--force-reinstall --no-deps 'franky-control>=2,<3' --index-url {_WHEELS}/{versions[1]}/"
+def advice(cause: str) -> str | None:
+    """What to do about a command that the robot refused, if libfranka's message shows why."""
+    if "safety function" in cause:
+        return _WATCHMAN
+    if mode := re.search(r'mode \("([^"]+)"\)', cause):
+        problems = _MODE_PROBLEMS | {"Reflex": "it was stopped by a reflex: clear that in Desk"}
+        return next((text for name, text in problems.items() if name.lower() == mode[1].replace(" ", "").lower()), None)
+    return None
+
+
+def _problems(state: RobotState, tool_mass: float) -> Iterator[str]:
+    if state.mode in _MODE_PROBLEMS:
+        yield _MODE_PROBLEMS[state.mode]
+    if state.model and "fr3" not in state.model:
+        yield f"it is a {state.model!r}, and only the FR3's limits and shapes are known"
+        return
+    yield from joints_out_of_range(state.positions)
+    if abs(state.end_effector_mass - _HAND_MASS - tool_mass) > _SAME_MASS:
+        yield (
+            f"Desk gives its end effector {state.end_effector_mass:.2f} kg, but the hand and the cell's `tool.mass` "
+            f"make {_HAND_MASS + tool_mass:.2f} kg: correct the one that is wrong"
         )
-        return RobotReport(address, (problem,), compatible=False, server_version=int(versions[1]))
-    if isinstance(error, franky.RealtimeException):
+
+
+def _refusal(address: str, error: DriverError) -> RobotReport:
+    if error.kind == "version":
+        theirs, ours = error.values
+        problem = (
+            f"it speaks protocol {theirs}, and the driver speaks {ours}: install the libfranka for its system version, "
+            "and run `python scripts/install_franka_driver.py --libfranka PREFIX`"
+        )
+        return RobotReport(address, (problem,), compatible=False, server_version=int(theirs))
+    if error.kind == "realtime":
         return RobotReport(address, (f"{error} Boot a PREEMPT_RT kernel, and give this user an rtprio limit of 99",))
-    return RobotReport(address, (f"cannot connect ({error}): check the address, and that FCI is active in Desk",))
+    fix = advice(str(error)) or f"check the address and the cable, activate FCI in Desk, and {_WATCHMAN}"
+    return RobotReport(address, (f"cannot connect ({error}): {fix}",))

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from duomind_core._core import FRANKA_PLAYBACK_DELAY
 from duomind_core.arrays import Array
 from duomind_core.backends.franka import FrankaBackend
 from duomind_core.backends.hand_driver import HandCommand, HandDriver
@@ -19,7 +20,7 @@ from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError
 
 DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
-PLAY_DELAY = 30 * MILLISECOND
+PLAY_DELAY = FRANKA_PLAYBACK_DELAY
 _REPORT_PERIOD = 100 * MILLISECOND
 _STILL = 0.0002  # m
 

@@ -13,7 +13,7 @@ from duomind_core.errors import InputError
 if TYPE_CHECKING:
     from duomind_core.doctor.finding import Finding
 
-_NEEDED_EXTRAS = {"mujoco": (), "ros2": ("dds",), "franka": ("dds", "franka")}
+_NEEDED_EXTRAS = {"mujoco": (), "ros2": ("dds",), "franka": ("dds",)}
 _MAX_LISTEN = 600.0
 
 
@@ -45,7 +45,7 @@ def execute(arguments: argparse.Namespace) -> int:
 def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]:
     """Each check's module is imported only once what it needs is known to load."""
     from duomind_core.doctor.finding import Finding
-    from duomind_core.doctor.install import check_build, check_extras
+    from duomind_core.doctor.install import check_build, check_driver, check_extras
     from duomind_core.doctor.real_time import check_scheduling
 
     network, real_arms = read_network(arguments), backend == "franka"
@@ -59,6 +59,7 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
     needed = {*_NEEDED_EXTRAS[backend], *(_NEEDED_EXTRAS["franka"] if arguments.robots else ())}
     yield from (extras := list(check_extras(needed)))
     working = {finding.subject for finding in extras if finding.status == "ok"}
+    yield (driver := check_driver(needed=real_arms or arguments.robots))
     yield from check_scheduling(real_arms=real_arms)
 
     discovery = Finding("skipped", "DDS", "needs the extra dds")
@@ -78,7 +79,7 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
         with cell_source(arguments.cell):
             yield from check_topics(spec, network, ros2=backend == "ros2", seconds=arguments.listen)
 
-    can_drive = {"extra dds", "extra franka"} <= working
+    can_drive = driver.status == "ok"
     if spec and real_arms and can_drive:
         from duomind_core.doctor.robots import check_fitness
 
@@ -87,7 +88,7 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
     if not (spec and arguments.robots):
         yield Finding("skipped", "robots", "contacted only with --robots, and a CELL that gives their addresses")
     elif not can_drive:
-        yield Finding("skipped", "robots", "needs the extras franka and dds")
+        yield Finding("skipped", "robots", "needs the FR3 driver")
     else:
         from duomind_core.doctor.robots import check_robots
 
