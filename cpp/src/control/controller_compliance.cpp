@@ -53,13 +53,17 @@ void Controller::follow_yield(ArmState& arm, const Config& measured, std::option
   const Config before = arm.committed->offset();
   // Without a known age, an arm that is held up would pass for one that lags.
   const double lag = age.value_or(0);
-  if (!arm.committed->shifted() && arm.monitor.judge(sweep, measured, is_pressed(arm) ? lag : age).within_bound) return;
+  if (!arm.committed->shifted() && !is_pressed(arm) && arm.monitor.judge(sweep, measured, age).within_bound) return;
 
   const Config planned = arm.monitor.command(lag) - before;
   Config offset = measured - planned;
   offset[kWidth] = 0;
   const double depth = (tool_point(arm, measured) - tool_point(arm, planned)).norm();
-  if (!is_pressed(arm) && arm.monitor.judge(sweep, measured + before, age).within_bound) offset.setZero();
+  // The allowance shrinks as the arm slows, so it is back on its trajectory only once it is well inside.
+  if (depth < sweep.arm().tracking().at_rest / 2 && arm.monitor.judge(sweep, measured + before, lag).within_bound) {
+    if (!arm.committed->shifted()) return;
+    offset.setZero();
+  }
 
   const double nearer = std::max(1 - arm.compliance.reach / depth, 0.0);
   arm.compliance.may_return = shift_is_free(arm, offset * nearer);

@@ -1,7 +1,7 @@
 """Keeps fingertips from being driven into a work surface.
 
-The guard lets them touch it. A policy trained on a compliant arm aims below it, which a stiff one would follow into
-a tracking fault.
+The guard lets them touch it. A policy trained on a compliant arm aims below it. A stiff arm would follow that into
+a tracking fault, and a compliant one would strike the surface at full speed.
 """
 
 from itertools import product

@@ -109,7 +109,9 @@ class Admittance {
     // Cancelling the trajectory's motion into the surface leaves the feedback only the surface's own slope to follow.
     contact_ = std::max(contact_ * std::exp(-seconds / kContactMemory), std::min(2.5 * (magnitude / bound - 0.5), 1.0));
     const Eigen::Vector3d pushed = shift_ + kReturnTime * (kGain * force - contact_ * planned.dot(outward) * outward);
-    const Eigen::Vector3d pulled = pushed * (1 - share_within(pushed.norm(), kReturnTime * kGain * bound));
+    // A tool that has come free returns the faster, the faster its trajectory goes.
+    const double pull = kGain * bound + (1 - contact_) * (1 - contact_) * planned.norm() / 2;
+    const Eigen::Vector3d pulled = pushed * (1 - share_within(pushed.norm(), kReturnTime * pull));
     return (pulled - shift_) / kReturnTime;
   }
 

@@ -59,13 +59,17 @@ class CompliantArm:
         self._compliance, self._bound = compliance, compliance.max_force
         return bool(self._bound or self._soft_steps)
 
-    def is_soft(self, force: float) -> bool:
-        """Takes the size of this step's force."""
+    @property
+    def is_soft(self) -> bool:
+        return self._soft_steps > 0
+
+    def feel(self, force: float) -> bool:
+        """Takes the size of this step's force, and says whether the arm is soft in it."""
         if self._admittance.yielding or (self._bound and force > (_FREE if self._soft_steps else self._bound)):
             self._soft_steps = _FREE_STEPS
         elif self._soft_steps:
             self._soft_steps -= 1
-        return self._soft_steps > 0
+        return self.is_soft
 
     def acceleration(self, reference: Array, force: Sequence[float]) -> Array:
         """What the joints should do, given the trajectory's positions, velocities and accelerations."""

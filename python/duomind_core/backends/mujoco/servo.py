@@ -68,6 +68,9 @@ class Servo:
         opening = self._by_arm[:, JOINTS] + self._by_arm[:, JOINTS + 1]
         path[1:] = _within(np.minimum(path[1:], MAX_WIDTH) - opening, self._finger_reach)
         reference[1, :, :, JOINTS:] = _within((path[1:] - path[:-1]) / (2 * STEP), FINGER_SPEED)[:, :, None]
+        for arm in self._compliant:
+            if self._arms[arm].is_soft:  # Fingers that made up their error in one step would kick what they press on.
+                reference[1, :, arm, JOINTS:] = reference[1, :, arm, JOINTS].mean()
 
         q, v, a = reference.reshape(3, SUBSTEPS, -1)
         error = q[0] - self._q
@@ -89,7 +92,7 @@ class Servo:
 
     def _yield(self, step: int) -> None:
         forces = self.sensor.forces().tolist()
-        soft = [index for index in self._compliant if self._arms[index].is_soft(hypot(*forces[index]))]
+        soft = [index for index in self._compliant if self._arms[index].feel(hypot(*forces[index]))]
         if soft:
             keep_sliding_contacts_down(self._data)
         for index in soft:
