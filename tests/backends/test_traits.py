@@ -86,7 +86,7 @@ def test_the_arm_stands_while_slow_fingers_move():
 def test_fingers_that_do_not_move_are_a_fault():
     with dm.Workcell(CELL, backend=HardwareLike) as team:
         team.backend.jammed = True
-        with pytest.raises(dm.FaultError, match=r"the fingers of left have stopped 20\.\d mm from their command"):
+        with pytest.raises(dm.FaultError, match=r"the fingers of left have stopped 40\.\d mm from their command"):
             team["left"].pick("a").wait()
 
 

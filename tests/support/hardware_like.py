@@ -21,7 +21,7 @@ class _Fingers:
         self._asked, self._for = asked, self._for + 1 if asked == self._asked else 0
         if self._for >= GRIPPER_DELAY:
             self.width, self.squeezing = asked
-        self.sample = trajectory.sample
+        self.sample, self.payload, self.compliance = trajectory.sample, trajectory.payload, trajectory.compliance
         return self
 
     def widths(self, stamps):

@@ -188,8 +188,11 @@ void Controller::watch_stroke(ArmState& arm, const Measured& measured) {
     // The claim moves to where they have stopped, and moves that were planned meanwhile start from elsewhere.
     halt(arm);
     Config gripping = arm.committed->end();
-    gripping[kWidth] = fingers;
-    adopt(arm, gripping);
+    gripping[kWidth] = stroke.sent.width = std::clamp(fingers, 0.0, arm.limits.upper()[kWidth]);
+    const Config offset = arm.committed->offset();
+    arm.committed->rest_at(gripping, now_);
+    arm.committed->shift(offset);
+    guard_.publish(arm, now_);
   }
 }
 

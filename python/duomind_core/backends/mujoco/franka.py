@@ -20,7 +20,7 @@ from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError
 
 DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
-PLAY_DELAY = FRANKA_PLAYBACK_DELAY
+FRANKA_PLAYBACK_DELAY = FRANKA_PLAYBACK_DELAY
 _REPORT_PERIOD = 100 * MILLISECOND
 _STILL = 0.0002  # m
 
@@ -75,7 +75,7 @@ class _AsPlayed:
 
     def sample(self, stamps: NDArray[np.int64]) -> tuple[Array, Array, Array]:
         """A trajectory has no past, so each stamp is read from that of its own tick."""
-        stamps = stamps - PLAY_DELAY
+        stamps = stamps - FRANKA_PLAYBACK_DELAY
         ticks = np.maximum((stamps - self._now) // TICK + len(self._recent) - 1, 0)
         parts = [self._recent[tick].sample(stamps[ticks == tick]) for tick in range(ticks[0], ticks[-1] + 1)]
         positions, velocities, accelerations = np.concatenate(parts, axis=1)
@@ -97,7 +97,7 @@ class MujocoFrankaBackend(MujocoBackend):
         super().__init__(spec, seed=seed)
         self._hands = [SimulatedHand(width) for width in super().measure().widths.tolist()]
         self._drivers = [HandDriver(hand, force=GRIP_FORCE, launch=lambda call: call()) for hand in self._hands]
-        self._recent: list[deque[Trajectory]] = [deque(maxlen=PLAY_DELAY // TICK + 2) for _ in spec.arms]
+        self._recent: list[deque[Trajectory]] = [deque(maxlen=FRANKA_PLAYBACK_DELAY // TICK + 2) for _ in spec.arms]
 
     def measure(self) -> Measurement:
         """The present state, with the widths that the hands last reported, and their faults."""
