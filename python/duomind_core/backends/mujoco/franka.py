@@ -20,7 +20,6 @@ from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError
 
 DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
-FRANKA_PLAYBACK_DELAY = FRANKA_PLAYBACK_DELAY
 _REPORT_PERIOD = 100 * MILLISECOND
 _STILL = 0.0002  # m
 
