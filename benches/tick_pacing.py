@@ -1,36 +1,80 @@
-"""The tick's period and jitter on a real clock: PYTHONPATH=.:tests chrt -f 20 python benches/tick_pacing.py [MINUTES]
+"""The tick's jitter on a real clock, with Python kept busy: PYTHONPATH=.:tests python benches/tick_pacing.py [MINUTES]
 
-Two arms on `--backend franka` make planned moves across each other, recorded, against franky-sim's servers.
+Two arms on `--backend franka` make planned moves across each other, recorded, against franky-sim's servers. A bare C++
+timer thread of the same priority runs beside them. It fails if the tick's p99.9 is over 0.2 ms worse than that one's.
 """
 
+import gc
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
+from time import monotonic
 
 import numpy as np
 
 import duomind_core as dm
 from duomind_core.backends.franka import FrankaBackend
-from support.franka_rig import NETWORK, Robots
+from duomind_core.runtime.live_cell import TICK
+from duomind_core.runtime.tick_periods import PeriodMeter
+from peers.bare_timer import BareTimer
+from support.franka_rig import NETWORK, WITH_THE_GIL, Robots
 from support.small_cells import pose
+
+ALLOWANCE_MS = 0.2
+
+
+def compute(seconds):
+    end = monotonic() + seconds
+    while monotonic() < end:
+        sum(number * number for number in range(1000))
+
+
+def keep_python_busy(done):
+    """By turns: two threads of pure Python, the collection of a million objects, and a C call that holds the GIL."""
+    heap = [[] for _ in range(1_000_000)]
+    with ThreadPoolExecutor(2) as threads:
+        while not done.is_set():
+            list(threads.map(compute, [1, 1]))
+            gc.collect()
+            compute(0.3)
+            WITH_THE_GIL.usleep(400_000)
+    return heap
+
+
+def cross_until(team, finished):
+    random, moves = np.random.default_rng(0), 0
+    middle = np.mean([base[:3, 3] for base in team.cell.bases.values()], axis=0)
+    while not finished():
+        side = (-1) ** (moves // 2)
+        for arm, way in zip(team, (side, -side), strict=True):
+            arm.move_to(pose(*middle + [0, 0.25 * way, 0.3] + random.uniform(-0.05, 0.05, 3), roll=180))
+        team.wait()
+        moves += 2
+    return moves
 
 
 def main(minutes):
-    random, moves = np.random.default_rng(0), 0
-    backend = partial(FrankaBackend, confirm=lambda _: True, realtime=False, network=NETWORK)
+    backend, done = partial(FrankaBackend, confirm=lambda _: True, realtime=False, network=NETWORK), Event()
     with Robots([dm.Robot.fr3().ready] * 2, lockstep=False) as robots, TemporaryDirectory() as folder:
-        with dm.Workcell(robots.cell(), backend=backend, out=Path(folder, "run")) as team:
-            middle = np.mean([base[:3, 3] for base in team.cell.bases.values()], axis=0)
-            while team.time < 60 * minutes:
-                side = (-1) ** (moves // 2)
-                for arm, way in zip(team, (side, -side), strict=True):
-                    arm.move_to(pose(*middle + [0, 0.25 * way, 0.3] + random.uniform(-0.05, 0.05, 3), roll=180))
-                team.wait()
-                moves += 2
-        print(moves, "moves", json.loads(Path(folder, "run/summary.json").read_text())["pacing"])
+        timer = BareTimer(Path(folder))
+        with dm.Workcell(robots.cell(), backend=backend, out=Path(folder, "run")) as team, ThreadPoolExecutor() as pool:
+            wake_ups = pool.submit(timer.wake_ups, round(60 * minutes / TICK))
+            pool.submit(keep_python_busy, done)
+            try:
+                moves = cross_until(team, wake_ups.done)
+            finally:
+                done.set()
+        ours = json.loads(Path(folder, "run/summary.json").read_text())["pacing"]
+    meter = PeriodMeter(TICK)
+    for wall_time in wake_ups.result():
+        meter.mark(wall_time)
+    print(f"{moves} moves\ntick: {ours}\nbare timer: {meter.pacing()}")
+    return ours["jitter_ms"]["p99_9"] > meter.pacing().jitter_ms.p99_9 + ALLOWANCE_MS
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 10)
+    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 10))

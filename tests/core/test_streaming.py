@@ -134,7 +134,9 @@ def test_a_chunk_does_not_play_on_while_the_arm_is_blocked():
     loop.ctl.set_joint_chunk("A", READY + np.outer(np.arange(1, 61) / 30, [1, 0, 0, 0, 0, 0, 0]), period=1 / 30)
     loop.stream(3)
     assert abs(loop.ctl.status("A").actions_played / 30 - loop.Q[0, 0]) < 0.1
-    assert loop.Q[0, 0] < 1
+    status = loop.ctl.status("A")  # It has slid along the wall for as long as the chunk stayed near that.
+    assert status.chunk == "cut_short"
+    assert status.actions_played < 40
     loop.assert_safe()
 
 

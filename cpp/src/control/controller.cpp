@@ -24,8 +24,10 @@ bool creeps(const ArmState& arm, Tick now) {
 }
 
 /// A chunk plays on while its arm is against a surface, since its later actions may lead along that.
-bool holds_up_chunk(const ArmState& arm) {
-  return arm.status.blocker && !(arm.surface && arm.status.blocker->kind == Blocker::Kind::kObstacle);
+bool holds_up_chunk(const ArmState& arm, Tick now) {
+  const std::optional<Blocker>& blocker = arm.status.blocker;
+  return blocker &&
+         !(blocker->kind == Blocker::Kind::kObstacle && slides_with_chunk(arm, arm.committed->point(now + 1)));
 }
 
 /// The step in the same direction in which no joint exceeds its bound.
@@ -65,7 +67,7 @@ void Controller::decide(Stamp stamp, std::span<const Measured> measured) {
     settle_tickets(arm);
     guard_.publish(arm, now_);
     const double speed = arm.stroke.open() ? 0 : speed_;
-    arm.stream.update(now_, arm.committed->point(now_ + 1), holds_up_chunk(arm), speed);
+    arm.stream.update(now_, arm.committed->point(now_ + 1), holds_up_chunk(arm, now_), speed);
   }
   // An arm that was adopted, or took a load, inside a zone that another held gets it as soon as it is free.
   for (const ArmState& arm : arms_) guard_.occupy(arm, now_);
@@ -163,6 +165,7 @@ void Controller::report(ArmState& arm) const {
   const std::optional<int> favoured = right_of_way_.yields_to(arm.index);
   const std::optional<int> other = favoured ? favoured : right_of_way_.waits_for(arm.index);
   status.blocker = other ? Blocker{Blocker::Kind::kArm, *other, kHand} : arm.obstruction;
+  if (!status.blocker && arm.stream.has_target()) status.blocker = arm.surface;
   status.blocked_ticks = arm.obstruction && creeping && !status.in_turn ? status.blocked_ticks + 1 : 0;
   status.residual = creeping && speed_ > 0 && !arm.stroke.open() ? arm.stream.residual(position) : 0;
   if (arm.fault) {

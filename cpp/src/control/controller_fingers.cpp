@@ -157,6 +157,11 @@ bool Controller::awaits_fingers(const ArmState& arm) const {
 void Controller::watch_stroke(ArmState& arm, const Measured& measured) {
   Stroke& stroke = arm.stroke;
   const double fingers = measured.config[kWidth];
+  if (paused_) {  // Nobody commands or reads the fingers meanwhile, so their time stands still.
+    ++stroke.sent_at;
+    ++stroke.moved_at;
+    return;
+  }
   if (!stroke.open() || (stroke.stage == Stroke::Stage::kClaimed && (arm.fault || now_ < stroke.sent_at))) return;
   if (stroke.stage == Stroke::Stage::kClaimed) {
     const bool is_so = stroke.claimed.squeezing == stroke.sent.squeezing &&

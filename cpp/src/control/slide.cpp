@@ -31,6 +31,8 @@ constexpr double kApproach = 0.25;
 constexpr double kBow = 0.5, kLongestBrake = 0.08;
 /// This near to the best that it can do [rad], the arm rests. Damped steps close in slowly, so it allows those more.
 constexpr double kSettled = 1e-4, kSettledPerDamping = 0.01;
+/// A chunk that lies further than this [m] behind a surface was not made for this scene.
+constexpr double kDeepestChunk = 0.05;
 
 using Twist = Eigen::Matrix<double, 6, 1>;
 using Jacobian = Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints>;
@@ -65,7 +67,7 @@ class Slide {
         X_world_tool_(jacobian(model_->chain(), position.data(), J_.data())),
         wanted_(joints(wanted)),
         error_(hand_error(position + wanted)),
-        damping_(kJointWeight + (error_ - J_ * wanted_).head<3>().norm() * kCurvature),
+        damping_(kJointWeight + kCurvature * (error_ - J_ * wanted_).head<3>().norm()),
         spaces_(metric()),
         clearance_(surroundings.scene->obstacle_margin + model_->tracking().at_rest + kStandOff) {
     for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
@@ -199,22 +201,29 @@ class Slide {
 
 Config step_or_slide(ArmState& arm, const Config& position, const Surroundings& surroundings) {
   const bool held_up = arm.obstruction && arm.obstruction->kind == Blocker::Kind::kObstacle;
-  Config wanted = arm.stream.goal() - position;
-  const Config yielded = position + arm.committed->offset();
-  if (arm.stream.has_target() && (held_up || arm.surface)) {
-    wanted /= std::max(1.0, wanted.abs().maxCoeff() / kHorizon);
-    const int steps = 1 + static_cast<int>(wanted.abs().maxCoeff() / kHorizon * (ArmState::kWaySteps - 1));
-    arm.way.trace_line(yielded, yielded + wanted, steps);
-    arm.surface = obstacle_on_way(arm, surroundings);
-  } else {
+  if (!arm.stream.has_target() || !(held_up || arm.surface)) {
     arm.surface.reset();
+    return arm.stream.wanted_step(position, arm.brake_share);
   }
-  if (!arm.surface) return arm.stream.wanted_step(position, arm.brake_share);
+  const Config to_goal = arm.stream.goal() - position;
+  const Config ahead = to_goal / std::max(1.0, to_goal.abs().maxCoeff() / kHorizon);
+  const Config yielded = position + arm.committed->offset();
+  const int steps = 1 + static_cast<int>(ahead.abs().maxCoeff() / kHorizon * (ArmState::kWaySteps - 1));
+  arm.way.trace_line(yielded, yielded + ahead, steps);
+  arm.surface = obstacle_on_way(arm, surroundings);
+  // A chunk's own step leads past its goal, and would be refused for as long as its clock stands.
+  if (!arm.surface) return arm.stream.step_instead(position, to_goal, arm.brake_share);
 
-  Slide slide(arm, yielded, wanted, surroundings);
+  Slide slide(arm, yielded, ahead, surroundings);
   const Config displacement = slide.best_displacement();
   if (displacement.abs().maxCoeff() < slide.tolerance()) return Config::Zero();
   return slide.with_room(arm.stream.step_instead(position, displacement, arm.brake_share));
+}
+
+bool slides_with_chunk(const ArmState& arm, const Config& position) {
+  if (!arm.surface) return false;
+  const Pose X_world_tool = tool_pose(arm.limits.arm().chain(), position.data());
+  return (arm.stream.target_point() - X_world_tool.translation()).norm() < kDeepestChunk;
 }
 
 }  // namespace duomind

@@ -8,4 +8,7 @@ namespace duomind {
 /// it and its goal, that is a step along the surface. Sets `arm.surface`. The guard has yet to pass the step.
 Config step_or_slide(ArmState& arm, const Config& position, const Surroundings& surroundings);
 
+/// Whether the arm slides, and is near enough to its chunk for that to play on.
+bool slides_with_chunk(const ArmState& arm, const Config& position);
+
 }  // namespace duomind

@@ -80,23 +80,23 @@ void TickThread::read(Stamp stamp) {
 }
 
 Clock::time_point TickThread::tick(Tick number) {
+  // The lock comes first, so that no wait lies between reading the arms and commanding them.
+  std::unique_lock lock(controller_->mutex());
+  const Clock::time_point began = Clock::now();
   const Stamp stamp = last_slot();
   read(stamp);
-  // The bounds matter only if the arms' clock has just been stepped.
+  if (std::ranges::any_of(readings_, &Reading::faulted)) controller_->stop();
+  controller_->pause(number - renewed_at_.load() > kLease);
+  controller_->tick(stamp, measured_);
+  for (int arm = 0; arm < std::ssize(trajectories_); ++arm) {
+    trajectories_[arm] = controller_->trajectory(arm, std::move(trajectories_[arm].points));
+  }
+  record(number, stamp, began);
+  // The upper bound matters only if the arms' clock has just been stepped back.
   const Stamp remaining = std::clamp<Stamp>(stamp + kTickNanoseconds - arms_->now(), 0, kTickNanoseconds + kEarly);
   const Clock::time_point due = Clock::now() + std::chrono::nanoseconds(remaining);
-  {
-    const std::scoped_lock lock(controller_->mutex());
-    const Clock::time_point began = Clock::now();
-    if (std::ranges::any_of(readings_, &Reading::faulted)) controller_->stop();
-    controller_->pause(number - renewed_at_.load() > kLease);
-    controller_->tick(stamp, measured_);
-    for (int arm = 0; arm < std::ssize(trajectories_); ++arm) {
-      trajectories_[arm] = controller_->trajectory(arm, std::move(trajectories_[arm].points));
-    }
-    record(number, stamp, began);
-    controller_->mutex().expect_tick(due);
-  }
+  controller_->mutex().expect_tick(due);
+  lock.unlock();
   for (int arm = 0; arm < std::ssize(trajectories_); ++arm) arms_->follow(arm, trajectories_[arm]);
   written_.notify_one();
   return due;

@@ -28,6 +28,7 @@ class Playback:
         self.playing = False
         self.prompt: str | None = None  # that the newest chunk answers
         self.blocker: Blocker | None = None
+        self._held_up = False  # It has a blocker, and its chunk's clock stands.
         self._live, self._controller, self._profile = live, live.controller, profile
         self._robot = live.cell.robots[arm]
         self._path, self._widths = np.empty((0, 0)), np.empty(0)
@@ -51,13 +52,14 @@ class Playback:
         if not self.playing:
             return
         progress = self._controller.chunk_progress(self.arm)
-        if self.blocker is None:
+        if not self._held_up:
             self.executed += progress - self._progress
         if progress >= self._handed - _ROUNDING:  # Its clock can gain a tick on our count while the arm is held up.
             self.executed += max(len(self._path) - self._place, 0)
-        self._progress = progress
         self.blocker = self._controller.status(self.arm).blocker
-        if self.blocker:
+        slides = self.blocker is not None and self.blocker.kind == "obstacle" and progress > self._progress
+        self._progress, self._held_up = progress, self.blocker is not None and not slides
+        if self.blocker and not slides:
             if self.blocker.kind in ("arm", "zone"):
                 self._waited += TICK
             if self._live.time - self._handed_time >= _RENEWAL_SECONDS:
@@ -71,7 +73,7 @@ class Playback:
         """Whether to ask now, for a reply that takes this long [s]."""
         if not self.playing:
             return True
-        if self.blocker:
+        if self._held_up:
             return self._live.time - self._adopted_time >= _ASK_AGAIN_SECONDS
         # Asking any earlier would spend over half of the next chunk before it came.
         return self._left <= min(latency / self._profile.period, self._horizon / 2) + _ROUNDING
@@ -114,7 +116,7 @@ class Playback:
         return self._first + self.executed - self._adopted_at
 
     def _stop(self, *, brake: bool) -> None:
-        self.playing, self.blocker, self._waited = False, None, 0.0
+        self.playing, self.blocker, self._held_up, self._waited = False, None, False, 0.0
         if brake:
             trajectory = self._controller.trajectory(self.arm)
             self._controller.set_joint_target(self.arm, trajectory.sample(trajectory.end)[0])

@@ -1,0 +1,55 @@
+"""A workcell that follows the C++ tick thread, on the FR3 driver and the machine's clock."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+
+import duomind_core as dm
+from duomind_core.backends.franka import FrankaBackend
+from duomind_core.runtime.mcap_reader import McapReader
+from duomind_core.transport.cdr_decoder import decode_string
+from support.franka_rig import NETWORK, WITH_THE_GIL, Robots
+
+pytestmark = pytest.mark.slow
+
+BACKEND = partial(FrankaBackend, confirm=lambda _: True, realtime=False, network=NETWORK)
+START = dm.Robot.fr3().ready
+FAR = START + np.array([2, 0, 0, 0, 0, 0, 0])
+
+
+def test_a_stall_pauses_a_move_without_a_fault_and_costs_the_record_no_tick(tmp_path):
+    with Robots([START], lockstep=False) as robots, dm.Workcell(robots.cell(), backend=BACKEND, out=tmp_path) as team:
+        move = team["A"].move_joints(FAR)
+        team.run_until(lambda: team["A"].state.q[0] > 0.1)
+        with team.lock:
+            WITH_THE_GIL.usleep(1_500_000)
+            assert not team.live.controller.moving("A")
+            team.tick()
+            assert 0.15 < team["A"].state.q[0] < 1
+        move.wait()
+        assert team["A"].state.q == pytest.approx(FAR, abs=2e-3)
+    messages = list(McapReader(tmp_path / "run.mcap"))
+    stamps = [stamp for topic, stamp, _ in messages if topic == "/A/joint_commands"]
+    assert len(stamps) == json.loads((tmp_path / "summary.json").read_text())["pacing"]["ticks"]
+    assert np.diff(stamps).max() < 500_000_000  # A busy machine may skip a slot, but the stall was far longer.
+    # The pause was over before Python could have seen it.
+    states = [json.loads(decode_string(data))["state"] for topic, _, data in messages if topic == "/duomind/status"]
+    assert states == ["moving", "idle", "moving", "idle"]
+
+
+def test_a_reflex_during_a_stall_stops_both_arms_and_is_named():
+    with Robots([START] * 2, lockstep=False) as robots, dm.Workcell(robots.cell(), backend=BACKEND) as team:
+        move = team["B"].move_joints(FAR)
+        team.run_until(lambda: team["B"].state.q[0] > 0.1)
+        with team.lock:
+            robots.ask(interrupt="kReflex")
+            WITH_THE_GIL.usleep(500_000)
+            assert team.live.controller.status("B").state == "fault"
+        with pytest.raises(dm.FaultError):
+            move.wait()
+        fault = team["B"].state.status.fault
+        assert (fault.kind, fault.arm) == ("robot", "A")
+        assert fault.report in str(move.error)
+        team.recover()
