@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from duomind_core._core import Compliance, Payload
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import TICK
 from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Indices, JointTopic
@@ -135,6 +136,7 @@ class SampledArm:
     motion: Array  # (3, stamps, COLUMNS)
     second_finger: int  # its column; the first's, where it mimics that
     squeezing = False  # Fingers press because they are sent past what they hold.
+    compliance, payload = Compliance(), Payload()  # No message carries them.
 
     def sample(self, stamps: Stamps) -> tuple[Array, Array, Array]:
         positions, velocities, accelerations = self.motion[:, self.stamps.searchsorted(stamps), :JOINTS]
