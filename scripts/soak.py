@@ -1,4 +1,4 @@
-"""The full safety campaigns: python -m scripts.soak [hostile|unguarded|physics|crossings|vendors]... [--share 0.1]"""
+"""The full safety campaigns: python -m scripts.soak [hostile|unguarded|physics|compliant|crossings|vendors]... [--share 0.1]"""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from statistics import fmean, median
 
 from validation.crossings import problem, solve_planned, solve_streamed
 from validation.hostile import attack, attack_in_physics
+from validation.hostile_contact import attack_compliant
 from validation.urdf_vendors import VENDORS, fold
 
 TICKS = 5000
@@ -34,6 +35,13 @@ def physics(seed):
     return _row(attack_in_physics(seed, TICKS))
 
 
+def compliant(seed):
+    outcome = attack_compliant(seed, TICKS)
+    if outcome.contact or outcome.faults:
+        return {"passed": False, "why": repr(outcome)}
+    return {"passed": True} | {key: getattr(outcome, key) for key in ("ticks", "stops", "yielded", "furthest")}
+
+
 def crossings(seed):
     task = problem(seed)
     try:
@@ -54,7 +62,7 @@ def vendors(seed):
     return row | {key: getattr(trial, key) for key in ("colliding", "free", "accepted", "paths", "travel")}
 
 
-CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, crossings: 10_000, vendors: 10 * len(VENDORS)}
+CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, compliant: 20, crossings: 10_000, vendors: 10 * len(VENDORS)}
 
 
 def run(campaign, seeds, out, workers):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from math import isnan
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,8 @@ def test_a_run_folder_gives_its_ticks_events_and_frames():
     events = Counter(event.topic for event in record.events)
     assert events == {"decisions": 2, "messages": 2, "status": 2, "jobs": 2, "plans": 1}
     assert record.joints[-1, 0, 3] == pytest.approx(-2.51222382)
+    assert record.forces.shape == (162, 1, 3)
+    assert all(map(isnan, record.forces.flat))
     assert record.state(-1).objects["cube"][:3, 3] == pytest.approx([0.44999217, -0.1199959, 0.02499863])
     frames = RecordedFrames(Path("run/run.mcap"), "front", record.cell.spec.cameras["front"], record.stamps[::50])
     assert [image.shape for image in frames.images(64, 48)] == [(48, 64, 3)] * 4

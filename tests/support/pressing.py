@@ -20,7 +20,10 @@ class Weighed(MujocoBackend):
     def __init__(self, spec, *, seed=0):
         super().__init__(spec, seed=seed)
         self.forces = []
-        geoms, drive = set(np.flatnonzero(self.model.geom_bodyid == self.model.body(self.weighed).id)), self._servo.drive
+        geoms, drive = (
+            set(np.flatnonzero(self.model.geom_bodyid == self.model.body(self.weighed).id)),
+            self._servo.drive,
+        )
         wrench = np.zeros(6)
 
         def weighing(step):

@@ -10,10 +10,12 @@ namespace {
 constexpr double kDeepestPress = 0.04;
 /// and a stream closes this share of what is left of that in a tick.
 constexpr double kPressShare = 0.1;
+/// What is cut from a streamed step takes up to this share as much from the rest of it, as friction would.
+constexpr double kSticking = 0.7;
 /// The claim follows a push this far, at the tool [m] and in any joint [rad].
 constexpr double kFurthestYield = 0.08, kFurthestTurn = 0.5;
 /// Between two ticks an arm yields by at most this share of the margin, so that two which are pushed cannot meet.
-constexpr double kReachShare = 1.0 / 3;
+constexpr double kReachShare = 0.45;
 
 Eigen::Vector3d tool_point(const ArmState& arm, const Config& config) {
   return tool_pose(arm.limits.arm().chain(), config.data()).translation();
@@ -97,9 +99,16 @@ Config Controller::limit_press(const ArmState& arm, const Config& step) const {
   const Config& position = arm.committed->point(now_ + 1);
   const Eigen::Vector3d shift = tool_shift(arm, now_);
   const double depth = shift.norm();
-  const double inward = (tool_point(arm, position) - tool_point(arm, position + step)).dot(shift.normalized());
-  const double excess = inward - kPressShare * (kDeepestPress - std::min(depth, kDeepestPress));
-  return excess > 0 ? Config(step + arm.committed->offset() * (excess / depth)) : step;
+  const Eigen::Vector3d motion = tool_point(arm, position + step) - tool_point(arm, position);
+  const double inward = -motion.dot(shift.normalized());
+  const bool overloaded = arm.force.norm() > 2 * arm.compliance.max_force;
+  const double allowed = overloaded ? 0 : kPressShare * std::max(kDeepestPress - depth, 0.0);
+  if (inward <= allowed) return step;
+  // The shift is seldom square to the surface, so a step straight at that would otherwise creep along it.
+  const double across = (motion + inward * shift.normalized()).norm();
+  const double kept = std::max(1 - kSticking * (inward - allowed) / across, 0.0);
+  const Config unit = arm.committed->offset() / depth;
+  return (step + unit * inward) * kept - unit * allowed;
 }
 
 void Controller::bound_force(ArmState& arm) {
@@ -111,7 +120,10 @@ void Controller::bound_force(ArmState& arm) {
   if (bound == 0 && !arm.touches.empty()) bound = kDefaultMaxForce;
   // It stays compliant until it has come free.
   if (bound == 0 && (arm.committed->shifted() || is_pressed(arm))) bound = compliance.max_force;
-  compliance.max_force = std::min(bound, force_limit_);
+  bound = std::min(bound, force_limit_);
+  // Its reach comes out of the margin, so an arm that has less than that, as it may after a recovery, stays stiff.
+  if (bound > 0 && compliance.max_force == 0 && !shift_is_free(arm, arm.committed->offset())) bound = 0;
+  compliance.max_force = bound;
   compliance.reach = kReachShare * scene_->arm_margin;
   if (arm.fault) compliance.may_return = false;
 }

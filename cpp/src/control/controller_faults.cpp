@@ -69,8 +69,7 @@ void Controller::adopt(ArmState& arm, const Config& config) {
   arm.committed->rest_at(held, now_);
   arm.tail = now_;
   arm.monitor.reset(held);
-  ++arm.compliance.restarts;
-  arm.compliance.may_return = true;
+  arm.compliance = {.restarts = arm.compliance.restarts + 1};
   arm.stroke.stage = Stroke::Stage::kDone;
   arm.stroke.sent.width = held[kWidth];
 

@@ -15,8 +15,10 @@ from duomind_core.cell.solids import Compound
 MAX_AGE = 0.1  # s
 _FINGER_LENGTH = fr3.X_HAND_TCP[2, 3] - fr3.X_HAND_FINGERS[2, 3]
 _PAD_GAP, _PAD_DEPTH = 0.0015, 0.004
-# Points all over a pad, since a corner or a round object touches it at one place only.
-_PAD = np.array([(x, 0, z + _FINGER_LENGTH, 1) for x, z in product(np.linspace(-1, 1, 7) * fr3.PAD_REACH, repeat=2)]).T
+# Points all over a pad, since a corner or a round object touches it at one place only. They keep off its
+# rim, so that fingers which only press on an object do not seem to hold it.
+_PAD_GRID = np.linspace(-1, 1, 7) * (fr3.PAD_REACH - 0.002)
+_PAD = np.array([(x, 0, z + _FINGER_LENGTH, 1) for x, z in product(_PAD_GRID, repeat=2)]).T
 _PAD_MIDDLE = _PAD.mean(1)
 
 

@@ -23,7 +23,7 @@ from duomind_core.workcell.action import Action
 ARM_METHODS: list[str] = []  # what a script in another process may ask of an arm
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
-_LEAST_SPEED, _CONTACT_SPEED = 0.001, 0.03  # m/s
+_LEAST_SPEED, _CONTACT_SPEED = 0.001, 0.02  # m/s; faster, the first impact nears an FR3's reflex
 _LEAST_FORCE = 2.0  # N, about what an FR3's estimate is off by
 _HEADROOM = 1.25  # A guarded move's force lies under its bound, or the arm might yield and never reach it.
 
@@ -169,7 +169,7 @@ class Arm:
         Args:
             X_world: The pose.
             speed: Of the tool [m/s], as far as the joints allow; a radian counts as 0.1 m. By default the fastest, or
-                0.03 with `touch` or a force.
+                0.02 with `touch` or a force.
             touch: Fixtures and objects that the hand, fingers and load may touch all the way.
             max_force: The arm yields to more than this [N]. By default 15, or a quarter more than `until_force`.
             until_force: The move ends once this force opposes it [N]. The action's `contact` then says where.

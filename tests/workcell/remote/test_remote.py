@@ -16,6 +16,7 @@ from support.served import DOMAIN, Processes, events, finish, read_until, record
 from support.small_cells import TWO_ARMS, cube, small_cell, stack
 from support.tcp_relay import HEARTBEAT_BYTES, Relay, altered, repeated
 from validation.judge import run_and_judge
+from validation.loop import down
 from validation.model_server import ModelServer, Status
 from validation.policy_server import PolicyServer
 from validation.scripted_minds import arm_of, first_option
@@ -125,6 +126,19 @@ def test_two_cells_on_one_host_do_not_hear_each_other_and_no_spoilt_request_move
     assert [finish(process, interrupt=True)[0] for process in (cell, neighbour)] == [0, 0]
     assert [len(events(out / "out", "decisions")) for out in (tmp_path, folder)] == [1, 0]
     assert min(processes.summary()["refused_datagrams"][reason] for reason in ("forged", "replayed")) > 0
+
+
+@pytest.mark.slow
+def test_a_script_feels_the_force_and_is_told_where_a_guarded_move_ended(processes):
+    processes.serve(NO_GOAL)
+    with connect(processes) as team:
+        arm = team["left"]
+        above = arm.move_to(down(0.4, -0.1, 0.03))
+        probe = arm.move_linear(down(0.4, -0.1, -0.01), touch="bench", until_force=8)
+        team.wait()
+        assert above.contact is None
+        assert probe.contact.X_world_tool[2, 3] == pytest.approx(0.009, abs=5e-4)
+        assert team.run_until(lambda: 7 < arm.state.force[2] < 11, 2)
 
 
 @pytest.mark.slow

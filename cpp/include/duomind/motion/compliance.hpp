@@ -59,7 +59,9 @@ class Admittance {
                         feels ? force : Eigen::Vector3d::Zero(), jacobian.template topRows<3>() * velocity);
     if (!compliance.may_return && wanted.dot(shift_) < 0) wanted -= shift_ * wanted.dot(shift_) / shift_.squaredNorm();
     const double room = std::max(compliance.reach - length(shift_ - claimed_shift_), 0.0);
-    wanted *= share_within(length(wanted), std::min(kMaxSpeed, room / kStoppingTime));
+    constexpr double kLagSpeed = kMaxAcceleration * kReactionTime;
+    const double stoppable = std::sqrt(kLagSpeed * kLagSpeed + 2 * kMaxAcceleration * room) - kLagSpeed;
+    wanted *= share_within(length(wanted), std::min(kMaxSpeed, stoppable));
 
     Eigen::Vector3d acceleration = (wanted - velocity_) / kVelocityLag;
     acceleration *= share_within(length(acceleration), kMaxAcceleration);
@@ -85,7 +87,7 @@ class Admittance {
   static constexpr double kMaxSpeed = 0.25, kMaxAcceleration = 2.5;  // m/s, m/s²
   /// These keep the joints' jerk inside the FR3's limit [s].
   static constexpr double kVelocityLag = 0.007, kAccelerationLag = 0.003;
-  static constexpr double kStoppingTime = 0.025, kReturnTime = 0.03, kContactMemory = 0.15;  // s
+  static constexpr double kReactionTime = 0.025, kReturnTime = 0.03, kContactMemory = 0.15;  // s
   /// Force across the shift, up to this share of that along it, is taken for friction.
   static constexpr double kFriction = 1.2;
   /// A smaller shift has no direction to speak of [m].
@@ -107,7 +109,9 @@ class Admittance {
       force = magnitude * (force - across * share_within(across.norm(), kFriction * along)).normalized();
     }
     // Cancelling the trajectory's motion into the surface leaves the feedback only the surface's own slope to follow.
-    contact_ = std::max(contact_ * std::exp(-seconds / kContactMemory), std::min(2.5 * (magnitude / bound - 0.5), 1.0));
+    const double pressing = force.dot(outward) / bound;
+    const double kept = pressing < -0.1 ? 0 : contact_ * std::exp(-seconds / kContactMemory);
+    contact_ = std::max(kept, std::min(2.5 * (pressing - 0.5), 1.0));
     const Eigen::Vector3d pushed = shift_ + kReturnTime * (kGain * force - contact_ * planned.dot(outward) * outward);
     // A tool that has come free returns the faster, the faster its trajectory goes.
     const double pull = kGain * bound + (1 - contact_) * (1 - contact_) * planned.norm() / 2;

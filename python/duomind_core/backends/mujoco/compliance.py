@@ -55,6 +55,7 @@ class CompliantArm:
     def comply(self, compliance: Compliance) -> bool:
         """Takes the next tick's `compliance`, and says whether the arm may yield in it."""
         if compliance.restarts != self._compliance.restarts:
+            self._admittance, self._soft_steps = Admittance(), 0
             self._offset = self._offset_velocity = np.zeros(JOINTS)
         self._compliance, self._bound = compliance, compliance.max_force
         return bool(self._bound or self._soft_steps)
