@@ -10,7 +10,7 @@ constexpr float kRoomPad = 0.02F;
 /// From the fingers' contact until they hold firmly.
 constexpr int kGripTicks = 3;
 /// Stepwise fingers let go this much wider where there is room [m], which saves a stroke before the next grasp.
-constexpr double kWiderRelease = 0.016;
+constexpr double kWiderRelease = 0.006;
 
 Pose carried_pose(const ArmModel& arm, const Config& config, const Load& load) {
   return tool_pose(arm.chain(), config.data()) * load.X_tool_object;

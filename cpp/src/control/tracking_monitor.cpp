@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "duomind/motion/step_limits.hpp"
+#include "geometry/region_spread.hpp"
 
 namespace duomind {
 
@@ -50,12 +51,17 @@ TrackingMonitor::Comparison TrackingMonitor::judge_at(const Sweep& sweep, const 
   const JointMotion motion{.change = JointMotion::Values::Zero(),
                            .drift = (configs[1] - configs[0]).abs().cast<float>(),
                            .speed = ((commands_[age] - commands_[age + 1]).abs() / kTickSeconds).cast<float>()};
-  PerBody bound, allowance;
-  BodyMask doubtful = 0;
+  PerBody bound, speeds, allowance;
   for (int half = 0; half < 2; ++half) {
     const Sweep::Slack slack = sweep.slack(motion, 0, half);
     bound.lanes[half] = slack.drift;
-    allowance.lanes[half] = arm.tracking().at_rest + arm.tracking().per_speed * slack.speed;
+    speeds.lanes[half] = slack.speed;
+  }
+  // Its stops are proved with the speeds that bodies have in this posture, so it is held to those.
+  if (arm.tracking().declares_stop()) speeds = body_speeds(sweep, configs[0], motion.speed);
+  BodyMask doubtful = 0;
+  for (int half = 0; half < 2; ++half) {
+    allowance.lanes[half] = arm.tracking().at_rest + arm.tracking().per_speed * speeds.lanes[half];
     doubtful |= lane_bits(bound.lanes[half] > allowance.lanes[half]) << (half * kLanes);
   }
   Comparison comparison{true, lag, 0};

@@ -42,6 +42,41 @@ struct Spread {
   }
 };
 
+/// The `frames` of the bodies 0 to 7, or 8 to 15.
+inline Float8 frames_of(const ArmModel& arm, int half) {
+  return min(Float8{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<float>(half * kLanes),
+             splat(static_cast<float>(arm.joint_count())));
+}
+
+/// The speed that the joints give each body anywhere in the region, if none works against another. The levers hold in
+/// any posture, and give about twice this.
+inline PerBody body_speeds(const Sweep& sweep, const PlacedRegion& region) {
+  const JointRegion& joints = region.joints;
+  PerBody speeds;
+  for (int half = 0; half < 2; ++half) {
+    const Float8 reach = sweep.slack({joints.extent(), joints.extent(), joints.speed}, 0, half).drift;
+    const auto& [centres, radii] = region.around[half];
+    speeds.lanes[half] = sweep.levers()[kWidth].lanes[half] * joints.speed[kWidth];
+    for (int joint = 0; joint < sweep.arm().joint_count(); ++joint) {
+      const PlacedRegion::Twist& twist = region.twists[joint];
+      const Vec3<Float8> velocity = cross(in_all_lanes(twist.angular), centres) + in_all_lanes(twist.linear);
+      const Float8 lever = min(sqrt(dot(velocity, velocity)) + radii + reach, sweep.levers()[joint].lanes[half]);
+      speeds.lanes[half] += lever * joints.speed[joint];
+    }
+  }
+  return speeds;
+}
+
+/// The same in one posture.
+inline PerBody body_speeds(const Sweep& sweep, const Config& config, const JointRegion::Values& joint_speeds) {
+  PlacedRegion region;
+  region.joints = {config, JointRegion::Values::Zero(), JointRegion::Values::Zero(), joint_speeds};
+  ArmFrames<Float8> frames;
+  sweep.arm().place(std::span(&config, 1), frames);
+  region.place(sweep.arm(), sweep.body(kLoad), frames, 0);
+  return body_speeds(sweep, region);
+}
+
 /// For the bodies 0 to 7 and 8 to 15, as seen from the link `first_joint`.
 struct BodySpreads {
   BodySpreads(const Sweep& sweep, const PlacedRegion& region, int first_joint = 0) {
@@ -50,15 +85,14 @@ struct BodySpreads {
     motion.change[kWidth] = 0;
     for (int half = 0; half < 2; ++half) {
       const Sweep::Slack slack = sweep.slack(motion, first_joint, half);
-      const Float8 frames = min(Float8{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<float>(half * kLanes),
-                                splat(static_cast<float>(arm.joint_count())));
+      const Float8 frames = frames_of(arm, half);
       halves[half] = {&region,
                       first_joint,
                       static_cast<int>(frames[kLanes - 1]),
                       frames,
                       slack.drift,
                       slack.bow + sweep.levers()[kWidth].lanes[half] * motion.drift[kWidth],
-                      arm.tracking().at_rest + arm.tracking().per_speed * slack.speed};
+                      arm.tracking().at_rest + arm.tracking().per_speed * min(slack.speed, region.speeds.lanes[half])};
     }
   }
 

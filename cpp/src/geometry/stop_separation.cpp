@@ -94,8 +94,9 @@ Verdict judge(const SpreadBody& a, const SpreadBody& b, float needed) {
 }
 
 /// The two halves of a region, cut across whatever moves the body most as seen from the link `first_joint`.
-[[gnu::noinline]] void halve(const Sweep& sweep, const JointRegion& whole, int first_joint, int body,
+[[gnu::noinline]] void halve(const Sweep& sweep, const PlacedRegion& region, int first_joint, int body,
                              std::array<PlacedRegion, 2>& halves) {
+  const JointRegion& whole = region.joints;
   float along_line = 0, widest = 0;
   int widest_entry = kWidth;
   for (int entry = first_joint; entry < kConfigSize; ++entry) {
@@ -117,6 +118,7 @@ Verdict judge(const SpreadBody& a, const SpreadBody& b, float needed) {
   ArmFrames<Float8> frames;
   sweep.arm().place(centres, frames);
   for (int side = 0; side < 2; ++side) {
+    halves[side].speeds = region.speeds;
     halves[side].joints = part;
     halves[side].joints.centre = centres[side];
     halves[side].place(sweep.arm(), sweep.body(kLoad), frames, side);
@@ -137,7 +139,7 @@ class Halver {
   bool any_half(const Sweep& sweep, const BodySpreads& spreads, int body, Distance&& distance, Search&& search) {
     if (spreads.reach(body) < kLeastReach || ++halvings_ > kMaxHalvings) return true;
     std::array<PlacedRegion, 2> halves;
-    halve(sweep, spreads.halves[0].region->joints, spreads.halves[0].first_joint, body, halves);
+    halve(sweep, *spreads.halves[0].region, spreads.halves[0].first_joint, body, halves);
     const int nearer = distance(halves[0]) <= distance(halves[1]) ? 0 : 1;
     return search(halves[nearer]) || search(halves[1 - nearer]);
   }

@@ -182,6 +182,7 @@ const Stop& Sweep::stop(int step) const {
   ArmFrames<Float8> frames;
   arm_->place(std::span(&stop.region.joints.centre, 1), frames);
   stop.region.place(*arm_, load_, frames, 0);
+  stop.region.speeds = body_speeds(*this, stop.region);
   stop.bounds = bounds_of(*this, stop.region);
   return stop;
 }

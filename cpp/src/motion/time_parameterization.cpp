@@ -69,19 +69,19 @@ class RateProfile {
 
   [[nodiscard]] const std::vector<double>& rates() const { return rates_; }
 
-  /// The grid points that shape the curve from that point of the path to the next.
-  [[nodiscard]] std::pair<int, int> shaping(const TimedPath& path, int point) const {
-    const auto on_grid = [&](int at) {
-      return path.leg_times[std::clamp<int>(at, 0, static_cast<int>(path.points.size()) - 1)] / spacing_;
+  /// The range of grid points that spans the path from one of its points to another.
+  [[nodiscard]] std::pair<int, int> spanning(const TimedPath& path, int from, int to) const {
+    const auto on_grid = [&](int point) {
+      return path.leg_times[std::clamp<int>(point, 0, static_cast<int>(path.points.size()) - 1)] / spacing_;
     };
-    return {static_cast<int>(on_grid(point - 1)), std::min(static_cast<int>(std::ceil(on_grid(point + 2))), last_) + 1};
+    return {static_cast<int>(on_grid(from)), std::min(static_cast<int>(std::ceil(on_grid(to))), last_) + 1};
   }
 
-  /// Lowers the rate a little around each of these points.
+  /// Lowers the rate a little on the step from each of these points.
   void slow(const TimedPath& path, std::span<const int> points) {
-    constexpr double kShare = 0.88;
+    constexpr double kShare = 0.92;
     for (const int point : points) {
-      const auto [from, to] = shaping(path, point);
+      const auto [from, to] = spanning(path, point, point + 1);
       for (int index = from; index < to; ++index) squares_[index] = std::pow(kShare * rates_[index], 2);
     }
     limit_changes();
@@ -209,17 +209,17 @@ TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<con
 }
 
 TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
-                           const TooFast& too_fast, std::size_t most_points) {
-  constexpr int kRounds = 24;
+                           const TooFast& too_fast) {
+  constexpr int kRounds = 40;
   RateProfile profile(limits, load, legs);
   std::vector<double> checked_rates(profile.rates().size());
   for (int round = 0; round < kRounds; ++round) {
     TimedPath path = profile.timed(pace);
-    if (path.points.empty() || path.points.size() >= most_points) break;
+    if (path.points.empty()) break;
     // Steps whose rates have not changed have passed already.
     std::vector<int> changed;
     for (int point = 0; point + 1 < std::ssize(path.points); ++point) {
-      const auto [from, to] = profile.shaping(path, point);
+      const auto [from, to] = profile.spanning(path, point - 1, point + 2);
       if (!std::equal(checked_rates.begin() + from, checked_rates.begin() + to, profile.rates().begin() + from)) {
         changed.push_back(point);
       }

@@ -53,10 +53,9 @@ TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<con
 /// Of the given points of a path, those from which the step is too fast. Nothing if no slowing will do.
 using TooFast = std::function<std::optional<std::vector<int>>(const TimedPath&, std::vector<int>)>;
 
-/// As `time_legs`, but slower on each stretch that is too fast, until none is. It gives up, with no points, once the
-/// path has `most_points`.
+/// As `time_legs`, but slower on each stretch that is too fast, until none is. It has no points if that fails.
 TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
-                           const TooFast& too_fast, std::size_t most_points);
+                           const TooFast& too_fast);
 
 /// An arm's part in a motion that it makes together with others.
 struct LegInStep {

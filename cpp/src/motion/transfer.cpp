@@ -13,6 +13,8 @@ namespace {
 /// How far past a corridor the straight motion goes on [m]. The turn into the crossing is rounded over this stretch.
 constexpr std::array kRunOuts{0.025, 0.06, 0.13, 0.0};
 constexpr double kCorridorStep = 0.003;  // m
+/// An arm that must leave room for its own stop is slow near things, and does better to turn further out.
+constexpr std::array kRunOutsForStops{0.06, 0.025, 0.13, 0.0};
 /// The share of each corner's possible rounding, in the order tried.
 constexpr std::array kRoundings{1.0, 0.7, 0.4};
 constexpr int kDirectGoals = 8, kSearchedGoals = 3;
@@ -60,7 +62,7 @@ class TransferPlanner {
 
  private:
   [[nodiscard]] TransferPlan failed(PlanFailure why) const { return {{}, {}, blocker_, why}; }
-  [[nodiscard]] double seconds() const { return static_cast<double>(best_.points.size()) * kTickSeconds; }
+  [[nodiscard]] double seconds() const { return static_cast<double>(best_ticks_) * kTickSeconds; }
 
   /// Keeps the first blocker, which is that of the preferred option.
   bool blocked(const std::optional<Blocker>& found) {
@@ -101,8 +103,8 @@ class TransferPlanner {
     return arriving ? std::span(transfer_.approach.touches) : std::span<const Touch>();
   }
 
-  /// Times the legs so that the robot's own stop is clear from every step. It has no points if that cannot be done, or
-  /// would be no quicker than the best plan. `untouched_of` gives a timing's steps between the corridors.
+  /// Times the legs so that the robot's own stop is clear from every step. It has no points if that cannot be done.
+  /// `untouched_of` gives a timing's steps between the corridors.
   template <class UntouchedOf>
   TimedPath slowed(std::span<const TimedLeg> legs, const UntouchedOf& untouched_of) {
     const auto too_fast = [&](const TimedPath& path, std::vector<int> points) -> std::optional<std::vector<int>> {
@@ -115,14 +117,13 @@ class TransferPlanner {
       };
       return std::ranges::any_of(points, blocked_at_any_speed) ? std::nullopt : std::optional(points);
     };
-    const std::size_t most_points = best_.points.empty() || best_is_unproved_ ? SIZE_MAX : best_.points.size();
-    return time_legs_slowed(space_.limits(), transfer_.load, legs, transfer_.pace, too_fast, most_points);
+    return time_legs_slowed(space_.limits(), transfer_.load, legs, transfer_.pace, too_fast);
   }
 
   std::vector<Exit> exits(const Config& contact, const Corridor& corridor, bool inward) {
     if (corridor.length == 0) return {{{contact}, 0}};
     std::vector<Exit> found;
-    for (const double run_out : kRunOuts) {
+    for (const double run_out : declares_stop() ? kRunOutsForStops : kRunOuts) {
       if (run_out == 0 && !found.empty()) break;
       Pose X_world_end = tool_pose(space_.arm().chain(), contact.data());
       X_world_end.translation() += corridor.direction * (corridor.length + run_out);
@@ -179,6 +180,8 @@ class TransferPlanner {
       for (std::size_t sum = 0; sum < departures.size() + ways.size() - 1 && options_here < 2; ++sum) {
         for (std::size_t out = 0; out <= std::min(sum, departures.size() - 1); ++out) {
           if (sum - out >= ways.size()) continue;
+          // Routes are compared before they are slowed, which would favour the shortest run-out.
+          if (declares_stop() && options_here > 0) break;
           const Exit& in = ways[sum - out];
           const std::vector<Config> corners{departures[out].points.back(), in.points.back()};
           if (!best_.points.empty() && move_seconds(space_.arm(), corners[0], corners[1]) > seconds()) continue;
@@ -228,16 +231,17 @@ class TransferPlanner {
       };
       TimedPath path = time_legs(space_.limits(), transfer_.load, legs, transfer_.pace);
       if (path.points.empty()) return false;
-      if (!best_.points.empty() && !best_is_unproved_ && path.points.size() >= best_.points.size()) return true;
+      const std::size_t ticks = path.points.size();
+      if (!best_.points.empty() && ticks >= best_ticks_) return true;
       // Without rounding the route is free as it stands, and the guard slows it wherever it is tight.
       if (declares_stop()) {
         TimedPath slower = slowed(legs, untouched_of);
-        if (slower.points.empty() && (rounding > 0 || !best_.points.empty())) return false;
-        best_is_unproved_ = slower.points.empty();
-        if (!best_is_unproved_) path = std::move(slower);
+        if (slower.points.empty() && rounding > 0) return false;
+        if (!slower.points.empty()) path = std::move(slower);
       } else if (rounding > 0 && space_.blocker_at_speed(path.points, touches_, untouched_of(path))) {
         return false;
       }
+      best_ticks_ = ticks;
       const StepRange untouched = untouched_of(path);
       best_ = {std::move(path.points), untouched, {}, {}};
       return true;
@@ -251,7 +255,7 @@ class TransferPlanner {
   std::vector<Touch> touches_;
   std::optional<Blocker> blocker_;
   TransferPlan best_;
-  bool best_is_unproved_ = false;  ///< No timing was found at which its stops are clear, so any that has one is better.
+  std::size_t best_ticks_ = 0;  ///< Before it was slowed, which is how routes are compared.
 };
 
 }  // namespace

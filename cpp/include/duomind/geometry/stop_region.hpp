@@ -12,7 +12,7 @@ struct JointRegion {
 
   Config centre;
   Values along, half;
-  Values speed;  ///< At the cut, which sets the tracking allowance.
+  Values speed;  ///< At the cut.
 
   /// The most that each entry differs from the centre.
   [[nodiscard]] Values extent() const { return along.abs() + half; }
@@ -38,6 +38,7 @@ struct PlacedRegion {
   void place(const ArmModel& arm, const Body& load, const ArmFrames<Float8>& poses, int lane);
 
   std::array<SphereBlock, 2> around;  ///< One sphere around each body.
+  PerBody speeds;                     ///< At the cut, which set the tracking allowance.
   JointRegion joints;
   ArmFrames<float> frames;
   std::array<Twist, kMaxArmJoints> twists;
