@@ -2,7 +2,7 @@
 
 #include <franka/exception.h>
 
-#include "velocity_command.hpp"
+#include <utility>
 
 namespace duomind::fr3 {
 namespace {
@@ -180,9 +180,9 @@ franka::JointVelocities Arm::cycle(const franka::RobotState& state) {
   report_.paused = ended && !leaving;
   publish(state);
   if (ended) return franka::MotionFinished(franka::JointVelocities(filled<kJointCount>(0)));
-  if (ending) return velocity_command(state, joints_of(state.q_d), Joints::Zero(), Joints::Zero());
+  if (ending) return velocity_command_.next(state, joints_of(state.q_d), Joints::Zero(), Joints::Zero());
   yielding_->add_to(setpoint, state, report_.force);
-  return velocity_command(state, setpoint.position, setpoint.velocity, setpoint.acceleration);
+  return velocity_command_.next(state, setpoint.position, setpoint.velocity, setpoint.acceleration);
 }
 
 void Arm::watch() {

@@ -10,6 +10,7 @@
 
 #include "playback.hpp"
 #include "request.hpp"
+#include "velocity_command.hpp"
 #include "yielding.hpp"
 
 namespace duomind::fr3 {
@@ -53,6 +54,7 @@ class Arm {
   std::optional<franka::Robot> robot_;
   ArmReport report_;
   std::optional<Yielding> yielding_;
+  VelocityCommand velocity_command_;
   Payload payload_;
   double told_mass_ = 0;  ///< The load that the robot knows of.
   int cycles_ = 0;        ///< Since control began.

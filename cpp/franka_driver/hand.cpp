@@ -23,8 +23,6 @@ void Hand::serve(Request& request) {
   } else if (request.verb() == "hand_read") {
     const franka::GripperState state = gripper()->readOnce();
     request.answer({to_text(state.width), to_text(state.max_width)});
-  } else if (request.verb() == "hand_stop") {
-    request.answer({to_text(gripper()->stop())});
   } else {
     const auto width = request.next<double>(), speed = request.next<double>();
     if (request.verb() == "hand_move") return request.answer({to_text(gripper()->move(width, speed))});

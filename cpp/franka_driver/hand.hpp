@@ -13,7 +13,7 @@ namespace duomind::fr3 {
 ///
 /// - `hand_connect ADDRESS`
 /// - `hand_read` answers with the width and the greatest width, once the hand next reports them.
-/// - `hand_move WIDTH SPEED`, `hand_grasp WIDTH SPEED FORCE INNER OUTER` and `hand_stop` answer whether they succeeded.
+/// - `hand_move WIDTH SPEED` and `hand_grasp WIDTH SPEED FORCE INNER OUTER` answer whether they succeeded.
 class Hand {
  public:
   void ask(Request request);

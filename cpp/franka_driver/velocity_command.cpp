@@ -2,6 +2,8 @@
 
 #include <franka/rate_limiting.h>
 
+#include <utility>
+
 namespace duomind::fr3 {
 namespace {
 
@@ -16,9 +18,17 @@ constexpr double kLookAhead = 3e-3;
 
 }  // namespace
 
-std::array<double, kJointCount> velocity_command(const franka::RobotState& state, const Joints& position,
-                                                 const Joints& velocity, const Joints& acceleration) {
+Joints VelocityCommand::last_acceleration(const franka::RobotState& state) {
+  const bool consecutive = std::exchange(seen_at_, state.time.toMSec()) + 1 == state.time.toMSec();
+  const Joints before = std::exchange(seen_velocity_, joints_of(state.dq_d));
+  // Simulated robots smooth `ddq_d`, and a jerk limit from there would hold every change of acceleration back.
+  return consecutive ? Joints((seen_velocity_ - before) / franka::kDeltaT) : joints_of(state.ddq_d);
+}
+
+std::array<double, kJointCount> VelocityCommand::next(const franka::RobotState& state, const Joints& position,
+                                                      const Joints& velocity, const Joints& acceleration) {
   const Joints last_velocity = joints_of(state.dq_d);
+  const Joints accelerating = last_acceleration(state);
   const Joints error = position - joints_of(state.q_d);
   const Joints correction =
       (error.abs() < kResolution).select(0, kPositionGain * error).min(kMaxCorrection).max(-kMaxCorrection);
@@ -39,7 +49,7 @@ std::array<double, kJointCount> velocity_command(const franka::RobotState& state
     command[joint] =
         franka::limitRate(std::max(upper[joint] - kSpeedReserve, 0.0), std::min(lower[joint] + kSpeedReserve, 0.0),
                           franka::kMaxJointAcceleration[joint], kJerkShare * franka::kMaxJointJerk[joint],
-                          stands ? 0 : wanted[joint], state.dq_d[joint], state.ddq_d[joint]);
+                          stands ? 0 : wanted[joint], state.dq_d[joint], accelerating[joint]);
   }
   return command;
 }

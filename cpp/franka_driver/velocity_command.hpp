@@ -8,9 +8,19 @@ namespace duomind::fr3 {
 
 inline Joints joints_of(const std::array<double, kJointCount>& values) { return Joints::Map(values.data()); }
 
-/// The joint velocities that keep the robot's own command on a reference, given for the time of `state`.
-/// They go on from that command within the FR3's limits, so they bridge lost packets too.
-std::array<double, kJointCount> velocity_command(const franka::RobotState& state, const Joints& position,
-                                                 const Joints& velocity, const Joints& acceleration);
+/// Gives the joint velocities that keep the robot's own command on a reference. They go on from that command within the
+/// FR3's limits, so they bridge lost packets too.
+class VelocityCommand {
+ public:
+  /// The reference is for the time of `state`.
+  std::array<double, kJointCount> next(const franka::RobotState& state, const Joints& position, const Joints& velocity,
+                                       const Joints& acceleration);
+
+ private:
+  Joints last_acceleration(const franka::RobotState& state);
+
+  std::uint64_t seen_at_ = 0;  ///< On the robot's clock [ms].
+  Joints seen_velocity_ = Joints::Zero();
+};
 
 }  // namespace duomind::fr3

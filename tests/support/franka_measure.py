@@ -1,6 +1,6 @@
-"""Measures what the real franky client sends two FR3s: crossing moves with the fingers, a stall, and a reflex.
+"""Measures what the real driver sends two FR3s: crossing moves with the fingers, a stall, and a reflex.
 
-PYTHONPATH=tests python -m support.franka_measure [--speed SHARE] [--rounds N] [--physics {damping,impedance}]
+PYTHONPATH=tests python -m support.franka_measure [--speed SHARE] [--rounds N] [--physics KIND] [--at-rest M]
 """
 
 import argparse
@@ -20,6 +20,7 @@ def cross(rig, rounds=1):
 
     def arrived():
         nonlocal held_up
+        assert not rig.controller.faulted, rig.controller.status("A")
         held_up += any(rig.controller.status(arm).state in ("waiting", "yielding") for arm in "AB")
         return np.abs(rig.measured.positions - goal).max() < 2e-3
 
@@ -40,11 +41,13 @@ def swing(rig):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--speed", type=float, default=0.25)
+    parser.add_argument("--speed", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--physics", choices=["damping", "impedance"], help="in lockstep; else an ideal arm, live")
+    parser.add_argument("--at-rest", type=float, default=0.003, help="the tracking bound [m]")
     options = parser.parse_args()
-    with Rig(STARTS, speed=options.speed, physics=options.physics, lockstep=bool(options.physics)) as rig:
+    physics, tracking = options.physics, {"at_rest": options.at_rest}
+    with Rig(STARTS, speed=options.speed, physics=physics, lockstep=bool(physics), tracking=tracking) as rig:
         held_up = cross(rig, options.rounds)
         timing = rig.backend.timing
         swing(rig)

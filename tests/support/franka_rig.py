@@ -153,13 +153,15 @@ class Rig(ExitStack):
         self.until(lambda: not self.controller.faulted)
 
     def record(self, arm=0, *, before=2**63 - 1):
-        return Record(self.robots.ask(log=True, arm=arm), self._origin, [each[arm] for each in self.handed], before)
+        trajectories = [each[arm] for each in self.handed]
+        return Record(self.robots.ask(log=True, arm=arm), self._origin, trajectories, before, self.cell.spec.tracking)
 
 
 class Record:
     """One robot's every millisecond, beside the trajectory that was to be played then."""
 
-    def __init__(self, log, origin, trajectories, before):
+    def __init__(self, log, origin, trajectories, before, bound):
+        self._bound = bound
         rows = np.frombuffer(base64.b64decode(log["rows"])).reshape(-1, 17)
         stamps = origin + rows[:, 0].astype(np.int64) * MILLISECOND
         kept = (stamps >= trajectories[0].start + FRANKA_PLAYBACK_DELAY) & (stamps < before)
@@ -186,7 +188,7 @@ class Record:
 
     def errors(self):
         """Of the tool point [m], and as shares of the declared bound."""
-        robot, bound = dm.Robot.fr3(), FrankaBackend.traits.tracking
+        robot, bound = dm.Robot.fr3(), self._bound
         actual, planned = robot.fk(self.q)[:, :3, 3], robot.fk(self.planned)[:, :3, 3]
         errors = np.linalg.norm(actual - planned, axis=1)
         speeds = np.linalg.norm(np.gradient(planned, 1e-3, axis=0), axis=1)

@@ -39,7 +39,7 @@ class IdealRobot:
     has_gripper = True
     hand_mass = 0.73
     force = (0, 0, 0)  # that it exerts, along its base's axes
-    wall = None  # joint 1's angle at a wall, the wall's normal, and its stiffness [N/rad]
+    wall = None  # joints that touch it, the depth that each adds [m/rad], its normal, and its stiffness [N/m]
 
     def __init__(self, q):
         self.q, self.dq, self.ddq = np.array(q), REST, REST
@@ -73,8 +73,8 @@ class IdealRobot:
     def step(self):
         self.q = self.q + self.dq * 1e-3
         if self.wall:
-            angle, normal, stiffness = self.wall
-            self.force = np.multiply(normal, -stiffness * max(self.q[0] - angle, 0))
+            touching, levers, normal, stiffness = self.wall
+            self.force = np.multiply(normal, -stiffness * max((self.q - touching) @ levers, 0))
         reach = self.hand_speed * 1e-3
         self.hand_width += min(max(max(self.hand_goal, self.between_fingers) - self.hand_width, -reach), reach)
 
@@ -175,7 +175,7 @@ class Arm(FrankaRobotServer):
 
     def _get_state_bytes(self):
         """Packing a whole state takes most of a cycle, and of an ideal arm's only the joints change."""
-        robot, situation = self.robot, (self.mode, self.current_motion_id)
+        robot, situation = self.robot, (self.mode, self.current_motion_id, getattr(self.robot, "hand_mass", None))
         if isinstance(robot, IdealRobot) and situation == self.packed_for:
             self.packed[JOINTS_AT] = np.concatenate((robot.q, robot.q, robot.dq, robot.dq, robot.ddq), dtype="<f4").data
         else:

@@ -20,7 +20,8 @@ def assert_followed(record, share=0.05):
 
 @pytest.mark.parametrize("physics", [False, pytest.param("impedance", marks=pytest.mark.slow)])
 def test_two_arms_cross_within_the_limits_and_the_bound(physics):
-    with Rig(STARTS, speed=1, physics=physics) as rig:
+    # franky-sim's servo has no term for acceleration, so at full speed its arm needs a wider bound.
+    with Rig(STARTS, speed=1, physics=physics, tracking={"at_rest": 0.008} if physics else {}) as rig:
         assert cross(rig) > 0
         records = [rig.record(arm) for arm in range(2)]
         assert not rig.controller.faulted
@@ -230,8 +231,10 @@ def test_a_heavy_load_is_told_to_the_robot_while_the_arm_stands():
 
 def test_a_compliant_arm_yields_at_its_bound_and_reports_the_force():
     """B faces the other way, and its wall pushes along its own -y."""
+    fk, touching, stiffness = dm.Robot.fr3().fk, READY + [0.03, 0, 0, 0, 0, 0, 0], 5000
+    levers = (fk(touching + 1e-6 * np.eye(7))[:, 1, 3] - fk(touching)[1, 3]) / 1e-6
     with Rig([READY] * 2) as rig:
-        rig.robots.set("robot", arm=1, wall=[0.03, [0, -1, 0], 1500])
+        rig.robots.set("robot", arm=1, wall=[touching.tolist(), levers.tolist(), [0, -1, 0], stiffness])
         rig.controller.allow_contact("B", max_force=10)
         rig.run(1.2, B=READY + [0.09, 0, 0, 0, 0, 0, 0])
         assert rig.measured.forces == pytest.approx(np.array([[0, 0, 0], [0, 10, 0]]), abs=0.5)
@@ -239,7 +242,7 @@ def test_a_compliant_arm_yields_at_its_bound_and_reports_the_force():
         assert not rig.controller.faulted
         record = rig.record(1)
     assert record.violations() == []
-    assert 1500 * (record.q[:, 0].max() - 0.03) < 30  # the reflex
+    assert stiffness * ((record.q - touching) @ levers).max() < 30  # the reflex
 
 
 def test_closing_in_mid_motion_lets_the_arm_brake():

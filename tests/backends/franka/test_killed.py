@@ -25,8 +25,8 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)
 robots = Robots.__new__(Robots)
 robots.addresses, robots._process = sys.argv[2:], types.SimpleNamespace(stdin=sys.stdout, stdout=sys.stdin)
 rig = Rig(None, speed=1, robots=robots)
-target = rig.measured.positions[0] + [1.5, 0.8, -1.5, 0.8, 1, 1, 1]
-rig.run(0.24, A=target, B=target)
+target = rig.measured.positions[0] + [2, 0, 0, 0.6, 1, 0.8, 1.5]
+rig.run(0.34, A=target, B=target)
 paths = []
 for arm in range(2):
     last = rig.handed[-1][arm]

@@ -149,7 +149,7 @@ def test_a_robot_in_a_reflex_is_cleared_before_it_is_given_settings(robots):
     [
         ("Get Robot Model command rejected due to activated safety function!", "Watchman"),
         (
-            'Get Robot Model command rejected: command not possible in the current mode ("Reflex")!',
+            'Set Load command rejected: command not possible in the current mode ("Reflex")!',
             "clear that in Desk",
         ),
         ('Move command rejected: command not possible in the current mode ("User stopped")!', "user stop"),
