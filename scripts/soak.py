@@ -1,4 +1,4 @@
-"""The full safety campaigns: python -m scripts.soak [hostile|unguarded|physics|compliant|crossings|vendors]... [--share 0.1]"""
+"""The full safety campaigns: python -m scripts.soak [NAME]... [--share 0.1], with the names in CAMPAIGNS."""
 
 import argparse
 import json
