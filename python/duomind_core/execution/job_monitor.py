@@ -23,14 +23,14 @@ class JobMonitor:
         if self._controller.faulted:
             self._live.catch_up()  # to the tick that tells its cause
             self._fail_faulted()
-        for job in self._jobs:
-            if job.reservation and (met := job.reservation.ticket.met):
-                self._stop_short(job, Contact(*met))
         for arm in self._live.cell.arms:
             job = self._jobs.first(arm)
             if job and job.by_policy:
                 continue  # A policy may take and let go of things as it likes.
             reservation = job.reservation if job else None
+            if job and reservation and (met := reservation.ticket.met):
+                self._stop_short(job, Contact(*met))
+                continue
             if reservation and (
                 reservation.ticket.state == "done" or reservation.ticket.progress >= reservation.move.grip_point - 1
             ):

@@ -37,7 +37,7 @@ class ForceSensor:
 
     def forces(self) -> Array:
         """Over the last physics step, in the world, (arms, 3)."""
-        return self._bodies @ self._on_bodies + self.masses * self._load_accelerations
+        return np.asarray(self._bodies @ self._on_bodies + self.masses * self._load_accelerations)
 
 
 class CompliantArm:
