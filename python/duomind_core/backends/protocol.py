@@ -72,8 +72,8 @@ class Traits:
     stop_reaction: float = 0.0
     stop_braking: float = 0.0
     stop_extrapolation: float = field(default=0.0, kw_only=True)
-    # Whether its fingers take one command at a time, and so cannot follow a trajectory. In planned moves they then
-    # open and close only while the arm stands, and the arm waits until they are measured to have done so.
+    # Whether its fingers take one command at a time, and so cannot follow a trajectory. A trajectory then gives
+    # that command once all of its stroke is claimed, and the arm stands until they are measured to have made it.
     stepwise_fingers: bool = False
     # Whether /tf always shows every object, `<arm>/tool`, `<arm>/left_finger` and `<arm>/right_finger`. If not, the
     # arms' frames follow from their joints, and an object stays where it was last seen or left, or the file puts it.
