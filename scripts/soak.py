@@ -1,4 +1,4 @@
-"""The full safety campaigns: python -m scripts.soak [NAME]... [--share 0.1], with the names in CAMPAIGNS."""
+"""The full safety campaigns: python -m scripts.soak [CAMPAIGN]... [--share 0.1]"""
 
 import argparse
 import json
@@ -8,11 +8,13 @@ from pathlib import Path
 from statistics import fmean, median
 
 from validation.crossings import problem, solve_planned, solve_streamed
+from validation.cut_links import attack_with_cuts
 from validation.hostile import attack, attack_in_physics
 from validation.hostile_contact import attack_compliant
 from validation.urdf_vendors import VENDORS, fold
 
 TICKS = 5000
+CUT_TICKS = 1000
 # Clear of the seeds that the quick tests use.
 FIRST_SEED = 100_000
 
@@ -29,6 +31,19 @@ def hostile(seed):
 
 def unguarded(seed):
     return _row(attack(seed, TICKS, guarded=False), wanted_contact=True)
+
+
+def cuts(seed):
+    outcome = attack_with_cuts(seed, CUT_TICKS)
+    if outcome.contact or outcome.breaches or outcome.faults:
+        return {"passed": False, "why": repr(outcome)}
+    return {"passed": True} | {key: getattr(outcome, key) for key in ("ticks", "cuts", "planned_cuts", "furthest")}
+
+
+def uncovered(seed):
+    # Every fifteenth cell is streamed, and at full speed.
+    outcome = attack_with_cuts(15 * seed, TICKS, covered=False)
+    return {"passed": True, "ticks": outcome.ticks} if outcome.contact else {"passed": False, "why": repr(outcome)}
 
 
 def physics(seed):
@@ -62,7 +77,16 @@ def vendors(seed):
     return row | {key: getattr(trial, key) for key in ("colliding", "free", "accepted", "paths", "travel")}
 
 
-CAMPAIGNS = {hostile: 2000, unguarded: 20, physics: 20, compliant: 20, crossings: 10_000, vendors: 10 * len(VENDORS)}
+CAMPAIGNS = {
+    hostile: 2000,
+    unguarded: 20,
+    cuts: 105,
+    uncovered: 10,
+    physics: 20,
+    compliant: 20,
+    crossings: 10_000,
+    vendors: 10 * len(VENDORS),
+}
 
 
 def run(campaign, seeds, out, workers):
@@ -84,7 +108,7 @@ def run(campaign, seeds, out, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
+    parser.add_argument("names", nargs="*", help=", ".join(campaign.__name__ for campaign in CAMPAIGNS))
     parser.add_argument("--share", type=float, default=1.0, help="of each campaign to run")
     parser.add_argument("--first", type=int, default=FIRST_SEED, help="the first seed")
     parser.add_argument("--workers", type=int)

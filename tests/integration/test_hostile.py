@@ -3,6 +3,7 @@
 import pytest
 
 from validation.crossings import problem, solve_planned, solve_streamed
+from validation.cut_links import attack_with_cuts
 from validation.hostile import attack, attack_in_physics
 
 
@@ -27,6 +28,19 @@ def test_the_same_streams_collide_without_the_guard(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_hostile_commands_cause_no_contact_in_physics(seed):
     assert_harmless_but_lively(attack_in_physics(seed, 600))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_robots_that_are_cut_off_stop_without_contact(seed):
+    outcome = attack_with_cuts(seed, 600)
+    assert (outcome.contact, outcome.breaches, outcome.faults) == (None, [], [])
+    assert outcome.cuts >= 3
+    assert (outcome.planned_cuts > 0) == (seed % 3 > 0)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_the_same_cuts_end_in_contact_if_the_stop_is_not_covered(seed):
+    assert attack_with_cuts(seed, 2000, covered=False).contact
 
 
 @pytest.mark.parametrize("seed", range(24))
