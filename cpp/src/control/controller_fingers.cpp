@@ -54,9 +54,10 @@ void open_stroke(Stroke& stroke, Stroke::Command command, Tick send_at, bool str
 }
 
 /// What a stream's width asks of stepwise fingers, if anything. It uses the arm's proposal as scratch space.
-std::optional<Stroke::Command> streamed_command(ArmState& arm, const Surroundings& surroundings, Tick now) {
+std::optional<Stroke::Command> streamed_command(ArmState& arm, double wanted, const Surroundings& surroundings,
+                                                Tick now) {
   Stroke& stroke = arm.stroke;
-  const double wanted = *arm.stream.width(), present = arm.committed->end()[kWidth];
+  const double present = arm.committed->end()[kWidth];
   const double widest = arm.limits.upper()[kWidth];
   const bool in_chunk = arm.stream.width_from_chunk();
   const double noise = in_chunk ? kChunkNoise : kSame;
@@ -108,7 +109,8 @@ double Controller::finger_step(ArmState& arm, const Measured& measured) const {
 std::optional<Blocker> Controller::claim_wanted_stroke(ArmState& arm) {
   if (!arm.stepwise_fingers()) return std::nullopt;
   Stroke& stroke = arm.stroke;
-  if (!arm.stream.width()) {
+  const std::optional<double> wanted = arm.stream.width();
+  if (!wanted) {
     stroke.answered_width.reset();
     // A load was declared, or has gone. The claim has the fingers round it.
     if (arm.squeezing != stroke.sent.squeezing) {
@@ -117,13 +119,13 @@ std::optional<Blocker> Controller::claim_wanted_stroke(ArmState& arm) {
     return std::nullopt;
   }
   arm.squeezing = stroke.sent.squeezing;
-  const std::optional<Stroke::Command> command = streamed_command(arm, guard_.surroundings(), now_);
+  const std::optional<Stroke::Command> command = streamed_command(arm, *wanted, guard_.surroundings(), now_);
   const std::optional<Tick> from = command ? propose_stroke(arm, command->width, now_) : std::nullopt;
   if (!command || !from) return std::nullopt;
   if (const auto found = ticket_objection(arm, guard_, tickets_, now_)) return found;
   guard_.commit(arm, now_);
   open_stroke(stroke, *command, *from + 1, true);
-  stroke.answered_width = arm.stream.width();
+  stroke.answered_width = wanted;
   return std::nullopt;
 }
 
