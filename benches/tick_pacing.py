@@ -5,7 +5,6 @@ timer thread of the same priority runs beside them. It fails if the tick's p99.9
 """
 
 import gc
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -57,23 +56,30 @@ def cross_until(team, finished):
     return moves
 
 
+def pacings(live, timer, ticks):
+    """The tick's and the timer's, over the same time."""
+    live.periods, bare = PeriodMeter(TICK), PeriodMeter(TICK)
+    wake_ups = timer.wake_ups(ticks)
+    ours = live.periods.pacing()
+    for wall_time in wake_ups:
+        bare.mark(wall_time)
+    return ours, bare.pacing()
+
+
 def main(minutes):
     backend, done = partial(FrankaBackend, confirm=lambda _: True, realtime=False, network=NETWORK), Event()
     with Robots([dm.Robot.fr3().ready] * 2, lockstep=False) as robots, TemporaryDirectory() as folder:
         timer = BareTimer(Path(folder))
         with dm.Workcell(robots.cell(), backend=backend, out=Path(folder, "run")) as team, ThreadPoolExecutor() as pool:
-            wake_ups = pool.submit(timer.wake_ups, round(60 * minutes / TICK))
+            measuring = pool.submit(pacings, team.live, timer, round(60 * minutes / TICK))
             pool.submit(keep_python_busy, done)
             try:
-                moves = cross_until(team, wake_ups.done)
+                moves = cross_until(team, measuring.done)
             finally:
                 done.set()
-        ours = json.loads(Path(folder, "run/summary.json").read_text())["pacing"]
-    meter = PeriodMeter(TICK)
-    for wall_time in wake_ups.result():
-        meter.mark(wall_time)
-    print(f"{moves} moves\ntick: {ours}\nbare timer: {meter.pacing()}")
-    return ours["jitter_ms"]["p99_9"] > meter.pacing().jitter_ms.p99_9 + ALLOWANCE_MS
+    ours, bare = measuring.result()
+    print(f"{moves} moves\ntick: {ours}\nbare timer: {bare}")
+    return ours.jitter_ms.p99_9 > bare.jitter_ms.p99_9 + ALLOWANCE_MS
 
 
 if __name__ == "__main__":

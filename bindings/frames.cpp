@@ -1,3 +1,4 @@
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 #include "arrays.hpp"
@@ -92,9 +93,29 @@ py::object lookup_many(const TransformCache& cache, py::handle parent, py::handl
   return std::move(matrices.object);
 }
 
+py::array_t<double> xyz_xyzw(const py::array_t<double, py::array::c_style | py::array::forcecast>& poses) {
+  std::vector<py::ssize_t> shape(poses.shape(), poses.shape() + poses.ndim());
+  if (shape.size() < 2 || shape.back() != 4 || shape[shape.size() - 2] != 4) throw InputError("poses must be 4x4");
+  shape.pop_back();
+  shape.back() = 7;
+  py::array_t<double> rows(shape);
+  for (py::ssize_t index = 0; index < poses.size() / 16; ++index) {
+    const Eigen::Map<const Eigen::Matrix<double, 4, 4, Eigen::RowMajor>> pose(poses.data() + 16 * index);
+    const Eigen::Vector4d xyzw = Eigen::Quaterniond(pose.topLeftCorner<3, 3>()).coeffs().normalized();
+    Eigen::Index largest = 0;
+    xyzw.cwiseAbs().maxCoeff(&largest);
+    double* row = rows.mutable_data() + 7 * index;
+    for (int axis = 0; axis < 3; ++axis) row[axis] = pose(axis, 3);
+    for (int part = 0; part < 4; ++part) row[3 + part] = xyzw[largest] < 0 ? -xyzw[part] : xyzw[part];
+  }
+  return rows;
+}
+
 }  // namespace
 
 void bind_frames(py::module_& module) {
+  module.def("xyz_xyzw", &xyz_xyzw, py::arg("poses"),
+             "Turns `poses` (..., 4, 4) into positions and unit quaternions (..., 7), whose largest part is positive.");
   using namespace py::literals;
   const TransformCacheOptions defaults;
 

@@ -2,21 +2,8 @@
 
 import numpy as np
 
+from duomind_core._core import xyz_xyzw as xyz_xyzw
 from duomind_core.arrays import Array
-
-
-def xyz_xyzw(poses: Array) -> Array:
-    """(..., 4, 4) to (..., 7)."""
-    R = poses[..., :3, :3]
-    trace = np.trace(R, axis1=-2, axis2=-1)
-    # Four times the quaternion's outer product with itself. Its largest row is the best conditioned.
-    outer = np.empty(poses.shape)
-    outer[..., :3, :3] = R + np.swapaxes(R, -1, -2) + (1 - trace)[..., None, None] * np.eye(3)
-    outer[..., :3, 3] = outer[..., 3, :3] = R[..., [2, 0, 1], [1, 2, 0]] - R[..., [1, 2, 0], [2, 0, 1]]
-    outer[..., 3, 3] = 1 + trace
-    best = np.diagonal(outer, axis1=-2, axis2=-1).argmax(-1)
-    row = np.take_along_axis(outer, best[..., None, None], axis=-2)[..., 0, :]
-    return np.concatenate((poses[..., :3, 3], row / np.linalg.norm(row, axis=-1, keepdims=True)), axis=-1)
 
 
 def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:

@@ -1,6 +1,7 @@
 """A workcell that follows the C++ tick thread, on the FR3 driver and the machine's clock."""
 
 import json
+import time
 from functools import partial
 
 import numpy as np
@@ -37,6 +38,18 @@ def test_a_stall_pauses_a_move_without_a_fault_and_costs_the_record_no_tick(tmp_
     # The pause was over before Python could have seen it.
     states = [json.loads(decode_string(data))["state"] for topic, _, data in messages if topic == "/duomind/status"]
     assert states == ["moving", "idle", "moving", "idle"]
+
+
+def test_a_move_finishes_though_python_cannot_keep_up_with_the_poses(tmp_path, monkeypatch):
+    with Robots([START], lockstep=False) as robots, dm.Workcell(robots.cell(), backend=BACKEND, out=tmp_path) as team:
+        complete = team.live.perception.complete
+        monkeypatch.setattr(team.live.perception, "complete", lambda one: time.sleep(0.04) or complete(one))
+        move = team["A"].move_joints(START + 0.3)
+        assert team.run_until(lambda: move.done, 10)
+        assert move.error is None
+    ticks = json.loads((tmp_path / "summary.json").read_text())["pacing"]["ticks"]
+    assert sum(topic == "/tf" for topic, _, _ in McapReader(tmp_path / "run.mcap")) == ticks
+    assert (tmp_path / "report.html").exists()
 
 
 def test_a_reflex_during_a_stall_stops_both_arms_and_is_named():

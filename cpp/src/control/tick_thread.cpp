@@ -12,6 +12,12 @@ using Clock = TickMutex::Clock;
 /// The two clocks need not agree exactly, so a thread that wakes this early is in time for its slot [ns].
 constexpr Stamp kEarly = 500'000;
 
+Clock::time_point slot_after(Stamp stamp, const RealTimeArms& arms) {
+  // The upper bound matters only if the arms' clock has just been stepped back.
+  const Stamp remaining = std::clamp<Stamp>(stamp + kTickNanoseconds - arms.now(), 0, kTickNanoseconds + kEarly);
+  return Clock::now() + std::chrono::nanoseconds(remaining);
+}
+
 }  // namespace
 
 TickThread::TickThread(Controller& controller, std::shared_ptr<RealTimeArms> arms, Stamp origin)
@@ -60,7 +66,15 @@ void TickThread::run() noexcept {
   const sched_param priority{.sched_priority = kPriority};
   pthread_setschedparam(pthread_self(), SCHED_FIFO, &priority);
 
-  for (Tick number = 0; !stopping_; ++number) std::this_thread::sleep_until(tick(number));
+  std::this_thread::sleep_until(slot_after(last_slot(), *arms_));
+  for (Tick number = 0; !stopping_; ++number) {
+    const Clock::time_point due = tick(number);
+    // No long work begins after this. Waiting for any that was preempted gives it our priority, so it ends in time.
+    std::this_thread::sleep_until(due - std::chrono::nanoseconds(kTickNanoseconds / 2));
+    controller_->mutex().lock();
+    controller_->mutex().unlock();
+    std::this_thread::sleep_until(due);
+  }
   const std::scoped_lock lock(controller_->mutex());
   controller_->mutex().expect_tick(std::nullopt);
   controller_->pause(false);
@@ -92,9 +106,7 @@ Clock::time_point TickThread::tick(Tick number) {
     trajectories_[arm] = controller_->trajectory(arm, std::move(trajectories_[arm].points));
   }
   record(number, stamp, began);
-  // The upper bound matters only if the arms' clock has just been stepped back.
-  const Stamp remaining = std::clamp<Stamp>(stamp + kTickNanoseconds - arms_->now(), 0, kTickNanoseconds + kEarly);
-  const Clock::time_point due = Clock::now() + std::chrono::nanoseconds(remaining);
+  const Clock::time_point due = slot_after(stamp, *arms_);
   controller_->mutex().expect_tick(due);
   lock.unlock();
   for (int arm = 0; arm < std::ssize(trajectories_); ++arm) arms_->follow(arm, trajectories_[arm]);

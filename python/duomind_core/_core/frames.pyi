@@ -57,3 +57,5 @@ class TransformCache:
     @property
     def newest_stamp(self) -> int | None:
         """Of any moving edge in this epoch."""
+
+def xyz_xyzw(poses: ArrayLike) -> Array: ...

@@ -35,6 +35,7 @@ _STILL = 2e-4
 _LONGEST_STEP = 1_000_000_000  # ns; a longer one is a jump of the clock
 
 _FRESH = 0.008  # s of wall time, after which a real clock is read again before a tick
+_CATCHING_UP = 0.02  # s of wall time, for which poses are worked out for ticks that are not the newest
 
 Listener = Callable[[str, float, Mapping[str, Any]], None]
 
@@ -180,27 +181,33 @@ class LiveCell:
         if not (self._thread and (ticks := list(map(TickRecord._make, self._thread.take())))):
             return
         # Measured after the ticks were taken, it has the cause of any fault that they show.
-        latest = self._measure()
+        latest, deadline = self._measure(), perf_counter() + _CATCHING_UP
         for tick in ticks:
-            self._follow(tick, latest if tick is ticks[-1] else replace(latest, tf=(), tf_static=()))
+            before = self.measurement
+            if tick is ticks[-1]:
+                self._move_on(replace(latest, **tick.measured))
+            elif perf_counter() < deadline or tick.measured["stamp"] < before.stamp:
+                self._move_on(replace(latest, **tick.measured, tf=(), tf_static=()))
+            else:  # Python may be too busy ever to catch up, so this one is recorded with the last known poses.
+                self.measurement = replace(before, **tick.measured, faults=latest.faults)
+                self._elapsed += elapsed(before.stamp, self.measurement.stamp)
+            self._note(tick)
+            self._require_new_stamps(before.stamp)
         trajectories = [self.controller.trajectory(arm) for arm in self.cell.arms]
         cast(RealTimeBackend, self.backend).advance_hands(trajectories)
         self._thread.renew_lease(ticks[-1].number)
         if self.frame_recorder:
             self.frame_recorder.take(self.measurement.stamp)
 
-    def _follow(self, tick: TickRecord, heard: Measurement) -> None:
+    def _note(self, tick: TickRecord) -> None:
         if lost := tick.number - self._ticks_taken:
             logging.getLogger(__name__).warning(f"Python stalled for so long that the record lacks {lost:,} ticks")
         self._ticks_taken = tick.number + 1
         self.periods.mark(tick.began)
-        before = self.measurement.stamp
-        self._move_on(replace(heard, **tick.measured))
         self.controller.report_faults(self.measurement.faults)
         if self._recorder:
             self._recorder.tick(self.measurement, tick.commands, tick.commanded_widths)
         self._announce_changes(tick.statuses, tick.zone_holders)
-        self._require_new_stamps(before)
         if tick.moving:
             self._last_motion = self._elapsed
 
