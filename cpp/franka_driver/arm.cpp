@@ -92,7 +92,7 @@ void Arm::serve(Request& request) {
 void Arm::connect(Request& request) {
   address_ = request.next<std::string>();
   realtime_ = request.next<bool>() ? franka::RealtimeConfig::kEnforce : franka::RealtimeConfig::kIgnore;
-  robot_.emplace(address_, realtime_);
+  robot_ = std::make_unique<franka::Robot>(address_, realtime_);
   const std::string model = model_name(*robot_);
   const franka::RobotState state = robot_->readOnce();
   std::vector<std::string> values{mode_name(state.robot_mode), std::string(state.current_errors), model,
@@ -107,17 +107,19 @@ void Arm::start(Request& request) {
   const auto forces = filled<6>(request.next<double>());
   try {
     if (robot_) clear_errors();
-  } catch (const franka::NetworkException&) {
-    robot_.reset();
+  } catch (const franka::CommandException&) {
+    throw;
+  } catch (const franka::Exception&) {
+    robot_.reset();  // The connection is lost, and must be closed before another is opened.
   }
   if (!robot_) {
-    robot_.emplace(address_, realtime_);
+    robot_ = std::make_unique<franka::Robot>(address_, realtime_);
     clear_errors();
   }
   // Only now, since a robot in a reflex may refuse settings.
   robot_->setCollisionBehavior(torques, torques, forces, forces);
   robot_->setJointImpedance(kStiffness);
-  yielding_.emplace(robot_->loadModel());
+  yielding_ = std::make_unique<Yielding>(robot_->loadModel());
   in_control_ = true;
   do {
     tell_load();

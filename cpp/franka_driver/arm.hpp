@@ -4,8 +4,8 @@
 
 #include <condition_variable>
 #include <deque>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "playback.hpp"
@@ -51,9 +51,9 @@ class Arm {
   ReportBox& box_;
   std::string address_;
   franka::RealtimeConfig realtime_ = franka::RealtimeConfig::kEnforce;
-  std::optional<franka::Robot> robot_;
+  std::unique_ptr<franka::Robot> robot_;
   ArmReport report_;
-  std::optional<Yielding> yielding_;
+  std::unique_ptr<Yielding> yielding_;
   VelocityCommand velocity_command_;
   Payload payload_;
   double told_mass_ = 0;  ///< The load that the robot knows of.

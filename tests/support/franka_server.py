@@ -151,7 +151,7 @@ class Arm(FrankaRobotServer):
     commanded = False
     packed_for = None
     motions = 0
-    reported = 0  # the number of the last state
+    reported = None  # the number of this cycle's state, if one was sent
     losing = 0  # of the next commands
     restarting = False  # its client will soon take control again
 
@@ -303,6 +303,7 @@ class Cell:
             if not self.simulator:
                 arm.robot.step()
             self.clocks[index] += 1
+            arm.reported = None
             if report:
                 arm.report(self.clocks[index])
             if self.now % HAND_PERIOD == 0:
@@ -341,6 +342,8 @@ class Cell:
                 arm.robot.q = arm.robot.q + offset
             case {"hang_up": _}:
                 arm.gripper_server.reset_state()
+            case {"unplug": _}:
+                arm.reset_state()
             case {"release": _}:
                 arm.mode = None
             case {"log": _}:

@@ -191,6 +191,17 @@ def test_a_silent_robot_is_a_fault_within_100_ms():
         rig.reach(A=READY + 0.02)
 
 
+@pytest.mark.slow
+def test_recovery_reconnects_to_a_robot_that_was_cut_off_in_mid_swing():
+    with Rig([READY]) as rig:
+        swing(rig)
+        rig.robots.ask(unplug=True)
+        rig.run(0.6)
+        assert rig.measured.faults
+        rig.recover()
+        rig.reach(A=READY + 0.02)
+
+
 @pytest.mark.parametrize("shift", [3600 * 10**9, pytest.param(-3600 * 10**9, marks=pytest.mark.slow)])
 def test_a_last_command_with_a_wrong_stamp_ends_in_a_stop_inside_the_claim(shift):
     with Rig([READY]) as rig:
