@@ -91,6 +91,23 @@ TEST_CASE("the tick never allocates, and keeps steps within limits and zones to 
   CHECK(waits_in_turn > 0);
 }
 
+TEST_CASE("the tick never allocates while it proves the robots' own stops") {
+  ToyLoop loop(4, {.at_rest = 0.003F, .per_speed = 0.01F, .stop_reaction = 0.04F, .stop_braking = 0.25F});
+  Random random(2);
+  std::vector<Config> targets(4, toy_home());
+  std::size_t calls = 0;
+  int held_up = 0;
+  for (int tick = 0; tick < 400; ++tick) {
+    for (int arm = 0; arm < 4; ++arm) meddle(loop, arm, random, targets[arm]);
+    const std::size_t before = heap_calls();
+    loop.tick();
+    calls += heap_calls() - before;
+    held_up += static_cast<int>(loop.controller.arm(3).obstruction.has_value());
+  }
+  CHECK(calls == 0);
+  CHECK(held_up > 0);
+}
+
 TEST_CASE("tickets whose paths cross all finish") {
   for (int seed = 0; seed < 10; ++seed) {
     ToyLoop loop(3);

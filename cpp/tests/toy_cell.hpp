@@ -8,6 +8,8 @@
 
 namespace duomind::testing {
 
+inline constexpr Tracking kToyTracking{0.002F, 0.002F};
+
 inline Config toy_home() {
   Config home = Config::Zero();
   home.head<7>() << 0, -0.6, 0, -2.2, 0, 1.6, 0;
@@ -44,7 +46,7 @@ inline Chain toy_chain() {
 }
 
 /// Arms on a circle round a zone and a block, facing inward.
-inline std::shared_ptr<Scene> toy_scene(int arm_count) {
+inline std::shared_ptr<Scene> toy_scene(int arm_count, Tracking tracking = kToyTracking) {
   const Chain chain = toy_chain();
   ArmShapes shapes{{},
                    {{{0, 0, 0.06}, 0.04}},
@@ -66,8 +68,7 @@ inline std::shared_ptr<Scene> toy_scene(int arm_count) {
   for (int arm = 0; arm < arm_count; ++arm) {
     const Pose X_world_base = Eigen::AngleAxisd(2 * std::numbers::pi * arm / arm_count, Eigen::Vector3d::UnitZ()) *
                               Eigen::Translation3d(-0.55, 0, 0);
-    scene->arms.emplace_back("arm" + std::to_string(arm), chain, X_world_base, shapes, drives, 1,
-                             Tracking{0.002F, 0.002F});
+    scene->arms.emplace_back("arm" + std::to_string(arm), chain, X_world_base, shapes, drives, 1, tracking);
   }
   const auto box = [](double half, double z) {
     return Solid(SolidKind::kBox, {half, half, half}, Pose(Eigen::Translation3d(0, 0, z)));
@@ -79,8 +80,8 @@ inline std::shared_ptr<Scene> toy_scene(int arm_count) {
 
 /// A controller whose arms do exactly as told.
 struct ToyLoop {
-  explicit ToyLoop(int arm_count)
-      : scene(toy_scene(arm_count)),
+  explicit ToyLoop(int arm_count, Tracking tracking = kToyTracking)
+      : scene(toy_scene(arm_count, tracking)),
         controller(scene, std::vector<Config>(arm_count, toy_home())),
         measured(arm_count, {toy_home(), {}}) {
     controller.start(stamp, measured);
