@@ -109,7 +109,7 @@ void Arm::start(Request& request) {
     if (robot_) clear_errors();
   } catch (const franka::CommandException&) {
     throw;
-  } catch (const franka::Exception&) {
+  } catch (const std::exception&) {
     robot_.reset();  // The connection is lost, and must be closed before another is opened.
   }
   if (!robot_) {

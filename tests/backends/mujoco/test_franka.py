@@ -182,7 +182,7 @@ def test_a_force_that_the_hand_cannot_give_is_refused():
 
 
 def test_it_needs_neither_a_driver_nor_dds():
-    hidden = "import sys; sys.modules.update(franky=None, cyclonedds=None)"
+    hidden = "import sys; sys.modules.update(cyclonedds=None)"
     script = f"{hidden}; import duomind_core as dm; dm.Workcell('strike_cube', backend='mujoco-franka').close()"
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -43,9 +43,10 @@ class Driver:
             self.link = ours.fileno(), reports  # as a `FrankaClient` takes it
             with requests, commands:
                 theirs = commands.fileno(), reports
+                command = [str(PROGRAM), *map(str, theirs)]
                 # In a session of its own, no signal for our terminal or process group reaches it.
                 self._process = subprocess.Popen(
-                    [PROGRAM, *map(str, theirs)], stdin=requests, pass_fds=theirs, start_new_session=True
+                    command, stdin=requests.fileno(), pass_fds=theirs, start_new_session=True
                 )
             self._reader = in_thread(self._read)
             self._opened = opened.pop_all()
