@@ -75,6 +75,7 @@ class LiveCell:
         self._elapsed = self._last_motion = self._last_stir = 0  # ns; unlike stamps, these never jump
         self._repeats = self._ticks_taken = 0
         self._thread: TickThread | None = None
+        self.measurement: Measurement
         self._traits = traits = traits_of(backend)
         self.controller.force_limit = traits.force_limit
         self.periods = PeriodMeter(TICK)
