@@ -192,3 +192,53 @@ def test_the_record_has_the_force_and_the_contact(tmp_path):
     assert force[2] > 7
     (event,) = record.events_on("contacts")
     assert event.content["xyz"] == pytest.approx([0.5, 0, ON_PLATE], abs=5e-4)
+
+
+def on_the_twin(objects=None):
+    team = dm.Workcell(small_cell(objects or {}), backend="mujoco-franka")
+    team["left"].move_to(down(0.45, 0, 0.04)).wait()
+    return team
+
+
+def test_a_move_that_ends_short_says_where_and_a_recovery_there_does_not_press_in():
+    with on_the_twin() as team:
+        press = team["left"].move_linear(down(0.45, 0, -0.02), touch="bench")
+        press.wait()
+        assert press.contact.X_world_tool[2, 3] == pytest.approx(FINGERTIP, abs=1e-3)
+        team.stop()
+        team.sleep(0.3)
+        team.recover()
+        for _ in range(10):
+            assert np.linalg.norm(team["left"].state.force) < 30
+            team.tick()
+
+
+def test_a_guarded_move_along_what_the_arm_presses_on_stops_only_for_friction_of_that_force():
+    with plate_cell() as team:
+        arm = hover(team)
+        arm.move_linear(down(0.5, 0, ON_PLATE - 0.005), touch="plate", max_force=10).wait()
+        along = arm.move_linear(down(0.5, 0.03, ON_PLATE - 0.005), touch="plate", until_force=9)
+        along.wait()
+        assert along.contact.force[1] == pytest.approx(-9.5, abs=1)
+
+
+def test_a_real_hand_lets_go_after_a_guarded_set_down():
+    with on_the_twin({"a": cube(0.45, 0.25)}) as team:
+        arm = team["left"]
+        arm.pick("a").wait()
+        X_world_tool = arm.state.X_world_tool.copy()
+        X_world_tool[2, 3] = 0
+        team.wait(arm.move_linear(X_world_tool, touch="bench", until_force=8), arm.let_go())
+        assert arm.state.holding is None
+        assert team.state.centres["a"][2] == pytest.approx(0.02, abs=1e-3)
+
+
+def test_a_compliant_arm_that_drifts_with_no_force_faults_as_a_stiff_one_does():
+    cell = dm.Cell.load(small_cell({}))
+    controller, Q = dm.Controller(cell), cell.start.copy()
+    controller.force_limit = 20
+    controller.allow_contact("left", max_force=15)
+    for tick in range(8):
+        Q[0, 3] -= 0.002 * (tick > 1)
+        controller.tick(tick * 20_000_000, Q, forces=np.zeros((1, 3)))
+    assert controller.status("left").fault.kind == "tracking"

@@ -130,7 +130,9 @@ void Controller::follow(ArmState& arm, Ticket& ticket) {
   }
   if (partner.move.arm < arm.index) return;  // The pair moves when the first of them does.
   for (const PathFollower& follower : followers) {
-    if (!std::exchange(follower.arm->on_path, true)) follower.arm->progress.values.assign(1, 0);
+    if (std::exchange(follower.arm->on_path, true)) continue;
+    follower.arm->progress.values.assign(1, 0);
+    follower.arm->force_at_start = follower.arm->force;
   }
   if (const auto line = finger_line(arm, ticket)) path_driver_.drive(followers, guard_, now_, *line, speed_);
 }

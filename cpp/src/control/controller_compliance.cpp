@@ -16,6 +16,8 @@ constexpr double kSticking = 0.7;
 constexpr double kFurthestYield = 0.08, kFurthestTurn = 0.5;
 /// Between two ticks an arm yields by at most this share of the margin, so that two which are pushed cannot meet.
 constexpr double kReachShare = 0.45;
+/// A yield may go on growing for this long after its force was last measured.
+constexpr Tick kYieldTicks = 15;
 
 Eigen::Vector3d tool_point(const ArmState& arm, const Config& config) {
   return tool_pose(arm.limits.arm().chain(), config.data()).translation();
@@ -55,7 +57,13 @@ void Controller::follow_yield(ArmState& arm, const Config& measured, std::option
   const Config before = arm.committed->offset();
   // Without a known age, an arm that is held up would pass for one that lags.
   const double lag = age.value_or(0);
-  if (!arm.committed->shifted() && !is_pressed(arm) && arm.monitor.judge(sweep, measured, age).within_bound) return;
+  if (is_pressed(arm)) arm.yields_until = now_ + kYieldTicks;
+  // An error that no force explains is a tracking fault, as it is for a stiff arm.
+  const bool is_explained = now_ <= arm.yields_until;
+  if (!arm.committed->shifted() && !is_pressed(arm) &&
+      (!is_explained || arm.monitor.judge(sweep, measured, age).within_bound)) {
+    return;
+  }
 
   const Config planned = arm.monitor.command(lag) - before;
   Config offset = measured - planned;
@@ -69,7 +77,9 @@ void Controller::follow_yield(ArmState& arm, const Config& measured, std::option
 
   const double nearer = std::max(1 - arm.compliance.reach / depth, 0.0);
   arm.compliance.may_return = shift_is_free(arm, offset * nearer);
-  if (depth > kFurthestYield || offset.abs().maxCoeff() > kFurthestTurn || !shift_is_free(arm, offset)) {
+  if (is_explained) arm.yield_depth = depth;
+  const double furthest = std::min(kFurthestYield, arm.yield_depth + sweep.arm().tracking().at_rest);
+  if (depth > furthest || offset.abs().maxCoeff() > kFurthestTurn || !shift_is_free(arm, offset)) {
     arm.committed->shift(before);
   }
   if (!arm.committed->shifted()) arm.compliance.may_return = true;
@@ -82,11 +92,13 @@ void Controller::stop_at_force(ArmState& arm, const Config& measured) {
   Ticket* ticket = tickets_.first_open(arm.index);
   if (ticket == nullptr || !arm.on_path || ticket->gripping) return;
   const Move& move = ticket->move;
-  const bool felt = move.until_force > 0 && arm.force.norm() >= move.until_force;
-  if (!felt && !arm.committed->shifted()) return;
+  if (move.until_force == 0 && !arm.committed->shifted()) return;
   const Eigen::Vector3d heading =
       tool_point(arm, point_along(move.points, ticket->progress + 2)) - tool_point(arm, arm.committed->point(now_));
   const Eigen::Vector3d shift = tool_shift(arm, now_);
+  // What the arm pressed on from the start counts only as far as it opposes the move.
+  const double met = std::max((arm.force - arm.force_at_start).norm(), -arm.force.dot(heading.normalized()));
+  const bool felt = move.until_force > 0 && std::min(met, arm.force.norm()) >= move.until_force;
   // Neither stops a move that leads away from what the arm presses on.
   if ((felt && heading.dot(arm.force) <= 0) || (shift.norm() > kDeepestPress && heading.dot(shift) < 0)) {
     ticket->met = {tool_pose(arm.limits.arm().chain(), measured.data()), arm.force};

@@ -56,6 +56,9 @@ class Measurement:
     faults: Mapping[str, str] = field(default_factory=dict)
     # (arms, 3), the estimated external force on each tool, in the world and without its load's weight [N].
     forces: Array | None = None
+    # The stamp at which the trajectories had these positions [ns], if the robots play them late by a known time.
+    # Without it, a compliant arm that lags may be taken for one that yields.
+    measured_at: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

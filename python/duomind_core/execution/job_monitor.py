@@ -1,6 +1,7 @@
 """Checks running jobs against the measured state: faults, missed grasps, dropped loads and things that have moved."""
 
 from collections.abc import Iterator
+from math import dist
 
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
@@ -53,7 +54,18 @@ class JobMonitor:
                 self._controller.hold(arm, None)
                 self._recovery.start_over(job, f"the fingers missed {taken}")
             else:
+                self._note_shortfall(job)
                 yield job
+
+    def _note_shortfall(self, job: Job) -> None:
+        """A compliant move that something holds off its goal says where it has ended."""
+        live, move = self._live, job.instruction
+        if not isinstance(move, MoveTo) or move.until_force or not (move.touch or move.max_force):
+            return
+        X_world_tool, forces = live.state.tools[job.arm], live.measurement.forces
+        shortfall = dist(X_world_tool[:3, 3], [row[3] for row in move.X_world[:3]])
+        if forces is not None and shortfall > live.cell.spec.tracking.at_rest:
+            job.contact = Contact(X_world_tool.copy(), forces[live.cell.index(job.arm)].copy())
 
     def _fail_faulted(self) -> None:
         for arm in self._live.cell.arms:

@@ -69,6 +69,10 @@ class Skills:
         `off_contact` leads off what the arm presses on.
         """
         requests = self._requests(instruction)
+        if off_contact and isinstance(instruction, told.Open):  # The fingers open along what the arm presses on.
+            (request,) = requests
+            touches = off_contact.touches | (request.approach.touches if request.approach else {})
+            return [replace(request, approach=Corridor(0, touches))]
         if off_contact:
             free = [one for one in requests if not one.straight and (one.poses is not None or one.joints is not None)]
             requests = [replace(request, departure=off_contact) for request in free] + requests

@@ -222,7 +222,11 @@ class LiveCell:
         measurement = self.measurement
         controller.report_faults(measurement.faults)
         commands = controller.tick(
-            measurement.stamp, measurement.positions, widths=measurement.widths, forces=measurement.forces
+            measurement.stamp,
+            measurement.positions,
+            measured_at=measurement.measured_at,
+            widths=measurement.widths,
+            forces=measurement.forces,
         )
         if self._recorder:
             self._recorder.tick(measurement, commands, controller.commanded_widths)

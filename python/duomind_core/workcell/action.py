@@ -43,7 +43,7 @@ class Action(ABC):
 
     @property
     def contact(self) -> Contact | None:
-        """Where a guarded move met its force. None until then, and if it arrived without meeting it."""
+        """Where a guarded move met its force, or another move in contact was held off its goal. Otherwise None."""
         return self._fresh_status().contact
 
     @property

@@ -240,6 +240,8 @@ def _matrix(X_world: ArrayLike) -> Matrix:
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(names, Iterable):
+        raise InputError(f"touch must be names of fixtures and objects, not {names!r}")
     return (names,) if isinstance(names, str) else tuple(names)
 
 

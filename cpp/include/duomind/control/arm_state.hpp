@@ -102,7 +102,10 @@ struct ArmState {
 
   double wanted_force = 0;  ///< The bound that its stream or its last move asked for [N], or zero.
   Compliance compliance;
-  Eigen::Vector3d force = Eigen::Vector3d::Zero();  ///< As last measured.
+  Eigen::Vector3d force = Eigen::Vector3d::Zero();           ///< As last measured.
+  Eigen::Vector3d force_at_start = Eigen::Vector3d::Zero();  ///< Of its planned move.
+  Tick yields_until = -1;  ///< After this tick, the force that it last felt explains no further yield.
+  double yield_depth = 0;  ///< How far its tool had yielded by then [m].
 
   TrackingMonitor monitor;
   std::optional<Blocker> obstruction;  ///< What held up its last proposal.

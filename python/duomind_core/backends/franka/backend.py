@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from duomind_core._core import FrankaArms, FrankaClient
+from duomind_core._core import FRANKA_PLAYBACK_DELAY, FrankaArms, FrankaClient
 from duomind_core.backends.confirmation import Confirm, ask_at_terminal, describe_joints, require_confirmation
 from duomind_core.backends.franka.clock import RobotClock
 from duomind_core.backends.franka.driver import CONNECT_SECONDS, Driver, DriverError
@@ -153,7 +153,9 @@ class FrankaBackend:
             cause = f"the wall clock was stepped by {skew * 1e-9:.2f} s, so the age of poses on /tf is unknown"
             tf, faults = [], dict.fromkeys(self._names, cause) | faults
         widths = np.array([hand.width for hand in self._hands])
-        return Measurement(stamp, positions, velocities, widths, tf, tf_static, faults, forces)
+        return Measurement(
+            stamp, positions, velocities, widths, tf, tf_static, faults, forces, stamp - FRANKA_PLAYBACK_DELAY
+        )
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
         """Hands `trajectories` to the robots, one each, and sleeps until the next 20 ms step.

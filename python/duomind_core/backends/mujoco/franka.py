@@ -103,7 +103,8 @@ class MujocoFrankaBackend(MujocoBackend):
         measurement = super().measure()
         faults = {arm: one.fault for arm, one in zip(self._spec.arms, self._drivers, strict=True) if one.fault}
         widths = np.array([hand.width for hand in self._hands])
-        return replace(measurement, widths=widths, faults={**measurement.faults, **faults})
+        played = measurement.stamp - FRANKA_PLAYBACK_DELAY
+        return replace(measurement, widths=widths, faults={**measurement.faults, **faults}, measured_at=played)
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
         """Simulates 20 ms of `trajectories`, one for each arm. The fingers move only on their hands' commands."""
@@ -111,8 +112,11 @@ class MujocoFrankaBackend(MujocoBackend):
         for arm, (hand, driver, trajectory) in enumerate(zip(self._hands, self._drivers, trajectories, strict=False)):
             driver.width = hand.width
             driver.follow(HandCommand.of(trajectory, self._stamp), self._stamp)
-            self._recent[arm].append(trajectory)
-            driven[arm] = cast(Trajectory, _AsPlayed(self._recent[arm], self._stamp, hand.drive))
+            recent = self._recent[arm]
+            if recent and recent[-1].compliance.restarts != trajectory.compliance.restarts:
+                recent.clear()  # The yield starts afresh, and the old trajectories would press in by all of it.
+            recent.append(trajectory)
+            driven[arm] = cast(Trajectory, _AsPlayed(recent, self._stamp, hand.drive))
         super().advance(driven)
         widths = self._positions[:, JOINTS:].sum(axis=1).tolist()
         for hand, width in zip(self._hands, widths, strict=True):

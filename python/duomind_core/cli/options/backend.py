@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 
 def add_backend_arguments(parser: argparse.ArgumentParser) -> None:
-    option, names = parser.add_argument, "mujoco (the default), mujoco-cameras, mujoco-franka, ros2, franka or module:factory"
+    option = parser.add_argument
+    names = "mujoco (the default), mujoco-cameras, mujoco-franka, ros2, franka or module:factory"
     option("--backend", default="mujoco", metavar="NAME", help=names)
     option("--no-realtime", action="store_true", help="lets --backend franka run without real-time scheduling")
     add_network_arguments(parser)
