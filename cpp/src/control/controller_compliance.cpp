@@ -16,7 +16,8 @@ constexpr double kSticking = 0.7;
 constexpr double kFurthestYield = 0.08, kFurthestTurn = 0.5;
 /// Between two ticks an arm yields by at most this share of the margin, so that two which are pushed cannot meet.
 constexpr double kReachShare = 0.45;
-/// A yield may go on growing for this long after its force was last measured.
+/// A force of this share of the bound bends a robot measurably. A yield may go on growing for this long after it.
+constexpr double kNoticedShare = 0.2;
 constexpr Tick kYieldTicks = 15;
 
 Eigen::Vector3d tool_point(const ArmState& arm, const Config& config) {
@@ -57,7 +58,7 @@ void Controller::follow_yield(ArmState& arm, const Config& measured, std::option
   const Config before = arm.committed->offset();
   // Without a known age, an arm that is held up would pass for one that lags.
   const double lag = age.value_or(0);
-  if (is_pressed(arm)) arm.yields_until = now_ + kYieldTicks;
+  if (arm.force.norm() > kNoticedShare * arm.compliance.max_force) arm.yields_until = now_ + kYieldTicks;
   // An error that no force explains is a tracking fault, as it is for a stiff arm.
   const bool is_explained = now_ <= arm.yields_until;
   if (!arm.committed->shifted() && !is_pressed(arm) &&

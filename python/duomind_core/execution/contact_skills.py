@@ -21,6 +21,7 @@ _SAME_POSTURE = 0.3  # rad
 _REGRASP = 0.04  # m
 _YIELDED, _LIFT_OFF = 0.001, 0.02  # m
 _PINCH = 0.003  # a point this near a piece is taken to be in it [m]
+_SWING_FORCE = 50.0  # N, or the back end's limit: a joint's friction and inertia are no obstacle to yield to
 
 
 def corridor(back: Array, touches: Touches, width: float | None = None) -> Corridor:
@@ -85,7 +86,7 @@ def swing(scene: SceneState, arm: str, X_world_tcp: Array, told: Swing) -> MoveR
     if item.joint and item.joint.to:
         touches[item.joint.to] = "load"
     approach = Corridor(0, touches | dict.fromkeys([name, *scene.contents(name)], "gripper"))
-    return MoveRequest(poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach)
+    return MoveRequest(poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach, max_force=_SWING_FORCE)
 
 
 def pinched_piece(scene: SceneState, X_world_tcp: Array, within: float = _PINCH) -> str | None:

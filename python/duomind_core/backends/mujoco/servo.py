@@ -94,7 +94,7 @@ class Servo:
         forces = self.sensor.forces().tolist()
         soft = [index for index in self._compliant if self._arms[index].feel(hypot(*forces[index]))]
         if soft:
-            keep_sliding_contacts_down(self._data)
+            keep_sliding_contacts_down(self._model, self._data)
         for index in soft:
             arm = self._arms[index]
             self._acceleration[arm.joints] = arm.acceleration(self._reference[:, step, index, :JOINTS], forces[index])

@@ -49,13 +49,14 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
     from duomind_core.doctor.real_time import check_scheduling
 
     network, real_arms = read_network(arguments), backend == "franka"
-    spec = None
-    if arguments.cell:
+    build, spec = check_build(real_arms=real_arms), None
+    has_core = "duomind_core._core" in sys.modules
+    if arguments.cell and has_core:
         from duomind_core.cell.loading import load_spec, parse_spec
 
         with cell_source(arguments.cell) as (source, _):
             spec = load_spec(source) if isinstance(source, str) else parse_spec(source)
-    yield check_build(real_arms=real_arms)
+    yield build
     needed = {*_NEEDED_EXTRAS[backend], *(_NEEDED_EXTRAS["franka"] if arguments.robots else ())}
     yield from (extras := list(check_extras(needed)))
     working = {finding.subject for finding in extras if finding.status == "ok"}
@@ -71,7 +72,7 @@ def _examine(arguments: argparse.Namespace, backend: str) -> Iterator["Finding"]
 
     if not spec or backend == "mujoco":
         yield Finding("skipped", "/tf", "give a CELL, and --backend ros2 or franka")
-    elif discovery.status != "ok" or "duomind_core._core" not in sys.modules:
+    elif discovery.status != "ok":
         yield Finding("skipped", "/tf", "needs DDS and the core")
     else:
         from duomind_core.doctor.topics import check_topics
