@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from duomind_core.cell import fr3, values
 from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
+from duomind_core.cell.grippers.spec import ToolSpec as ToolSpec
 from duomind_core.cell.joint import Joint
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.section import Posed, Section
@@ -33,7 +34,6 @@ FORMAT_VERSION = 1
 MAX_ARMS = 64
 MAX_ZONES = 64
 MAX_SOLIDS = 1024  # fixtures and objects together
-MAX_TOOL_SHAPES = 16
 MAX_INSTRUCTIONS = 64
 
 ROTATION_KEYS = ("yaw_deg", "xyzw", "look_at")
@@ -46,14 +46,6 @@ class LoadEnvelope(Solid):
 
     xyz: Xyz = (0.0, 0.0, 0.0)
     mass: NonNegative = 0.0
-
-
-class ToolSpec(Posed):
-    """What is mounted on the hand. Its pose is the tool point; that and the shapes are given from the arm's own."""
-
-    xyz: Xyz = (0.0, 0.0, 0.0)
-    mass: NonNegative = 0.0
-    shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
 
 
 class AgentSpec(Section):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from duomind_core.cell.grippers.spec import GripperSpec as GripperSpec
 from duomind_core.cell.section import Section
 from duomind_core.cell.values import MAX_JOINTS, Positive, Text, describe, listed
 from duomind_core.errors import CellError
@@ -18,13 +19,6 @@ PerJoint = Annotated[
     Field(min_length=1, max_length=MAX_JOINTS),
 ]
 _Pair = Annotated[tuple[Text, Text], listed(2, "names")]
-
-
-class GripperSpec(Section):
-    """Two fingers that slide apart by equal amounts."""
-
-    fingers: _Pair  # their joints
-    speed: Positive | None = None  # of each [m/s]; None is the URDF's limit
 
 
 class UrdfSpec(Section):

@@ -1,0 +1,1 @@
+"""Grippers: what a cell file says of them, and how each kind takes an object."""
