@@ -25,6 +25,8 @@ from duomind_core.backends.protocol import Traits as Traits
 from duomind_core.backends.protocol import Trajectory as Trajectory
 from duomind_core.cameras.frames import Frame as Frame
 from duomind_core.cell.cell import Cell as Cell
+from duomind_core.cell.grippers.protocol import Grasp as Grasp
+from duomind_core.cell.grippers.protocol import Gripper as Gripper
 from duomind_core.cell.robots.robot import Robot as Robot
 from duomind_core.cell.schema import CellSpec as CellSpec
 from duomind_core.cell.schema import Tracking as Tracking

@@ -24,7 +24,7 @@ class Trajectory(Protocol):
 
     @property
     def squeezing(self) -> bool:
-        """Whether the fingers should close past their commanded width until they hold what is between them."""
+        """Whether to grip: a cup's suction is on, or else the fingers close past their width until they hold."""
 
     @property
     def compliance(self) -> "Compliance":
@@ -59,6 +59,9 @@ class Measurement:
     # The stamp at which the trajectories had these positions [ns], if the robots play them late by a known time.
     # Without it, a compliant arm that lags may be taken for one that yields.
     measured_at: int | None = None
+    # By arm, whether its gripper senses that it holds something, as a cup's vacuum switch does. For an arm that is
+    # left out, poses alone decide.
+    gripping: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,22 @@
 """What a cell file says of an arm's gripper, and of what is mounted on its hand."""
 
+from functools import cached_property
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from duomind_core.arrays import Array
+from duomind_core.cell.grippers.suction import SuctionCup
 from duomind_core.cell.section import Posed, Section
-from duomind_core.cell.solids import Solid
+from duomind_core.cell.solids import Cylinder, Solid
 from duomind_core.cell.values import NonNegative, Positive, Text, Xyz, listed
 from duomind_core.errors import CellError
 
 MAX_TOOL_SHAPES = 16
 _ATMOSPHERE = 101_325.0  # Pa
 _MAX_CUP_RADIUS = 0.2  # m
+_CUP_HEIGHT, _STEM_RADIUS = 0.015, 0.01  # m
 
 _Pair = Annotated[tuple[Text, Text], listed(2, "names")]
 
@@ -58,3 +63,27 @@ class ToolSpec(Posed):
     mass: NonNegative = 0.0
     shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
     suction: SuctionSpec | None = Field(default=None, exclude_if=_is_none)
+
+    @cached_property
+    def bodies(self) -> tuple[Solid, ...]:
+        """Its `shapes`, and last its cup. A cup that has no `shapes` gets a stem to the arm's own tool point."""
+        if self.suction is None:
+            return self.shapes
+        lip, radius = np.array(self.xyz), self.suction.radius
+        back = lip - _CUP_HEIGHT * self.pose[:3, 2]
+        cup = _rod(back, lip, radius)
+        if self.shapes or np.linalg.norm(lip) <= _CUP_HEIGHT:
+            return (*self.shapes, cup)
+        return _rod(np.zeros(3), back, min(radius, _STEM_RADIUS)), cup
+
+    @cached_property
+    def cup(self) -> SuctionCup | None:
+        return SuctionCup(X_tip_tcp=self.pose, **self.suction.model_dump()) if self.suction else None
+
+
+def _rod(start: Array, end: Array, radius: float) -> Solid:
+    height = float(np.linalg.norm(end - start))
+    x, y, z = (end - start) / height * (1 if end[2] >= start[2] else -1)
+    xyzw = tuple((np.array([-y, x, 0.0, 1 + z]) / np.sqrt(2 + 2 * z)).tolist())
+    cylinder = Cylinder(radius=radius, height=height)
+    return Solid(cylinder=cylinder, xyz=tuple(((start + end) / 2).tolist()), xyzw=xyzw)
