@@ -131,8 +131,8 @@ void Controller::bound_force(ArmState& arm) {
   Compliance& compliance = arm.compliance;
   double bound = arm.wanted_force;
   if (bound == 0 && !arm.touches.empty()) bound = kDefaultMaxForce;
-  // It stays compliant until it has come free.
-  if (bound == 0 && (arm.committed->shifted() || is_pressed(arm))) bound = compliance.max_force;
+  // It stays compliant until it has come free. At speed, a yield may hide in the tracking allowance for a while.
+  if (bound == 0 && (arm.committed->shifted() || now_ < arm.yields_until)) bound = compliance.max_force;
   bound = std::min(bound, force_limit_);
   // Its reach comes out of the margin, so an arm that has less than that, as it may after a recovery, stays stiff.
   if (bound > 0 && compliance.max_force == 0 && !shift_is_free(arm, arm.committed->offset())) bound = 0;

@@ -86,7 +86,9 @@ def swing(scene: SceneState, arm: str, X_world_tcp: Array, told: Swing) -> MoveR
     if item.joint and item.joint.to:
         touches[item.joint.to] = "load"
     approach = Corridor(0, touches | dict.fromkeys([name, *scene.contents(name)], "gripper"))
-    return MoveRequest(poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach, max_force=_SWING_FORCE)
+    return MoveRequest(
+        poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach, max_force=_SWING_FORCE
+    )
 
 
 def pinched_piece(scene: SceneState, X_world_tcp: Array, within: float = _PINCH) -> str | None:

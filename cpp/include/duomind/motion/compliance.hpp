@@ -110,7 +110,10 @@ class Admittance {
     }
     // Cancelling the trajectory's motion into the surface leaves the feedback only the surface's own slope to follow.
     const double pressing = force.dot(outward) / bound;
-    const double kept = pressing < -0.1 ? 0 : contact_ * std::exp(-seconds / kContactMemory);
+    if (pressing > 0.5) normal_ = outward;
+    // A tool that springs back past its trajectory has left the surface, and must not be held back from leaving.
+    const bool has_left = pressing < -0.1 || outward.dot(normal_) < 0;
+    const double kept = has_left ? 0 : contact_ * std::exp(-seconds / kContactMemory);
     contact_ = std::max(kept, std::min(2.5 * (pressing - 0.5), 1.0));
     const Eigen::Vector3d pushed = shift_ + kReturnTime * (kGain * force - contact_ * planned.dot(outward) * outward);
     // A tool that has come free returns the faster, the faster its trajectory goes.
@@ -122,6 +125,7 @@ class Admittance {
   /// Of the tool from the trajectory, and their rates.
   Eigen::Vector3d shift_ = Eigen::Vector3d::Zero(), velocity_ = shift_, acceleration_ = shift_;
   Eigen::Vector3d claimed_shift_ = shift_;
+  Eigen::Vector3d normal_ = shift_;  ///< Of the surface that it last pressed on.
   Stamp claimed_at_ = 0;
   int restarts_ = 0;
   double contact_ = 0;  ///< From 0, with the tool free, to 1, with the force at its bound.
