@@ -1,6 +1,6 @@
 """From a built-in name, a file or a mapping to a checked `CellSpec`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from os import PathLike, fsencode, fspath
 from pathlib import Path
@@ -12,7 +12,7 @@ from duomind_core.cell.cameras import LENS_KEYS, SOURCE_KEYS
 from duomind_core.cell.document import join_key, read_document
 from duomind_core.cell.schema import ROTATION_KEYS, CellSpec
 from duomind_core.cell.section import Section
-from duomind_core.cell.solids import SHAPE_KEYS
+from duomind_core.cell.solids import MESH_OPTIONS, SHAPE_KEYS
 from duomind_core.cell.values import describe
 from duomind_core.errors import CellError
 
@@ -45,7 +45,7 @@ def load_spec(name_or_path: str | PathLike[str]) -> CellSpec:
 
 
 def parse_spec(mapping: Mapping[str, Any]) -> CellSpec:
-    """Checks what a cell file would hold. `extends` and URDFs are relative to the working directory."""
+    """Checks what a cell file would hold. Paths in it are relative to the working directory."""
     if not isinstance(mapping, Mapping):
         raise CellError("", f"expected a mapping with the keys `version` and `arms`, got {describe(mapping)}")
     return validate(CellSpec, _resolve(mapping, Path(), []))
@@ -65,7 +65,7 @@ def _locate(name_or_path: str | PathLike[str], folder: Path, *, key: str) -> Pat
 
 def _resolve(data: Mapping[str, Any], folder: Path, chain: list[Path]) -> dict[str, Any]:
     """Applies `data` over what it extends. `chain` holds the files that led here."""
-    own = _with_urdfs_in(folder, data)
+    own = _with_urdfs_in(folder, with_mesh_paths(data, lambda path: str(folder.resolve() / path)))
     inherited: dict[str, Any] = {}
     if (parent := own.pop("extends", None)) is not None:
         if not isinstance(parent, str | PathLike):
@@ -95,12 +95,30 @@ def _with_urdfs_in(folder: Path, data: Any, keys: tuple[str, ...] = ("arms", "*"
     return {**data, "urdf": str(folder.resolve() / data["urdf"]), "package": None}
 
 
+def with_mesh_paths(data: Any, replace: Callable[[str], str], depth: int = 6) -> Any:
+    """A copy of a cell's keys, with the path of each mesh replaced. The deepest lies in an arm's tool's shapes."""
+    if not depth:
+        return data
+    if isinstance(data, list | tuple):
+        return [with_mesh_paths(entry, replace, depth - 1) for entry in data]
+    if not isinstance(data, Mapping):
+        return data
+    return {
+        key: replace(fspath(value))
+        if key == "mesh" and isinstance(value, str | PathLike)
+        else with_mesh_paths(value, replace, depth - 1)
+        for key, value in data.items()
+    }
+
+
 def _merge(inherited: Mapping[str, Any], own: Mapping[str, Any], *, names: bool) -> dict[str, Any]:
     """`names` says that the keys are the user's names, where a fixture called `box` displaces no `sphere`."""
     merged = dict(inherited)
     for alternatives in () if names else (SHAPE_KEYS, ROTATION_KEYS, LENS_KEYS, SOURCE_KEYS):
         if any(own.get(key) is not None for key in alternatives):
             merged = {key: value for key, value in merged.items() if key in own or key not in alternatives}
+    if not names and "mesh" in inherited and "mesh" not in merged:
+        merged = {key: value for key, value in merged.items() if key not in MESH_OPTIONS}
     for key, value in own.items():
         if value is None and key in merged:
             del merged[key]

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import cos, degrees, hypot, pi, sin, tan
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -9,14 +10,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from duomind_core.arrays import Array
 from duomind_core.cell import values
+from duomind_core.cell.mesh_files import Axis
+from duomind_core.cell.meshes import TOLERANCE, Mesh, load_mesh
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.tags import TagSpec
 from duomind_core.cell.values import Color, Name, NonNegative, Positive, Sides, Xyz
-from duomind_core.errors import CellError
+from duomind_core.errors import CellError, InputError
 from duomind_core.poses import about_axis
 
 MAX_PARTS = MAX_GRASPS = MAX_POINTS = 16
-SHAPE_KEYS = ("box", "cylinder", "sphere")
+SHAPE_KEYS = ("box", "cylinder", "sphere", "mesh")
+MESH_OPTIONS = ("scale", "up", "tolerance")
 _STAVES = 12  # in a round wall
 _ROUNDING = 1e-4  # m
 
@@ -30,31 +34,78 @@ def _unit(direction: tuple[float, ...]) -> tuple[float, ...]:
 Direction = Annotated[Xyz, AfterValidator(_unit)]
 
 
+def _is_unset(value: object) -> bool:
+    return value is None
+
+
 class Cylinder(Section):
     radius: Positive
     height: Positive
 
 
 class Solid(Posed):
-    """A box, a cylinder along its z axis, or a sphere, centred on its pose."""
+    """A box, a cylinder along its z axis or a sphere, centred on its pose; or a mesh, whose own origin is there."""
 
     box: Sides | None = None
     cylinder: Cylinder | None = None
     sphere: Positive | None = None
+    mesh: str | None = Field(default=None, exclude_if=_is_unset)  # a file's path
+    scale: Positive | None = Field(default=None, exclude_if=_is_unset)  # from the file's unit to metres
+    up: Axis | None = Field(default=None, exclude_if=_is_unset)  # None is the axis that the file states
+    tolerance: Positive | None = Field(default=None, exclude_if=_is_unset)  # of its convex pieces
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
         given = [key for key in SHAPE_KEYS if getattr(self, key) is not None]
         if len(given) != 1:
-            raise ValueError(f"needs exactly one of box, cylinder and sphere, got {' and '.join(given) or 'none'}")
+            raise ValueError(
+                f"needs exactly one of box, cylinder, sphere and mesh, got {' and '.join(given) or 'none'}"
+            )
+        if self.geometry is None and (stray := [key for key in MESH_OPTIONS if getattr(self, key) is not None]):
+            raise CellError(stray[0], f"this key is for a mesh, not for a {self.kind}")
         return self
 
+    @cached_property
+    def geometry(self) -> Mesh | None:
+        """A mesh's triangles, convex pieces and mass properties. None for the other kinds."""
+        if self.mesh is None:
+            return None
+        try:
+            return load_mesh(
+                Path(self.mesh), scale=self.scale or 1.0, up=self.up, tolerance=self.tolerance or TOLERANCE
+            )
+        except InputError as error:
+            raise CellError("mesh", str(error)) from None
+
     @property
-    def kind(self) -> Literal["box", "cylinder", "sphere"]:
-        return "box" if self.box else "cylinder" if self.cylinder else "sphere"
+    def kind(self) -> Literal["box", "cylinder", "sphere", "mesh"]:
+        return "box" if self.box else "cylinder" if self.cylinder else "sphere" if self.sphere else "mesh"
+
+    @property
+    def centre(self) -> Array:
+        """The middle of its bounding box, in its own frame. Only a mesh has it away from the origin."""
+        return self.geometry.bounds.mean(0) if self.geometry else np.zeros(3)
+
+    @property
+    def centroid(self) -> Array:
+        """Its centre of mass, in its own frame."""
+        return self.geometry.centroid if self.geometry else np.zeros(3)
+
+    @property
+    def inertia(self) -> Array:
+        """Of one kilogram of it, (3, 3), about the centroid and along its own axes [m^2]."""
+        if self.geometry:
+            return self.geometry.inertia
+        shares = {"box": (3, 3, 3), "cylinder": (4, 4, 3), "sphere": (5, 5, 5)}[self.kind]
+        spread = np.square(self.half_extents) / shares  # the mean square of each coordinate
+        return np.diag(spread.sum() - spread)
 
     @property
     def half_extents(self) -> tuple[float, float, float]:
+        """Of its bounding box, about `centre`."""
+        if self.geometry:
+            x, y, z = (np.ptp(self.geometry.bounds, axis=0) / 2).tolist()
+            return x, y, z
         if self.box:
             return self.box[0] / 2, self.box[1] / 2, self.box[2] / 2
         if self.cylinder:
@@ -64,11 +115,15 @@ class Solid(Posed):
 
     @property
     def volume(self) -> float:
+        if self.geometry:
+            return self.geometry.volume
         x, y, z = self.half_extents
         return {"box": 8.0, "cylinder": 2 * pi, "sphere": 4 / 3 * pi}[self.kind] * x * y * z
 
     def half_extent(self, direction: Array) -> float:
-        """How far it reaches from its centre, along a unit direction in its own frame."""
+        """How far it reaches from its origin, along a unit direction in its own frame."""
+        if self.geometry:
+            return float((self.geometry.corners @ direction).max())
         local, (x, _, z) = np.abs(direction), self.half_extents
         if self.box:
             return float(local @ self.half_extents)
@@ -102,8 +157,8 @@ class Compound(Solid):
 
     @model_validator(mode="after")
     def _room_inside(self) -> Self:
-        if self.wall and self.sphere:
-            raise CellError("wall", "a box or a cylinder can be hollow, a sphere cannot")
+        if self.wall and not (self.box or self.cylinder):
+            raise CellError("wall", f"a box or a cylinder can be made hollow, a {self.kind} cannot")
         if self.wall and min(*self.opening, 2 * self.half_extents[2] - self.wall) <= 0:
             raise CellError("wall", f"{self.wall:g} m leaves no room inside")
         return self
@@ -114,7 +169,7 @@ class Compound(Solid):
 
     @property
     def is_plain(self) -> bool:
-        return not (self.wall or self.parts)
+        return not (self.wall or self.parts or self.mesh)
 
     @property
     def opening(self) -> tuple[float, float]:
@@ -150,12 +205,13 @@ class Compound(Solid):
     @cached_property
     def pieces(self) -> list[Part]:
         """All that it is made of, in its own frame."""
-        return [*(self.walls or [Part(box=self.box, cylinder=self.cylinder, sphere=self.sphere)]), *self.parts]
+        shape = {key: getattr(self, key) for key in (*SHAPE_KEYS, *MESH_OPTIONS)}
+        return [*(self.walls or [Part(**shape)]), *self.parts]
 
     @cached_property
     def radius(self) -> float:
-        """Of a sphere around it and its parts."""
-        return max(hypot(*piece.xyz) + hypot(*piece.half_extents) for piece in self.pieces)
+        """Of a sphere around it and its parts, about its origin."""
+        return max(hypot(*piece.xyz) + hypot(*(np.abs(piece.centre) + piece.half_extents)) for piece in self.pieces)
 
     def reach(self, direction: Array) -> float:
         """As `half_extent`, with its parts."""

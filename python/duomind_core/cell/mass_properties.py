@@ -1,0 +1,41 @@
+"""Whether a mesh bounds a volume, and how that volume is distributed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import trimesh
+
+from duomind_core.arrays import Array
+from duomind_core.cell.convex import hull_mesh
+from duomind_core.cell.mesh_files import TriangleMesh, joined
+from duomind_core.errors import InputError
+
+_WELD_DIGITS = 7  # vertices that agree to this many decimals of a metre are one
+_LEAST_SHARE = 1e-3  # of its pieces' volume, below which a closed mesh is only a sheet with two sides
+
+
+def welded(mesh: TriangleMesh) -> TriangleMesh:
+    """With each vertex once, no face that has collapsed, and its faces turned outward if it was inside out."""
+    kept, index = trimesh.grouping.unique_rows(mesh.vertices, digits=_WELD_DIGITS)
+    vertices, faces = mesh.vertices[kept], index[mesh.faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    if not len(faces):
+        raise InputError("none of its triangles has an area")
+    a, b, c = (vertices - vertices.mean(0))[faces.T]
+    return TriangleMesh(vertices, faces if np.vdot(a, np.cross(b, c)) >= 0 else faces[:, ::-1])
+
+
+def is_closed(mesh: TriangleMesh) -> bool:
+    """Whether each edge of a welded mesh is run along as often in one direction as in the other."""
+    starts, ends, count = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel(), len(mesh.vertices)
+    return np.array_equal(np.sort(starts * count + ends), np.sort(ends * count + starts))
+
+
+def mass_properties(closed: TriangleMesh | None, hulls: Sequence[Array]) -> tuple[float, Array, Array]:
+    """The volume, the centroid, and the inertia of 1 kg about it: of the closed mesh, or failing that of its pieces."""
+    found = trimesh.triangles.mass_properties(joined(map(hull_mesh, hulls)).triangles)
+    if closed is not None:
+        exact = trimesh.triangles.mass_properties(closed.triangles)
+        if exact.volume > _LEAST_SHARE * found.volume:
+            found = exact
+    return float(found.volume), np.array(found.center_mass), np.array(found.inertia) / found.volume
