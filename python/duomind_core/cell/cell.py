@@ -10,22 +10,19 @@ from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.document import join_key
 from duomind_core.cell.floor import floor_of
 from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
-from duomind_core.cell.robots.robot_model import RobotModel, placed, sphere_gaps
+from duomind_core.cell.robots.cell_arms import robot_models
+from duomind_core.cell.robots.robot_model import placed, sphere_gaps
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound, Solid
-from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.cell.values import unknown
-from duomind_core.errors import CellError, InputError, require
+from duomind_core.errors import CellError, InputError
 
 # Collision checks run in single precision, which resolves 0.01 mm within this distance of the origin [m].
 MAX_DISTANCE = 50.0
 _MIN_JOINT_SPEED = 0.002  # rad/s or m/s; the core keeps half of this in hand
-_SELF_MARGIN = 0.004  # m; the core's between an arm's own bodies, and what its planner adds
 
 
 class Cell(_core.Scene):
@@ -60,7 +57,7 @@ class Cell(_core.Scene):
         self.bases = {name: arm.pose for name, arm in spec.arms.items()}
         # The tool point in the frame between the fingertips.
         self.tools = {name: arm.tool.pose if arm.tool else np.eye(4) for name, arm in spec.arms.items()}
-        self.builds = _robot_models(spec)
+        self.builds = robot_models(spec)
         self.robots = {
             name: robot_model.robot.with_tool(self.tools[name]) if spec.arms[name].tool else robot_model.robot
             for name, robot_model in self.builds.items()
@@ -157,24 +154,6 @@ class Cell(_core.Scene):
 
     def __repr__(self) -> str:
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"
-
-
-def _robot_models(spec: CellSpec) -> dict[str, RobotModel]:
-    read: dict[UrdfSpec, RobotModel] = {}
-    for name, arm in spec.arms.items():
-        if arm.robot == "fr3":
-            continue
-        with require("urdf", f"fitting shapes to the URDF of {name}"):
-            from duomind_core.cell.robots.urdf_model import urdf_robot_model
-        key = f"arms.{name}.robot"
-        try:
-            if arm.robot not in read:
-                read[arm.robot] = urdf_robot_model(arm.robot, self_distance=_SELF_MARGIN + spec.tracking.at_rest)
-            key = f"arms.{name}"
-            arm.check_joints(read[arm.robot].robot.joints)
-        except CellError as error:
-            raise CellError(join_key(key, error.key), error.cause) from None
-    return {name: fr3_robot_model() if arm.robot == "fr3" else read[arm.robot] for name, arm in spec.arms.items()}
 
 
 def _core_solid(solid: Solid) -> _core.Solid:

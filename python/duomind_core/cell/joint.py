@@ -14,6 +14,14 @@ class Envelope(NamedTuple):
     offset: float
 
 
+class Mimic(NamedTuple):
+    """A joint that is at `multiplier` times the position of the free joint `leader`, plus `offset`."""
+
+    leader: str
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
 class Joint(NamedTuple):
     """Turns about, or slides along, the z axis of its own frame. Its parent is the joint before it, or the base."""
 
@@ -26,3 +34,4 @@ class Joint(NamedTuple):
     max_jerk: float
     prismatic: bool = False
     envelope: Envelope | None = None
+    mimic: Mimic | None = None  # its own limits then do not count

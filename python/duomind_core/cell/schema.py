@@ -35,6 +35,7 @@ MAX_ARMS = 64
 MAX_ZONES = 64
 MAX_SOLIDS = 1024  # fixtures and objects together
 MAX_INSTRUCTIONS = 64
+MAX_RAIL_TRAVEL = 30.0
 
 ROTATION_KEYS = ("yaw_deg", "xyzw", "look_at")
 
@@ -57,8 +58,30 @@ class AgentSpec(Section):
     observe: Literal["symbolic", "camera", "both"] | None = None
 
 
+class RailSpec(Section):
+    """A linear axis under an arm. At 0 the arm stands at its `xyz`, and it slides from there to `travel`."""
+
+    axis: Xyz  # in the arm's own frame
+    travel: Positive
+    joint: Text = "rail_joint"  # its name
+    max_speed: Positive = 0.5
+    max_acceleration: Positive = 1.0
+    max_jerk: Positive = 500.0
+    max_force: Positive = 2000.0  # N
+    mass: Positive = 10.0  # of the carriage
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if np.linalg.norm(self.axis) < 1e-6:
+            raise CellError("axis", "expected a direction, such as [0, 1, 0]")
+        if self.travel > MAX_RAIL_TRAVEL:
+            raise CellError("travel", f"is over {MAX_RAIL_TRAVEL:g} m; lengths are in metres")
+        return self
+
+
 class ArmSpec(Posed):
     robot: RobotSpec = "fr3"
+    rail: RailSpec | None = Field(default=None, exclude_if=lambda rail: rail is None)
     address: Text | None = None  # of the real robot's control unit; only `--backend franka` uses it
     joints: tuple[Number, ...] | None = Field(default=None, max_length=MAX_JOINTS)  # None is the ready pose
     tool: ToolSpec | None = None
@@ -80,7 +103,7 @@ class ArmSpec(Posed):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.robot == "fr3":  # A URDF is read only when the cell is built.
+        if self.robot == "fr3" and not self.rail:  # Other chains are known only when the cell is built.
             self.check_joints(fr3.JOINTS)
         return self
 

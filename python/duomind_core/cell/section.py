@@ -1,7 +1,7 @@
 """What every section of a cell file has in common."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -53,12 +53,17 @@ class Posed(Section):
     @property
     def pose(self) -> Array:
         """A new 4x4 array: this frame in its parent's."""
-        x, y, z, w = self.quaternion.tolist()
-        return np.array(
-            [
-                [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), self.xyz[0]],
-                [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), self.xyz[1]],
-                [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), self.xyz[2]],
-                [0.0, 0.0, 0.0, 1.0],
-            ]
-        )
+        return quaternion_pose(self.xyz, self.quaternion)
+
+
+def quaternion_pose(xyz: Sequence[float], xyzw: Array) -> Array:
+    """From a unit quaternion."""
+    x, y, z, w = xyzw.tolist()
+    return np.array(
+        [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), xyz[0]],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), xyz[1]],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), xyz[2]],
+            [0.0, 0.0, 0.0, 1.0],
+        ]
+    )

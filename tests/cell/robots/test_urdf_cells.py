@@ -198,7 +198,7 @@ def test_what_is_for_the_fr3_only_refuses_by_name(six):
         ({}, ("collision", "visual"), "urdf", "0 collision shapes"),
         ({}, ("wedge.obj", "absent.obj"), "urdf", "absent.obj"),
         ({}, ('scale="0.001 0.001 0.001"', ""), "urdf", "needs `scale`"),
-        ({}, ("<sphere", "<cone"), "urdf", "6 of its 7 collision shapes"),
+        ({}, ("<sphere", "<cone"), "urdf", "link 'shoulder': its shape <cone> is no box"),
     ],
 )
 def test_a_mistake_names_its_key(tmp_path, change, edit, key, cause):

@@ -10,6 +10,7 @@ import numpy as np
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
+from duomind_core.cell.robots.fr3_description import fr3_description
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
 
@@ -37,6 +38,7 @@ def _indices(body: str) -> list[int]:
 def fr3_robot_model() -> RobotModel:
     X_link7_fingers = fr3.X_LINK7_HAND @ fr3.X_HAND_FINGERS
     return RobotModel(
+        description=fr3_description(),
         robot=Robot.fr3(),
         links=[spheres(f"link{link}", np.eye(4)) for link in range(len(fr3.JOINTS) + 1)],
         hand=spheres("hand", fr3.X_LINK7_HAND),

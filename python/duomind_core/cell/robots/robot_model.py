@@ -7,6 +7,7 @@ import numpy as np
 
 from duomind_core import _core
 from duomind_core.arrays import Array
+from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.schema import ToolSpec
 
@@ -21,6 +22,7 @@ Inertia = tuple[float, Sequence[float], Sequence[float]]
 class RobotModel:
     """Bodies are spheres, as rows of x, y, z and radius: links in their joints' frames, and the rest in the last's."""
 
+    description: Description
     robot: Robot  # without a cell's `tool`
     links: Sequence[Array]  # the base first
     hand: Array

@@ -11,7 +11,6 @@ import numpy as np
 import pinocchio as pin
 
 from duomind_core.arrays import Array
-from duomind_core.cell.joint import Joint
 from duomind_core.errors import InputError
 
 MAX_BYTES = 16 * 2**20
@@ -40,21 +39,6 @@ class Urdf:
         self.chain: list[int] = list(self.model.supports[self._tip.parentJoint])[1:]
         if not self.chain:
             raise InputError(f"no moving joint lies between the root and {self._tip.name!r}")
-
-    def joints(self, *, default_speed: float, max_acceleration: float, max_jerk: float) -> tuple[list[Joint], Array]:
-        """The moving joints up to the tip, and the tip's pose in the last one's frame."""
-        joints = []
-        # Our joints move along their own z axis, so each frame is turned from the URDF's. The next offset undoes that.
-        X_ours_urdf = np.eye(4)
-        for index in self.chain:
-            if self._mimic_of[name := self.model.names[index]] is not None:
-                raise InputError(f"joint {name!r} mimics another, and every joint on the way to the tip must be free")
-            prismatic, X_urdf_ours = self.motion(index)
-            X_parent_joint = X_ours_urdf @ self.model.jointPlacements[index].homogeneous @ X_urdf_ours
-            limits = (*_limits(self.model, index), self.speed(index) or default_speed, max_acceleration, max_jerk)
-            joints.append(Joint(name, X_parent_joint, *limits, prismatic))
-            X_ours_urdf = X_urdf_ours.T
-        return joints, X_ours_urdf @ self._tip.placement.homogeneous
 
     def travel(self, index: int) -> Travel:
         """A mimic joint goes where its leader takes it, whatever limits it states: files often repeat the leader's."""

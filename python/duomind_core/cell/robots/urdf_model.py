@@ -1,20 +1,23 @@
 """Makes an arm for a cell out of a URDF."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
-import pinocchio as pin
 from scipy.spatial import ConvexHull
 
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
+from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.quick_cover import cover
-from duomind_core.cell.robots.robot import Robot, middles
-from duomind_core.cell.robots.robot_model import USABLE_TORQUE, Inertia, RobotModel, placed
+from duomind_core.cell.robots.robot import Robot, chain_of, middles
+from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
+from duomind_core.cell.robots.urdf_description import UrdfTree
 from duomind_core.cell.robots.urdf_pairs import LinkShapes, SelfPairs
 from duomind_core.cell.urdf_spec import GripperSpec, UrdfSpec
 from duomind_core.cell.values import MAX_JOINTS, unknown
@@ -38,27 +41,25 @@ def urdf_robot_model(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
     """`self_distance` is what the guard keeps between an arm's own bodies. Raises CellError, with a key of `spec`."""
     path = spec.path()
     try:
-        return _robot_model(spec, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
+        description = _with_limits(spec, UrdfTree(path).describe(spec.base, spec.tip))
+        return _robot_model(spec, description, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
     except CellError:
         raise
     except InputError as error:
         raise CellError("urdf", f"{path}: {error}") from None
 
 
-def _robot_model(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> RobotModel:
+def _robot_model(spec: UrdfSpec, description: Description, urdf: Urdf, self_distance: float) -> RobotModel:
     if len(urdf.chain) > MAX_JOINTS:
         raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
-    robot = _robot(spec, urdf)
+    robot = _robot(spec, description)
     fingers = _fingers(spec.gripper, urdf) if spec.gripper else []
     bodies, links = _bodies(urdf, fingers)
     _check_links(spec, links)
     openings = {body: finger.opening for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False)}
     pairs = SelfPairs(urdf, robot, links, openings=openings, may_touch=spec.may_touch, distance=self_distance)
-    stated = [float(urdf.model.effortLimit[urdf.model.joints[joint].idx_v]) for joint in urdf.chain]
-    torques = _per_joint(spec, "max_torque", len(stated)) or [
-        torque if 0 < torque < _NO_TORQUE_LIMIT else _NO_TORQUE_LIMIT for torque in stated
-    ]
     return RobotModel(
+        description=description,
         robot=robot,
         links=[bodies[link] for link in range(len(urdf.chain) + 1)],
         hand=bodies[_HAND],
@@ -72,28 +73,42 @@ def _robot_model(spec: UrdfSpec, urdf: Urdf, self_distance: float) -> RobotModel
         mesh_pairs=pairs.guarded,
         tight_pairs=pairs.tight,
         self_contact=pairs.contact,
-        inertias=[_inertia(urdf, joint) for joint in urdf.chain],
-        rotors=[0.0] * len(stated),
-        torques=[USABLE_TORQUE * torque for torque in torques],
+        inertias=[
+            (mass, centre.tolist(), about_centre[np.triu_indices(3)].tolist())
+            for mass, centre, about_centre in description.inertials()
+        ],
+        rotors=[joint.rotor for joint in description.chain],
+        torques=[USABLE_TORQUE * min(joint.max_torque, _NO_TORQUE_LIMIT) for joint in description.chain],
     )
 
 
-def _per_joint(spec: UrdfSpec, key: str, count: int) -> list[float]:
-    given = getattr(spec, key) or ()
-    if len(given) not in (0, 1, count):
-        raise CellError(key, f"expected one number, or one for each of the {count} joints, got {len(given)}")
-    return list(given) * (count if len(given) == 1 else 1)
+def _per_joint(spec: UrdfSpec, key: str, description: Description) -> dict[str, float]:
+    """By free joint of the chain. Empty if the key is left out."""
+    given, names = getattr(spec, key) or (), [joint.name for joint in description.chain if not joint.mimic]
+    if len(given) not in (0, 1, len(names)):
+        raise CellError(key, f"expected one number, or one for each of the {len(names)} joints, got {len(given)}")
+    return dict(zip(names, given * len(names), strict=False))
 
 
-def _robot(spec: UrdfSpec, urdf: Urdf) -> Robot:
-    read, X_last_tip = urdf.joints(default_speed=0.0, max_acceleration=0.0, max_jerk=0.0)
-    speeds = _per_joint(spec, "max_speed", len(read)) or [joint.max_speed for joint in read]
-    if not all(speeds):
-        raise CellError("max_speed", f"needed, as the URDF states none for {read[speeds.index(0)].name}")
-    limits = zip(speeds, *(_per_joint(spec, key, len(read)) for key in ("max_acceleration", "max_jerk")), strict=True)
+def _with_limits(spec: UrdfSpec, description: Description) -> Description:
+    """The cell file's take the place of the URDF's."""
+    speeds, torques = (_per_joint(spec, key, description) for key in ("max_speed", "max_torque"))
+    links = dict(description.links)
+    for joint in description.chain:
+        speed, torque = speeds.get(joint.name, joint.max_speed), torques.get(joint.name, joint.max_torque)
+        if speed == inf and not joint.mimic:
+            raise CellError("max_speed", f"needed, as the URDF states none for {joint.name}")
+        link = description.child(joint.name)
+        links[link.name] = replace(link, joint=joint._replace(max_speed=speed, max_torque=torque))
+    return replace(description, links=links)
+
+
+def _robot(spec: UrdfSpec, description: Description) -> Robot:
+    accelerations, jerks = (_per_joint(spec, key, description) for key in ("max_acceleration", "max_jerk"))
+    read, X_last_tip = chain_of(description, max_acceleration=inf, max_jerk=inf)
     joints = [
-        joint._replace(max_speed=speed, max_acceleration=acceleration, max_jerk=jerk)
-        for joint, (speed, acceleration, jerk) in zip(read, limits, strict=True)
+        joint._replace(max_acceleration=accelerations.get(joint.name, inf), max_jerk=jerks.get(joint.name, inf))
+        for joint in read
     ]
     return Robot(joints, X_last_tip, middles(joints))
 
@@ -178,16 +193,3 @@ def _check_links(spec: UrdfSpec, links: Sequence[LinkShapes]) -> None:
         for name in pair:
             if name not in names:
                 raise CellError(f"may_touch.{index}", unknown("link with a collision shape", name, names))
-
-
-def _inertia(urdf: Urdf, joint: int) -> Inertia:
-    """With what hangs on joints off the chain, as it lies when they are at zero."""
-    model = urdf.model
-
-    def carried(index: int) -> pin.Inertia:
-        children = (child for child in range(index + 1, model.njoints) if model.parents[child] == index)
-        branches = (model.jointPlacements[child].act(carried(child)) for child in children if child not in urdf.chain)
-        return sum(branches, start=model.inertias[index])
-
-    inertia = pin.SE3(urdf.motion(joint)[1].T).act(carried(joint))
-    return inertia.mass, inertia.lever.tolist(), inertia.inertia[np.triu_indices(3)].tolist()

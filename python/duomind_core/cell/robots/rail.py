@@ -1,0 +1,59 @@
+"""Mounts any arm on a linear rail, which becomes the first joint of its chain."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from duomind_core.cell.joint import Joint
+from duomind_core.cell.robots.description import Description, Inertial, Link, LinkJoint
+from duomind_core.cell.robots.robot import Robot
+from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
+from duomind_core.cell.schema import RailSpec
+from duomind_core.cell.values import MAX_JOINTS
+from duomind_core.errors import CellError
+
+
+def described_on_rail(arm: Description, rail: RailSpec) -> Description:
+    if len(arm.chain) >= MAX_JOINTS:
+        raise CellError("rail", f"the arm has {len(arm.chain)} joints already, and an arm in a cell may have no more")
+    if rail.joint in arm.joints or rail.joint in arm.links:
+        raise CellError("rail.joint", f"the arm already has a joint or a link {rail.joint!r}; give another name")
+    axis = np.array(rail.axis) / np.linalg.norm(rail.axis)
+    slide = LinkJoint(rail.joint, axis, True, 0.0, rail.travel, rail.max_speed, rail.max_force)
+    # It never turns, so only its mass matters.
+    mass = rail.mass + (own.mass if (own := arm.links[arm.base].inertial) else 0.0)
+    inertial = Inertial(mass, np.zeros(3), 0.01 * mass * np.eye(3))
+    carriage = replace(arm.links[arm.base], parent=rail.joint, joint=slide, inertial=inertial)
+    return replace(arm, links={rail.joint: Link(rail.joint), **arm.links, arm.base: carriage})
+
+
+def on_rail(arm: RobotModel, rail: RailSpec) -> RobotModel:
+    """The arm's base becomes its first link, and the track has no shape."""
+    description = described_on_rail(arm.description, rail)
+    X_base_slide = description.chain[0].X_link_joint
+    limits = 0.0, rail.travel, rail.max_speed, rail.max_acceleration, rail.max_jerk
+    first, *others = arm.robot.chain
+    chain = [
+        Joint(rail.joint, X_base_slide, *limits, prismatic=True),
+        first._replace(X_parent_joint=X_base_slide.T @ first.X_parent_joint),
+        *others,
+    ]
+    carriage = description.inertials()[0]
+
+    def shifted(body: int) -> int:
+        return body + (body < len(arm.links))
+
+    return replace(
+        arm,
+        description=description,
+        robot=Robot(chain, arm.robot.X_last_tool, [0.0, *arm.robot.ready]),
+        links=[np.empty((0, 4)), placed(arm.links[0], X_base_slide.T), *arm.links[1:]],
+        self_pairs=[(shifted(near), shifted(far)) for near, far in arm.self_pairs],
+        meshes=(),
+        mesh_pairs=(),
+        tight_pairs=(),
+        self_contact=lambda q: arm.self_contact(q[1:]),
+        inertias=[(carriage.mass, (0.0,) * 3, (0.0,) * 6), *arm.inertias],
+        rotors=[0.0, *arm.rotors],
+        torques=[USABLE_TORQUE * rail.max_force, *arm.torques],
+    )
