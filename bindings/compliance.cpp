@@ -1,22 +1,31 @@
 #include "duomind/motion/compliance.hpp"
 
+#include <algorithm>
+
 #include "arrays.hpp"
+#include "duomind/common/errors.hpp"
+#include "duomind/geometry/arm_model.hpp"
 #include "module.hpp"
 
 namespace duomind::bindings {
 namespace {
 
-constexpr int kJoints = 7;
-using Law = Admittance<kJoints>;
+using Law = Admittance<kMaxArmJoints>;
 
 py::object step(Law& self, double seconds, const Compliance& compliance, py::handle jacobian, py::handle force,
                 py::handle velocity) {
-  using RowMajor = Eigen::Matrix<double, 6, kJoints, Eigen::RowMajor>;
+  const auto joints = static_cast<py::ssize_t>(py::len(velocity));
+  if (joints > kMaxArmJoints) throw InputError("velocity has more joints than an arm may have");
+  // A joint with a column of zeros gets no offset, so one size of the law serves every arm.
+  Law::Jacobian columns = Law::Jacobian::Zero();
+  Law::Joints rates = Law::Joints::Zero();
+  using RowMajor = Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor>;
+  const Doubles given(jacobian, "jacobian", {6, joints});
+  columns.leftCols(joints) = Eigen::Map<const RowMajor>(given.data(), 6, joints);
+  std::copy_n(Doubles(velocity, "velocity", {joints}).data(), joints, rates.data());
   const Law::Joints offset =
-      self.step(seconds, compliance, RowMajor(Doubles(jacobian, "jacobian", {6, kJoints}).data()),
-                Eigen::Vector3d(Doubles(force, "force", {3}).data()),
-                Law::Joints(Doubles(velocity, "velocity", {kJoints}).data()));
-  return to_array(offset.data(), {kJoints});
+      self.step(seconds, compliance, columns, Eigen::Vector3d(Doubles(force, "force", {3}).data()), rates);
+  return to_array(offset.data(), {joints});
 }
 
 }  // namespace
@@ -39,11 +48,11 @@ void bind_compliance(py::module_& module) {
           "inertia", [](const Payload& self) { return to_array(self.inertia.data(), {3, 3}); },
           "About that centre [kg m²].");
 
-  py::class_<Law>(module, "Admittance", "The law by which an arm of seven joints yields to force above its bound.")
+  py::class_<Law>(module, "Admittance", "The law by which an arm yields to force above its bound.")
       .def(py::init())
       .def("step", &step, "seconds"_a, "compliance"_a, "jacobian"_a, "force"_a, "velocity"_a,
            "Advances by `seconds` under `compliance`, and returns the offset to add to the trajectory's joints. "
-           "`jacobian` (6, 7) is the tool's, `force` acts on the tool, and `velocity` is the trajectory's.")
+           "`jacobian` (6, joints) is the tool's, `force` acts on the tool, and `velocity` is the trajectory's.")
       .def_property_readonly("yielding", &Law::yielding, "Whether the offset is other than zero.");
 }
 

@@ -34,7 +34,7 @@ class Payload:
     def inertia(self) -> Array: ...
 
 class Admittance:
-    """The law by which an arm of seven joints yields to force above its bound."""
+    """The law by which an arm yields to force above its bound."""
 
     def step(
         self, seconds: float, compliance: Compliance, jacobian: ArrayLike, force: ArrayLike, velocity: ArrayLike
