@@ -4,10 +4,10 @@ from typing import Literal
 
 from duomind_core.arrays import Array
 from duomind_core.execution.move_request import MoveRequest
-from duomind_core.runtime.status import BlockerKind
+from duomind_core.runtime.status import RawBlocker
 
 # The kind and name of what is in the way, and the body that it holds up.
-_Blocker = tuple[BlockerKind, str, str]
+_Blocker = RawBlocker
 
 class PlanFailure(Enum):
     """Why no move was planned."""

@@ -12,6 +12,7 @@ from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
 from duomind_core.cell.grippers.spec import ToolSpec as ToolSpec
 from duomind_core.cell.joint import Joint
+from duomind_core.cell.point_clouds import PointCloudSpec
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
@@ -143,6 +144,7 @@ class CellSpec(Section):
     objects: dict[Name, ObjectSpec] = Field(default={}, max_length=MAX_SOLIDS)
     cameras: dict[Name, CameraSpec] = Field(default={}, max_length=MAX_CAMERAS)
     global_camera: Name | None = None  # None is the first fixed one
+    point_clouds: PointCloudSpec = Field(default_factory=PointCloudSpec, exclude_if=lambda it: it == PointCloudSpec())
     work_surfaces: tuple[Name, ...] = Field(default=(), max_length=MAX_SOLIDS)
     load_envelope: LoadEnvelope | None = None
     randomize: Randomize = Field(default_factory=Randomize)

@@ -1,7 +1,7 @@
 """The motion planner's failures, in words."""
 
 from duomind_core._core import PlanFailure
-from duomind_core.runtime.status import Blocker, BlockerKind
+from duomind_core.runtime.status import Blocker, RawBlocker
 
 _WORDS = {
     PlanFailure.CANNOT_DEPART: "it cannot move straight away from where it is",
@@ -21,6 +21,6 @@ _WORDS = {
 }
 
 
-def explain(failure: PlanFailure, blocker: tuple[BlockerKind, str, str] | None, arm: str) -> str:
+def explain(failure: PlanFailure, blocker: RawBlocker | None, arm: str) -> str:
     words = _WORDS[failure].format(arm=arm)
     return f"{words}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else words

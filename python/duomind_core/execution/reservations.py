@@ -26,6 +26,7 @@ from duomind_core.planning.instructions import (
 )
 from duomind_core.runtime.background import while_ticking
 from duomind_core.runtime.live_cell import LiveCell
+from duomind_core.runtime.status import RawBlocker
 
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
@@ -37,6 +38,10 @@ _RETRY_SECONDS = 0.2
 
 class ArmInTheWayError(MotionError):
     """A move that may succeed once other arms stand elsewhere."""
+
+
+class _CloudInTheWayError(MotionError):
+    """A move that may succeed once something that a sensor sees has gone."""
 
 
 class _NotNowError(Exception):
@@ -61,9 +66,16 @@ class Reservations:
             return False
         try:
             return self._reserve_pair(job, job.partner) if job.partner else self._reserve_alone(job, waiting)
+        except _CloudInTheWayError as error:
+            if job.obstructed_since is None:
+                job.obstructed_since = self._live.time
+                self._live.event("waits", arm=job.arm, waiting_for="point cloud", reason=str(error))
+            if self._live.time - job.obstructed_since >= self._live.cell.spec.point_clouds.patience:
+                raise
         except _NotNowError:
-            self.retry_at = self._live.time + _RETRY_SECONDS
-            return False
+            pass
+        self.retry_at = self._live.time + _RETRY_SECONDS
+        return False
 
     def _reserve_alone(self, job: Job, waiting: frozenset[str]) -> bool:
         if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
@@ -194,7 +206,7 @@ class Reservations:
         requests = [Skills(self._live.cell, planning_scene, one.arm).requests(one.instruction)[0] for one in pair]
         moves, failure, blocker, culprit = planning_scene.plan_together([job.arm, partner.arm], requests)
         if not moves:
-            raise MotionError(explain(failure, blocker, culprit))
+            raise _refusal(failure, blocker, culprit)
         if any(self._meets_a_chunk(job, move) for move in moves):
             raise _NotNowError
         for arm in dict.fromkeys(arm for move in moves for arm in planning_scene.arms_in_the_way(move)):
@@ -229,8 +241,7 @@ class Reservations:
             move, failure, blocker = while_ticking(self._live, search)
             if move is not None:
                 return request, move
-            kind = ArmInTheWayError if blocker and blocker[0] == "arm" else MotionError
-            failures.append(kind(explain(failure, blocker, job.arm)))
+            failures.append(_refusal(failure, blocker, job.arm))
         raise failures[0]
 
     def _may_displace(self, job: Job, request: MoveRequest, planning_scene: PlanningScene) -> bool:
@@ -257,7 +268,7 @@ class Reservations:
 
     def _issue(self, planning_scene: PlanningScene, job: Job, request: MoveRequest, move: Move) -> bool:
         (ticket,) = self._submit(planning_scene, [job], [move])
-        job.reservation = Reservation(request, move, ticket)
+        job.reservation, job.obstructed_since = Reservation(request, move, ticket), None
         self._tickets_taken += 1
         if isinstance(job.instruction, MoveTo) and job.instruction.in_contact and request.approach:
             self._jobs.touching[job.arm] = request.approach.touches
@@ -330,6 +341,11 @@ class Reservations:
         self._jobs.add(auxiliary, before=upcoming)
         self._live.event("jobs", arm=arm, instruction=f"make room for {asker.arm}", outcome="booked")
         self._jobs.send_back(arm, asker)
+
+
+def _refusal(failure: PlanFailure, blocker: RawBlocker | None, arm: str) -> MotionError:
+    kinds = {"arm": ArmInTheWayError, "cloud": _CloudInTheWayError}
+    return kinds.get(blocker[0] if blocker else "", MotionError)(explain(failure, blocker, arm))
 
 
 def _acts_in_place(job: Job) -> bool:

@@ -57,7 +57,7 @@ class Playback:
         if progress >= self._handed - _ROUNDING:  # Its clock can gain a tick on our count while the arm is held up.
             self.executed += max(len(self._path) - self._place, 0)
         self.blocker = self._controller.status(self.arm).blocker
-        slides = self.blocker is not None and self.blocker.kind == "obstacle" and progress > self._progress
+        slides = self.blocker is not None and self.blocker.kind in ("obstacle", "cloud") and progress > self._progress
         self._progress, self._held_up = progress, self.blocker is not None and not slides
         if self.blocker and not slides:
             if self.blocker.kind in ("arm", "zone"):

@@ -10,7 +10,9 @@ from duomind_core.arrays import Array
 
 State = Literal["idle", "moving", "waiting", "yielding", "stuck", "fault"]
 ChunkState = Literal["playing", "finished", "cut_short"]
-BlockerKind = Literal["arm", "obstacle", "zone", "itself"]
+BlockerKind = Literal["arm", "obstacle", "zone", "itself", "cloud"]
+_Xyz = tuple[float, float, float]
+RawBlocker = tuple[BlockerKind, str, str] | tuple[BlockerKind, str, str, _Xyz]  # as the core gives it
 FaultKind = Literal["stopped", "invalid_state", "stale_state", "tracking", "clock_jump", "fingers", "robot", "camera"]
 
 
@@ -21,8 +23,11 @@ class Blocker:
     kind: BlockerKind
     name: str
     body: str
+    xyz: _Xyz | None = None  # of a point cloud, a place on the voxels that are too near
 
     def __str__(self) -> str:
+        if self.xyz:
+            return "the point cloud at ({:.2f}, {:.2f}, {:.2f})".format(*self.xyz)
         return {"zone": f"zone {self.name}", "itself": "its own body"}.get(self.kind, self.name)
 
 
