@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from duomind_core.arrays import Array
+from duomind_core.cell.grippers.fingers import Fingers
 from duomind_core.cell.joint import Envelope, Joint
 from duomind_core.errors import BackendError
 
@@ -77,3 +78,18 @@ INERTIAS = (
 # Identified for the simulator's model, since the vendor publishes neither: in kg m², and Nm at full speed.
 ROTOR_INERTIA = (0.195, 0.195, 0.195, 0.195, 0.074, 0.074, 0.074)
 FRICTION = (1.7, 1.7, 1.7, 1.7, 1.9, 1.3, 1.4)
+
+PAYLOAD = 3.0 - 0.73  # as rated, less the hand [kg]
+HAND = Fingers(
+    X_tip_tcp=_pose(0, 0, 0),
+    joints=FINGER_NAMES,
+    links=("fr3_leftfinger", "fr3_rightfinger"),
+    widths=np.array([0.0, MAX_WIDTH]),
+    positions=np.array([[0.0, 0.0], [MAX_WIDTH / 2, MAX_WIDTH / 2]]),
+    retreats=np.zeros(2),
+    speed=FINGER_SPEED,
+    force=35.0,
+    pad_width=2 * PAD_REACH,
+    thickness=0.015,
+    palm=0.033,
+)

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
 
+TIP_LENGTH = 0.009  # from their frame to the fingertips [m]
+FORCE = 35.0  # where none is stated [N]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fingers:
@@ -20,11 +23,12 @@ class Fingers:
     retreats: Array  # (N,) how far the pads then lie behind where they close [m]
     speed: float  # of each finger [m/s]
     force: float  # with which each presses [N]
-    length: float  # [m]
     pad_width: float  # along x [m]
     thickness: float  # of a fingertip, along y [m]
     palm: float  # how far an object may reach behind the frame [m]
     gap: float = 0.0  # between the pads at an opening of 0 [m]
+
+    length = TIP_LENGTH
 
     @property
     def stroke(self) -> float:

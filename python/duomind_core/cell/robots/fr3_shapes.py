@@ -40,6 +40,8 @@ def fr3_robot_model() -> RobotModel:
     return RobotModel(
         description=fr3_description(),
         robot=Robot.fr3(),
+        gripper=fr3.HAND,
+        payload=fr3.PAYLOAD,
         links=[spheres(f"link{link}", np.eye(4)) for link in range(len(fr3.JOINTS) + 1)],
         hand=spheres("hand", fr3.X_LINK7_HAND),
         fingers=(spheres("finger", X_link7_fingers), spheres("finger", X_link7_fingers @ _HALF_TURN)),

@@ -7,6 +7,7 @@ import numpy as np
 
 from duomind_core import _core
 from duomind_core.arrays import Array
+from duomind_core.cell.grippers.fingers import Fingers
 from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.schema import ToolSpec
@@ -24,6 +25,8 @@ class RobotModel:
 
     description: Description
     robot: Robot  # without a cell's `tool`
+    gripper: Fingers | None
+    payload: float | None = None  # as rated, less the hand [kg]; None leaves it to the torques
     links: Sequence[Array]  # the base first
     hand: Array
     fingers: tuple[Array, Array]  # when closed; the left one first

@@ -11,15 +11,18 @@ from scipy.spatial import ConvexHull
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
+from duomind_core.cell.grippers.fingers import Fingers
 from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.quick_cover import cover
+from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
 from duomind_core.cell.robots.urdf_description import UrdfTree
+from duomind_core.cell.robots.urdf_fingers import measure_fingers
 from duomind_core.cell.robots.urdf_pairs import LinkShapes, SelfPairs
-from duomind_core.cell.urdf_spec import GripperSpec, UrdfSpec
+from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.cell.values import MAX_JOINTS, unknown
 from duomind_core.errors import CellError, InputError
 
@@ -34,7 +37,6 @@ class _Finger(NamedTuple):
     joint: int  # Pinocchio's number
     X_last_closed: Array
     opening: Array  # how far it slides, in the last joint's frame
-    speed: float
 
 
 def urdf_robot_model(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
@@ -53,7 +55,8 @@ def _robot_model(spec: UrdfSpec, description: Description, urdf: Urdf, self_dist
     if len(urdf.chain) > MAX_JOINTS:
         raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
     robot = _robot(spec, description)
-    fingers = _fingers(spec.gripper, urdf) if spec.gripper else []
+    gripper = measure_fingers(description, spec.gripper) if spec.gripper else None
+    fingers = _slides(gripper, description, urdf) if gripper and len(gripper.joints) == 2 else []
     bodies, links = _bodies(urdf, fingers)
     _check_links(spec, links)
     openings = {body: finger.opening for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False)}
@@ -61,13 +64,14 @@ def _robot_model(spec: UrdfSpec, description: Description, urdf: Urdf, self_dist
     return RobotModel(
         description=description,
         robot=robot,
+        gripper=gripper,
         links=[bodies[link] for link in range(len(urdf.chain) + 1)],
         hand=bodies[_HAND],
         fingers=(bodies[_LEFT], bodies[_RIGHT]),
-        X_last_fingers=_finger_frame(robot.X_last_tool, fingers),
-        finger_names=spec.gripper.fingers if spec.gripper else (),
-        max_width=round(sum(float(np.linalg.norm(finger.opening)) for finger in fingers), 9),
-        finger_speed=min((finger.speed for finger in fingers), default=fr3.FINGER_SPEED),
+        X_last_fingers=robot.X_last_tool @ gripper.X_tip_tcp if gripper else robot.X_last_tool,
+        finger_names=gripper.joints if gripper else (),
+        max_width=gripper.stroke if gripper else 0.0,
+        finger_speed=gripper.speed if gripper else fr3.FINGER_SPEED,
         self_pairs=sorted({(links[near].body, links[far].body) for near, far in pairs.guarded}),
         meshes=[(link.body, link.mesh) for link in links],
         mesh_pairs=pairs.guarded,
@@ -110,42 +114,18 @@ def _robot(spec: UrdfSpec, description: Description) -> Robot:
         joint._replace(max_acceleration=accelerations.get(joint.name, inf), max_jerk=jerks.get(joint.name, inf))
         for joint in read
     ]
-    return Robot(joints, X_last_tip, middles(joints))
+    return Robot(joints, X_last_tip, ready_posture(Robot(joints, X_last_tip, middles(joints))))
 
 
-def _fingers(gripper: GripperSpec, urdf: Urdf) -> list[_Finger]:
-    model, last, fingers = urdf.model, urdf.chain[-1], []
-    on_hand = {model.names[joint]: joint for joint in range(1, model.njoints) if model.parents[joint] == last}
-    for index, name in enumerate(gripper.fingers):
-        key = f"gripper.fingers.{index}"
-        if name not in on_hand:
-            raise CellError(key, unknown("joint on the hand", name, on_hand))
-        prismatic, X_urdf_ours = urdf.motion(joint := on_hand[name])
-        if not prismatic:
-            raise CellError(key, f"{name} does not slide; without `gripper`, all that the fingers sweep counts as hand")
-        closed, opened = sorted(urdf.travel(joint)[1:], key=abs)
-        X_last_closed = urdf.motion(last)[1].T @ model.jointPlacements[joint].homogeneous
-        axis = X_last_closed[:3, :3] @ X_urdf_ours[:3, 2]
-        X_last_closed[:3, 3] += closed * axis
-        speed = gripper.speed or urdf.speed(joint)
-        if not speed:
-            raise CellError("gripper.speed", f"needed, as the URDF states none for {name}")
-        fingers.append(_Finger(joint, X_last_closed, (opened - closed) * axis, speed))
-    left, right = (finger.opening for finger in fingers)
-    if not left.any() or np.linalg.norm(left + right) > 1e-4:
-        raise CellError("gripper.fingers", "they must slide apart along one line, and equally far")
-    return fingers
-
-
-def _finger_frame(X_last_tip: Array, fingers: Sequence[_Finger]) -> Array:
-    """As on a Franka Hand, so that the pads lie around the tool point."""
-    X_last_pads = X_last_tip.copy()
-    if fingers:
-        y = fingers[0].opening / np.linalg.norm(fingers[0].opening)
-        z = next(axis for axis in X_last_tip[:3, 2::-1].T if abs(axis @ y) < 0.9)
-        x = np.cross(y, z) / np.linalg.norm(np.cross(y, z))
-        X_last_pads[:3, :3] = np.column_stack([x, y, np.cross(x, y)])
-    return X_last_pads @ np.linalg.solve(fr3.X_HAND_TCP, fr3.X_HAND_FINGERS)
+def _slides(gripper: Fingers, description: Description, urdf: Urdf) -> list[_Finger]:
+    closed, opened = (
+        description.poses_in_frames(dict(zip(gripper.joints, row, strict=True))) for row in gripper.positions
+    )
+    links = [description.child(name).name for name in gripper.joints]
+    return [
+        _Finger(urdf.model.getJointId(name), closed[link], (opened[link] - closed[link])[:3, 3])
+        for name, link in zip(gripper.joints, links, strict=True)
+    ]
 
 
 def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[LinkShapes]]:
