@@ -18,7 +18,7 @@ PANDA = {
 
 def ur5e_with(folder, name="robotiq_2f_85", **gripper):
     def body(path, prefix):
-        text = path.read_text().replace('"base_link"', f'"{prefix}base_link"')
+        text = path.read_text().replace('"base_link', f'"{prefix}base_link')
         text = re.sub('filename="', f'filename="{path.parent}/', text)
         return re.search("<robot[^>]*>(.*)</robot>", text, re.S)[1]
 

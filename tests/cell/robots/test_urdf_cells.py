@@ -195,7 +195,7 @@ def test_what_is_for_the_fr3_only_refuses_by_name(six):
         ({"gripper": {"fingers": ["left_slide"] * 2}}, None, "gripper.fingers", "slide apart"),
         ({"may_touch": [["forearm", "nose"]]}, None, "may_touch.0", "unknown link"),
         ({}, ('velocity="3.5"', 'velocity="0"'), "max_speed", "states none for wrist_pitch"),
-        ({}, ("collision", "visual"), "urdf", "0 collision shapes"),
+        ({"gripper": None}, ("collision", "visual"), "urdf", "0 collision shapes"),
         ({}, ("wedge.obj", "absent.obj"), "urdf", "absent.obj"),
         ({}, ('scale="0.001 0.001 0.001"', ""), "urdf", "needs `scale`"),
         ({}, ("<sphere", "<cone"), "urdf", "link 'shoulder': its shape <cone> is no box"),

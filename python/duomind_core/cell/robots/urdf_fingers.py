@@ -53,7 +53,7 @@ def measure_fingers(description: Description, spec: GripperSpec) -> Fingers:
     gaps, ends = np.array([pads(row) for row in positions]).T
     if gaps[-1] < _LEAST_STROKE or (np.diff(gaps[gaps > -_FLAT]) <= 0).any():
         raise CellError(hand.key, f"{' and '.join(links)} do not move steadily apart, as a gripper's pads must")
-    if gaps[0] < (-_FLAT if spec.fingers else 0.0):  # The joints' limits let the pads pass through each other.
+    if spec.joint and gaps[0] < 0:  # The joint's limit lets the pads pass through each other.
         closed = np.array([np.interp(0.0, gaps, column) for column in positions.T])
         positions = np.vstack((closed, positions[gaps > _LEAST_STROKE / 10]))
         gaps, ends = np.array([pads(row) for row in positions]).T
@@ -78,7 +78,7 @@ def measure_fingers(description: Description, spec: GripperSpec) -> Fingers:
         pad_width=float(np.ptp(face[:, 0])),
         thickness=float(np.ptp(_tip(points(sides[0], positions[0]))[:, 1])),
         palm=float(ends[0] - TIP_LENGTH - behind),
-        gap=max(float(gaps[0]), 0.0),
+        gap=round(float(gaps[0]), 9),
     )
 
 
