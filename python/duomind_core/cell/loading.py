@@ -88,11 +88,11 @@ def _with_urdfs_in(folder: Path, data: Any, keys: tuple[str, ...] = ("arms", "*"
         return data
     if keys:
         return {k: _with_urdfs_in(folder, v, keys[1:]) if keys[0] in ("*", k) else v for k, v in data.items()}
-    if not isinstance(data.get("urdf"), str | PathLike):
-        return data
+    files = {key: fspath(data[key]) for key in ("urdf", "srdf") if isinstance(data.get(key), str | PathLike)}
     if data.get("package"):
-        return {**data, "urdf": fspath(data["urdf"])}
-    return {**data, "urdf": str(folder.resolve() / data["urdf"]), "package": None}
+        return {**data, **files}
+    absolute = {key: str(folder.resolve() / file) for key, file in files.items()}
+    return {**data, **absolute, **({"package": None} if "urdf" in files else {})}
 
 
 def with_mesh_paths(data: Any, replace: Callable[[str], str], depth: int = 6) -> Any:

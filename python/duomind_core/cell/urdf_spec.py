@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from duomind_core.cell.grippers.spec import GripperSpec as GripperSpec
 from duomind_core.cell.section import Section
-from duomind_core.cell.values import MAX_JOINTS, Positive, Text, describe, listed
+from duomind_core.cell.values import MAX_JOINTS, Positive, Text, describe, listed, unwrap
 from duomind_core.errors import CellError
 
 # One number for all joints, or one for each.
@@ -21,9 +21,29 @@ PerJoint = Annotated[
 _Pair = Annotated[tuple[Text, Text], listed(2, "names")]
 
 
+def _as_pairs(args: Any) -> Any:
+    """As xacro's command line spells them. Pairs, unlike a mapping, leave the spec hashable."""
+    if not isinstance(args, Mapping):
+        raise ValueError(f"expected a mapping from xacro's arguments to their values, got {describe(args)}")
+    for name, value in args.items():
+        if not isinstance(unwrap(value), str | int | float):
+            raise CellError(str(name), f"expected text, a number, true or false, got {describe(value)}")
+    spelt = {name: str(unwrap(v)).lower() if isinstance(unwrap(v), bool) else str(v) for name, v in args.items()}
+    return sorted(spelt.items())
+
+
+_Args = Annotated[
+    tuple[tuple[Text, Text], ...],
+    BeforeValidator(_as_pairs, json_schema_input_type=dict[str, str | float | bool]),
+    PlainSerializer(dict, return_type=dict[str, str]),
+]
+
+
 class UrdfSpec(Section):
     urdf: Text
     package: Text | None = None  # an installed Python package, in whose folder `urdf` lies
+    args: _Args | None = Field(default=None, exclude_if=lambda args: args is None)  # for xacro
+    srdf: Text | None = Field(default=None, exclude_if=lambda srdf: srdf is None)  # found as `urdf` is
     base: Text | None = None  # None is the URDF's root
     tip: Text | None = None  # None is its only end
     gripper: GripperSpec | None = None
@@ -39,14 +59,18 @@ class UrdfSpec(Section):
             raise CellError("package", f"expected the name of a top-level Python package, got {self.package!r}")
         return self
 
-    def path(self) -> Path:
-        """The package is looked up, and not imported."""
+    @property
+    def xacro_args(self) -> dict[str, str] | None:
+        return None if self.args is None else dict(self.args)
+
+    def path(self, file: str | None = None) -> Path:
+        """Of the URDF, or of another `file` that the spec names. The package is looked up, and not imported."""
         if self.package is None:
-            return Path(self.urdf)
+            return Path(file or self.urdf)
         found = find_spec(self.package)
         if found is None or not found.submodule_search_locations:
             raise CellError("package", f"no Python package {self.package!r} is installed")
-        return Path(next(iter(found.submodule_search_locations)), self.urdf)
+        return Path(next(iter(found.submodule_search_locations)), file or self.urdf)
 
 
 def _robot(value: Any) -> Any:

@@ -24,6 +24,7 @@ class RobotModel:
     """Bodies are spheres, as rows of x, y, z and radius: links in their joints' frames, and the rest in the last's."""
 
     description: Description
+    mount: str | None = None  # if it shares its base with other arms, the name of the first of them
     robot: Robot  # without a cell's `tool`
     gripper: Fingers | None
     payload: float | None = None  # as rated, less the hand [kg]; None leaves it to the torques

@@ -62,6 +62,11 @@ class UrdfTree:
                 raise InputError(f"joint {name!r} mimics {mimic.leader!r}, which is not on the way to the tip")
         return description
 
+    def mesh_files(self) -> dict[str, Path]:
+        """By each name that `document` gives a mesh, the file, if there is one."""
+        names = {mesh.get("filename", "") for mesh in self.document.iter("mesh")}
+        return {name: path for name in sorted(names) if (path := self._packages.file(name.strip()))}
+
     def _end(self, joint: Element, which: str) -> str:
         if (name := _part(joint, which).get("link")) not in self._links:
             raise InputError(f"the {which} of joint {joint.get('name')!r} is {name!r}, which is no link")

@@ -17,6 +17,7 @@ from duomind_core.cell.robots.quick_cover import cover
 from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
+from duomind_core.cell.robots.srdf import srdf_exemptions
 from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
 from duomind_core.cell.robots.urdf_description import UrdfTree
@@ -39,16 +40,37 @@ class _Finger(NamedTuple):
     opening: Array  # how far it slides, in the last joint's frame
 
 
-def urdf_robot_model(spec: UrdfSpec, *, self_distance: float) -> RobotModel:
-    """`self_distance` is what the guard keeps between an arm's own bodies. Raises CellError, with a key of `spec`."""
-    path = spec.path()
+def urdf_robot_model(spec: UrdfSpec, *, self_distance: float, other_tips: Sequence[str | None] = ()) -> RobotModel:
+    """Raises CellError, with a key of `spec`.
+
+    Args:
+        self_distance: What the guard keeps between an arm's own bodies.
+        other_tips: Of the cell's other arms on the same base of this URDF, whose links are theirs to guard.
+    """
+    key, path = "urdf", spec.path()
     try:
-        description = _with_limits(spec, UrdfTree(path).describe(spec.base, spec.tip))
+        description = _with_limits(spec, UrdfTree(path, spec.xacro_args).describe(spec.base, spec.tip))
+        description = _without_arms(description, other_tips)
+        if spec.srdf:
+            key = "srdf"
+            exempt = srdf_exemptions(spec.path(spec.srdf), description)
+            key, spec = "urdf", spec.model_copy(update={"may_touch": (*spec.may_touch, *exempt)})
         return _robot_model(spec, description, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
     except CellError:
         raise
     except InputError as error:
-        raise CellError("urdf", f"{path}: {error}") from None
+        raise CellError(key, f"{spec.path(getattr(spec, key))}: {error}") from None
+
+
+def _without_arms(description: Description, tips: Sequence[str | None]) -> Description:
+    # A tip that is no link is reported by its own arm.
+    for tip in (tip or description.tip for tip in tips if tip is None or tip in description.links):
+        first = next((link for link in description.lineage(tip) if link.joint), None)
+        if first and first.joint and first in description.chain_links:
+            cause = f"another arm at the same pose drives {first.joint.name} too; name a link below it as the `base`"
+            raise CellError("base", cause)
+        description = description.without([first.name] if first else [])
+    return description
 
 
 def _robot_model(spec: UrdfSpec, description: Description, urdf: Urdf, self_distance: float) -> RobotModel:
