@@ -29,6 +29,24 @@ Solid make_solid(py::handle kind, const std::array<double, 3>& half_extents, py:
   return {shape, Eigen::Vector3d(half_extents.data()), read_pose(pose, "pose")};
 }
 
+Solid make_hull(py::handle vertices_argument, py::handle pose) {
+  const auto rows = Doubles::one_or_batch(vertices_argument, "vertices", {3});
+  std::vector<Eigen::Vector3d> vertices;
+  for (py::ssize_t row = 0; row < rows.count(); ++row) vertices.emplace_back(rows.data() + 3 * row);
+  return {vertices, read_pose(pose, "pose")};
+}
+
+py::object point_array(const Vec3<double>& point) {
+  const auto array = new_doubles({3});
+  std::ranges::copy(std::array{point.x, point.y, point.z}, array.data);
+  return array.object;
+}
+
+py::tuple solid_proximity(const Solid& self, const Solid& other) {
+  const Proximity found = proximity(self, other);
+  return py::make_tuple(found.distance, point_array(found.on_a), point_array(found.on_b));
+}
+
 ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, const std::vector<Solid>& tool,
                       const Spheres& left_finger, const Spheres& right_finger, const std::array<double, 3>& opening,
                       double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs,
@@ -172,7 +190,10 @@ py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_a
 
 void bind_scene(py::module_& module) {
   using namespace py::literals;
-  py::class_<Solid>(module, "Solid").def(py::init(&make_solid), "kind"_a, "half_extents"_a, "pose"_a);
+  py::class_<Solid>(module, "Solid")
+      .def(py::init(&make_solid), "kind"_a, "half_extents"_a, "pose"_a)
+      .def_static("hull", &make_hull, "vertices"_a, "pose"_a)
+      .def("proximity", &solid_proximity, "other"_a);
   py::class_<Shape>(module, "Shape")
       .def(py::init<const Solid&, const std::vector<Solid>&, const std::vector<Solid>&>(), "main"_a,
            "walls"_a = py::tuple(), "parts"_a = py::tuple())
@@ -202,8 +223,8 @@ void bind_scene(py::module_& module) {
                              {at_rest, per_speed, stop_reaction, stop_braking, stepwise_fingers, stop_extrapolation});
            }),
            "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, "drives"_a, py::kw_only(), "speed"_a,
-           "tracking_at_rest"_a, "tracking_per_speed"_a, "stop_reaction"_a, "stop_braking"_a, "stop_extrapolation"_a = 0,
-           "stepwise_fingers"_a);
+           "tracking_at_rest"_a, "tracking_per_speed"_a, "stop_reaction"_a, "stop_braking"_a,
+           "stop_extrapolation"_a = 0, "stepwise_fingers"_a);
 
   py::class_<Scene, std::shared_ptr<Scene>>(module, "Scene", doc::kScene)
       .def(py::init(&make_scene), "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a,

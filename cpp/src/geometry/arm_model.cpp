@@ -183,7 +183,7 @@ Load ArmModel::grip(int object, const Shape& shape, double mass, const Pose& X_t
   const Eigen::Array3d squares = shape.main().half_extents().array().square();
   const Eigen::Matrix3d own = (mass / 3 * (squares.sum() - squares)).matrix().asDiagonal();
   return {object, X_tool_object, Body(shape.spheres_at(X_last_object)),
-          Inertia::at(mass, X_last_object.translation(),
+          Inertia::at(mass, X_last_object * shape.main().centre(),
                       X_last_object.linear() * own * X_last_object.linear().transpose())};
 }
 

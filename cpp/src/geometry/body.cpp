@@ -77,7 +77,7 @@ std::vector<Sphere> cover(const Solid& solid, int count) {
   std::vector<Sphere> spheres;
   for (int index = 0; index < grid.prod(); ++index) {
     const Eigen::Array3i place(index % grid.x(), index / grid.x() % grid.y(), index / grid.x() / grid.y());
-    const Eigen::Array3d centre = (2 * place.cast<double>() + 1) * cell - half;
+    const Eigen::Array3d centre = (2 * place.cast<double>() + 1) * cell - half + solid.centre().array();
     spheres.push_back({solid.pose() * centre.matrix(), cell.matrix().norm()});
   }
   return spheres;

@@ -15,6 +15,12 @@ class Solid:
     def __init__(
         self, kind: Literal["box", "cylinder", "sphere"], half_extents: Sequence[float], pose: ArrayLike
     ) -> None: ...
+    @staticmethod
+    def hull(vertices: ArrayLike, pose: ArrayLike) -> Solid:
+        """The convex hull of `vertices` (N, 3), which are given in the frame `pose`."""
+
+    def proximity(self, other: Solid) -> tuple[float, Array, Array]:
+        """The distance [m], or minus the depth of an overlap, and the point of each that it is measured between."""
 
 class Shape:
     """`walls` replace the main solid as an obstacle. They and `parts` are given in its frame."""

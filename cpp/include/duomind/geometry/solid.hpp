@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
-#include "duomind/geometry/lane_tools.hpp"
+#include "duomind/geometry/convex.hpp"
 
 namespace duomind {
 
@@ -25,26 +26,39 @@ class alignas(kLaneAlignment) Bounds {
   Float8 faces_{};
 };
 
-enum class SolidKind : std::uint8_t { kBox, kCylinder, kSphere };
+enum class SolidKind : std::uint8_t { kBox, kCylinder, kSphere, kHull };
 
-/// A convex primitive, centred on its frame. A cylinder's axis is z.
+/// A convex shape: a primitive that is centred on its pose, or the hull of some points. A cylinder's axis is z.
 class Solid {
  public:
   Solid(SolidKind kind, const Eigen::Vector3d& half_extents, const Pose& pose);
+  /// The hull of `vertices`, which are given in the frame `pose`. Throws InputError if there are none, or one is not
+  /// finite.
+  Solid(std::span<const Eigen::Vector3d> vertices, const Pose& pose);
 
   [[nodiscard]] SolidKind kind() const { return kind_; }
+  /// With `half_extents`, the box around it, in the frame `pose`. Only a hull's centre is not zero.
+  [[nodiscard]] const Eigen::Vector3d& centre() const { return centre_; }
   [[nodiscard]] const Eigen::Vector3d& half_extents() const { return half_extents_; }
   [[nodiscard]] const Pose& pose() const { return pose_; }
+  /// That of the box around it.
   [[nodiscard]] const Rigid<float>& frame() const { return frame_; }
   [[nodiscard]] const Bounds& bounds() const { return bounds_; }
-  [[nodiscard]] Solid moved_to(const Pose& pose) const { return {kind_, half_extents_, pose}; }
+  /// It never allocates.
+  [[nodiscard]] Solid moved_to(const Pose& pose) const;
+
+  /// In `frame`. It must not outlive this.
+  [[nodiscard]] Convex convex() const;
+  [[nodiscard]] PlacedConvex placed() const;
+  /// Its farthest point along a unit direction. Both are in the frame that `pose` is given in.
+  [[nodiscard]] Eigen::Vector3d support(const Eigen::Vector3d& direction) const;
 
   struct Distance {
     Float8 value;         ///< Negative inside.
     Vec3<Float8> normal;  ///< The direction in which it grows fastest.
   };
 
-  /// From points in the solid's own frame.
+  /// From points in `frame`. A hull counts as the box around it, here and in `lanes_within`.
   [[nodiscard]] Distance distance(const Vec3<Float8>& point) const {
     const Float8 zero{};
     const auto sign = [&](Float8 value) { return value < zero ? splat(-1) : splat(1); };
@@ -71,12 +85,14 @@ class Solid {
             {outward.x * share_x, outward.y * share_y, outward.z * share(~(through_x | through_y), away.z)}};
   }
 
-  /// One bit for each of the points, in the solid's own frame, that is nearer than its `reach`.
+  /// One bit for each of the points, in `frame`, that is nearer than its `reach`.
   [[nodiscard]] unsigned lanes_within(const Vec3<Float8>& point, Float8 reach) const {
     return duomind::lanes_within(positive(excess_of(point)), reach + rounding_);
   }
 
  private:
+  void place(const Pose& pose);
+
   /// How far past each pair of faces. A cylinder's side counts as x.
   [[nodiscard]] Vec3<Float8> excess_of(const Vec3<Float8>& point) const {
     const Float8 along = abs(point.z) - core_.z;
@@ -91,12 +107,19 @@ class Solid {
   static constexpr float kTiny = 1e-9F, kHuge = 1e9F;
 
   SolidKind kind_;
-  Eigen::Vector3d half_extents_;
+  Eigen::Vector3d centre_ = Eigen::Vector3d::Zero(), half_extents_;
   Pose pose_;
   Rigid<float> frame_;
   Vec3<float> core_;  ///< A sphere is a box of no size, rounded.
   float rounding_;
+  float radius_;  ///< Of a sphere around it.
   Bounds bounds_;
+  Vec3<Float8> corners_;                                       ///< Of the core.
+  std::shared_ptr<const std::vector<Vec3<Float8>>> vertices_;  ///< Of a hull, in `frame`.
 };
+
+inline Proximity proximity(const Solid& a, const Solid& b, double enough = kUnbounded) {
+  return proximity(a.placed(), b.placed(), enough);
+}
 
 }  // namespace duomind
