@@ -5,6 +5,8 @@ hand then drifts outwards, by about a centimetre in a few fast swings, however h
 friction aims for is corrected here. The forces stay inside the friction cone, so too heavy a load still slips.
 """
 
+from collections.abc import Sequence
+
 import mujoco
 import numpy as np
 
@@ -15,14 +17,14 @@ from duomind_core.backends.mjcf.cell_model import CONTACT_TIME, STEP, CellModel
 _SHARE = 1 - STEP / CONTACT_TIME
 
 
-def keep_sliding_contacts_down(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+def keep_sliding_contacts_down(model: mujoco.MjModel, data: mujoco.MjData, holding: Sequence[int]) -> None:
     """Applies de Saxcé's correction before a solve, which turns MuJoCo's friction into Coulomb's.
 
-    Without it, a contact that slides is driven apart as fast as it slides, so a tool that wipes would hop. Only
-    contacts with what stands fixed get it: between the fingers it would let a load slip that is merely jolted.
+    Without it, a contact that slides is driven apart as fast as it slides, so a tool that wipes would hop. The
+    bodies `holding`, which are fingers with a load, are left out: it would let a load slip that is merely jolted.
     """
-    on_fixed = (model.body_weldid[model.geom_bodyid[data.contact.geom]] == 0).any(axis=1)
-    acting = on_fixed & (data.contact.efc_address >= 0)
+    in_grip = np.isin(model.geom_bodyid[data.contact.geom], holding).any(axis=1)
+    acting = ~in_grip & (data.contact.efc_address >= 0)
     normals, aim = data.contact.efc_address[acting], data.efc_aref
     aim[normals] -= data.contact.friction[acting, 0] * np.hypot(aim[normals + 1], aim[normals + 2])
 

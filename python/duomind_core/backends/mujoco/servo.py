@@ -52,6 +52,7 @@ class Servo:
         self._finger_path = np.zeros((SUBSTEPS + 1, arms))  # the change in the opening since the tick began
         self._reference = np.zeros((3, SUBSTEPS, arms, ARM_DOFS))
         self._demand, self._losses = np.zeros((2, SUBSTEPS, dofs))
+        self._fingers = np.reshape(scene.fingers, (-1, 2))
         self._acceleration, self._torque = np.zeros((2, model.nv))
         self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
 
@@ -94,7 +95,7 @@ class Servo:
         forces = self.sensor.forces().tolist()
         soft = [index for index in self._compliant if self._arms[index].feel(hypot(*forces[index]))]
         if soft:
-            keep_sliding_contacts_down(self._model, self._data)
+            keep_sliding_contacts_down(self._model, self._data, self._fingers[self.sensor.masses[:, 0] > 0])
         for index in soft:
             arm = self._arms[index]
             self._acceleration[arm.joints] = arm.acceleration(self._reference[:, step, index, :JOINTS], forces[index])
