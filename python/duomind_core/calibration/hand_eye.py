@@ -34,7 +34,7 @@ _FISHEYE_ANGLES = np.geomspace(0.3, 2.5, 24)  # tried for the corner of a board 
 
 @dataclass(frozen=True)
 class CameraFit:
-    X_mount_camera: Array  # in the world, or in `fr3_hand_tcp`
+    X_mount_camera: Array  # in the world, or in the frame of the arm's tip
     intrinsics: Intrinsics
     lens_fitted: bool
     square: float  # as printed [m]

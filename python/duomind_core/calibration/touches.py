@@ -14,7 +14,7 @@ from duomind_core.cell.document import read_document
 from duomind_core.cell.loading import validate
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.section import Section
-from duomind_core.cell.values import Joints, Name, Number, Xyz, unknown
+from duomind_core.cell.values import Name, Number, Xyz, unknown
 from duomind_core.errors import CellError, InputError
 
 TOUCHES_VERSION = 1
@@ -33,14 +33,14 @@ def only_version(readable: int, content: str) -> AfterValidator:
 
 class Touches(Section):
     version: Annotated[Number, only_version(TOUCHES_VERSION, "touches")]
-    tips: dict[Name, Xyz] = Field(default={})  # the point that touches, in `fr3_hand_tcp`; by default the tool point
-    points: tuple[dict[Name, Joints], ...] = Field(default=(), max_length=MAX_POINTS)
+    tips: dict[Name, Xyz] = Field(default={})  # the point that touches, from the arm's tip; by default the tool point
+    points: tuple[dict[Name, tuple[Number, ...]], ...] = Field(default=(), max_length=MAX_POINTS)
 
     def in_bases(self, cell: Cell) -> list[dict[str, Array]]:
         """Each point as each of its arms saw it, in that arm's base frame."""
-        fr3 = Robot.fr3()
+        robots = {arm: model.robot for arm, model in cell.builds.items()}
         tips = {arm: np.append(self.tips.get(arm, cell.tools[arm][:3, 3]), 1.0) for arm in cell.arms}
-        return [{arm: fr3.fk(q)[:3] @ tips[arm] for arm, q in point.items()} for point in self.points]
+        return [{arm: robots[arm].fk(q)[:3] @ tips[arm] for arm, q in point.items()} for point in self.points]
 
 
 def read_touches(path: Path, cell: Cell) -> Touches:
@@ -63,13 +63,16 @@ def _check(touches: Touches, cell: Cell) -> None:
         if len(point) < 2:
             raise CellError(key, "a point must be touched by at least two arms")
         for arm, q in point.items():
-            check_joints(f"{key}.{arm}", q)
+            check_joints(f"{key}.{arm}", q, cell.robots[arm])
 
 
-def check_joints(key: str, q: Sequence[float]) -> None:
-    for index, (angle, joint) in enumerate(zip(q, Robot.fr3().joints, strict=True)):
+def check_joints(key: str, q: Sequence[float], robot: Robot) -> None:
+    if len(q) != len(robot.joints):
+        raise CellError(key, f"expected a list of {len(robot.joints)} numbers, got {len(q)}")
+    for index, (angle, joint) in enumerate(zip(q, robot.joints, strict=True)):
         if not joint.lower - _LIMIT_SLACK <= angle <= joint.upper + _LIMIT_SLACK:
-            raise CellError(f"{key}.{index}", f"{angle:g} is outside the range of {joint.name}; angles are in radians")
+            unit = "lengths are in metres" if joint.prismatic else "angles are in radians"
+            raise CellError(f"{key}.{index}", f"{angle:g} is outside the range of {joint.name}; {unit}")
 
 
 def start_touches(path: Path, tips: Mapping[str, Sequence[float]]) -> None:

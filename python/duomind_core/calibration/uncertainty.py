@@ -6,7 +6,6 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.calibration.bases import BaseFit, displacement_jacobian
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 
 CONFIDENCE = 0.99
@@ -53,11 +52,16 @@ def _bound(fit: BaseFit, first: str, second: str, places: Array) -> float:
 
 def _reach(cell: Cell, fit: BaseFit, arm: str) -> tuple[Array, float]:
     """A ball around the shoulder. The links' lengths in a row exceed the true reach by more than the hand's width."""
-    offsets = [joint.X_parent_joint for joint in fr3.JOINTS[1:]] + [fr3.X_LINK7_HAND, fr3.X_HAND_TCP]
+    model = cell.builds[arm]
+    shoulder, *others = model.robot.chain
+    offsets = [joint.X_parent_joint for joint in others] + [model.robot.X_last_tool]
+    offsets += [model.gripper.X_tip_tcp] if model.gripper else []
+    slides = (model.description.travel(joint.name) for joint in model.robot.chain if joint.prismatic)
+    travel = sum(max(abs(slide.start), abs(slide.end)) for slide in slides)
     tool = cell.spec.arms[arm].tool
     beyond = [np.linalg.norm(shape.xyz) + np.linalg.norm(shape.half_extents) for shape in tool.shapes] if tool else []
     radius = sum(np.linalg.norm(X[:3, 3]) for X in offsets) + max([np.linalg.norm(cell.tools[arm][:3, 3]), *beyond])
-    return (fit.bases[arm] @ fr3.JOINTS[0].X_parent_joint)[:3, 3], float(radius)
+    return (fit.bases[arm] @ shoulder.X_parent_joint)[:3, 3], float(radius + travel)
 
 
 def _shared_boundary(centre: Array, radius: float, other: Array, other_radius: float) -> Array:

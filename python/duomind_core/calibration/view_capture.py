@@ -9,13 +9,14 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.calibration.board import find_corners
-from duomind_core.calibration.touch_capture import addresses, read_joints
+from duomind_core.calibration.joint_reading import JointSource, joint_sources
 from duomind_core.calibration.views import read_views, save_view, views_path
 from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.feeds import ThreadedFeed
 from duomind_core.cameras.frames import Frame
 from duomind_core.cameras.sources import open_source
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.errors import BackendError, CameraError, CellError, InputError
 from duomind_core.transport.network import Network
 
@@ -27,7 +28,7 @@ _POLL = 0.01  # s
 
 class _Camera:
     def __init__(self, cell: Cell, name: str, network: Network | None) -> None:
-        self._name, self._clock, self._timeout = name, CameraClock(), cell.spec.ros2_settings().timeout
+        self._name, self._clock, self._timeout = name, CameraClock(), (cell.spec.ros2 or Ros2Spec()).timeout
         # Without its field of view, a lens is `guessed` unless it has been measured.
         spec = cell.spec.cameras[name].model_copy(update={"fovy_deg": None})
         self._clock.set(monotonic_ns())
@@ -67,23 +68,23 @@ def collect_views(
     `holder` is the arm that holds the board for fixed cameras.
     """
     arms = {camera: _arm_for(cell, folder, camera, holder) for camera in cameras}
-    robots = addresses(cell, list(arms.values()))
-    if not folder.is_dir() and (folder.exists() or not folder.parent.is_dir()):
-        raise InputError(f"cannot keep views in {folder}: it is not a folder, and cannot be made one")
-    for camera, arm in arms.items():
-        path, spec = views_path(folder, camera), cell.spec.cameras[camera]
-        saved = [np.array(view.joints) for view in read_views(path, cell, camera).views] if path.exists() else []
-        if len(saved) >= views:
-            continue
-        task = f"{arm} until its camera sees the fixed board" if spec.arm else f"{arm} to show the board in its hand"
-        with closing(_Camera(cell, camera, network)) as source:
-            source.await_first()
-            while len(saved) < views:
-                request = f"{camera}, view {len(saved) + 1} of {views}: guide {task}"
-                q, frame = _view(request, robots[arm], source, saved, wait)
-                reported = None if frame.intrinsics.guessed or spec.intrinsics else frame.intrinsics
-                save_view(folder, cell, camera, arm, q, frame.image, reported)
-                saved.append(q)
+    with joint_sources(cell, list(arms.values()), network) as robots:
+        if not folder.is_dir() and (folder.exists() or not folder.parent.is_dir()):
+            raise InputError(f"cannot keep views in {folder}: it is not a folder, and cannot be made one")
+        for camera, arm in arms.items():
+            path, spec = views_path(folder, camera), cell.spec.cameras[camera]
+            saved = [np.array(view.joints) for view in read_views(path, cell, camera).views] if path.exists() else []
+            if len(saved) >= views:
+                continue
+            task = "until its camera sees the fixed board" if spec.arm else "to show the board in its hand"
+            with closing(_Camera(cell, camera, network)) as source:
+                source.await_first()
+                while len(saved) < views:
+                    request = f"{camera}, view {len(saved) + 1} of {views}: guide {arm} {task}"
+                    q, frame = _view(request, robots[arm], source, saved, wait)
+                    reported = None if frame.intrinsics.guessed or spec.intrinsics else frame.intrinsics
+                    save_view(folder, cell, camera, arm, q, frame.image, reported)
+                    saved.append(q)
 
 
 def _arm_for(cell: Cell, folder: Path, camera: str, holder: str | None) -> str:
@@ -99,17 +100,17 @@ def _arm_for(cell: Cell, folder: Path, camera: str, holder: str | None) -> str:
 
 
 def _view(
-    request: str, address: str, camera: _Camera, saved: Sequence[Array], wait: Callable[[str], object]
+    request: str, arm: JointSource, camera: _Camera, saved: Sequence[Array], wait: Callable[[str], object]
 ) -> tuple[Array, Frame]:
     trouble = ""
     while True:
         wait(f"{trouble}{request}, let go, and press Enter.")
         try:
-            q = read_joints(address)
+            q = arm.read()
             if any(np.abs(q - earlier).max() < _MIN_CHANGE for earlier in saved):
                 raise InputError("the arm is where it was for an earlier view")
             frame = camera.next_frame()
-            if np.abs(read_joints(address) - q).max() > _MAX_DRIFT:
+            if np.abs(arm.read() - q).max() > _MAX_DRIFT:
                 raise InputError("the arm moved while the picture was taken")
             find_corners(frame.image)
             return q, frame

@@ -19,9 +19,8 @@ from duomind_core.cell.cameras import IntrinsicsSpec
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.document import read_document
 from duomind_core.cell.loading import validate
-from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.section import Section
-from duomind_core.cell.values import Joints, Name, Number, Text, unknown
+from duomind_core.cell.values import Name, Number, Text, unknown
 from duomind_core.errors import CellError, InputError, os_errors_as
 from duomind_core.transport.images import encode_image
 
@@ -31,7 +30,7 @@ MAX_VIEWS = 200
 
 class BoardView(Section):
     image: Text  # a PNG or JPEG file beside the file of views
-    joints: Joints
+    joints: tuple[Number, ...]
 
     @field_validator("image")
     @classmethod
@@ -61,7 +60,7 @@ def read_views(path: Path, cell: Cell, camera: str) -> BoardViews:
         if (carrier := cell.spec.cameras[camera].arm) not in (None, views.arm):
             raise CellError("arm", f"the cell has {camera} on {carrier}, not on {views.arm}")
         for index, view in enumerate(views.views):
-            check_joints(f"views.{index}.joints", view.joints)
+            check_joints(f"views.{index}.joints", view.joints, cell.robots[views.arm])
     except CellError as error:
         raise InputError(f"{path}: {error}" if error.key else error.cause) from None
     return views
@@ -97,7 +96,7 @@ def fit_views(folder: Path, views: BoardViews, cell: Cell, camera: str, *, fit_l
     else:
         lens = Intrinsics(*spec.size, **known.model_dump())
     corners = [_corners_in(folder / view.image, spec.size) for view in views.views]
-    X_world_hands = [cell.bases[views.arm] @ Robot.fr3().fk(view.joints) for view in views.views]
+    X_world_hands = [cell.bases[views.arm] @ cell.builds[views.arm].robot.fk(view.joints) for view in views.views]
     return fit_camera(corners, X_world_hands, lens, on_wrist=spec.arm is not None)
 
 

@@ -1,12 +1,12 @@
 """The `ros2` section of a cell file: what the cell's parts are called on ROS 2. docs/ros2.md is the manual."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from duomind_core.cell import fr3, values
+from duomind_core.cell import values
 from duomind_core.cell.section import Section
 from duomind_core.cell.values import Flag, Name, Positive, Text
 from duomind_core.errors import CellError
@@ -42,37 +42,75 @@ Topic = Annotated[Text, AfterValidator(_topic)]
 Label = Annotated[Text, AfterValidator(_label)]  # of a joint or a frame
 
 
+_UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
+
+
+class ArmParts(NamedTuple):
+    """What an arm has, under the names of its own description."""
+
+    joints: Sequence[str]  # a rail's first
+    fingers: Sequence[str]
+    has_rail: bool = False
+    has_cup: bool = False
+
+
 class Ros2Arm(Section):
     state_topic: Topic | None = None  # None is /<arm>/joint_states
     command_topic: Topic | None = None  # None is /<arm>/joint_commands
     gripper_state_topic: Topic | None = None  # None is the arm's
     gripper_command_topic: Topic | None = None  # None is the arm's: the fingers are then in the same message
     gripper_node: Topic | None = None  # franka_ros2's, whose actions then drive the fingers
-    joints: tuple[Label, ...] = tuple(joint.name for joint in fr3.JOINTS)
-    fingers: tuple[Label, ...] = fr3.FINGER_NAMES  # only the first, where the second mimics it
+    rail_state_topic: Topic | None = _UNSET  # None is the arm's, as for the next
+    rail_command_topic: Topic | None = _UNSET
+    suction_command_topic: Topic | None = _UNSET  # None is /<arm>/suction_command
+    suction_state_topic: Topic | None = _UNSET  # None is /<arm>/suction_state
+    joints: tuple[Label, ...] | None = None  # None is the robot's own names, as for the fingers
+    fingers: tuple[Label, ...] | None = None  # only the first, where the second mimics it
 
     @model_validator(mode="after")
-    def _counts(self) -> Self:
-        if len(self.joints) != len(fr3.JOINTS):
-            raise CellError("joints", f"expected {len(fr3.JOINTS)} names, from base to wrist, got {len(self.joints)}")
-        if not 1 <= len(self.fingers) <= 2:
-            raise CellError("fingers", f"expected one or two names, got {len(self.fingers)}")
-        if len({*self.joints, *self.fingers}) < len(self.joints) + len(self.fingers):
-            raise CellError("joints", "two joints or fingers have the same name")
+    def _one_way_to_the_fingers(self) -> Self:
         if self.gripper_node and self.gripper_command_topic:
             raise CellError("gripper_command_topic", "the fingers are commanded through `gripper_node`; give only one")
         return self
 
-    def _completed(self, arm: str) -> Self:
-        topics = {}
-        for key, default in (("state_topic", "joint_states"), ("command_topic", "joint_commands")):
-            topics[key] = getattr(self, key) or f"/{arm}/{default}"
-            if not _TOPIC.fullmatch(topics[key]):
-                raise CellError(f"ros2.arms.{arm}.{key}", f"this key is required: {arm!r} cannot be part of a topic")
-            topics[f"gripper_{key}"] = getattr(self, f"gripper_{key}") or topics[key]
+    def topic_keys(self, kind: str) -> Iterator[tuple[str, str]]:
+        """For each joint and then each finger, the key of its "state" or "command" topic, and its name."""
+        for index, name in enumerate(self.joints or ()):
+            yield f"rail_{kind}_topic" if index == 0 and self.rail_state_topic else f"{kind}_topic", name
+        if not (kind == "command" and self.gripper_node):
+            yield from ((f"gripper_{kind}_topic", name) for name in self.fingers or ())
+
+    def named(self, arm: str, parts: ArmParts) -> Self:
+        """With a name for each joint and finger. Raises CellError for a key that does not suit the arm."""
+        joints = parts.joints if self.joints is None else self.joints
+        fingers = parts.fingers if self.fingers is None else self.fingers
+        if len(joints) != len(parts.joints):
+            cause = f"expected {len(parts.joints)} names, from base to wrist, got {len(joints)}"
+            raise CellError(f"ros2.arms.{arm}.joints", cause)
+        if not min(len(parts.fingers), 1) <= len(fingers) <= len(parts.fingers):
+            expected = ("none, as the arm has no `gripper`", "one name", "one or two names")[len(parts.fingers)]
+            raise CellError(f"ros2.arms.{arm}.fingers", f"expected {expected}, got {len(fingers)}")
+        if len({*joints, *fingers}) < len(joints) + len(fingers):
+            raise CellError(f"ros2.arms.{arm}.joints", "two joints or fingers have the same name")
+        for part, is_there in (("gripper", parts.fingers), ("rail", parts.has_rail), ("suction", parts.has_cup)):
+            for key in (key for key, value in self if value and key.startswith(part) and not is_there):
+                raise CellError(f"ros2.arms.{arm}.{key}", f"{arm} has no `{part}`")
+        return self.model_copy(update={"joints": tuple(joints), "fingers": tuple(fingers)})
+
+    def completed(self, arm: str, parts: ArmParts) -> Self:
+        """With every name and topic."""
+        own = {"state_topic": "joint_states", "command_topic": "joint_commands"}
+        if parts.has_cup:
+            own |= {"suction_command_topic": "suction_command", "suction_state_topic": "suction_state"}
+        topics = {key: getattr(self, key) or f"/{arm}/{default}" for key, default in own.items()}
+        for key in (key for key, topic in topics.items() if not _TOPIC.fullmatch(topic)):
+            raise CellError(f"ros2.arms.{arm}.{key}", f"this key is required: {arm!r} cannot be part of a topic")
+        for part in ("gripper", "rail") if parts.has_rail else ("gripper",):
+            for key in ("state_topic", "command_topic"):
+                topics[f"{part}_{key}"] = getattr(self, f"{part}_{key}") or topics[key]
         if self.gripper_node:
             topics["gripper_state_topic"] = self.gripper_state_topic or f"{self.gripper_node}/joint_states"
-        return self.model_copy(update=topics)
+        return self.named(arm, parts).model_copy(update=topics)
 
 
 class Ros2Spec(Section):
@@ -97,7 +135,8 @@ class Ros2Spec(Section):
         on_the_wall_clock = isinstance(data, Mapping) and data.get("clock") == "wall"
         return {"command": "joint_trajectory", **data} if on_the_wall_clock else data
 
-    def check_names(self, arms: Collection[str], objects: Collection[str]) -> None:
+    def check_names(self, arms: Mapping[str, ArmParts | None], objects: Collection[str]) -> None:
+        """An arm whose parts are not known yet is checked by `completed`."""
         for key, kind, known in (("arms", "arm", arms), ("frames", "object", objects)):
             for name in getattr(self, key):
                 if name not in known:
@@ -106,10 +145,12 @@ class Ros2Spec(Section):
         for name in objects:
             if (owner := owners.setdefault(frame := self.frames.get(name, name), name)) != name:
                 raise CellError(f"ros2.frames.{name}", f"the frame {frame!r} is already that of {owner}")
-        self._check_topics({name: arm._completed(name) for name, arm in self.arms.items()})
+        self._check_topics(
+            {name: arm.completed(name, parts) for name, arm in self.arms.items() if (parts := arms[name])}
+        )
 
-    def completed(self, arms: Collection[str], objects: Collection[str]) -> Self:
-        by_arm = {name: self.arms.get(name, Ros2Arm())._completed(name) for name in arms}
+    def completed(self, arms: Mapping[str, ArmParts], objects: Collection[str]) -> Self:
+        by_arm = {name: self.arms.get(name, Ros2Arm()).completed(name, parts) for name, parts in arms.items()}
         self._check_topics(by_arm)
         frames = {name: self.frames.get(name, name) for name in objects}
         return self.model_copy(update={"arms": by_arm, "frames": frames})
@@ -122,12 +163,13 @@ class Ros2Spec(Section):
         for name, arm in arms.items():
             if arm.gripper_node and (owner := owners.setdefault((arm.gripper_node, ""), name)) != name:
                 raise CellError(f"ros2.arms.{name}.gripper_node", f"{arm.gripper_node} is already that of {owner}")
-            for kind in ("state_topic", "command_topic"):
-                for key, joints in ((kind, arm.joints), (f"gripper_{kind}", arm.fingers)):
-                    topics.append((f"arms.{name}.{key}", topic := getattr(arm, key), kind))
-                    for joint in joints:
-                        if (owner := owners.setdefault((topic, joint), name)) != name:
-                            raise CellError(f"ros2.arms.{name}.{key}", f"{owner} also has a joint {joint!r} on {topic}")
+            for kind in ("state", "command"):
+                for key, joint in arm.topic_keys(kind):
+                    topics.append((f"arms.{name}.{key}", topic := getattr(arm, key), f"{kind}_topic"))
+                    if (owner := owners.setdefault((topic, joint), name)) != name:
+                        raise CellError(f"ros2.arms.{name}.{key}", f"{owner} also has a joint {joint!r} on {topic}")
+                if topic := getattr(arm, key := f"suction_{kind}_topic"):
+                    topics.append((f"arms.{name}.{key}", topic, f"{key} of {name}"))
         for key, topic, kind in topics:
             if uses.setdefault(topic, kind) != kind:
                 raise CellError(f"ros2.{key}", f"{topic} is already a {uses[topic]}")

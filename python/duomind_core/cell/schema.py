@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from duomind_core.cell import fr3, values
+from duomind_core.cell import values
 from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
 from duomind_core.cell.grippers.spec import ToolSpec as ToolSpec
 from duomind_core.cell.joint import Joint
 from duomind_core.cell.point_clouds import PointCloudSpec
-from duomind_core.cell.ros2 import Ros2Spec
+from duomind_core.cell.robots.description import LinkJoint
+from duomind_core.cell.robots.fr3_description import fr3_description
+from duomind_core.cell.ros2 import ArmParts, Ros2Spec
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
 from duomind_core.cell.tags import check_distinct
@@ -30,6 +32,9 @@ from duomind_core.cell.values import (
     Xyz,
 )
 from duomind_core.errors import CellError
+
+if TYPE_CHECKING:
+    from duomind_core.cell.robots.robot_model import RobotModel
 
 FORMAT_VERSION = 1
 MAX_ARMS = 64
@@ -104,11 +109,28 @@ class ArmSpec(Posed):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.robot == "fr3" and not self.rail:  # Other chains are known only when the cell is built.
-            self.check_joints(fr3.JOINTS)
+        if self.joints is not None and self.is_built_in:
+            self.check_joints(fr3_description().chain)
         return self
 
-    def check_joints(self, chain: Sequence[Joint]) -> None:
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is an FR3 on a fixed base. Any other chain is known only when the cell is built."""
+        return self.robot == "fr3" and not self.rail
+
+    def parts(self, model: "RobotModel | None" = None) -> ArmParts | None:
+        """Without its model, only those of a built-in arm are known."""
+        has_cup = bool(self.tool and self.tool.suction)
+        if model:
+            return ArmParts(
+                model.robot.joint_names, model.gripper.joints if model.gripper else (), bool(self.rail), has_cup
+            )
+        if not self.is_built_in:
+            return None
+        joints = [joint.name for joint in fr3_description().chain]
+        return ArmParts(joints, [name for name in fr3_description().joints if name not in joints], False, has_cup)
+
+    def check_joints(self, chain: Sequence[Joint | LinkJoint]) -> None:
         if self.joints is None:
             return
         if len(self.joints) != len(chain):
@@ -214,12 +236,32 @@ class CellSpec(Section):
     @model_validator(mode="after")
     def _ros2_names(self) -> Self:
         if self.ros2:
-            self.ros2.check_names(self.arms, self.objects)
+            self.ros2.check_names({name: arm.parts() for name, arm in self.arms.items()}, self.objects)
         return self
 
-    def ros2_settings(self) -> Ros2Spec:
-        """The `ros2` section with an entry for every arm and object, in the file's order, and every topic named."""
-        return (self.ros2 or Ros2Spec()).completed(self.arms, self.objects)
+    @field_validator("ros2")
+    @classmethod
+    def _built_in_names(cls, ros2: Ros2Spec | None, info: ValidationInfo) -> Ros2Spec | None:
+        """Stored results are matched by the dump of their cell, which has these."""
+        if ros2 is None:
+            return None
+        parts = {name: arm.parts() for name, arm in info.data.get("arms", {}).items()}
+        try:
+            arms = {name: arm.named(name, own) if (own := parts.get(name)) else arm for name, arm in ros2.arms.items()}
+        except CellError as error:
+            raise CellError(error.key.removeprefix("ros2."), error.cause) from None
+        return ros2.model_copy(update={"arms": arms})
+
+    def ros2_settings(self, models: "Mapping[str, RobotModel] | None" = None) -> Ros2Spec:
+        """The `ros2` section with an entry for every arm and object, in the file's order, and every topic named.
+
+        `models` are the arms', as in `Cell.builds`. Without them, the URDFs are read.
+        """
+        from duomind_core.cell.robots.cell_arms import robot_models
+
+        models = models or robot_models(self)
+        arms = {name: parts for name, arm in self.arms.items() if (parts := arm.parts(models[name]))}
+        return (self.ros2 or Ros2Spec()).completed(arms, self.objects)
 
     @field_validator("goal", "success", mode="before")
     @classmethod

@@ -144,7 +144,6 @@ Xy = Annotated[tuple[Number, Number], listed(2)]
 Xyz = Annotated[tuple[Number, Number, Number], listed(3)]
 Sides = Annotated[tuple[Positive, Positive, Positive], listed(3)]
 Quaternion = Annotated[tuple[Number, Number, Number, Number], listed(4), AfterValidator(_unit)]
-Joints = Annotated[tuple[Number, ...], listed(7)]  # of an FR3
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Text = Annotated[str, BeforeValidator(_text)]
 Name = Annotated[Text, AfterValidator(_name)]

@@ -6,7 +6,9 @@ from contextlib import closing
 
 from duomind_core._core import TransformCache
 from duomind_core.backends.ros2.hand import GripperNode
+from duomind_core.backends.ros2.joint_names import JointLayout
 from duomind_core.backends.ros2.joint_states import JointStates, RosClock
+from duomind_core.backends.ros2.suction import VacuumSwitches
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.schema import CellSpec
@@ -24,12 +26,14 @@ _FIND_IT = "start it, with the same ROS_DOMAIN_ID; name its host with --peer"
 
 def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float) -> Iterator[Finding]:
     """Waits up to `seconds` for all to be well. The FR3 back end has only /tf, on the wall clock and by plain names."""
-    settings = spec.ros2_settings() if ros2 else Ros2Spec(clock="wall").completed((), spec.objects)
+    layout = JointLayout(spec, None if ros2 else Ros2Spec(clock="wall").completed({}, spec.objects))
+    settings = layout.settings
     with (
         Participant(network) as participant,
         closing(TfListener(network, tf=settings.tf_topic, tf_static=settings.tf_static_topic)) as listener,
     ):
-        clock, states, cache = RosClock(participant, settings), JointStates(participant, settings), TransformCache()
+        clock, states, cache = RosClock(participant, settings), JointStates(participant, layout), TransformCache()
+        switches = VacuumSwitches(participant, settings)
         nodes = {
             name: GripperNode(participant, arm.gripper_node) for name, arm in settings.arms.items() if arm.gripper_node
         }
@@ -60,6 +64,7 @@ def check_topics(spec: CellSpec, network: Network, *, ros2: bool, seconds: float
             else:
                 findings = [*_judge_joints(states, settings, now), *_judge_frames(cache, settings, now)]
             findings += [_judge_hand(arm, node) for arm, node in nodes.items()]
+            findings += _judge_cups(switches.read(), settings)
             if time.monotonic() > deadline or all(finding.status == "ok" for finding in findings):
                 break
             time.sleep(_POLL)
@@ -90,6 +95,15 @@ def _judge_hand(arm: str, node: GripperNode) -> Finding:
     if cause := node.missing():
         return Finding("problem", f"hand {arm}", cause, f"check `gripper_node`. If there is no such node, {_FIND_IT}")
     return Finding("ok", f"hand {arm}", "its node serves move and grasp")
+
+
+def _judge_cups(sealed: dict[str, bool], settings: Ros2Spec) -> Iterator[Finding]:
+    for arm, topic in ((arm, names.suction_state_topic) for arm, names in settings.arms.items()):
+        if arm in sealed:
+            yield Finding("ok", f"cup {arm}", f"{'sealed' if sealed[arm] else 'open'} on {topic}")
+        elif topic:
+            text = f"no message on {topic}, so poses alone would say what it holds"
+            yield Finding("note", f"cup {arm}", text, "publish its vacuum switch there, as a std_msgs/Bool")
 
 
 def _judge_frames(cache: TransformCache, settings: Ros2Spec, now: int) -> Iterator[Finding]:

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from duomind_core.arrays import Image
 from duomind_core.backends.mjcf.cell_model import ARM_DOFS
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
+from duomind_core.learning.arm_columns import ArmColumns
 from duomind_core.learning.demonstration import SQUEEZE, Demonstration
 from duomind_core.planning.descriptions import word_task
 from duomind_core.policies.observations import in_base
@@ -24,7 +24,6 @@ from duomind_core.transport.images import fit_image
 STATE, POSES, ACTION = "observation.state", "observation.environment_state", "action"
 GLOBAL, WRIST = "observation.images.global", "observation.images.wrist"
 _TEXTS = ("high_level_instruction", "low_level_instruction")
-_JOINTS = [*(joint.name for joint in fr3.JOINTS), "gripper"]
 _FRAMES_AT_ONCE = 16  # with images
 _EXECUTED_SECONDS = 0.2
 
@@ -51,7 +50,7 @@ class Columns(BaseModel):
 
     def features(self, cell: Cell) -> dict[str, dict[str, Any]]:
         """As LeRobot declares them."""
-        vectors = {STATE: _JOINTS, ACTION: _JOINTS}
+        vectors = {key: [*ArmColumns.of(cell).joints, "gripper"] for key in (STATE, ACTION)}
         if self.has_poses:
             parts = [f"{part}{axis}" for part in ("", "x_axis.", "y_axis.") for axis in "xyz"]
             vectors[POSES] = [f"{thing}.{part}" for thing in ("tool", *cell.objects) for part in parts]
@@ -60,12 +59,13 @@ class Columns(BaseModel):
             features[key] = {"dtype": "video", "shape": [height, width, 3], "names": ["height", "width", "channels"]}
         return features | {key: {"dtype": "string", "shape": [1], "names": []} for key in _TEXTS}
 
-    def profile(self) -> dict[str, Any]:
+    def profile(self, arms: ArmColumns) -> dict[str, Any]:
         poses = {POSES: ["tool_in_base", "objects_in_base"]} if self.has_poses else {}
         return {
             "action": "joint_positions",
+            **({"joints": len(arms.joints)} if arms.padded else {}),
             "rate_hz": self.fps,
-            "gripper": {"open": fr3.MAX_WIDTH, "closed": SQUEEZE, "binary": False},
+            "gripper": {"open": arms.stroke, "closed": SQUEEZE, "binary": False},
             "execute": round(_EXECUTED_SECONDS * self.fps),
             "state": {STATE: ["joints", "width"]} | poses,
             "images": {

@@ -8,12 +8,13 @@ from pathlib import Path
 from time import monotonic
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 from ruamel.yaml import YAML
 
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError, os_errors_as
 from duomind_core.learning import journal
+from duomind_core.learning.arm_columns import ArmColumns, robot_type
 from duomind_core.learning.checked_json import read_json
 from duomind_core.learning.columns import Columns
 from duomind_core.learning.demonstration import Demonstration
@@ -49,6 +50,7 @@ class Recipe(_Entry):
 class Contents(_Entry):
     version: Literal[1]
     columns: Columns
+    arms: ArmColumns = Field(default=ArmColumns(), exclude_if=lambda arms: arms == ArmColumns())
     objects: list[str] | None = None  # whose poses it holds
     recipes: dict[str, Recipe] = {}  # by the cell's name
     sources: list[Source] = []
@@ -66,7 +68,12 @@ class Dataset:
     def accept(self, cell: Cell) -> None:
         """Raises InputError unless this cell's runs fit the columns."""
         contents = self.contents
-        cell.spec.require_fr3("a dataset of demonstrations")
+        if not self._episodes:
+            contents.arms = ArmColumns.of(cell)
+        elif contents.arms != ArmColumns.of(cell):
+            raise InputError(
+                f"{self.root} holds arms with other joints or grippers than {cell.name}'s. Give a new folder"
+            )
         contents.columns.cameras_in(cell)
         if contents.columns.has_poses:
             if contents.objects not in (None, list(cell.objects)):
@@ -87,7 +94,8 @@ class Dataset:
                 journal.begin(self.root)
                 self._begun_at = monotonic()
                 folder = self.root if self._episodes else self.root / journal.FIRST
-                writer.call("begin", root=str(folder), fps=columns.fps, features=columns.features(demonstration.cell))
+                features, robots = columns.features(demonstration.cell), robot_type(demonstration.cell)
+                writer.call("begin", root=str(folder), fps=columns.fps, features=features, robot_type=robots)
             source.frames = len(demonstration.actions)
             for pieces, arm in zip(columns.trajectories(demonstration), demonstration.cell.arms, strict=True):
                 for piece in pieces:
@@ -114,7 +122,7 @@ class Dataset:
             first.rmdir()
         (self.root / CONTENTS).write_text(self.contents.model_dump_json(indent=1), encoding="utf-8")
         if not (self.root / PROFILE).exists():
-            YAML(typ="safe", pure=True).dump(self.contents.columns.profile(), self.root / PROFILE)
+            YAML(typ="safe", pure=True).dump(self.contents.columns.profile(self.contents.arms), self.root / PROFILE)
         journal.commit(self.root)
         self._begun_at, self._is_torn = None, False
 

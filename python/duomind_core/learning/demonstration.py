@@ -8,7 +8,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError
 
 FRAME_RATES = (10, 25, 50)  # each divides the tick's, so that no frame is interpolated
-SQUEEZE = 0.0  # the opening that tells the fingers to hold what is between them
+SQUEEZE = 0.0  # the opening that tells the fingers to hold what is between them, and a cup to draw
 
 
 class UnusableRunError(DuoMindError):
@@ -21,8 +21,8 @@ class Demonstration:
 
     cell: Cell
     fps: int
-    states: Array  # (frames, arms, 8): the measured joints, and the opening between the fingers
-    actions: Array  # (frames, arms, 8): the same, as commanded for one frame later
+    states: Array  # (frames, arms, joints + 1): the measured joints, and the opening between the fingers
+    actions: Array  # the same, as commanded for one frame later; `ArmColumns` says how the opening is scaled
     tools: Array  # (frames, arms, 4, 4)
     objects: Array  # (frames, objects, 4, 4)
     sentences: dict[str, list[str]]  # by arm, each frame's low-level instruction

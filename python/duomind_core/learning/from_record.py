@@ -5,7 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from duomind_core.arrays import Array
+from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError, TransformError
+from duomind_core.learning.arm_columns import ArmColumns, stroke_in_use
 from duomind_core.learning.demonstration import SQUEEZE, Demonstration, UnusableRunError
 from duomind_core.learning.labels import label
 from duomind_core.learning.recorded_frames import RecordedFrames
@@ -23,7 +26,6 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
 
     Raises UnusableRunError if it shows nothing to learn, and InputError if it is not what a run writes.
     """
-    record.cell.spec.require_fr3("a dataset of demonstrations")
     if not record.complete:
         raise UnusableRunError("its record is cut short or damaged")
     states = np.dstack((record.joints, record.widths))
@@ -49,7 +51,7 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
         }
     except (TransformError, KeyError) as error:
         raise InputError(f"the record in {record.folder} lacks a pose or an event's key: {error}") from None
-    commands[..., 7][_squeezing(held.astype(bool), steps[..., 7] > _STILL)] = SQUEEZE
+    commands[..., -1] = _gripper_actions(cell, commands[..., -1], held.astype(bool))
 
     instants = np.arange(0, times[-1], 1 / fps)
     # A tick's command is for the tick after it.
@@ -58,6 +60,18 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
     file, stamps = RunFolder(record.folder).record, record.stamps[seen]
     images = {name: RecordedFrames(file, name, cell.spec.cameras[name], stamps).images for name in cameras}
     return Demonstration(cell, fps, states[seen], commands[told], tools[seen], objects[seen], sentences, images)
+
+
+def _gripper_actions(cell: Cell, widths: Array, holding: NDArray[np.bool_]) -> Array:
+    """A cup draws for as long as it holds something."""
+    stroke, actions = ArmColumns.of(cell).stroke, np.empty_like(widths)
+    gripping = _squeezing(holding, np.diff(widths, axis=0, prepend=widths[:1]) > _STILL)
+    for index, arm in enumerate(cell.arms):
+        if own := stroke_in_use(cell, arm):
+            actions[:, index] = np.where(gripping[:, index], SQUEEZE, widths[:, index] * (stroke / own))
+        else:
+            actions[:, index] = np.where(holding[:, index], SQUEEZE, stroke)
+    return actions
 
 
 def _squeezing(holding: NDArray[np.bool_], opening: NDArray[np.bool_]) -> NDArray[np.bool_]:

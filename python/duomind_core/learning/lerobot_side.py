@@ -19,7 +19,7 @@ class DatasetWriter:
 
         self._class = LeRobotDataset
 
-    def begin(self, root: str, fps: int, features: dict[str, dict[str, Any]]) -> None:
+    def begin(self, root: str, fps: int, features: dict[str, dict[str, Any]], robot_type: str) -> None:
         """Makes the dataset, or appends to it in new files."""
         # By default the encoder drops the frames that it cannot keep up with.
         options = {"repo_id": "local/demos", "root": root, "streaming_encoding": True, "encoder_drop_on_full": False}
@@ -27,7 +27,7 @@ class DatasetWriter:
             self._dataset = self._class.resume(**options)
         else:
             features = {key: feature | {"shape": tuple(feature["shape"])} for key, feature in features.items()}
-            self._dataset = self._class.create(fps=fps, features=features, robot_type="fr3", **options)
+            self._dataset = self._class.create(fps=fps, features=features, robot_type=robot_type, **options)
 
     def add(self, **columns: Any) -> None:
         for row in zip(*deepcopy(columns).values(), strict=True):  # Arrays arrive read-only.

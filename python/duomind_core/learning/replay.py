@@ -13,6 +13,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.values import unknown
 from duomind_core.errors import BackendError, InputError
 from duomind_core.execution.verdict import JUDGING_DELAY
+from duomind_core.learning.arm_columns import ArmColumns, stroke_in_use
 from duomind_core.learning.demonstration import FRAME_RATES, SQUEEZE, Demonstration
 from duomind_core.planning.goal_monitor import GoalMonitor
 from duomind_core.runtime.live_cell import TICK
@@ -37,7 +38,8 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
 
     Args:
         cell: The cell, or its file.
-        actions: (frames, arms, 8), as in a dataset: seven joints [rad], and the fingers' opening [m].
+        actions: (frames, arms, joints + 1), as in a dataset: the joints [rad], padded to the longest arm's, and
+            then the gripper's command.
         seed: Scatters the objects, as it did for the run.
         fps: Frames a second: 10, 25 or 50.
 
@@ -45,11 +47,13 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
         InputError: The actions are not finite or have another shape, or the rate is another.
     """
     cell, steps = Cell.load(cell), np.asarray(actions, float)
-    if steps.shape[1:] != (len(cell.arms), 8) or not len(steps) or not np.isfinite(steps).all():
-        raise InputError(f"the actions must be finite, and of shape (frames, {len(cell.arms)}, 8); got {steps.shape}")
+    columns = cell.start.shape[1] + 1
+    if steps.shape[1:] != (len(cell.arms), columns) or not len(steps) or not np.isfinite(steps).all():
+        shape = f"(frames, {len(cell.arms)}, {columns})"
+        raise InputError(f"the actions must be finite, and of shape {shape}; got {steps.shape}")
     if fps not in FRAME_RATES:
         raise InputError(unknown("frame rate", str(fps), map(str, FRAME_RATES)))
-    curves = [_Curve(start, steps[:, index], fps) for index, start in enumerate(cell.start)]
+    curves = [_Curve(cell, arm, steps[:, index], fps) for index, arm in enumerate(cell.arms)]
     goal_monitors = [GoalMonitor(cell.spec.goal), GoalMonitor(cell.spec.success)]
     tf, stride = TransformCache(), round(1 / fps / TICK)
     frames, failure = [], None
@@ -83,15 +87,16 @@ def with_noise(demonstration: Demonstration, sigma: float, random: np.random.Gen
     knot, phase = np.divmod(np.arange(1, len(actions) + 1) / demonstration.fps / _NOISE_PERIOD, 1)
     before, share = knot.astype(int), np.sin(phase * np.pi / 2)[:, None] ** 2
     for index, robot in enumerate(cell.robots.values()):
-        draws = random.normal(0, sigma, (before[-1] + 2, 7))
+        count = len(robot.joints)
+        draws = random.normal(0, sigma, (before[-1] + 2, count))
         draws[0] = 0
         points = demonstration.tools[:, index, :3, 3]
         way = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1).cumsum()
-        grips = np.array([-np.inf, *way[1:][np.diff(actions[:, index, 7] == SQUEEZE)], np.inf])
+        grips = np.array([-np.inf, *way[1:][np.diff(actions[:, index, -1] == SQUEEZE)], np.inf])
         following = np.searchsorted(grips, way)
         fade = np.minimum(np.minimum(grips[following] - way, way - grips[following - 1]) / _FADE, 1)
         offsets = fade[:, None] ** 2 * (draws[before] * (1 - share) + draws[before + 1] * share)
-        actions[:, index, :7] = np.clip(actions[:, index, :7] + offsets, robot.lower, robot.upper)
+        actions[:, index, :count] = np.clip(actions[:, index, :count] + offsets, robot.lower, robot.upper)
     return actions
 
 
@@ -100,10 +105,13 @@ class _Curve:
 
     compliance, payload = Compliance(), Payload()
 
-    def __init__(self, start: Array, actions: Array, fps: int) -> None:
-        self.frame = 0
-        self._fps, self._openings = fps, actions[:, 7]
-        points = np.vstack((start, actions[:, :7], actions[-1, :7]))
+    def __init__(self, cell: Cell, arm: str, actions: Array, fps: int) -> None:
+        self.frame, self._fps = 0, fps
+        start, stroke = cell.row(arm, cell.start), stroke_in_use(cell, arm)
+        self._squeezing = actions[:, -1] <= SQUEEZE
+        scaled = actions[:, -1] * (stroke / ArmColumns.of(cell).stroke)
+        self._widths = scaled if stroke else np.full(len(actions), cell.builds[arm].max_width)
+        points = np.vstack((start, actions[:, : len(start)], actions[-1, : len(start)]))
         steps = np.diff(points, axis=0)
         slopes = np.zeros_like(points)
         slopes[1:-1] = np.where(steps[:-1] * steps[1:] > 0, (steps[:-1] + steps[1:]) / 2, 0.0)
@@ -112,11 +120,7 @@ class _Curve:
 
     @property
     def squeezing(self) -> bool:
-        return self._opening <= SQUEEZE
-
-    @property
-    def _opening(self) -> float:
-        return float(self._openings[min(self.frame, len(self._openings) - 1)])
+        return bool(self._squeezing.take(self.frame, mode="clip"))
 
     def sample(self, stamps: NDArray[np.int64]) -> tuple[Array, Array, Array]:
         a, b, c, d = self._cubics[min(self.frame, len(self._cubics) - 1)]
@@ -124,4 +128,4 @@ class _Curve:
         return a + t * (b + t * (c + t * d)), fps * (b + t * (2 * c + 3 * t * d)), fps**2 * (2 * c + 6 * t * d)
 
     def widths(self, stamps: NDArray[np.int64]) -> Array:
-        return np.full(len(stamps), self._opening)
+        return np.full(len(stamps), self._widths.take(self.frame, mode="clip"))

@@ -28,15 +28,18 @@ def read_chunk(reply: Any, profile: Profile, robots: Mapping[str, Robot]) -> dic
         raise ProtocolError("`actions` is not an array") from None
     if given.dtype.kind not in "iuf":
         raise ProtocolError(f"`actions` holds {given.dtype.name}, not numbers")
-    widths = [(6 if profile.action == "tool_deltas" else len(robot.lower)) + 1 for robot in robots.values()]
+    in_joints = profile.action != "tool_deltas"
+    widths = [(profile.columns_for(len(robot.lower)) if in_joints else 6) + 1 for robot in robots.values()]
     actions = np.atleast_2d(given)
     if actions.ndim != 2 or actions.shape[1] != sum(widths) or not 0 < len(actions) <= MAX_STEPS:
         raise ProtocolError(f"`actions` has shape {given.shape}; the profile needs (1 to {MAX_STEPS}, {sum(widths)})")
     if not np.isfinite(actions).all():
         raise ProtocolError("`actions` holds NaN or infinity")
     chunks = dict(zip(robots, np.split(actions.astype(float), np.cumsum(widths)[:-1], axis=1), strict=True))
-    for arm, chunk in chunks.items():
-        _check_range(chunk, profile, robots[arm])
+    for arm, robot in robots.items():
+        if in_joints:
+            chunks[arm] = chunks[arm][:, [*range(len(robot.lower)), -1]]
+        _check_range(chunks[arm], profile, robot)
     return chunks
 
 

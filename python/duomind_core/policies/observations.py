@@ -101,7 +101,8 @@ def _measure(live: LiveCell, profile: Profile, arm: str, quantity: Quantity) -> 
     state, X_world_base = live.state, live.cell.bases[arm]
     match quantity:
         case "joints":
-            return np.array(live.cell.row(arm, live.measurement.positions))
+            q = live.cell.row(arm, live.measurement.positions)
+            return np.pad(q, (0, profile.columns_for(len(q)) - len(q)))
         case "width":
             return np.array([state.widths[arm]])
         case "opening":

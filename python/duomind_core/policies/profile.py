@@ -78,6 +78,7 @@ class Profile(Section):
     action: Literal["joint_positions", "joint_deltas", "tool_deltas"]
     rate_hz: Annotated[Number, Field(ge=1, le=1000)]
     gripper: Gripper
+    joints: Annotated[_Count, Field(le=MAX_STEPS)] | None = _UNSET  # an arm with fewer has zeros after its own
     scale: Positive = 1.0
     rotation_scale: Positive = 1.0
     clip: Positive = 1.0
@@ -107,6 +108,10 @@ class Profile(Section):
     @property
     def period(self) -> float:
         return 1 / self.rate_hz
+
+    def columns_for(self, joints: int) -> int:
+        """How many numbers stand for that many joints."""
+        return max(joints, self.joints or 0)
 
 
 ProfileSource = Profile | str | PathLike[str] | Mapping[str, Any]

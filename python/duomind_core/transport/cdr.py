@@ -15,6 +15,7 @@ STRING = "std_msgs/msg/String"
 JOINT_TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 CLOCK = "rosgraph_msgs/msg/Clock"
 VECTOR3_STAMPED = "geometry_msgs/msg/Vector3Stamped"
+BOOL = "std_msgs/msg/Bool"
 EMPTY = "std_msgs/msg/Empty"
 
 ENCAPSULATION = b"\x00\x01\x00\x00"
@@ -57,6 +58,7 @@ FIELDS = {
         "uint32 width",
         "bool do_rectify",
     ],
+    "std_msgs/Bool": ["bool data"],
     "std_msgs/String": ["string data"],
     "trajectory_msgs/JointTrajectory": [
         "std_msgs/Header header",
@@ -228,6 +230,11 @@ class JointTrajectoryEncoder:
 def encode_clock(stamp: int) -> bytes:
     """One rosgraph_msgs/Clock."""
     return ENCAPSULATION + struct.pack("<iI", *divmod(stamp, 1_000_000_000))
+
+
+def encode_bool(value: bool) -> bytes:
+    """One std_msgs/Bool."""
+    return ENCAPSULATION + bytes([bool(value)])
 
 
 def encode_empty() -> bytes:

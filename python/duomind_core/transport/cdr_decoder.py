@@ -84,6 +84,10 @@ def decode_clock(message: bytes) -> int:
     return Cursor(message).time()
 
 
+def decode_bool(message: bytes) -> bool:
+    return bool(Cursor(message).octets(1)[0])
+
+
 def decode_string(message: bytes) -> str:
     return Cursor(message).text()
 

@@ -10,6 +10,7 @@ import duomind_core as dm
 from duomind_core.backends.hand_driver import STALL, HandCommand
 from duomind_core.backends.isaac.export import resolve
 from duomind_core.backends.ros2.hand import NodeHand
+from duomind_core.backends.ros2.joint_names import JointLayout
 from duomind_core.backends.ros2.joint_states import JointStates
 from duomind_core.backends.ros2.sim_server import SimServer
 from duomind_core.doctor.topics import check_topics
@@ -98,7 +99,7 @@ def test_a_stalled_node_is_recovered_from_once_it_has_given_up(participant, monk
 
 
 def test_only_the_fingers_may_be_as_old_as_a_hands_slow_reports(participant):
-    states = JointStates(participant, cell(left=NODE).spec.ros2_settings())
+    states = JointStates(participant, JointLayout(cell(left=NODE).spec))
     arm, hand = (participant.ros_writer(f"/{name}/joint_states", cdr.JOINT_STATE) for name in ("left", "hand"))
     for arm_age, hand_age, stale in ((0, 0.3, None), (0.3, 0, "fr3_joint1"), (0, 0.6, "fr3_finger_joint1")):
         arm.write(wire.joint_state(round((9 - arm_age) * SECOND), JOINTS, [0] * 7))

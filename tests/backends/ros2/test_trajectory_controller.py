@@ -11,6 +11,7 @@ import yaml
 
 import duomind_core as dm
 from duomind_core.backends.ros2.commands import Commands
+from duomind_core.backends.ros2.joint_names import JointLayout
 from duomind_core.doctor.topics import check_topics
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant
@@ -35,7 +36,7 @@ def swing(speed):
     with (
         own_network() as network,
         Participant(network) as participant,
-        closing(Commands(participant, cell.spec.ros2_settings())) as commands,
+        closing(Commands(participant, JointLayout(cell.spec))) as commands,
     ):
         robot = WireRobot(participant, cdr.JOINT_TRAJECTORY)
         for tick in sorted(set(range(TICKS)) - set(SKIPPED)):

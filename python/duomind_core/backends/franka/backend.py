@@ -244,11 +244,23 @@ class FrankaBackend:
 
 def check_cell(spec: CellSpec, network: Network) -> dict[str, str]:
     """Raises for what rules out real arms before any is contacted. Gives each arm's address."""
-    spec.require_fr3("the Franka back end")
+    _require_fr3(spec)
     addresses = _addresses(spec)
     FrankaBackend.traits.speed_for(spec)
     _check_domain(network)
     return addresses
+
+
+def _require_fr3(spec: CellSpec) -> None:
+    for name, arm in spec.arms.items():
+        if arm.robot != "fr3":
+            cause = f"the Franka back end is for the FR3 only, and {name} comes from a URDF; use the ROS 2 back end"
+            raise CellError(f"arms.{name}.robot", cause)
+        if arm.rail:
+            raise CellError(f"arms.{name}.rail", "the Franka back end cannot drive a rail; use the ROS 2 back end")
+        if arm.tool and arm.tool.suction:
+            cause = "the Franka back end cannot switch a cup; use the ROS 2 back end"
+            raise CellError(f"arms.{name}.tool.suction", cause)
 
 
 def _addresses(spec: CellSpec) -> dict[str, str]:

@@ -12,8 +12,9 @@ from duomind_core.backends.hand_driver import HandCommand, check_force
 from duomind_core.backends.protocol import TICK, Measurement, Traits, Trajectory
 from duomind_core.backends.ros2.commands import Commands
 from duomind_core.backends.ros2.hand import NodeHand
-from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC
+from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC, JointLayout
 from duomind_core.backends.ros2.joint_states import JointStates, RosClock
+from duomind_core.backends.ros2.suction import SuctionValves, VacuumSwitches
 from duomind_core.backends.tf_listener import TfListener
 from duomind_core.cell.schema import CellSpec, Tracking
 from duomind_core.errors import BackendError, InputError
@@ -53,9 +54,9 @@ class Ros2Backend:
         confirm: Confirm = ask_at_terminal,
         grip_force: float = 40.0,
     ) -> None:
-        spec.require_fr3("the ROS 2 back end")
         check_force(grip_force)
-        self._settings = settings = spec.ros2_settings()
+        self._layout = layout = JointLayout(spec)
+        self._settings = settings = layout.settings
         frames = {"world": settings.world_frame, **settings.frames}
         simulated_tracking = Tracking() if settings.command == "joint_trajectory" else Tracking(per_speed=0.005)
         self.traits = Traits(
@@ -80,8 +81,9 @@ class Ros2Backend:
             self._contacts_reader = participant.ros_reader(CONTACTS_TOPIC, STRING, latched=True, depth=1)
             self._reset_writer = participant.ros_writer(settings.reset_topic, EMPTY)
             self._clock = RosClock(participant, settings)
-            self._states = JointStates(participant, settings)
-            self._commands = Commands(participant, settings)
+            self._states = JointStates(participant, layout)
+            self._commands = Commands(participant, layout)
+            self._valves, self._switches = SuctionValves(participant, settings), VacuumSwitches(participant, settings)
             self._hands: dict[tuple[int, str], NodeHand] = {}  # by the arm's index and name
             for index, (name, arm) in enumerate(settings.arms.items()):
                 if arm.gripper_node:
@@ -120,7 +122,14 @@ class Ros2Backend:
             self._now
         )
         self._measurement = Measurement(
-            stamp, states.positions, states.velocities, states.widths, tf, tf_static, faults
+            stamp,
+            states.positions,
+            states.velocities,
+            states.widths,
+            tf,
+            tf_static,
+            faults,
+            gripping=self._switches.read(),
         )
         return self._measurement
 
@@ -130,10 +139,15 @@ class Ros2Backend:
             raise InputError(f"expected one trajectory per arm, {len(self._settings.arms)}, got {len(trajectories)}")
         measurement = self._measurement or self.measure()
         if (now := self._clock.read() or 0) >= measurement.stamp:  # else there has been a reset since
+            self._valves.send(trajectories)
             self._commands.send(measurement, trajectories, now)
-            for (index, _), hand in self._hands.items():
+            for (index, name), hand in self._hands.items():
                 hand.width = float(measurement.widths[index])
-                hand.follow(HandCommand.of(trajectories[index], now), now)
+                command, has_cup = (
+                    HandCommand.of(trajectories[index], now),
+                    self._settings.arms[name].suction_command_topic,
+                )
+                hand.follow(command._replace(squeezing=False) if has_cup else command, now)
         self._wait_while(measurement.stamp, measurement.stamp + TICK)
 
     def publish_tf(self, message: bytes) -> None:
@@ -167,8 +181,8 @@ class Ros2Backend:
 
     def _describe_arms(self) -> dict[str, str]:
         risk = "; with `ros2.command: joint_state` it has no brake" if self._settings.command == "joint_state" else ""
-        arms = zip(self._settings.arms.items(), self._states.positions, strict=True)
-        return {name: f"on {arm.command_topic}: {describe_joints(q)}{risk}" for (name, arm), q in arms}
+        arms = zip(self._settings.arms.items(), self._states.positions, self._layout.counts, strict=True)
+        return {name: f"on {arm.command_topic}: {describe_joints(q[:count])}{risk}" for (name, arm), q, count in arms}
 
     def _listen(self) -> None:
         if self._hear():
@@ -220,7 +234,7 @@ class Ros2Backend:
             return f"{arm}: {problem}"
         for topic in self._commands.unheard_topics():
             return f"nothing subscribes to {topic} for a {self._settings.command}; see `ros2.command`"
-        return next(filter(None, (hand.node.missing() for hand in self._hands.values())), None)
+        return next(filter(None, (hand.node.missing() for hand in self._hands.values())), self._valves.missing())
 
     def _await(self, missing: Callable[[], str | None]) -> None:
         """Counts its sleeps, so that a stall of this process is not held against the other side."""
@@ -234,7 +248,7 @@ class Ros2Backend:
     def _finds_too_few(self) -> bool:
         """Whether some node has not been found at all, as against one that sends the wrong thing."""
         found = self._clock.sources and self._states.are_published and not self._commands.unheard_topics()
-        return not found or any(hand.node.missing() for hand in self._hands.values())
+        return not found or bool(self._valves.missing()) or any(hand.node.missing() for hand in self._hands.values())
 
     def _await_objects(self) -> None:
         # A CDR string ends in a zero byte, so a frame can be looked for without decoding anything.

@@ -4,20 +4,18 @@ import threading
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import TICK, Measurement, Trajectory
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, joint_topics
+from duomind_core.backends.ros2.joint_names import JointLayout
 from duomind_core.backends.ros2.joint_states import RosClock
-from duomind_core.cell import fr3
-from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.errors import BackendError
 from duomind_core.transport.cdr import JOINT_STATE, JOINT_TRAJECTORY, JointStateEncoder, JointTrajectoryEncoder
 from duomind_core.transport.dds import Participant
 
 _MIN_POINTS = 5  # ros2_control refuses a trajectory that has ended by the time it arrives
 _MAX_POINTS = 4096
-_FINGER_STEP = fr3.FINGER_SPEED * TICK * 1e-9
 # An arm is not where we think if it is further from its command [rad] than the longest lag allowed could put it.
 _ASTRAY, _LONGEST_LAG = 0.15, 0.1
 _REJOINED = 0.005  # rad
@@ -30,11 +28,13 @@ _DELAY, _EARLY = 2, 1
 class Commands:
     """A JointState has no brake in it, so a thread goes on along the last trajectory for as long as a tick is late."""
 
-    def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
+    def __init__(self, participant: Participant, layout: JointLayout) -> None:
+        self._layout, settings = layout, layout.settings
+        self._has_cup = [arm.suction_command_topic is not None for arm in settings.arms.values()]
         self._whole = settings.command == "joint_trajectory"
         self._delay, self._early = (_DELAY, _EARLY) if self._whole and settings.clock == "wall" else (0, 0)
         self._stepwise = any(arm.gripper_node for arm in settings.arms.values())
-        self._joint_topics = joint_topics(settings, "command")
+        self._joint_topics = layout.topics("command")
         kind = JOINT_TRAJECTORY if self._whole else JOINT_STATE
         # An old command is never worth sending again once there is a newer one.
         self._writers = [participant.ros_writer(joint_topic.topic, kind, depth=1) for joint_topic in self._joint_topics]
@@ -48,7 +48,7 @@ class Commands:
         self._rows: dict[int, Array] = {}  # by arm, the points of its last whole trajectory
         self._sent = 0  # how many of them, as JointState
         self._grace = 0  # ns for which the thread leaves the next point to the tick
-        self._fingers: dict[int, float] = {}  # by arm, each finger's last command
+        self._widths: dict[int, float] = {}  # by arm, the last opening that its fingers were sent
         self._held: dict[int, Array] = {}  # by arm, the pose that is sent in place of its trajectory
         self._closing = threading.Event()
         self._thread = None
@@ -77,14 +77,16 @@ class Commands:
                 self._grace = TICK // 2
                 return
         for joint_topic, writer, encoder in zip(self._joint_topics, self._writers, self._trajectories, strict=True):
-            own = points[: max(len(rows[arm]) for arm in set(joint_topic.places // COLUMNS)), :, joint_topic.places]
+            arms = set(joint_topic.places // self._layout.columns)
+            own = points[: max(len(rows[arm]) for arm in arms), :, joint_topic.places]
             writer.write(encoder.encode(measurement.stamp - self._early * TICK, own))
 
     def hold(self, positions: Array) -> None:
         """After a reset, keeps the arms where it has put them, until their trajectories start there."""
         with self._lock:
             self._sent = len(self._points)
-        self._held, self._fingers, self._rows = dict(enumerate(positions)), {}, {}
+        self._held = {arm: positions[arm, :count] for arm, count in enumerate(self._layout.counts)}
+        self._widths, self._rows = {}, {}
 
     def close(self) -> None:
         """Plays out a brake that is still to be sent, unless the clock stands still."""
@@ -96,41 +98,45 @@ class Commands:
 
     def _after_the_past(self, arm: int, row: Array, stamp: int) -> Array:
         """Puts the points that were sent before in front. ros2_control joins a first point that is still ahead to its
-        own last command, which it dates a cycle wrong, and that jolt is far past an FR3's limits."""
+        own last command, which it dates a cycle wrong, and that jolt is far past an arm's limits."""
         count = self._delay + self._early + 1
         past = self._rows.get(arm, row[:1]).take((stamp - self._start) // TICK + np.arange(count), axis=0, mode="clip")
-        if np.abs(past[-1, 0, :JOINTS] - row[0, 0, :JOINTS]).max() > _SAME:  # The arm has been adopted where it is.
+        if np.abs(past[-1, 0] - row[0, 0])[: self._layout.joints].max() > _SAME:  # It has been adopted where it is.
             past[:] = row[0]
         self._rows[arm] = np.concatenate((past, row[1:]))
         return self._rows[arm]
 
     def _plan(self, arm: int, measurement: Measurement, trajectory: Trajectory) -> Array:
-        """One arm's points, from now through to rest: (points, 3, COLUMNS)."""
-        count = 64
+        """One arm's points, from now through to rest: (points, 3, columns)."""
+        count, joints = 64, slice(self._layout.counts[arm])
         while True:
             stamps = measurement.stamp + TICK * np.arange(count + 1)
-            points = np.zeros((count + 1, 3, COLUMNS))
-            points[:, :, :JOINTS] = np.stack(trajectory.sample(stamps), axis=1)
+            points = np.zeros((count + 1, 3, self._layout.columns))
+            points[:, :, joints] = np.stack(trajectory.sample(stamps), axis=1)
             if not np.isfinite(points).all() or count > _MAX_POINTS:
                 raise BackendError(f"a trajectory at {measurement.stamp * 1e-9:.2f} s is not finite, or never rests")
             if not points[-1, 1:].any():
                 break
             count *= 2
-        self._keep_from_jumping(arm, measurement.positions[arm], points[:, :, :JOINTS])
-
-        fingers = trajectory.widths(stamps) / 2
-        last, reach = self._fingers.get(arm, fingers[0]), _FINGER_STEP * np.arange(count + 1)
-        if trajectory.squeezing:  # A position drive presses by aiming past what it holds.
-            fingers = last - reach
-        elif self._stepwise:  # Beside a gripper node, all fingers are given a stroke as one step.
-            fingers = fingers.clip(last - reach, last + reach)
-        fingers = fingers.clip(0, fr3.MAX_WIDTH / 2)
-        self._fingers[arm] = float(fingers[1])
-        points[:, 0, JOINTS:] = fingers[:, None]
-        speeds = (fingers[2:] - fingers[:-2]) / (2 * TICK * 1e-9)
-        points[1:-1, 1, JOINTS:] = speeds.clip(-fr3.FINGER_SPEED, fr3.FINGER_SPEED)[:, None]
+        self._keep_from_jumping(arm, measurement.positions[arm, joints], points[:, :, joints])
+        self._plan_fingers(arm, trajectory, stamps, points[:, :, self._layout.gripper_columns(arm)])
         changing = np.flatnonzero((points != points[-1]).any(axis=(1, 2)))
         return points[: max(changing.max(initial=0) + 1, _MIN_POINTS) + 1]
+
+    def _plan_fingers(self, arm: int, trajectory: Trajectory, stamps: NDArray[np.int64], points: Array) -> None:
+        if (fingers := self._layout.fingers[arm]) is None:
+            return
+        period, widths = TICK * 1e-9, trajectory.widths(stamps)
+        last, reach = self._widths.get(arm, widths[0]), 2 * fingers.speed * period * np.arange(len(stamps))
+        if trajectory.squeezing and not self._has_cup[arm]:  # A position drive presses by aiming past what it holds.
+            widths = last - reach
+        elif self._stepwise:  # Beside a gripper node, all fingers are given a stroke as one step.
+            widths = widths.clip(last - reach, last + reach)
+        widths = widths.clip(0, fingers.stroke)
+        self._widths[arm] = float(widths[1])
+        points[:, 0] = fingers.joint_positions(widths)
+        ahead = widths[2:].clip(widths[:-2] - reach[2], widths[:-2] + reach[2])
+        points[1:-1, 1] = (fingers.joint_positions(ahead) - points[:-2, 0]) / (2 * period)
 
     def _keep_from_jumping(self, arm: int, measured: Array, points: Array) -> None:
         """A drive would take a displaced arm back at full torque, through space that nobody has checked."""

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, JointTopic, joint_topics
+from duomind_core.backends.ros2.joint_names import JointLayout, JointTopic
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.errors import InputError
 from duomind_core.transport.cdr import CLOCK, JOINT_STATE
@@ -51,34 +51,33 @@ class RosClock:
 class JointStates:
     """The newest value of every joint, from however many messages and topics."""
 
-    def __init__(self, participant: Participant, settings: Ros2Spec) -> None:
-        self._arms = list(settings.arms)
-        self._joint_topics = joint_topics(settings, "state")
+    def __init__(self, participant: Participant, layout: JointLayout) -> None:
+        self._layout, self._arms = layout, list(layout.settings.arms)
+        self._joint_topics = layout.topics("state")
         # Best effort hears every kind of publisher.
         self._readers = [
             participant.ros_reader(joint_topic.topic, JOINT_STATE, reliable=False, depth=_DEPTH)
             for joint_topic in self._joint_topics
         ]
-        self._positions, self._velocities = np.zeros((2, len(self._arms), COLUMNS))
-        self._stamps = np.full(len(self._arms) * COLUMNS, _NEVER)
-        self._max_ages = np.full((len(self._arms), COLUMNS), MAX_AGE)
-        self._max_ages[[arm.gripper_node is not None for arm in settings.arms.values()], JOINTS:] = _MAX_HAND_AGE
-        self._second_fingers = [JOINTS + len(arm.fingers) - 1 for arm in settings.arms.values()]
+        self._positions, self._velocities = np.zeros((2, len(self._arms), layout.columns))
+        self._stamps = np.full(len(self._arms) * layout.columns, _NEVER)
+        self._max_ages = np.full((len(self._arms), layout.columns), MAX_AGE)
+        slow_hands = [arm.gripper_node is not None for arm in layout.settings.arms.values()]
+        self._max_ages[slow_hands, layout.joints :] = _MAX_HAND_AGE
         self._last_heard: dict[str, str] = {}  # by topic, for error messages
 
     @property
     def positions(self) -> Array:
-        return self._positions[:, :JOINTS].copy()
+        return self._positions[:, : self._layout.joints].copy()
 
     @property
     def velocities(self) -> Array:
         """Zero where the messages have none."""
-        return self._velocities[:, :JOINTS].copy()
+        return self._velocities[:, : self._layout.joints].copy()
 
     @property
     def widths(self) -> Array:
-        widths: Array = self._positions[:, JOINTS] + self._positions[range(len(self._arms)), self._second_fingers]
-        return widths
+        return np.array([self._layout.width(row, positions) for row, positions in enumerate(self._positions)])
 
     @property
     def are_published(self) -> bool:
@@ -108,7 +107,7 @@ class JointStates:
                     cause = f"{topic} gives no position for {joint_topic.names[index]}: {self._last_heard[topic]}"
                 else:
                     cause = f"no message on {topic}" if reader.matches else f"nothing publishes {topic}"
-                found.setdefault(self._arms[place // COLUMNS], cause)
+                found.setdefault(self._arms[place // self._layout.columns], cause)
         return found
 
     def _take_in(self, joint_topic: JointTopic, message: bytes, unheard: set[int], now: int) -> None:

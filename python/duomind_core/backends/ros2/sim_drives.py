@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from duomind_core._core import Compliance, Payload
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import TICK
-from duomind_core.backends.ros2.joint_names import COLUMNS, JOINTS, Indices, JointTopic
-from duomind_core.cell import fr3
+from duomind_core.backends.ros2.joint_names import Indices, JointLayout, JointTopic
 from duomind_core.errors import InputError
 from duomind_core.transport.cdr import JOINT_STATE, JOINT_TRAJECTORY
 from duomind_core.transport.cdr_decoder import JointState, JointTrajectory, decode_joint_state, decode_joint_trajectory
@@ -18,8 +17,6 @@ Stamps = NDArray[np.int64]
 
 MAX_LEAD = 1_000_000_000  # ns; a trajectory that starts later is taken to be on another clock
 _AT_REST = 1e-6  # rad/s
-_LOWER = np.array([joint.lower for joint in fr3.JOINTS] + [0.0] * 2)
-_UPPER = np.array([joint.upper for joint in fr3.JOINTS] + [fr3.MAX_WIDTH / 2] * 2)
 # From the values and derivatives at both ends of a segment to its polynomial's coefficients, by how many are given.
 _HERMITE = {
     orders: np.linalg.inv(
@@ -33,12 +30,12 @@ _HERMITE = {
 }
 
 
-def _within_limits(positions: Array, places: Indices) -> Array:
+def _within_limits(positions: Array, places: Indices, layout: JointLayout) -> Array:
     if not len(places):
         raise InputError("it names no joint that is on this topic")
     if not np.isfinite(positions).all():
         raise InputError("a position is not finite")
-    return positions.clip(_LOWER[places % COLUMNS], _UPPER[places % COLUMNS])
+    return positions.clip(layout.lower.take(places), layout.upper.take(places))
 
 
 class PositionDrives:
@@ -47,14 +44,15 @@ class PositionDrives:
     message_type = JOINT_STATE
     decode = staticmethod(decode_joint_state)
 
-    def __init__(self, positions: Array) -> None:
+    def __init__(self, layout: JointLayout, positions: Array) -> None:
+        self._layout = layout
         self._before, self._last, self._target = np.tile(positions, (3, 1))
 
     def accept(self, joint_topic: JointTopic, command: JointState, now: int) -> None:
         if not len(command.positions):
             raise InputError("it has no positions")
         indices, places = joint_topic.find(command.names)
-        self._target[places] = _within_limits(command.positions[indices], places)
+        self._target[places] = _within_limits(command.positions[indices], places, self._layout)
 
     def step(self, stamps: Stamps) -> Array:
         """(3 orders, stamps, joints) over one tick. A quadratic B-spline smooths the targets, and lags by 10 ms."""
@@ -95,7 +93,8 @@ class TrajectoryDrives:
     message_type = JOINT_TRAJECTORY
     decode = staticmethod(decode_joint_trajectory)
 
-    def __init__(self, positions: Array) -> None:
+    def __init__(self, layout: JointLayout, positions: Array) -> None:
+        self._layout = layout
         self._commanded = np.stack((positions, np.zeros_like(positions), np.zeros_like(positions)))
         self._splines: dict[str, tuple[Indices, _Spline]] = {}
 
@@ -114,7 +113,7 @@ class TrajectoryDrives:
             raise InputError("it must be finite")
         if np.abs(points[-1, 1:2]).max(initial=0) > _AT_REST:
             raise InputError("it must end at rest")
-        points[:, 0] = _within_limits(points[:, 0], places)
+        points[:, 0] = _within_limits(points[:, 0], places, self._layout)
         start = self._commanded[None, : points.shape[1], places]
         spline = _Spline(np.append(now, knots[knots > now]), np.concatenate((start, points[knots > now])))
         self._splines[joint_topic.topic] = places, spline
@@ -133,15 +132,18 @@ class SampledArm:
     """One arm's part of a `step`, as the trajectory that the simulator asks for at those same stamps."""
 
     stamps: Stamps
-    motion: Array  # (3, stamps, COLUMNS)
-    second_finger: int  # its column; the first's, where it mimics that
-    squeezing = False  # Fingers press because they are sent past what they hold.
+    motion: Array  # (3, stamps, columns)
+    layout: JointLayout
+    row: int
+    squeezing: bool  # only for a cup: fingers press because they are sent past what they hold
     compliance, payload = Compliance(), Payload()  # No message carries them.
 
     def sample(self, stamps: Stamps) -> tuple[Array, Array, Array]:
-        positions, velocities, accelerations = self.motion[:, self.stamps.searchsorted(stamps), :JOINTS]
+        joints = slice(self.layout.counts[self.row])
+        positions, velocities, accelerations = self.motion[:, self.stamps.searchsorted(stamps), joints]
         return positions, velocities, accelerations
 
     def widths(self, stamps: Stamps) -> Array:
-        positions: Array = self.motion[0, self.stamps.searchsorted(stamps)]
-        return positions[:, JOINTS] + positions[:, self.second_finger]
+        """A drive moves too little in one tick for a linkage's curve to show between the ends."""
+        ends = [self.layout.width(self.row, positions) for positions in self.motion[0, [0, -1]]]
+        return np.interp(stamps - self.stamps[0], self.stamps[[0, -1]] - self.stamps[0], ends)

@@ -9,16 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import STEP_NS
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.protocol import TICK
-from duomind_core.backends.ros2.joint_names import COLUMNS, CONTACTS_TOPIC, JOINTS, joint_topics
+from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC, JointLayout
 from duomind_core.backends.ros2.sim_drives import PositionDrives, SampledArm, TrajectoryDrives
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import CellError, InputError
 from duomind_core.transport import cdr
+from duomind_core.transport.cdr_decoder import decode_bool
 from duomind_core.transport.dds import Participant
 from duomind_core.transport.network import Network
 
@@ -36,11 +36,6 @@ class _Physics(MujocoBackend):
         frames = [settings.frames.get(frame, frame) for frame in self._scene.frames]
         self._encoder = cdr.TfEncoder([(settings.world_frame, frame) for frame in frames])
         self._stamp = stamp
-
-    @property
-    def joints(self) -> Array:
-        """(2, all arms' rows): positions and velocities."""
-        return np.stack((self._positions.ravel(), self._velocities.ravel()))
 
 
 class SimServer:
@@ -60,7 +55,8 @@ class SimServer:
         patience: float = 5.0,
         report: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._settings = settings = spec.ros2_settings()
+        self._layout = JointLayout(spec)
+        self._settings = settings = self._layout.settings
         for name, arm in settings.arms.items():
             if arm.gripper_node:
                 raise CellError(f"ros2.arms.{name}.gripper_node", "the simulation serves topics, and no actions")
@@ -90,11 +86,12 @@ class SimServer:
         """Takes commands until the next 20 ms are due, simulates them, and publishes the state."""
         self._collect()
         stamps = self.stamp + np.arange(0, TICK + 1, STEP_NS)
-        motion = self._drives.step(stamps).reshape(3, len(stamps), -1, COLUMNS)
-        arms = enumerate(self._settings.arms.values())
+        motion = self._drives.step(stamps).reshape(3, len(stamps), -1, self._layout.columns)
+        arms = [SampledArm(stamps, motion[:, :, row], self._layout, row, on) for row, on in enumerate(self._suction)]
         known = len(self.physics.contacts)
-        self.physics.advance([SampledArm(stamps, motion[:, :, i], JOINTS + len(arm.fingers) - 1) for i, arm in arms])
+        self.physics.advance(arms)
         self.stamp += TICK
+        self._measure()
         if len(self.physics.contacts) > known:
             self._publish_contacts()
             for (first, second), stamp in list(self.physics.contacts.items())[known:]:
@@ -117,8 +114,20 @@ class SimServer:
         self.physics = _Physics(self._spec, self._settings, self._seed, first)
         self.stamp = self._first_stamp = first
         kind = TrajectoryDrives if self._settings.command == "joint_trajectory" else PositionDrives
-        self._drives: Any = kind(self.physics.joints[0])
+        self._joints = np.zeros((2, len(self._spec.arms), self._layout.columns))  # positions and velocities
+        self._measure()
+        self._joints[1] = 0.0
+        self._drives: Any = kind(self._layout, self._joints[0].flatten())
+        self._suction = [False] * len(self._spec.arms)
         self._latest: dict[int, int] = {}  # for each topic whose commander follows our clock, its newest stamp
+
+    def _measure(self) -> None:
+        self._measured = measured = self.physics.measure()
+        self._joints[:, :, : self._layout.joints] = measured.positions, measured.velocities
+        for row, fingers in enumerate(self._layout.fingers):
+            if fingers:
+                columns, positions = self._layout.gripper_columns(row), fingers.joint_positions(measured.widths[row])
+                self._joints[:, row, columns] = positions, (positions - self._joints[0, row, columns]) / (TICK * 1e-9)
 
     def _open_topics(self, participant: Participant) -> None:
         settings = self._settings
@@ -130,19 +139,31 @@ class SimServer:
         self._contacts = participant.ros_writer(CONTACTS_TOPIC, cdr.STRING, latched=True, depth=1)
         self._states = [
             (joint_topic, participant.ros_writer(joint_topic.topic, cdr.JOINT_STATE), encoder)
-            for joint_topic in joint_topics(settings, "state")
+            for joint_topic in self._layout.topics("state")
             for encoder in [cdr.JointStateEncoder(joint_topic.names, velocities=True)]
         ]
-        self._joint_topics = joint_topics(settings, "command")
+        self._joint_topics = self._layout.topics("command")
         kind = self._drives.message_type
         self._command_readers = [participant.ros_reader(joint_topic.topic, kind) for joint_topic in self._joint_topics]
+        self._valves = {
+            row: (arm.suction_command_topic, participant.ros_reader(arm.suction_command_topic, cdr.BOOL))
+            for row, arm in enumerate(settings.arms.values())
+            if arm.suction_command_topic
+        }
+        self._switches = {
+            name: participant.ros_writer(arm.suction_state_topic, cdr.BOOL)
+            for name, arm in settings.arms.items()
+            if arm.suction_state_topic
+        }
         self._resets = participant.ros_reader(settings.reset_topic, cdr.EMPTY)
         self._clock = participant.ros_writer(settings.clock_topic, cdr.CLOCK) if settings.clock == "sim" else None
 
     def _publish(self) -> None:
         """The clock goes last, so whoever it wakes already has the state."""
-        self._tf.write(self.physics.measure().tf[0])
-        joints = self.physics.joints
+        self._tf.write(self._measured.tf[0])
+        for arm, switch in self._switches.items():
+            switch.write(cdr.encode_bool(self._measured.gripping[arm]))
+        joints = self._joints.reshape(2, -1)
         for joint_topic, writer, encoder in self._states:
             writer.write(encoder.encode(self.stamp, joints[:, joint_topic.places])[0])
         if self._clock:
@@ -193,6 +214,12 @@ class SimServer:
                     self._drives.accept(joint_topic, command, self.stamp)
                 except InputError as error:
                     self._refuse(f"refused a command on {joint_topic.topic}: {error}")
+        for row, (topic, reader) in self._valves.items():
+            for message in reader.take():
+                try:
+                    self._suction[row] = decode_bool(message)
+                except InputError as error:
+                    self._refuse(f"refused a command on {topic}: {error}")
 
     def _refuse(self, text: str) -> None:
         if text not in self._refusals and len(self._refusals) < _MAX_REFUSALS:

@@ -19,9 +19,7 @@ def load_extensible(argument: str) -> "Cell":
     with cell_source(argument) as (source, _):
         if not isinstance(source, str):
             raise InputError(f"{argument} is a run's summary, which no cell can extend; give the cell file")
-        cell = Cell.load(source)
-        cell.spec.require_fr3("calibration")
-        return cell
+        return Cell.load(source)
 
 
 def waiting_for_enter(saved_in: Path) -> Callable[[str], None]:

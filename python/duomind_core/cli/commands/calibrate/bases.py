@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duomind_core.cli.options.calibration import load_extensible, mm, waiting_for_enter
+from duomind_core.cli.options.network import add_network_arguments, read_network
 from duomind_core.cli.terminal import columns, complain, count, say
 from duomind_core.errors import InputError
 
@@ -25,7 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--collect", action="store_true", help="first read the touches from the robots, into TOUCHES")
     option("--points", type=int, metavar="N", help=f"how many to collect for each pair (default: {_POINTS})")
     option("--pair", nargs=2, action="append", metavar="ARM", help="collect for these pairs (default: neighbours)")
-    option("--tip", nargs=3, type=float, metavar=("X", "Y", "Z"), help="the point that touches, in fr3_hand_tcp [m]")
+    option(
+        "--tip", nargs=3, type=float, metavar=("X", "Y", "Z"), help="the point that touches, from each arm's tip [m]"
+    )
+    add_network_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -83,9 +87,8 @@ def _collect(cell: "Cell", arguments: argparse.Namespace) -> None:
         raise InputError(f"--points must be at least 3, and give at most {MAX_POINTS:,} in all; got {points}")
     if not all(abs(part) < 1 for part in arguments.tip or ()):
         raise InputError(f"--tip is in metres, each under 1; got {arguments.tip}")
-    collect_touches(
-        cell, arguments.touches, pairs, points=points, tip=arguments.tip, wait=waiting_for_enter(arguments.touches)
-    )
+    network, wait = read_network(arguments), waiting_for_enter(arguments.touches)
+    collect_touches(cell, arguments.touches, pairs, points=points, tip=arguments.tip, wait=wait, network=network)
 
 
 def _describe_bases(cell: "Cell", fit: "BaseFit") -> list[str]:
