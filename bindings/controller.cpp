@@ -321,6 +321,7 @@ void bind_controller(py::module_& module) {
       .def("chunks_in_the_way", &chunks_in_the_way, "move"_a,
            "The other arms whose playing chunks `move` would hold up, each with its chunk's number.")
       .def("_fault", &fault)
+      .def("_stamp", [](const Controller& self) { return locked(self, [&] { return self.stamp(); }); })
       .def("_zone_holders", &present_zone_holders)
       .def_property_readonly(
           "faulted", [](const Controller& self) { return locked(self, [&] { return self.faulted(); }); },

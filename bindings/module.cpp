@@ -33,6 +33,7 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_planning(module);
   bind_compliance(module);
   bind_controller(module);
+  bind_point_clouds(module);
   bind_tick_thread(module);
   bind_franka(module);
 }

@@ -13,6 +13,7 @@ void bind_scene(py::module_& module);
 void bind_planning(py::module_& module);
 void bind_compliance(py::module_& module);
 void bind_controller(py::module_& module);
+void bind_point_clouds(py::module_& module);
 void bind_tick_thread(py::module_& module);
 void bind_franka(py::module_& module);
 

@@ -103,6 +103,11 @@ void bind_planning(py::module_& module) {
   py::class_<Move>(module, "Move")
       .def_property_readonly(
           "seconds", [](const Move& move) { return static_cast<double>(move.points.size() - 1) * kTickSeconds; })
+      .def_property_readonly("points",
+                             [](const Move& move) {
+                               static_assert(sizeof(Config) == kConfigSize * sizeof(double));
+                               return to_array(move.points.front().data(), {std::ssize(move.points), kConfigSize});
+                             })
       .def_property_readonly("grip_point", [](const Move& move) { return move.grip_changes_at; });
 
   py::class_<Ticket, std::shared_ptr<Ticket>>(module, "Ticket")

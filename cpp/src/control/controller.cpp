@@ -27,7 +27,7 @@ bool creeps(const ArmState& arm, Tick now) {
 bool holds_up_chunk(const ArmState& arm, Tick now) {
   const std::optional<Blocker>& blocker = arm.status.blocker;
   return blocker &&
-         !(blocker->kind == Blocker::Kind::kObstacle && slides_with_chunk(arm, arm.committed->point(now + 1)));
+         !(blocker->is_surface() && slides_with_chunk(arm, arm.committed->point(now + 1)));
 }
 
 /// The step in the same direction in which no joint exceeds its bound.

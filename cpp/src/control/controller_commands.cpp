@@ -8,6 +8,8 @@ namespace {
 
 /// A slowed arm cuts its path's corners less than at full speed, so tickets keep this much further apart [m].
 constexpr float kTicketPad = 0.002F;
+/// Two poses that differ by less than this take the same points out of a cloud [m, or about as many radians].
+constexpr double kUnmoved = 0.002;
 
 std::deque<ArmState> make_arms(const Scene* scene, std::span<const Config> configs) {
   if (scene == nullptr) throw InputError("a controller needs a scene");
@@ -19,6 +21,22 @@ std::deque<ArmState> make_arms(const Scene* scene, std::span<const Config> confi
   std::deque<ArmState> arms;
   for (const ArmModel& model : scene->arms) arms.emplace_back(model, static_cast<int>(arms.size()));
   return arms;
+}
+
+/// The arm's measured configurations from the last one before `from` to the first after `to`. The command that it is
+/// now on its way to stands in for the next.
+std::vector<Config> path_between(const ArmState& arm, Stamp from, Stamp to, const Config& command) {
+  std::vector<Config> path;
+  for (const TrackingMonitor::Record& record : arm.monitor.records()) {
+    Config config = record.measured;
+    if (std::isnan(config[kWidth])) config[kWidth] = record.commanded[kWidth];
+    if (!config.allFinite()) continue;
+    if (record.stamp <= from) path.clear();
+    path.push_back(config);
+    if (record.stamp >= to) return path;
+  }
+  path.push_back(command);
+  return path;
 }
 
 }  // namespace
@@ -81,6 +99,30 @@ void Controller::allow_contact(int arm, std::vector<Touch> touches, double max_f
 void Controller::move_obstacle(int obstacle, const Pose& pose) {
   check_pose(pose);
   guard_.move_obstacle(checked_obstacle(*scene_, obstacle), pose);
+}
+
+KnownGeometry Controller::known_geometry(Stamp from, Stamp to, std::span<const std::vector<Pose>> object_poses) const {
+  KnownGeometry known{scene_, {}, {}};
+  for (const ArmState& arm : arms_) known.arms.push_back({path_between(arm, from, to, command(arm.index)), arm.load.body});
+  const Surroundings& surroundings = guard_.surroundings();
+  const auto count = std::ssize(surroundings.obstacles);
+  for (int obstacle = 0; obstacle < count; ++obstacle) {
+    if (surroundings.held[obstacle] != 0) continue;
+    const Shape& shape = surroundings.obstacles[obstacle];
+    known.obstacles.push_back(shape);
+    for (const std::vector<Pose>& poses : object_poses) {
+      const auto index = obstacle - (count - std::ssize(poses));
+      if (index < 0 || (poses[index].matrix() - known.obstacles.back().pose().matrix()).norm() < kUnmoved) continue;
+      known.obstacles.emplace_back(shape).move_to(poses[index]);
+    }
+  }
+  return known;
+}
+
+PointClouds Controller::exchange_clouds(PointClouds clouds) {
+  if (std::ranges::count(clouds, nullptr) != 0) throw InputError("a cloud cannot be null");
+  guard_.swap_clouds(clouds);
+  return clouds;
 }
 
 void Controller::carry(int arm, const Load& load) {

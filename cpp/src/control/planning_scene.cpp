@@ -39,10 +39,25 @@ double release_width(FreeSpace& space, Config config, double width) {
   return space.blocker_between(config, wider) ? width : wider[kWidth];
 }
 
+/// A search that fails names nothing. If there is a way but for the clouds, this is where they block it.
+std::optional<Blocker> cloud_on_the_way(const Move& move, FreeSpace& space, const Transfer& transfer) {
+  if (space.surroundings().clouds.empty()) return std::nullopt;
+  Surroundings unseen = space.surroundings();
+  unseen.clouds.clear();
+  FreeSpace open(unseen, move.arm, move.load, 0);
+  const TransferPlan plan = plan_transfer(open, transfer);
+  if (plan.points.empty()) return std::nullopt;
+  space.trace(plan.points);
+  return space.surroundings().cloud_blocker(space.traced({}, 0).claim);
+}
+
 /// Goes on from the move's end, which is the transfer's start.
 std::optional<MovePlan> append_transfer(Move& move, FreeSpace& space, const Transfer& transfer) {
   const TransferPlan plan = plan_transfer(space, transfer);
-  if (plan.points.empty()) return MovePlan{std::nullopt, plan.blocker, plan.failure};
+  if (plan.points.empty()) {
+    const bool unexplained = plan.failure == PlanFailure::kNoPath && !plan.blocker;
+    return MovePlan{std::nullopt, unexplained ? cloud_on_the_way(move, space, transfer) : plan.blocker, plan.failure};
+  }
   const int offset = static_cast<int>(move.points.size()) - 1;
   move.points.insert(move.points.end(), plan.points.begin() + 1, plan.points.end());
   move.untouched = {plan.untouched.from + offset, plan.untouched.to + offset};
@@ -116,6 +131,7 @@ PlanningScene::PlanningScene(const Controller& controller)
   }
   surroundings_.update_held();
   surroundings_.pad = kPlanningPad;
+  surroundings_.max_cloud_proofs = std::numeric_limits<int>::max();
 }
 
 void PlanningScene::check(const MoveRequest& request) const {

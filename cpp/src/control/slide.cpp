@@ -2,6 +2,8 @@
 // the hand goes where it is nearest to its target.
 #include "control/slide.hpp"
 
+#include <utility>
+
 #include "control/half_spaces.hpp"
 #include "duomind/kinematics/dls.hpp"
 #include "kinematics/forward.hpp"
@@ -53,7 +55,7 @@ std::optional<Blocker> obstacle_on_way(const ArmState& arm, const Surroundings& 
     if (const auto found = surroundings.obstacle_blocker(way, obstacle, guarded_bodies(arm, surroundings, obstacle)))
       return found;
   }
-  return std::nullopt;
+  return surroundings.cloud_blocker(way);
 }
 
 /// The linear problem at the start of the arm's way.
@@ -75,6 +77,7 @@ class Slide {
       if (!arm.way.slice({0, 1}).bounds.within(kRange, shape.bounds())) continue;
       for (const Solid& piece : shape.pieces()) add_solid(piece, guarded_bodies(arm, surroundings, obstacle));
     }
+    for (const auto& cloud : surroundings.clouds) add_cloud(*cloud);
   }
 
   /// The displacement that brings the hand nearest to its target.
@@ -153,6 +156,27 @@ class Slide {
     });
   }
 
+  /// Each sphere keeps off the voxel that is nearest to it, by half a voxel more, as the next may stand further out.
+  void add_cloud(const PointCloud& cloud) {
+    const float stand_off = cloud.padding() + cloud.side() / 2;
+    for_each_body(arm_->way.bodies() & kMovingBodies, [&](int body) {
+      const Body& shape = arm_->way.body(body);
+      const Rigid<float> X_world_body = arm_->way.pose(body, 0);
+      if (cloud.nearest_leaf(X_world_body.apply(shape.centre), shape.radius + stand_off + kRange) == nullptr) return;
+      Vec3<float> last{kInfinity, 0, 0};
+      for (int index = 0; index < shape.block_count * kLanes; ++index) {
+        const SphereBlock& spheres = shape.blocks[index / kLanes];
+        const Vec3<float> centre = X_world_body.apply(lane_of(spheres.centre, index % kLanes));
+        if (const Vec3<float> apart = centre - std::exchange(last, centre); dot(apart, apart) == 0) continue;
+        const float radius = spheres.radius[index % kLanes] + stand_off;
+        const AlignedBox* leaf = cloud.nearest_leaf(centre, radius + kRange);
+        if (leaf == nullptr) continue;
+        const Eigen::Vector3d away = to_vector(centre - leaf->nearest_to(centre));
+        add_sphere(body, to_vector(centre), away.normalized(), away.norm() - radius);
+      }
+    });
+  }
+
   void add_sphere(int body, const Eigen::Vector3d& centre, const Eigen::Vector3d& normal, double gap) {
     Eigen::Matrix<double, 6, 1> wrench;
     wrench << normal, (centre - X_world_tool_.translation()).cross(normal);
@@ -200,7 +224,7 @@ class Slide {
 }  // namespace
 
 Config step_or_slide(ArmState& arm, const Config& position, const Surroundings& surroundings) {
-  const bool held_up = arm.obstruction && arm.obstruction->kind == Blocker::Kind::kObstacle;
+  const bool held_up = arm.obstruction && arm.obstruction->is_surface();
   if (!arm.stream.has_target() || !(held_up || arm.surface)) {
     arm.surface.reset();
     return arm.stream.wanted_step(position, arm.brake_share);

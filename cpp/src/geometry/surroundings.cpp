@@ -5,6 +5,8 @@
 namespace duomind {
 namespace {
 
+const std::string kCloudName = "point cloud";  // NOLINT(cert-err58-cpp): too short to allocate
+
 /// Those whose bounds come within `distance` of the mover's.
 ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
   ZoneMask zones = 0;
@@ -27,6 +29,7 @@ bool meet_on_a_load(const SweptArm& one, const SweptArm& other) {
 }  // namespace
 
 const std::string& Blocker::name(const Scene& scene) const {
+  if (kind == Kind::kCloud) return kCloudName;
   if (kind == Kind::kObstacle) return scene.obstacles[index].name;
   return kind == Kind::kZone ? scene.zones[index].name : scene.arms[index].name();
 }
@@ -76,6 +79,31 @@ std::optional<Blocker> Surroundings::blocker(int arm, const SweptArm& mover) con
   }
   if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad, scene->self_margin())) {
     return Blocker{Blocker::Kind::kItself, arm, *body};
+  }
+  return cloud_blocker(mover.claim);
+}
+
+std::optional<Blocker> Surroundings::cloud_blocker(const Stretch& mover) const {
+  if (clouds.empty()) return std::nullopt;
+  // A body that comes no nearer to a box may still come nearer to what is in it, so only leaves may be backed from.
+  Stretch in_full = mover;
+  in_full.now = Stretch::kNever;
+  const Bounds bounds = mover.bounds();
+  int proofs = 0;
+  for (int cloud = 0; cloud < std::ssize(clouds); ++cloud) {
+    const float margin = scene->obstacle_margin + pad + clouds[cloud]->padding();
+    int body = kHand;
+    const AlignedBox* leaf = clouds[cloud]->find_leaf([&](const AlignedBox& box, bool is_leaf) {
+      if (!bounds.within(margin, box.bounds())) return false;
+      if (proofs == max_cloud_proofs) return true;
+      ++proofs;
+      const auto found = body_near_solid(is_leaf ? mover : in_full, kMovingBodies, box.solid(), margin);
+      body = found.value_or(body);
+      return found.has_value();
+    });
+    if (leaf == nullptr) continue;
+    const Vec3<float> centre = mover.sweep->pose(body, mover.steps.to).apply(mover.sweep->body(body).centre);
+    return Blocker{Blocker::Kind::kCloud, cloud, body, leaf->nearest_to(centre)};
   }
   return std::nullopt;
 }

@@ -135,7 +135,7 @@ std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_wor
       if ((space.limits().clamp(config) != config).any()) continue;
       if (const auto blocker = space.blocker_at(config)) {
         // The hand is in the same place in every posture.
-        if (blocker->kind == Blocker::Kind::kObstacle && blocker->body >= kHand) break;
+        if (blocker->is_surface() && blocker->body >= kHand) break;
         continue;
       }
       const auto line = straight_line(space.arm(), config, Eigen::Translation3d(lift) * target, width);

@@ -32,6 +32,9 @@ class Move:
     @property
     def seconds(self) -> float: ...
     @property
+    def points(self) -> Array:
+        """Its control points, (N, 12): the joints, then zeros, and last the fingers' opening."""
+    @property
     def grip_point(self) -> int:
         """The progress at which the fingers begin to close or open."""
 

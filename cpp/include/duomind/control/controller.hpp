@@ -7,6 +7,7 @@
 #include "duomind/control/path_driver.hpp"
 #include "duomind/control/right_of_way.hpp"
 #include "duomind/control/tick_mutex.hpp"
+#include "duomind/geometry/cloud_filter.hpp"
 #include "duomind/motion/checks.hpp"
 
 namespace duomind {
@@ -63,6 +64,15 @@ class Controller {
   /// The object as a load, from where it and the arm are now.
   [[nodiscard]] Load grip_of(int arm, int object) const;
   void move_obstacle(int obstacle, const Pose& pose);
+  /// What to take out of a cloud that was taken between these stamps: the arms as measured then, or at the nearest time
+  /// in the last second, and the obstacles. Each of `object_poses` is where the last so many of those stood meanwhile.
+  [[nodiscard]] KnownGeometry known_geometry(Stamp from, Stamp to,
+                                             std::span<const std::vector<Pose>> object_poses = {}) const;
+  /// Makes these clouds obstacles from the next tick on. It only swaps pointers, and returns the old clouds so that
+  /// they can be freed without holding up a tick.
+  [[nodiscard]] PointClouds exchange_clouds(PointClouds clouds);
+  /// That of the last tick, on the grid.
+  [[nodiscard]] Stamp stamp() const { return stamp_; }
 
   /// Gives one move, or two that keep in step, the next place in the order. Each must start at its arm's destination.
   std::vector<std::shared_ptr<Ticket>> submit(std::vector<Move> moves);

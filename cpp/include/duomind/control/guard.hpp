@@ -12,7 +12,13 @@ inline int gentler_steps(const ArmState& arm) { return arm.limits.arm().tracking
 /// The spatial mutex: each arm's claim, the zone locks, and the one rule by which a claim may change.
 class Guard {
  public:
-  explicit Guard(const Scene& scene) : surroundings_(scene) { scene.check(); }
+  /// For one proposal. It bounds the time of a tick, however many voxels lie about an arm.
+  static constexpr int kMaxCloudProofs = 1000;
+
+  explicit Guard(const Scene& scene) : surroundings_(scene) {
+    scene.check();
+    surroundings_.max_cloud_proofs = kMaxCloudProofs;
+  }
 
   /// What stops the arm from making that motion. `reserved` are zones that it may not take.
   [[nodiscard]] std::optional<Blocker> objection(int arm, const SweptArm& mover, ZoneMask reserved = 0) const;
@@ -25,6 +31,7 @@ class Guard {
   void occupy(const ArmState& arm, Tick now);
 
   void move_obstacle(int obstacle, const Pose& pose) { surroundings_.obstacles[obstacle].move_to(pose); }
+  void swap_clouds(PointClouds& clouds) { surroundings_.clouds.swap(clouds); }
   [[nodiscard]] const Surroundings& surroundings() const { return surroundings_; }
   [[nodiscard]] const ZoneLocks& locks() const { return locks_; }
 

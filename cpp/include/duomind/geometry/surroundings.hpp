@@ -1,10 +1,12 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "duomind/geometry/point_cloud.hpp"
 #include "duomind/geometry/scene.hpp"
 #include "duomind/geometry/separation.hpp"
 
@@ -12,11 +14,14 @@ namespace duomind {
 
 /// What is in an arm's way.
 struct Blocker {
-  enum class Kind : std::uint8_t { kArm, kObstacle, kZone, kItself };
+  enum class Kind : std::uint8_t { kArm, kObstacle, kZone, kItself, kCloud };
   Kind kind;
-  int index;  ///< Of the arm, obstacle or zone.
+  int index;  ///< Of the arm, obstacle, zone or cloud.
   int body;   ///< Of the arm that is held up.
+  Vec3<float> place{};  ///< For a cloud, a point of the voxels that are too near.
 
+  /// Whether it is something that an arm can slide along.
+  [[nodiscard]] bool is_surface() const { return kind == Kind::kObstacle || kind == Kind::kCloud; }
   [[nodiscard]] const std::string& name(const Scene& scene) const;
 };
 
@@ -50,6 +55,8 @@ struct Surroundings {
   /// `arm` is the mover's own index, whose entry in `arms` is skipped.
   [[nodiscard]] std::optional<Blocker> blocker(int arm, const SweptArm& mover) const;
   [[nodiscard]] std::optional<Blocker> obstacle_blocker(const Stretch& mover, int obstacle, BodyMask bodies) const;
+  /// Bodies keep a cloud's padding beyond the margin to obstacles. No contact with a cloud can be declared.
+  [[nodiscard]] std::optional<Blocker> cloud_blocker(const Stretch& mover) const;
   [[nodiscard]] std::optional<Blocker> arm_blocker(const SweptArm& mover, int other, const SweptArm& theirs) const;
   /// Keeps the hand and load out of these zones, or from going deeper.
   [[nodiscard]] std::optional<Blocker> zone_blocker(const Stretch& mover, ZoneMask zones) const;
@@ -62,6 +69,9 @@ struct Surroundings {
   std::vector<Shape> obstacles;
   std::vector<std::uint8_t> held;
   std::vector<SweptArm> arms;
+  PointClouds clouds;
+  /// For one motion. A cloud that needs more counts as in the way.
+  int max_cloud_proofs = std::numeric_limits<int>::max();
   float pad = 0;  ///< Added to every margin [m].
 };
 
