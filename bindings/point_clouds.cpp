@@ -28,8 +28,8 @@ FilteredCloud from_depth(const Floats& depths, std::array<float, 4> lens, py::ha
                          const PointCloud* earlier, const KnownGeometry& known, const CloudSettings& settings) {
   if (depths.ndim() != 2) throw InputError("depths must be (height, width)");
   const auto [fx, fy, cx, cy] = lens;
-  const DepthImage image{values(depths), static_cast<int>(depths.shape(1)), fx, fy, cx, cy,
-                         read_pose(X_world_camera, "X_world_camera")};
+  const DepthImage image{
+      values(depths), static_cast<int>(depths.shape(1)), fx, fy, cx, cy, read_pose(X_world_camera, "X_world_camera")};
   const py::gil_scoped_release released;
   return filter_depth(image, earlier, known, settings);
 }

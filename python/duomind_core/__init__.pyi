@@ -14,6 +14,7 @@ from duomind_core.agents.observation import Option as Option
 from duomind_core.backends.protocol import Backend as Backend
 from duomind_core.backends.protocol import CameraBackend as CameraBackend
 from duomind_core.backends.protocol import ContactBackend as ContactBackend
+from duomind_core.backends.protocol import DepthBackend as DepthBackend
 from duomind_core.backends.protocol import DisturbableBackend as DisturbableBackend
 from duomind_core.backends.protocol import GroundTruthBackend as GroundTruthBackend
 from duomind_core.backends.protocol import Measurement as Measurement

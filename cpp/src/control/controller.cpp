@@ -26,8 +26,7 @@ bool creeps(const ArmState& arm, Tick now) {
 /// A chunk plays on while its arm is against a surface, since its later actions may lead along that.
 bool holds_up_chunk(const ArmState& arm, Tick now) {
   const std::optional<Blocker>& blocker = arm.status.blocker;
-  return blocker &&
-         !(blocker->is_surface() && slides_with_chunk(arm, arm.committed->point(now + 1)));
+  return blocker && !(blocker->is_surface() && slides_with_chunk(arm, arm.committed->point(now + 1)));
 }
 
 /// The step in the same direction in which no joint exceeds its bound.

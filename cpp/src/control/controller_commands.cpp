@@ -103,7 +103,8 @@ void Controller::move_obstacle(int obstacle, const Pose& pose) {
 
 KnownGeometry Controller::known_geometry(Stamp from, Stamp to, std::span<const std::vector<Pose>> object_poses) const {
   KnownGeometry known{scene_, {}, {}};
-  for (const ArmState& arm : arms_) known.arms.push_back({path_between(arm, from, to, command(arm.index)), arm.load.body});
+  for (const ArmState& arm : arms_)
+    known.arms.push_back({path_between(arm, from, to, command(arm.index)), arm.load.body});
   const Surroundings& surroundings = guard_.surroundings();
   const auto count = std::ssize(surroundings.obstacles);
   for (int obstacle = 0; obstacle < count; ++obstacle) {

@@ -24,7 +24,8 @@ void check(const CloudSettings& settings, std::size_t points) {
     throw InputError("a voxel must be at least 1 mm, and the padding from two voxels to 1 m");
   }
   if (points > kMaxCloudPoints) {
-    throw InputError("a cloud of " + std::to_string(points) + " points; the limit is " + std::to_string(kMaxCloudPoints));
+    throw InputError("a cloud of " + std::to_string(points) + " points; the limit is " +
+                     std::to_string(kMaxCloudPoints));
   }
 }
 
@@ -217,7 +218,8 @@ FilteredCloud filter_depth(const DepthImage& image, const PointCloud* earlier, c
   for (const Voxel& voxel : earlier != nullptr ? earlier->voxels() : std::span<const Voxel>()) {
     const Vec3<float> place = X_world_camera.unapply(voxel.mean(settings.voxel));
     const auto pixel = [&](float aside, float focal, float centre, int count) {
-      return static_cast<int>(std::lround(std::clamp(aside / place.z * focal + centre, -1.0F, static_cast<float>(count))));
+      return static_cast<int>(
+          std::lround(std::clamp(aside / place.z * focal + centre, -1.0F, static_cast<float>(count))));
     };
     const float depth =
         place.z > 0 ? at(pixel(place.x, image.fx, image.cx, width), pixel(place.y, image.fy, image.cy, height)) : 0;

@@ -38,7 +38,8 @@ using PublicTypes =
               Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm, TickMutex, TickRecord, TickRecord::Arm, TickThread,
               Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record, Trajectory,
               Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
-              TransformError, TransformQuery, Translation, Vec3<Float8>, AlignedBox, CloudSettings, DepthImage, FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone, ZoneLocks>;
+              TransformError, TransformQuery, Translation, Vec3<Float8>, AlignedBox, CloudSettings, DepthImage,
+              FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone, ZoneLocks>;
 
 using Layouts = std::array<Layout, PublicTypes::kCount>;
 extern const Layouts kLayoutsWithoutAvx, kLayoutsWithAvx512;

@@ -191,6 +191,17 @@ class RenderingBackend(Protocol):
 
 
 @runtime_checkable
+class DepthBackend(Protocol):
+    """A simulator that draws depth images for the cameras that have `obstacles`."""
+
+    def render_depth(self, camera: str) -> NDArray[np.float32]:
+        """(height, width) depths along the z of `camera` [m], through its declared pose and lens.
+
+        Infinity says that nothing is there. Zero and NaN say that it is not known.
+        """
+
+
+@runtime_checkable
 class NetworkBackend(Protocol):
     """A back end that is on DDS."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from duomind_core.arrays import Image
 from duomind_core.cameras.clock import CameraClock
+from duomind_core.cameras.depth import checked_depth
 from duomind_core.cameras.frames import Frame, Intrinsics
 from duomind_core.cameras.protocol import CameraSource, Capture, DiagnosticSource, close_source
 from duomind_core.cell.cameras import CameraSpec
@@ -22,8 +23,10 @@ _POLL = 0.005  # s
 
 
 class Feed:
-    def __init__(self, name: str, spec: CameraSpec, clock: CameraClock) -> None:
-        self._name, self._spec, self._clock = name, spec, clock
+    """With `depth`, its pictures are depth images."""
+
+    def __init__(self, name: str, spec: CameraSpec, clock: CameraClock, *, depth: bool) -> None:
+        self._name, self._spec, self._clock, self._depth = name, spec, clock, depth
         self._declared = Intrinsics.declared(spec)
         self._failure: str | None = None
 
@@ -60,7 +63,7 @@ class Feed:
         return f"is stale: its last frame is {age:.2f} s old, and its `max_age` is {self._spec.max_age:g} s"
 
     def _error(self, cause: str) -> CameraError:
-        return CameraError(f"camera {self._name} {cause}")
+        return CameraError(f"{'the depth of ' if self._depth else ''}camera {self._name} {cause}")
 
     def _fail(self, error: Exception) -> None:
         self._failure = str(error) if isinstance(error, DuoMindError) else f"{type(error).__name__}: {error}"
@@ -69,7 +72,7 @@ class Feed:
     def _accept(self, picture: Capture | Image) -> tuple[Capture, Intrinsics]:
         """With an image that is ours, since a source may use its buffer again."""
         capture = picture if isinstance(picture, Capture) else Capture(picture)
-        check_image(capture.image)
+        (checked_depth if self._depth else check_image)(capture.image)
         if (size := capture.image.shape[1::-1]) != self._spec.size:
             raise CameraError(f"its frames are {list(size)}, but its `size` is {list(self._spec.size)}")
         lens = self._declared
@@ -85,8 +88,10 @@ class Feed:
 class OnDemandFeed(Feed):
     """For a simulation, whose time stands still while the source is read."""
 
-    def __init__(self, name: str, spec: CameraSpec, clock: CameraClock, source: CameraSource) -> None:
-        super().__init__(name, spec, clock)
+    def __init__(
+        self, name: str, spec: CameraSpec, clock: CameraClock, source: CameraSource, *, depth: bool = False
+    ) -> None:
+        super().__init__(name, spec, clock, depth=depth)
         self._source = source
         self._frame: Frame | None = None
         self._read_at: int | None = None
@@ -134,8 +139,9 @@ class ThreadedFeed(Feed):
         open_source: Callable[[CameraSource | None], CameraSource],
         *,
         paced: bool,
+        depth: bool = False,
     ) -> None:
-        super().__init__(name, spec, clock)
+        super().__init__(name, spec, clock, depth=depth)
         self._open_source, self._period = open_source, paced * 0.9 / spec.fps
         self._latency = round(spec.source.latency * 1e9) if spec.source else 0
         self._closing = Event()

@@ -73,5 +73,5 @@ class Frame:
 
     camera: str
     stamp: int  # of the exposure, on the back end's clock
-    image: Image  # RGB and read-only, since all readers share it
+    image: Image  # RGB, but for `Rig.depth`; and read-only, since all readers share it
     intrinsics: Intrinsics

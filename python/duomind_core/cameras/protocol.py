@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Integral
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
+
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Image
 from duomind_core.cameras.frames import Intrinsics
@@ -14,7 +16,7 @@ from duomind_core.errors import InputError
 class Capture:
     """A picture, with whatever else its source knows."""
 
-    image: Image
+    image: NDArray[Any]  # RGB or, from `read_depth`, depths
     intrinsics: Intrinsics | None = None
     age: float = 0.0  # s from the exposure until now
     stamp: int | None = None  # of the exposure, from a source that is on the back end's clock
@@ -32,6 +34,14 @@ class CameraSource(Protocol):
 
         On a real clock a thread of its own calls this again and again. A simulation calls it when it needs a frame.
         """
+
+
+@runtime_checkable
+class DepthSource(Protocol):
+    """A source that also measures depth, through the same pose and lens."""
+
+    def read_depth(self) -> Capture | NDArray[Any] | None:
+        """As `read`, on another thread, for (height, width) depths along z: floats in metres, or uint16 millimetres."""
 
 
 @runtime_checkable

@@ -8,7 +8,13 @@ from duomind_core.cameras.protocol import Capture
 from duomind_core.errors import CameraError, InputError, require
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant, Reader
-from duomind_core.transport.image_messages import CameraInfo, decode_camera_info, decode_compressed_image, decode_image
+from duomind_core.transport.image_messages import (
+    CameraInfo,
+    decode_camera_info,
+    decode_compressed_image,
+    decode_depth_image,
+    decode_image,
+)
 from duomind_core.transport.network import UNSEEN_NODES, Network
 
 _WAIT = 0.1  # s
@@ -17,13 +23,17 @@ _FISHEYE_MODELS = ("equidistant", "fisheye")
 
 
 class Ros2Source:
-    """With `same_clock`, its stamps are on the back end's clock. Without, they are taken for wall time."""
+    """With `same_clock`, its stamps are on the back end's clock. Without, they are taken for wall time.
+
+    With `depth`, the topic carries depth images.
+    """
 
     def __init__(
         self,
         topic: str,
         *,
         compressed: bool = False,
+        depth: bool = False,
         info_topic: str | None = None,
         same_clock: bool = False,
         network: Network | None = None,
@@ -32,7 +42,8 @@ class Ros2Source:
             with require("cameras", "a compressed image topic"):
                 import cv2  # noqa: F401
         self._topic, self._info_topic, self._same_clock = topic, info_topic, same_clock
-        self._decode = decode_compressed_image if compressed else decode_image
+        colours = decode_compressed_image if compressed else decode_image
+        self._decode = decode_depth_image if depth else colours
         self._kind = cdr.COMPRESSED_IMAGE if compressed else cdr.IMAGE
         self._info: CameraInfo | None = None
         self._refused: str | None = None

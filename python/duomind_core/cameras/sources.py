@@ -2,6 +2,7 @@
 
 from duomind_core.cameras.protocol import CameraSource
 from duomind_core.cell.cameras import CameraSpec
+from duomind_core.errors import CameraError
 from duomind_core.transport.network import Network
 
 
@@ -12,17 +13,26 @@ def open_source(camera: CameraSpec, *, network: Network | None = None, ros_clock
     if source.realsense is not None:
         from duomind_core.cameras.realsense import RealSenseSource
 
-        return RealSenseSource(source.realsense, size=camera.size, fps=camera.fps)
+        return RealSenseSource(source.realsense, size=camera.size, fps=camera.fps, depth=camera.sees_obstacles)
     if source.opencv is not None:
         from duomind_core.cameras.opencv import OpenCvSource
 
         return OpenCvSource(source.opencv, size=camera.size, fps=camera.fps)
+    if source.topic is None:
+        raise CameraError("its `source` has only a `depth_topic`, and so no colour images")
+    return open_topic(camera, source.topic, network=network, ros_clock=ros_clock)
+
+
+def open_topic(camera: CameraSpec, topic: str, *, network: Network | None, ros_clock: bool) -> CameraSource:
+    """For one of the topics in the `source` of `camera`."""
     from duomind_core.cameras.ros2 import Ros2Source
 
-    assert source.topic is not None
+    source = camera.source
+    assert source is not None
     return Ros2Source(
-        source.topic,
-        compressed=source.compressed_topic is not None,
+        topic,
+        compressed=topic == source.compressed_topic,
+        depth=topic == source.depth_topic,
         info_topic=None if camera.intrinsics else source.info_topic,
         same_clock=ros_clock,
         network=network,

@@ -65,19 +65,26 @@ class SourceSpec(Section):
     opencv: Annotated[int | str, BeforeValidator(_device)] | None = None
     image_topic: Topic | None = None
     compressed_topic: Topic | None = None
+    depth_topic: Topic | None = Field(default=None, exclude_if=not_)  # through the same lens as any colour images
     info_topic: Topic | None = None
     latency: NonNegative = 0.0  # s by which an exposure precedes its source's stamp, or else its arrival
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         given = [key for key in SOURCE_KEYS if getattr(self, key) is not None]
-        if len(given) != 1:
+        if len(given) > 1 or not (given or self.depth_topic):
             raise ValueError(f"needs exactly one of {', '.join(SOURCE_KEYS)}; got {' and '.join(given) or 'none'}")
-        if self.info_topic and not self.topic:
-            raise CellError("info_topic", "goes with `image_topic` or `compressed_topic`")
-        if self.info_topic and self.info_topic == self.topic:
-            raise CellError("info_topic", f"{self.topic} already carries the images")
+        if self.info_topic and not (self.topic or self.depth_topic):
+            raise CellError("info_topic", "goes with `image_topic` or `compressed_topic`, or with `depth_topic`")
+        if self.info_topic and self.info_topic in (self.topic, self.depth_topic):
+            raise CellError("info_topic", f"{self.info_topic} already carries the images")
+        if self.depth_topic and self.depth_topic == self.topic:
+            raise CellError("depth_topic", f"{self.topic} already carries the colour images")
         return self
+
+    @property
+    def has_colour(self) -> bool:
+        return any(getattr(self, key) is not None for key in SOURCE_KEYS)
 
     @property
     def topic(self) -> str | None:
@@ -96,6 +103,7 @@ class CameraSpec(Posed):
     fps: Positive = Field(default=30.0, le=1000)
     max_age: Positive = 0.5  # s; an older frame is stale
     source: SourceSpec | None = None
+    obstacles: Flag | None = Field(default=None, exclude_if=lambda given: given is None)  # see `sees_obstacles`
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -112,6 +120,11 @@ class CameraSpec(Posed):
         return self
 
     @property
+    def sees_obstacles(self) -> bool:
+        """Whether its depth images feed the guard. Unless the file says, those of a `depth_topic` do."""
+        return bool(self.source and self.source.depth_topic) if self.obstacles is None else self.obstacles
+
+    @property
     def quaternion(self) -> Array:
         if self.look_at is None:
             return super().quaternion
@@ -124,7 +137,7 @@ def check_cameras(cameras: Mapping[str, CameraSpec], global_camera: str | None, 
     for name, camera in cameras.items():
         if camera.arm is not None and camera.arm not in arms:
             raise CellError(f"cameras.{name}.arm", values.unknown("arm", camera.arm, arms))
-        for key in SOURCE_KEYS:
+        for key in (*SOURCE_KEYS, "depth_topic"):
             device = getattr(camera.source, key, None)
             if device is not None and (owner := devices.setdefault((key, device), name)) != name:
                 raise CellError(f"cameras.{name}.source.{key}", f"{device} is already the source of {owner}")

@@ -1,19 +1,29 @@
 """The cell's cameras, and what one arm may see: the whole cell, and the view from its own wrist."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any, cast
 from weakref import finalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array, Image
-from duomind_core.backends.protocol import Backend, CameraBackend, NetworkBackend, RenderingBackend, traits_of
+from duomind_core.backends.protocol import (
+    Backend,
+    CameraBackend,
+    DepthBackend,
+    NetworkBackend,
+    RenderingBackend,
+    traits_of,
+)
 from duomind_core.cameras.clock import CameraClock
 from duomind_core.cameras.feeds import Feed, OnDemandFeed, ThreadedFeed
 from duomind_core.cameras.frames import DEFAULT_FOVY_DEG, Frame, Intrinsics
-from duomind_core.cameras.protocol import CameraSource, Capture, close_source
-from duomind_core.cameras.sources import open_source
+from duomind_core.cameras.protocol import CameraSource, Capture, DepthSource, close_source
+from duomind_core.cameras.sources import open_source, open_topic
+from duomind_core.cell.cameras import CameraSpec
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.ros2 import Ros2Spec
 from duomind_core.cell.values import unknown
@@ -35,32 +45,48 @@ class Rig:
         self._cell, self._backend, self._tf = cell, backend, tf
         self.specs, self.clock = cell.spec.cameras, CameraClock()
         self._feeds: dict[str, Feed] = {}
+        self._depth_feeds: dict[str, Feed] = {}
+        self._network = backend.network if self.specs and isinstance(backend, NetworkBackend) else None
         self._timeout = (cell.spec.ros2 or Ros2Spec()).timeout if self.specs else 0.0
-        sources = sources or {}
-        for name in sources:
-            self._require(name)
+        self._sources = dict(sources or {})
+        for name in self._sources:
+            self.spec(name)
         # Also at exit, where a thread that is still inside a driver would abort the process.
-        self._finalizer = finalize(self, _close, self._feeds)
+        self._finalizer = finalize(self, _close, self._depth_feeds, self._feeds)
         try:
-            for name in self.specs:
-                if feed := self._open(name, sources.get(name)):
+            for name, spec in self.specs.items():
+                if feed := self._open(name, self._sources.get(name)):
                     self._feeds[name] = feed
-            self._await_pictures(self._feeds.values())
+                if spec.sees_obstacles:
+                    self._depth_feeds[name] = self._open_depth(name)
+            self._await_pictures(self._all_feeds())
         except BaseException:
             self.close()
             raise
+
+    def spec(self, camera: str) -> CameraSpec:
+        """Its entry in the cell file. Raises InputError for an unknown name."""
+        if not isinstance(camera, str) or camera not in self.specs:
+            raise InputError(unknown("camera", str(camera), self.specs))
+        return self.specs[camera]
 
     def newest(self, camera: str) -> Frame | None:
         """The last frame, however old, or None before the first. It never waits for a real camera.
 
         A simulation draws one, if the last is older than the camera's frame period.
         """
-        self._require(camera)
+        self.spec(camera)
         return self._feeds[camera].newest() if camera in self._feeds else None
 
     def fresh(self, camera: str) -> Frame:
         """As `newest`, but raises CameraError for a camera that has failed or whose frame is past its `max_age`."""
         return self._feed(camera).fresh()
+
+    def depth(self, camera: str) -> Frame:
+        """As `fresh`, for a camera that has `obstacles`: depths along z, as floats [m] or uint16 [mm]."""
+        if not self.spec(camera).sees_obstacles:
+            raise CameraError(f"camera {camera} has no depth images: it lacks `obstacles: true`")
+        return self._depth_feeds[camera].fresh()
 
     def check(self, camera: str) -> None:
         """Raises as `fresh` does, but never has a simulation draw, so it can be called on every tick."""
@@ -68,20 +94,23 @@ class Rig:
 
     def X_world_camera(self, frame: Frame) -> Array:
         """Where the camera was when it took the frame. Raises TransformError if /tf does not cover that time."""
-        self._require(frame.camera)
-        spec = self.specs[frame.camera]
+        return self.pose_at(frame.camera, frame.stamp)
+
+    def pose_at(self, camera: str, stamp: int) -> Array:
+        """As `X_world_camera`, for any `stamp` [ns]."""
+        spec = self.spec(camera)
         if spec.arm is None:
             return spec.pose
-        X_world_tool = self._tf.lookup("world", f"{spec.arm}/tool", frame.stamp, max_age=MAX_AGE)
+        X_world_tool = self._tf.lookup("world", f"{spec.arm}/tool", stamp, max_age=MAX_AGE)
         return X_world_tool @ np.linalg.solve(self._cell.tools[spec.arm], spec.pose)
 
     @property
     def has_failed(self) -> bool:
-        return any(feed.has_failed for feed in self._feeds.values())
+        return any(feed.has_failed for feed in self._all_feeds())
 
     def recover(self) -> None:
         """Opens the cameras that have failed again. That may hold up the tick, so the arms must be at rest."""
-        failed = [feed for feed in self._feeds.values() if feed.has_failed]
+        failed = [feed for feed in self._all_feeds() if feed.has_failed]
         for feed in failed:
             feed.recover()
         self._await_pictures(failed)
@@ -93,20 +122,46 @@ class Rig:
         spec, backend, traits = self.specs[name], self._backend, traits_of(self._backend)
         source = given
         if source is None and isinstance(backend, RenderingBackend):
-            source = _Rendered(self._cell, backend, name)
+            source = _Reader(lambda: Capture(backend.render(name), Intrinsics.declared(spec)))
         if source is not None and traits.simulated:
             return OnDemandFeed(name, spec, self.clock, source)
         if source is not None:
             return ThreadedFeed(name, spec, self.clock, lambda _: source, paced=True)
-        if spec.source is None or traits.simulated:
+        if spec.source is None or not spec.source.has_colour or traits.simulated:
             return None
+
+        opened, network = self._sources, self._network  # A feed that held the rig would keep it from being freed.
 
         def open_again(failed: CameraSource | None) -> CameraSource:
             close_source(failed)
-            network = backend.network if isinstance(backend, NetworkBackend) else None
-            return open_source(spec, network=network, ros_clock=traits.ros_clock)
+            opened[name] = open_source(spec, network=network, ros_clock=traits.ros_clock)
+            return opened[name]
 
         return ThreadedFeed(name, spec, self.clock, open_again, paced=spec.source.topic is not None)
+
+    def _open_depth(self, name: str) -> Feed:
+        spec, backend, traits = self.specs[name], self._backend, traits_of(self._backend)
+        opened, network, topic = self._sources, self._network, spec.source and spec.source.depth_topic
+        if isinstance(opened.get(name), DepthSource):
+            source = _Reader(lambda: cast(DepthSource, opened[name]).read_depth())
+        elif isinstance(backend, DepthBackend):
+            source = _Reader(lambda: Capture(backend.render_depth(name), Intrinsics.declared(spec)))
+        elif topic and not traits.simulated:
+
+            def open_again(failed: CameraSource | None) -> CameraSource:
+                close_source(failed)
+                return open_topic(spec, topic, network=network, ros_clock=traits.ros_clock)
+
+            return ThreadedFeed(name, spec, self.clock, open_again, paced=True, depth=True)
+        else:
+            lack = "the back end draws none" if traits.simulated else "its `source` needs `realsense` or `depth_topic`"
+            raise CameraError(f"camera {name} has `obstacles`, but no depth images: {lack}")
+        if traits.simulated:
+            return OnDemandFeed(name, spec, self.clock, source, depth=True)
+        return ThreadedFeed(name, spec, self.clock, lambda _: source, paced=True, depth=True)
+
+    def _all_feeds(self) -> list[Feed]:
+        return [*self._feeds.values(), *self._depth_feeds.values()]
 
     def _await_pictures(self, feeds: Collection[Feed]) -> None:
         for feed in feeds:
@@ -114,29 +169,28 @@ class Rig:
                 feed.await_first(self._timeout)
 
     def _feed(self, camera: str) -> Feed:
-        self._require(camera)
+        source = self.spec(camera).source
         if camera not in self._feeds:
-            lack = "the back end is simulated" if self.specs[camera].source else "it has no `source`"
+            lack = "the back end is simulated" if source and source.has_colour else "it has no `source`"
+            lack += " of colour" if source and not source.has_colour else ""
             raise CameraError(f"camera {camera} has no frames: {lack}, and the back end does not draw it")
         return self._feeds[camera]
 
-    def _require(self, camera: str) -> None:
-        if camera not in self.specs:
-            raise InputError(unknown("camera", str(camera), self.specs))
+
+def _close(*kinds: Mapping[str, Feed]) -> None:
+    for feeds in kinds:
+        for feed in feeds.values():
+            feed.close()
 
 
-def _close(feeds: Mapping[str, Feed]) -> None:
-    for feed in feeds.values():
-        feed.close()
+class _Reader:
+    """A function as a source, with nothing of its own to close."""
 
+    def __init__(self, read: Callable[[], Capture | NDArray[Any] | None]) -> None:
+        self._read = read
 
-class _Rendered:
-    def __init__(self, cell: Cell, backend: RenderingBackend, camera: str) -> None:
-        self._backend, self._camera = backend, camera
-        self._intrinsics = Intrinsics.declared(cell.spec.cameras[camera])
-
-    def read(self) -> Capture:
-        return Capture(self._backend.render(self._camera), self._intrinsics)
+    def read(self) -> Capture | NDArray[Any] | None:
+        return self._read()
 
 
 class Cameras:

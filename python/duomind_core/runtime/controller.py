@@ -30,8 +30,10 @@ class Controller(_core.Controller):
         fault = found and Fault(*found)
         if fault and self._report:
             source, report = self._report
-            is_arm = source in self.cell.arms  # The tag tracker reports under a name of its own.
-            fault = replace(fault, kind="robot" if is_arm else "camera", arm=source if is_arm else None, report=report)
+            if source in self.cell.arms:
+                fault = replace(fault, kind="robot", arm=source, report=report)
+            else:  # A sensor's entry is under what cannot be done without it.
+                fault = replace(fault, kind="camera", arm=None, report=f"{source}: {report}")
         actions_played, chunk_state = self._chunk_state(arm)
         blocking = blocker and Blocker(*blocker)
         return Status(state, blocking, blocked_seconds, residual, actions_played, fault, chunk_state)

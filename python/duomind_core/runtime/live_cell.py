@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from math import inf
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
@@ -18,9 +18,11 @@ from duomind_core.cell.values import unknown
 from duomind_core.errors import BackendError, CameraError, InputError, TransformError
 from duomind_core.runtime.cameras import Rig
 from duomind_core.runtime.controller import Controller
+from duomind_core.runtime.depth_cameras import DepthCameras
 from duomind_core.runtime.frame_recorder import FrameRecorder
 from duomind_core.runtime.interventions import Interventions
 from duomind_core.runtime.perception import Perception
+from duomind_core.runtime.point_clouds import PointClouds
 from duomind_core.runtime.recorder import Recorder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
 from duomind_core.runtime.tick_periods import PeriodMeter
@@ -36,6 +38,8 @@ _LONGEST_STEP = 1_000_000_000  # ns; a longer one is a jump of the clock
 
 _FRESH = 0.008  # s of wall time, after which a real clock is read again before a tick
 _CATCHING_UP = 0.02  # s of wall time, for which poses are worked out for ticks that are not the newest
+
+_UNSEEN = "obstacles cannot be seen"
 
 Listener = Callable[[str, float, Mapping[str, Any]], None]
 
@@ -79,8 +83,12 @@ class LiveCell:
         self._traits = traits = traits_of(backend)
         self.controller.force_limit = traits.force_limit
         self.periods = PeriodMeter(TICK)
+        self.clouds = PointClouds(self.controller)
+        padding = cell.spec.point_clouds.padding
+        self.depth_cameras = DepthCameras(self.cameras, self.clouds, padding=padding, simulated=traits.simulated)
         drawn = isinstance(backend, RenderingBackend)
-        sourced = [name for name, spec in cell.spec.cameras.items() if spec.source and not traits.simulated]
+        sources = {name: spec.source for name, spec in cell.spec.cameras.items() if not traits.simulated}
+        sourced = [name for name, source in sources.items() if source and source.has_colour]
         eyes = [name for name in cell.spec.cameras if drawn or name in (*sourced, *(cameras or ()))]
         tagged = [name for name, item in cell.spec.objects.items() if item.tag]
         # The objects that only the cameras place.
@@ -106,6 +114,7 @@ class LiveCell:
             self._thread.stop()
         if self.frame_recorder:
             self.frame_recorder.close()
+        self.depth_cameras.close()
         self.cameras.close()
 
     def _start(self, eyes: list[str]) -> None:
@@ -121,6 +130,10 @@ class LiveCell:
             if self._tracking.failure:
                 raise CameraError(f"the tags cannot be tracked: {self._tracking.failure}")
             self.tick()
+        while not (self.depth_cameras.has_looked or self.depth_cameras.failure):
+            self.tick()
+        if self.depth_cameras.failure:
+            raise CameraError(f"{_UNSEEN}: {self.depth_cameras.failure}")
 
     @property
     def time(self) -> float:
@@ -275,6 +288,15 @@ class LiveCell:
         self._take_in(latest)
         if self.perception.stirred if self.perception else self._has_stirred(before):
             self._last_stir = self._elapsed
+        self._watch_obstacles()
+
+    def _watch_obstacles(self) -> None:
+        self.clouds.note_objects(self.measurement.stamp, self.state.object_poses)
+        self.depth_cameras.look(self.measurement.stamp)
+        for summary in self.clouds.take_news(self.time):
+            self.event("clouds", **asdict(summary))
+        if failure := self.depth_cameras.failure or self.clouds.overdue(self.time):
+            self.measurement = replace(self.measurement, faults={**self.measurement.faults, _UNSEEN: failure})
 
     def _has_stirred(self, before: WorkspaceState) -> bool:
         stirred = np.abs(self.state.object_poses - before.object_poses).max(axis=(1, 2), initial=0) > _STILL
@@ -312,7 +334,8 @@ class LiveCell:
             kind, name = blocker[:2] if blocker else (None, None)
             if (state, kind, name) != before:
                 self._statuses[arm] = state, kind, name
-                self.event("status", arm=arm, state=state, waiting_for=name, kind=kind)
+                place = {"xyz": blocker[3]} if blocker and len(blocker) == 4 else {}
+                self.event("status", arm=arm, state=state, waiting_for=name, kind=kind, **place)
         if faulted and not self._faulted and (fault := self.controller.first_fault()):
             lead_up = {name: getattr(fault, name).tolist() for name in ("stamps", "measured", "commanded")}
             self.event("faults", kind=fault.kind, arm=fault.arm, message=str(fault), **lead_up)

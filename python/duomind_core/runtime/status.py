@@ -52,7 +52,7 @@ class Fault:
             "tracking": f"tracking error: {self.arm} is {self.amount * 1e3:.1f} mm from its command",
             "clock_jump": f"the clock jumped by {self.amount:+.3g} s",
             "fingers": f"the fingers of {self.arm} have stopped {self.amount * 1e3:.1f} mm from their command",
-            "camera": f"tags cannot be tracked: {self.report}",
+            "camera": self.report,
             "robot": f"{self.arm}: {self.report}",
         }[self.kind]
 

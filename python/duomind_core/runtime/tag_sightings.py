@@ -61,7 +61,7 @@ class TagSightings:
                     self._publish(messages[-1])
             self.has_looked = all(camera in self._used for camera in self._cameras)
         if self.failure:
-            measurement = replace(measurement, faults={**measurement.faults, "tag tracking": self.failure})
+            measurement = replace(measurement, faults={**measurement.faults, "tags cannot be tracked": self.failure})
         return replace(measurement, tf=(*measurement.tf, *messages)) if messages else measurement
 
     def look_often(self) -> None:

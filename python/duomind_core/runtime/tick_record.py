@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from duomind_core.arrays import Array
-from duomind_core.runtime.status import State
+from duomind_core.runtime.status import RawBlocker, State
 
 # An arm's state, the kind and name of what blocks it and the body that is blocked, the seconds blocked, the residual.
-ArmStatus = tuple[State, tuple[str, str, str] | None, float, float]
+ArmStatus = tuple[State, RawBlocker | None, float, float]
 
 
 class TickRecord(NamedTuple):

@@ -1,11 +1,14 @@
 """Reads sensor_msgs' Image, CompressedImage and CameraInfo."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Image
 from duomind_core.transport.cdr_decoder import Cursor
 from duomind_core.transport.images import check_size, decode_file
-from duomind_core.transport.pixel_formats import to_rgb
+from duomind_core.transport.pixel_formats import to_depths, to_rgb
 
 _MAX_COEFFICIENTS = 14
 
@@ -21,12 +24,22 @@ class CameraInfo:
 
 def decode_image(message: bytes) -> tuple[int, Image]:
     """The stamp, and the RGB pixels, which may be a view into the message."""
+    stamp, _, pixels = _raw_image(message)
+    return stamp, to_rgb(*pixels)
+
+
+def decode_depth_image(message: bytes) -> tuple[int, NDArray[Any]]:
+    """The stamp, and a view of the depths: millimetres as uint16, or metres as float32."""
+    stamp, big_endian, pixels = _raw_image(message)
+    return stamp, to_depths(*pixels, big_endian=big_endian)
+
+
+def _raw_image(message: bytes) -> tuple[int, bool, tuple[bytes | memoryview, str, int, int, int]]:
     cursor = Cursor(message)
     stamp, _, height, width, encoding = cursor.time(), cursor.text(), cursor.count(), cursor.count(), cursor.text()
-    cursor.octets(1)  # the byte order, which single bytes do not have
-    step, data = cursor.count(), cursor.octets(cursor.count())
+    big_endian, step, data = cursor.octets(1)[0] != 0, cursor.count(), cursor.octets(cursor.count())
     check_size(width, height)
-    return stamp, to_rgb(data, encoding, width, height, step)
+    return stamp, big_endian, (data, encoding, width, height, step)
 
 
 def decode_compressed_image(message: bytes) -> tuple[int, Image]:

@@ -1,8 +1,10 @@
-"""The bytes of a raw ROS image as RGB. YUV is taken for BT.601 with limited range, as cv_bridge takes it."""
+"""The bytes of a raw ROS image as RGB or depths. YUV is taken for BT.601 with limited range, as cv_bridge takes it."""
 
 from reprlib import repr as brief
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Image
 from duomind_core.errors import InputError, require
@@ -24,6 +26,19 @@ _PACKED = {
 # A plane of Y, and then one of U and V in pairs. This is the size of both, over that of the first.
 _PLANAR = {"nv12": 1.5, "nv21": 1.5, "nv24": 3.0}
 ENCODINGS = (*_PLAIN, *_PACKED, *_PLANAR)
+_DEPTHS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+
+
+def to_depths(
+    data: bytes | memoryview, encoding: str, width: int, height: int, step: int, *, big_endian: bool
+) -> NDArray[Any]:
+    """A view into `data`. `step` is the bytes from one row to the next."""
+    if encoding not in _DEPTHS:
+        raise InputError(f"the encoding is {brief(encoding)}; expected one of {', '.join(_DEPTHS)}")
+    kind = np.dtype(("<", ">")[big_endian] + _DEPTHS[encoding])
+    if step < width * kind.itemsize or len(data) < step * height:
+        raise InputError(f"{len(data):,} bytes in rows of {step:,} cannot be {width} x {height} pixels of {encoding}")
+    return np.ndarray((height, width), kind, data, 0, (step, kind.itemsize))
 
 
 def to_rgb(data: bytes | memoryview, encoding: str, width: int, height: int, step: int) -> Image:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from threading import RLock
 from typing import Self
 
+from numpy.typing import ArrayLike
+
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CancelledError, DuoMindError, InputError, MotionError
+from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.steppable import Steppable
 from duomind_core.workcell.action import Action, ActionStatus
 from duomind_core.workcell.arm import Arm
@@ -68,6 +71,39 @@ class BaseWorkcell(Steppable):
         for error in errors:
             if not isinstance(error, excused):
                 raise error
+
+    @abstractmethod
+    def set_obstacle_points(
+        self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        """Makes what a sensor sees an obstacle, less the arms, their loads and all that is in the cell file.
+
+        It returns once the guard has the cloud, and holds up no tick meanwhile. docs/point-clouds.md is the manual.
+
+        Args:
+            points: (N, 3) in the world [m]. NaN and those out of reach are dropped. An empty list clears.
+            source: A name. The points replace that source's last ones, and add to those of others.
+            age: How long ago they were taken [s], up to 0.9. By default, at some time in the last 0.2 s.
+            max_age: The cell stops with a fault unless the source sends again within this time [s].
+
+        Returns:
+            How many points were dropped and why, and how many voxels are left.
+
+        Raises:
+            InputError: An argument is malformed or too large. The last cloud stays.
+        """
+
+    @abstractmethod
+    def set_obstacle_depth(
+        self, camera: str, image: ArrayLike, *, age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        """As `set_obstacle_points`, for a depth image. What the camera saw before, and cannot see now, is kept.
+
+        Args:
+            camera: One in the cell file, which gives the lens and the pose. Its name is the cloud's source.
+            image: (height, width) depths along its z: floats [m] or uint16 [mm]. Zero and NaN are unknown.
+            age, max_age: As in `set_obstacle_points`. A camera on a moving wrist needs an exact `age`.
+        """
 
     @abstractmethod
     def close(self) -> None:

@@ -9,6 +9,8 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import ArrayLike
+
 from duomind_core.backends.protocol import Backend, traits_of
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import stages
@@ -23,6 +25,7 @@ from duomind_core.report.optional import try_report
 from duomind_core.runtime.backend_limits import dump_spec, fit_cell
 from duomind_core.runtime.frame_recorder import check_record_fps
 from duomind_core.runtime.live_cell import LiveCell
+from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.recorder import Recorder, RunFolder
 from duomind_core.runtime.signals import signals_held
 from duomind_core.workcell.action import Action, LocalAction
@@ -183,6 +186,18 @@ class Workcell(ControlLoop, BaseWorkcell):
                 LocalAction(self, self, jobs).cancel()
                 raise
             return self._make_action(jobs)
+
+    def set_obstacle_points(
+        self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        self._require_open()
+        return self.live.clouds.set_points(points, source=source, age=age, max_age=max_age)
+
+    def set_obstacle_depth(
+        self, camera: str, image: ArrayLike, *, age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        self._require_open()
+        return self.live.depth_cameras.set_image(camera, image, age=age, max_age=max_age)
 
     def recover(self) -> None:
         """Clears faults, and opens failed cameras again. The arms hold their measured poses, with nothing queued.

@@ -1,4 +1,5 @@
-// From a sensor's points to the voxels that nothing known explains. It takes milliseconds, so it is never part of a tick.
+// From a sensor's points to the voxels that nothing known explains. It takes milliseconds, so it is never part of a
+// tick.
 #pragma once
 
 #include "duomind/geometry/point_cloud.hpp"

@@ -14,7 +14,7 @@ namespace duomind {
 struct Voxel {
   using Index = std::array<int, 3>;
 
-  Index index;            ///< Its lowest corner, in voxels.
+  Index index;  ///< Its lowest corner, in voxels.
   int points = 0;
   Vec3<float> offsets{};  ///< The sum of theirs from that corner, in voxels.
 

@@ -16,8 +16,8 @@ namespace duomind {
 struct Blocker {
   enum class Kind : std::uint8_t { kArm, kObstacle, kZone, kItself, kCloud };
   Kind kind;
-  int index;  ///< Of the arm, obstacle, zone or cloud.
-  int body;   ///< Of the arm that is held up.
+  int index;            ///< Of the arm, obstacle, zone or cloud.
+  int body;             ///< Of the arm that is held up.
   Vec3<float> place{};  ///< For a cloud, a point of the voxels that are too near.
 
   /// Whether it is something that an arm can slide along.

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from inspect import signature
-from typing import Any
+from threading import Lock
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from duomind_core.cameras.depth import checked_depth
 from duomind_core.errors import CancelledError, FaultError
+from duomind_core.runtime.point_clouds import CloudSummary, checked_points
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
+from duomind_core.transport.rpc import MAX_PAYLOAD
 from duomind_core.workcell.action import Action, ActionStatus
 from duomind_core.workcell.arm import Arm, ArmState
 from duomind_core.workcell.base import BaseWorkcell
@@ -25,7 +30,10 @@ from duomind_core.workcell.remote.protocol import (
     Measure,
     News,
     Outcome,
+    Sense,
 )
+
+_PART_BYTES = MAX_PAYLOAD * 15 // 16  # of a cloud, which leaves room for the rest of a message
 
 
 class RemoteAction(Action):
@@ -93,6 +101,7 @@ class Connection(BaseWorkcell):
         self._ended: dict[int, ActionStatus] = {}  # until each action has taken its own
         self._provisional: dict[int, ActionStatus] = {}
         self._not_final: list[RemoteAction] = []
+        self._sensing = Lock()  # The parts of two clouds must not mix.
         with ExitStack() as stack:
             self._client = stack.enter_context(closing(CellClient(key, network, timeout=timeout)))
             self.cell = read_cell(self._client.ask(Describe()).answer)
@@ -118,6 +127,16 @@ class Connection(BaseWorkcell):
     def find(self, *names: str) -> None:
         """Has the cell look for the objects `names`, as `Workcell.find` does."""
         self._ask(Find(names))
+
+    def set_obstacle_points(
+        self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        return self._sense("points", source, checked_points(points), age, max_age)
+
+    def set_obstacle_depth(
+        self, camera: str, image: ArrayLike, *, age: float | None = None, max_age: float | None = None
+    ) -> CloudSummary:
+        return self._sense("depth", camera, checked_depth(image), age, max_age)
 
     def stop(self) -> None:
         """Brakes every arm and fails its actions, until `recover()`. It returns once the cell has heard."""
@@ -145,6 +164,20 @@ class Connection(BaseWorkcell):
                 self._time, self._provisional = news.time, _statuses(news.provisional, is_final=False)
             self._ended |= _statuses(news.ended, is_final=True)
         return news.answer
+
+    def _sense(
+        self,
+        kind: Literal["points", "depth"],
+        source: str,
+        rows: NDArray[Any],
+        age: float | None,
+        max_age: float | None,
+    ) -> CloudSummary:
+        parts = np.array_split(rows, 1 + rows.nbytes // _PART_BYTES)
+        with self._sensing:
+            for index, part in enumerate(parts):
+                summary: CloudSummary = self._ask(Sense(kind, source, part, index, len(parts), age, max_age))
+        return summary
 
     def _do(self, request: Do) -> Action | None:
         if (answer := self._ask(request)) is None:

@@ -11,6 +11,7 @@ from duomind_core.arrays import Array
 from duomind_core.cameras.frames import Frame, Intrinsics
 from duomind_core.execution.jobs import Contact
 from duomind_core.execution.policy_jobs import PolicyStatus
+from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.status import Blocker, Fault, Status
 from duomind_core.transport.failure import Failure
 from duomind_core.transport.rpc import MAX_PAYLOAD
@@ -127,7 +128,20 @@ class Find:
     names: tuple[str, ...]
 
 
-ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Leave
+@dataclass(frozen=True, slots=True, eq=False)
+class Sense:
+    """A part of the points or the depth image of `source`, which are joined along their first axis."""
+
+    kind: Literal["points", "depth"]
+    source: str
+    values: Any
+    part: int  # counted from 0
+    parts: int
+    age: float | None
+    max_age: float | None
+
+
+ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | Leave
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -161,6 +175,6 @@ TO_CELL = Wire(
     finite=True,
 )
 FROM_CELL = Wire(
-    [*_TO_AGENTS, News, CellState, ArmState, Contact, Status, Blocker, Fault, PolicyStatus],
+    [*_TO_AGENTS, News, CellState, ArmState, Contact, Status, Blocker, Fault, PolicyStatus, CloudSummary],
     limit=MAX_PAYLOAD,
 )

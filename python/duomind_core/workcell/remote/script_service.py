@@ -1,8 +1,10 @@
 """The cell's side of scripts in other processes. It calls the cell's own `Arm`, which checks every argument."""
 
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,8 +14,20 @@ from duomind_core.transport.failure import Failure
 from duomind_core.transport.rpc_server import Session
 from duomind_core.workcell.action import Action
 from duomind_core.workcell.arm import ARM_METHODS
+from duomind_core.workcell.remote.cloud_service import CloudService
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
-from duomind_core.workcell.remote.protocol import Cancel, CellState, Command, Describe, Do, Find, Leave, Measure, News
+from duomind_core.workcell.remote.protocol import (
+    Cancel,
+    CellState,
+    Command,
+    Describe,
+    Do,
+    Find,
+    Leave,
+    Measure,
+    News,
+    Sense,
+)
 from duomind_core.workcell.remote.served_cell import ServedCell
 
 
@@ -22,18 +36,30 @@ class ScriptService:
         self.may_move = True  # until the agents begin
         self._team, self._queue, self._numbers = team, queue, count(1)
         self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told
+        self._clouds = CloudService(team)
+
+    def close(self) -> None:
+        self._clouds.close()
 
     def serve(self) -> None:
         for session in [session for session in self._actions if session.ended]:
             if self._cancel_all(session):
                 self._team.live.event("agents", arm=None, kind="script lost", reason=session.ended)
         for waiting in drain(self._queue):
-            try:
-                answer = self._answer(waiting.session, waiting.request)
-            except DuoMindError as error:
-                waiting.answer(Failure.of(error))
+            if isinstance(waiting.request, Sense):
+                self._clouds.submit(waiting)
             else:
-                waiting.answer(self._news(waiting.session, answer))
+                self._reply(waiting, partial(self._answer, waiting.session, waiting.request))
+        for waiting, outcome in self._clouds.finished():
+            self._reply(waiting, outcome.result)
+
+    def _reply(self, waiting: PendingRequest, work: Callable[[], Any]) -> None:
+        try:
+            answer = work()
+        except DuoMindError as error:
+            waiting.answer(Failure.of(error))
+        else:
+            waiting.answer(self._news(waiting.session, answer))
 
     def _answer(self, session: Session, request: Any) -> Any:
         team = self._team

@@ -43,7 +43,7 @@ class CellServer:
         self.port = self._rpc.port
 
     def close(self) -> None:
-        with closing(self._rpc):
+        with closing(self._rpc), closing(self._scripts):
             self._dismiss_agents()
 
     def absent(self) -> list[str]:
