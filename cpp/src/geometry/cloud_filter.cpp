@@ -120,8 +120,17 @@ class Filter {
         left |= 1U << lane;
       }
       if (left != 0) left &= lane_bits(solid.distance(solid.frame().unapply(means)).value < settings_.padding);
-      for (; left != 0; left &= left - 1) drop(some[std::countr_zero(left)]);
+      for (; left != 0; left &= left - 1) {
+        const int lane = std::countr_zero(left);
+        if (solid.kind() != SolidKind::kHull || is_near(solid, lane_of(means, lane))) drop(some[lane]);
+      }
     }
+  }
+
+  /// Exact, where `Solid::distance` takes a hull for the box around it.
+  [[nodiscard]] bool is_near(const Solid& hull, const Vec3<float>& point) const {
+    const double padding = settings_.padding;
+    return proximity(AlignedBox{point, point}.solid().placed(), hull.placed(), padding, padding).distance < padding;
   }
 
   /// By the guard's own proof, which keeps an arm further off than this. So an arm erases nothing by coming near it.
