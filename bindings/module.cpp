@@ -30,6 +30,8 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_frames(module);
   bind_scheduler(module);
   bind_scene(module);
+  bind_triangle_tree(module);
+  bind_queries(module);
   bind_planning(module);
   bind_compliance(module);
   bind_controller(module);

@@ -10,6 +10,8 @@ void bind_kinematics(py::module_& module);
 void bind_frames(py::module_& module);
 void bind_scheduler(py::module_& module);
 void bind_scene(py::module_& module);
+void bind_triangle_tree(py::module_& module);
+void bind_queries(py::module_& module);
 void bind_planning(py::module_& module);
 void bind_compliance(py::module_& module);
 void bind_controller(py::module_& module);

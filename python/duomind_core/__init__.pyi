@@ -29,6 +29,7 @@ from duomind_core.cell.cell import Cell as Cell
 from duomind_core.cell.grippers.protocol import Grasp as Grasp
 from duomind_core.cell.grippers.protocol import Gripper as Gripper
 from duomind_core.cell.robots.robot import Robot as Robot
+from duomind_core.cell.scene_query import SceneQuery as SceneQuery
 from duomind_core.cell.schema import CellSpec as CellSpec
 from duomind_core.cell.schema import Tracking as Tracking
 from duomind_core.errors import BackendError as BackendError

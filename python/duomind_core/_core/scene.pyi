@@ -27,6 +27,15 @@ class Shape:
 
     def __init__(self, main: Solid, walls: Sequence[Solid] = (), parts: Sequence[Solid] = ()) -> None: ...
     def moved_to(self, pose: ArrayLike) -> Shape: ...
+    def point_distances(self, points: ArrayLike, enough: float = ...) -> Array:
+        """Signed, and not exact above `enough`."""
+
+    def support_points(self, directions: ArrayLike) -> Array:
+        """Its farthest point along one direction, or along each of a batch."""
+
+    def proximities(self, poses: ArrayLike, other: Shape, enough: float = ...) -> tuple[Array, Array]:
+        """At each pose, the signed distance to `other`, or inf if it is over `enough`; and (3, 3): the nearest point of
+        this shape, that of the other, and the direction in which this one gets away soonest."""
 
 class Mesh:
     def __init__(self, triangles: ArrayLike) -> None: ...

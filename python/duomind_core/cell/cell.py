@@ -15,8 +15,9 @@ from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.robots.cell_arms import robot_models
 from duomind_core.cell.robots.robot_model import placed, sphere_gaps
+from duomind_core.cell.scene_query import SceneQuery
 from duomind_core.cell.schema import CellSpec
-from duomind_core.cell.solids import Compound, Solid
+from duomind_core.cell.solids import Compound
 from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError, InputError
 
@@ -53,7 +54,9 @@ class Cell(_core.Scene):
         # What a back end publishes on /tf.
         self.frames = (*self.objects, *(f"{arm}/{frame}" for arm in self.arms for frame in ARM_FRAMES))
         self.solids: dict[str, Compound] = {**spec.fixtures, **spec.objects}
-        self.shapes = {name: _core_shape(solid) for name, solid in self.solids.items()}  # as they start
+        self.shapes = {
+            name: solid.shape.moved_to(solid.start_pose) for name, solid in self.solids.items()
+        }  # as they start
         self.bases = {name: arm.pose for name, arm in spec.arms.items()}
         # The tool point in the frame between the fingertips.
         self.tools = {name: arm.tool.pose if arm.tool else np.eye(4) for name, arm in spec.arms.items()}
@@ -67,7 +70,7 @@ class Cell(_core.Scene):
         self._check_bases()
         self._check_speed()
         self.floor = floor = floor_of(spec, self.builds)
-        self.floor_shapes = {floor.name: _core.Shape(_core_solid(floor.slab))} if floor.guarded else {}
+        self.floor_shapes = {floor.name: _core.Shape(floor.slab.hull(floor.slab.pose))} if floor.guarded else {}
         models = [
             _core.ArmModel(
                 name,
@@ -91,7 +94,7 @@ class Cell(_core.Scene):
         super().__init__(
             models,
             obstacles,
-            [(name, _core_solid(zone)) for name, zone in spec.zones.items()],
+            [(name, zone.hull(zone.pose)) for name, zone in spec.zones.items()],
             arm_margin=spec.margins.arms,
             obstacle_margin=spec.margins.fixtures,
         )
@@ -125,6 +128,11 @@ class Cell(_core.Scene):
         self.index(arm)
         return self.bases[arm] @ self.robots[arm].fk(q)
 
+    def query(self, poses: Mapping[str, ArrayLike] | None = None) -> SceneQuery:
+        """Its fixtures and objects, for distances, rays, supports and overlaps. `poses` has the 4x4 world poses of
+        those that are not where they start, such as `team.state.objects`."""
+        return SceneQuery(self.solids, poses)
+
     def _check_speed(self) -> None:
         joints = (joint for robot in self.robots.values() for joint in robot.joints)
         slowest = min(joints, key=lambda joint: joint.max_speed)
@@ -154,12 +162,3 @@ class Cell(_core.Scene):
 
     def __repr__(self) -> str:
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"
-
-
-def _core_solid(solid: Solid) -> _core.Solid:
-    return _core.Solid(solid.kind, solid.half_extents, solid.pose)
-
-
-def _core_shape(shape: Compound) -> _core.Shape:
-    main = _core.Solid(shape.kind, shape.half_extents, shape.start_pose)
-    return _core.Shape(main, list(map(_core_solid, shape.walls)), list(map(_core_solid, shape.parts)))

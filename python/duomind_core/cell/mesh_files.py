@@ -41,6 +41,12 @@ class TriangleMesh(NamedTuple):
         """(M, 3, 3)."""
         return self.vertices[self.faces]
 
+    def compact(self) -> "TriangleMesh":
+        """Without the vertices that no face uses."""
+        used = np.zeros(len(self.vertices), bool)
+        used[self.faces] = True
+        return TriangleMesh(self.vertices[used], (np.cumsum(used) - 1)[self.faces], self.rgb)
+
 
 def read_bytes(path: Path) -> bytes:
     """The contents of a mesh file. Raises InputError if it is missing, too large or of another format."""
@@ -143,9 +149,7 @@ def _bodies(data: bytes, suffix: str, materials_in: Path | None) -> list[tuple[A
         X_file_body, name = scene.graph[node]
         if isinstance(body := scene.geometry[name], trimesh.Trimesh) and len(body.faces):
             rgb = _color(body.visual) if materials_in else None
-            used = np.zeros(len(body.vertices), bool)
-            used[body.faces] = True
-            mesh = TriangleMesh(np.asarray(body.vertices)[used], (np.cumsum(used) - 1)[body.faces], rgb)
+            mesh = TriangleMesh(np.asarray(body.vertices), np.asarray(body.faces), rgb).compact()
             bodies.append((np.asarray(X_file_body), mesh))
     return bodies
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from duomind_core._core import TriangleTree
 from duomind_core.arrays import Array
 from duomind_core.cell.cache import Arrays, cached_by_content
 from duomind_core.cell.mesh_files import Axis, TriangleMesh, parse_mesh, read_bytes, read_mesh
@@ -27,8 +28,10 @@ class Mesh:
     up: Axis | None
     digest: str  # the SHA-256 of the file
     hulls: tuple[Array, ...]  # the vertices (N, 3) of each convex piece; together they enclose the mesh
+    hull: Array  # the vertices of their common convex hull
     excess: float  # the most by which they stand off it [m]
     bounds: Array  # its lowest and its highest corner
+    flats: Array  # the outward normals (N, 3) of its larger flat faces
     volume: float
     centroid: Array
     inertia: Array  # (3, 3), of one kilogram, about the centroid [m^2]
@@ -39,9 +42,9 @@ class Mesh:
         return read_mesh(self.path, scale=self.scale, up=self.up)
 
     @cached_property
-    def corners(self) -> Array:
-        """The vertices of all pieces."""
-        return np.concatenate(self.hulls)
+    def tree(self) -> TriangleTree:
+        """The same, for exact rays and distances."""
+        return TriangleTree(self.surface.triangles)
 
 
 def load_mesh(path: Path, *, scale: float = 1.0, up: Axis | None = None, tolerance: float = TOLERANCE) -> Mesh:
@@ -70,14 +73,15 @@ def _load(path: Path, _version: tuple[int, ...], scale: float, up: Axis | None, 
             f"{tolerance * 1e3:g} mm, so narrow hollows count as filled; split it into `parts`, or raise `tolerance`"
         )
     digest, mass_properties = sha256(data).hexdigest(), (float(fit["volume"]), fit["centroid"], fit["inertia"])
-    return Mesh(path, scale, up, digest, hulls, excess, fit["bounds"], *mass_properties)
+    return Mesh(path, scale, up, digest, hulls, fit["hull"], excess, fit["bounds"], fit["flats"], *mass_properties)
 
 
 @cached_by_content
 def _fit_mesh(data: bytes, suffix: str, scale: float, up: Axis | None, tolerance: float) -> Arrays:
     # A cached fit needs neither SciPy nor trimesh, which are slow to import.
+    from duomind_core.cell.convex import hull_mesh
     from duomind_core.cell.decomposition import decompose
-    from duomind_core.cell.mass_properties import is_closed, mass_properties, welded
+    from duomind_core.cell.mesh_properties import flat_normals, is_closed, mass_properties, welded
 
     mesh = parse_mesh(data, suffix, scale=scale, up=up)
     bounds = np.array([mesh.vertices.min(0), mesh.vertices.max(0)])
@@ -94,9 +98,11 @@ def _fit_mesh(data: bytes, suffix: str, scale: float, up: Axis | None, tolerance
     return {
         "corners": np.concatenate(hulls),
         "ends": np.cumsum([len(hull) for hull in hulls]),
+        "hull": hull_mesh(np.concatenate(hulls)).compact().vertices,
         "excess": np.array(excess),
         "closed": np.array(closed),
         "bounds": bounds,
+        "flats": flat_normals(mesh, two_sided=not closed),
         "volume": np.array(volume),
         "centroid": centroid,
         "inertia": inertia,

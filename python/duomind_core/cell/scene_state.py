@@ -1,6 +1,6 @@
 """Where a cell's fixtures and objects are, and what rests on what."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
@@ -10,18 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.scene_query import SceneQuery
 
 # Two faces this near count as touching [m].
 CONTACT = 0.004
 # An axis is upright if its vertical part is larger than this.
 UPRIGHT = 0.99
+UP = np.array([0.0, 0.0, 1.0])
 # A fixture that starts this far above the highest base is a ceiling, not a surface [m].
 _OVERHEAD = 0.85
 
 _Result = TypeVar("_Result")
-Rows = slice | NDArray[np.intp]
-_ALL = slice(None)
-_HEADINGS = np.array([(np.cos(angle), np.sin(angle), 0.0) for angle in np.arange(16) * np.pi / 8])
 
 
 def once_per_cell(compute: Callable[[Cell], _Result]) -> Callable[[Cell], _Result]:
@@ -38,105 +37,103 @@ def once_per_cell(compute: Callable[[Cell], _Result]) -> Callable[[Cell], _Resul
 
 
 @once_per_cell
-class _Shapes:
+class _Constants:
     """What all scene states of a cell share."""
 
     def __init__(self, cell: Cell) -> None:
         solids = cell.solids.values()
-        self.names = tuple(cell.solids)
-        self.index = {name: index for index, name in enumerate(self.names)}
+        self.start = cell.query()
         self.is_object = np.arange(len(solids)) >= len(cell.spec.fixtures)
-        self.half = np.array([solid.half_extents for solid in solids]).reshape(-1, 3)
-        self.cylinder = np.array([solid.kind == "cylinder" for solid in solids], dtype=bool)
-        self.sphere = np.array([solid.kind == "sphere" for solid in solids], dtype=bool)
-        self.poses = np.array([solid.start_pose for solid in solids]).reshape(-1, 4, 4)
+        self.is_mesh = np.array([solid.kind == "mesh" for solid in solids], dtype=bool)
         self.depths = np.array([2 * solid.half_extents[2] - solid.wall if solid.wall else 0.0 for solid in solids])
         self.openings = np.array([min(solid.opening) for solid in solids])
         self.plain = np.array([solid.is_plain for solid in solids], dtype=bool)
-        self.with_parts = {index: solid for index, solid in enumerate(solids) if solid.parts}
+        self.flats = np.zeros((len(solids), max((len(solid.flats) for solid in solids), default=0), 3))
+        for normals, solid in zip(self.flats, solids, strict=True):
+            normals[: len(solid.flats)] = solid.flats
         self.jointed = {name for name, item in cell.spec.objects.items() if item.joint}
         self.ceiling = max(base[2, 3] for base in cell.bases.values()) + _OVERHEAD
 
 
-class SceneState:
-    """One pose for each fixture and object. Arrays follow `names`: the fixtures, then the objects."""
+class SceneState(SceneQuery):
+    """A cell's fixtures and objects under gravity: their heights, their outlines from above, and what rests on what.
+
+    Arrays follow `names`: the fixtures, then the objects. Centres, heights and outlines are those of a solid's main
+    shape, without its parts. A centre is the middle of its bounding box, wherever a mesh has its origin.
+    """
 
     def __init__(self, cell: Cell, poses: Array) -> None:
+        """`poses` are those of the last solids. The others are where they start."""
         self.cell = cell
-        self.poses = poses
-        self._shapes = shapes = _Shapes(cell)
-        self.names, self.index, self.is_object, self.plain = shapes.names, shapes.index, shapes.is_object, shapes.plain
-        # A radius is that of the smallest upright cylinder around a solid.
-        self.tops, self.bottoms, self.radii = np.empty((3, len(poses)))
-        self.flat = np.empty(len(poses), dtype=bool)  # whether its top is a level face
-        self._outlines = np.empty((len(poses), 3))
-        self._measure(_ALL)
+        self._constants = constants = _Constants(cell)
+        vars(self).update(vars(constants.start.copy()))
+        self.is_object, self.is_mesh, self.plain = constants.is_object, constants.is_mesh, constants.plain
+        self._move(len(self.names) - len(poses), poses)
 
     @classmethod
     def of_file(cls, cell: Cell) -> Self:
-        return cls(cell, _Shapes(cell).poses.copy())
+        return cls(cell, np.empty((0, 4, 4)))
 
     @classmethod
     def of_objects(cls, cell: Cell, object_poses: Array) -> Self:
-        return cls(cell, np.concatenate((_Shapes(cell).poses[: len(cell.spec.fixtures)], object_poses)))
+        return cls(cell, object_poses)
 
     @classmethod
     def of_obstacles(cls, cell: Cell, obstacle_poses: Array) -> Self:
         """From the core's list, in which the objects come last."""
-        return cls.of_objects(cell, obstacle_poses[len(obstacle_poses) - len(cell.objects) :])
+        return cls(cell, obstacle_poses[len(obstacle_poses) - len(cell.objects) :])
 
-    def copy(self) -> Self:
-        return type(self)(self.cell, self.poses.copy())
-
-    def _measure(self, rows: slice) -> None:
-        up, centre = np.abs(self.poses[rows, 2, :3]), self.poses[rows, 2, 3]
-        half, cylinder, sphere = self._shapes.half[rows], self._shapes.cylinder[rows], self._shapes.sphere[rows]
-        round_height = half[:, 0] * np.hypot(up[:, 0], up[:, 1]) + half[:, 2] * up[:, 2]
-        half_height = np.where(sphere, half[:, 0], np.where(cylinder, round_height, (up * half).sum(1)))
-        self.tops[rows], self.bottoms[rows] = centre + half_height, centre - half_height
-        upright = up > UPRIGHT
-        upright[cylinder, :2] = False
-        self.flat[rows] = upright.any(1) & ~sphere
-        across = np.sqrt((half**2 * (1 - np.minimum(up, 1) ** 2)).sum(1))
-        self.radii[rows] = np.where(sphere | (cylinder & upright[:, 2]), half[:, 0], across)
-        self._outlines[rows] = np.where(upright, np.inf, half)
-        for index, solid in self._shapes.with_parts.items():
-            if index in range(len(self.poses))[rows]:
-                R = self.poses[index, :3, :3]
-                self.radii[index] = max(solid.reach(heading @ R) for heading in _HEADINGS)
-
-    def move(self, name: str, X_world: Array) -> None:
-        index = self.index[name]
-        self.poses[index] = X_world
-        self._measure(slice(index, index + 1))
+    def _move(self, first: int, poses: Array) -> None:
+        super()._move(first, poses)
+        extents = self._shapes.extents()
+        self.centres = extents[:, :3]
+        # A radius is that of the smallest upright cylinder about the centre that holds a solid and its parts.
+        self.tops, self.bottoms, self.radii, self._widths = extents[:, 3:].T
+        # Whether it has a level face for things to stand on.
+        self.flat: NDArray[np.bool_] = (self._constants.flats @ self.poses[:, 2, :3, None] > UPRIGHT).any((1, 2))
 
     def settled(self) -> Self:
         """With each object that hovers let down onto what lies under it."""
         scene = self.copy()
         for name in self.select(self.is_object):
-            if name not in self._shapes.jointed and (support := scene.support(name)):
+            if name not in self._constants.jointed and (support := scene.support(name)):
                 lowered = scene.pose(name).copy()
                 lowered[2, 3] -= max(scene.bottom(name) - scene.level(support, name), 0.0)
                 scene.move(name, lowered)
         return scene
 
-    def pose(self, name: str) -> Array:
-        pose: Array = self.poses[self.index[name]]
-        return pose
+    def centre(self, name: str) -> Array:
+        centre: Array = self.centres[self.index[name]]
+        return centre
 
     def xy(self, name: str) -> Array:
-        return self.pose(name)[:2, 3]
+        return self.centres[self.index[name], :2]
 
     def top(self, name: str) -> float:
         return float(self.tops[self.index[name]])
 
     def top_at(self, name: str, xy: ArrayLike) -> float:
-        """The height of a flat solid's top face over a point. It is less than `top` if the solid is tilted."""
-        index = self.index[name]
+        """The height of its top over a point. It is less than `top` in a mesh's pocket, and on a tilted flat solid."""
+        if self.is_mesh[index := self.index[name]]:
+            return float(self.surface(name, xy)[0][0])
         X_world, axis = self.poses[index], np.abs(self.poses[index, 2, :3]).argmax()
         normal = X_world[:3, axis] * np.sign(X_world[2, axis])
         aside = normal[:2] @ (xy - X_world[:2, 3])
-        return float(X_world[2, 3] + (self._shapes.half[index, axis] - aside) / normal[2])
+        return float(X_world[2, 3] + (self.solids[name].half_extents[axis] - aside) / normal[2])
+
+    def surface(self, name: str, xy: ArrayLike) -> tuple[Array, Array]:
+        """The heights and normals of the solid as seen from above, at rows of points. Beside it, the height is -inf."""
+        points, above = np.reshape(xy, (-1, 2)), self.reach(name, UP) + CONTACT
+        distances, normals, _ = self.cast_rays(np.column_stack((points, np.full(len(points), above))), -UP, [name])
+        return above - distances, normals
+
+    def tops_at(self, xy: ArrayLike) -> Array:
+        """As `tops`, but for each mesh that lies at this point, its height there."""
+        tops = self.tops.copy()
+        for index in np.flatnonzero(self.is_mesh):
+            if (height := self.top_at(self.names[index], xy)) > -np.inf:
+                tops[index] = height
+        return tops
 
     def bottom(self, name: str) -> float:
         return float(self.bottoms[self.index[name]])
@@ -148,48 +145,48 @@ class SceneState:
         return float(self.radii[self.index[name]])
 
     def inner_radius(self, name: str) -> float:
-        """Of the largest circle inside its outline."""
-        index = self.index[name]
-        return float(min(self._outlines[index].min(), self.radii[index]))
+        """Half the least width of its outline. For a box, a cylinder or a sphere, a circle that large fits in it."""
+        return float(self._widths[self.index[name]]) / 2
 
     def is_flat(self, name: str) -> bool:
         return bool(self.flat[self.index[name]])
 
-    def distances(self, xy: ArrayLike, rows: Rows = _ALL) -> Array:
-        """From a point, or rows of points, to each solid's outline as seen from above; negative inside it."""
-        poses, radius, cylinder = self.poses[rows], self._shapes.half[rows, 0], self._shapes.cylinder[rows]
-        offsets = np.asarray(xy)[..., None, :] - poses[:, :2, 3]
-        dx, dy = offsets[..., 0], offsets[..., 1]
-        local = [np.abs(dx * poses[:, 0, axis] + dy * poses[:, 1, axis]) for axis in range(3)]
-        x, y, z = (along - half for along, half in zip(local, self._outlines[rows].T, strict=True))
-        x, y = np.where(cylinder, np.hypot(local[0], local[1]) - radius, x), np.where(cylinder, -np.inf, y)
-        outside = np.sqrt(np.maximum(x, 0) ** 2 + np.maximum(y, 0) ** 2 + np.maximum(z, 0) ** 2)
-        outline = outside + np.minimum(np.maximum(np.maximum(x, y), z), 0)
-        found: Array = np.where(self._shapes.sphere[rows], np.hypot(dx, dy) - radius, outline)
-        return found
+    def distances(self, xy: ArrayLike, rows: Sequence[int] | None = None, *, convex: bool = False) -> Array:
+        """From a point, or rows of points, to each solid's outline as seen from above; negative inside it.
+
+        `convex` fills the holes and bays of a mesh's outline.
+        """
+        points = np.asarray(xy)
+        found = self._shapes.outline_distances(points.reshape(-1, 2), rows, convex)
+        return found.reshape(*points.shape[:-1], found.shape[1])
 
     def distances_to(self, name: str, xy: ArrayLike) -> Array:
         """As `distances`, to one solid."""
-        index = self.index[name]
-        return self.distances(xy, slice(index, index + 1))[..., 0]
+        return self.distances(xy, [self.index[name]])[..., 0]
 
-    def select(self, chosen: ArrayLike, *, without: Collection[str] = ()) -> list[str]:
+    def select(self, chosen: ArrayLike, *, without: Collection[str] = (), tops: Array | None = None) -> list[str]:
         """The names at which `chosen` is true, lowest top first."""
         indices = np.flatnonzero(chosen)
-        names = (self.names[index] for index in indices[self.tops[indices].argsort(kind="stable")].tolist())
-        return [name for name in names if name not in without]
+        order = (self.tops if tops is None else tops)[indices].argsort(kind="stable")
+        return [name for name in map(self.names.__getitem__, indices[order].tolist()) if name not in without]
 
     def column(self, xy: ArrayLike, *, without: Collection[str] = ()) -> list[str]:
         """All that lies at this point of the plane, lowest first."""
-        low = self.is_object | (self.bottoms < self._shapes.ceiling)
-        return self.select((self.distances(xy) <= 0) & low, without=without)
+        low = self.is_object | (self.bottoms < self._constants.ceiling)
+        return self.select((self.distances(xy) <= 0) & low, without=without, tops=self.tops_at(xy))
 
     def support(self, name: str) -> str | None:
-        """What lies next under the object's centre, touching it or not."""
-        levels = self._levels(name)
-        below = (self.distances(self.xy(name)) <= 0) & (levels <= self.bottom(name) + CONTACT)
-        below[self.index[name]] = False
-        return self.names[max(np.flatnonzero(below)[::-1], key=levels.__getitem__)] if below.any() else None
+        """What lies next under the object's centre of mass, touching it or not. A mesh may hold it over a hole."""
+        index, xy = self.index[name], (self.pose(name) @ (*self.solids[name].centroid, 1))[:2]
+        levels, under = self._levels(name), self.distances(xy, convex=True) <= 0
+        under[index] = False
+        ranks = levels
+        if len(rows := np.flatnonzero(under & (self.is_mesh | self.is_mesh[index]))):
+            levels[rows] = self.bottoms[index] - self.cast(name, -UP, map(self.names.__getitem__, rows))
+            # What only leans on the edge of a bay stands on whatever is under that.
+            ranks = levels - CONTACT * (self.distances(xy) > 0)
+        below = np.flatnonzero(under & (levels > -np.inf) & (levels <= self.bottoms[index] + CONTACT))
+        return self.names[max(below[::-1], key=ranks.__getitem__)] if len(below) else None
 
     def floor_near(self, name: str, distance: float) -> list[str]:
         """The floor's name, for declaring contact, if it is guarded and the object comes this near to it."""
@@ -202,22 +199,41 @@ class SceneState:
         return lowest < self.cell.floor.height + CONTACT and not self.support(name)
 
     def level(self, support: str, name: str) -> float:
-        """The height at which the object would rest on the support: its top or, if it fits inside, its floor."""
+        """The height of the object's bottom if it rested on the support: on its top or, if it fits, on its floor.
+
+        If either is a mesh and the object is over the support, it is where the object would first touch as it sinks.
+        """
+        if self.involves_mesh(name, support) and (fall := self.cast(name, -UP, [support])[0]) < np.inf:
+            return self.bottom(name) - float(fall)
         return float(self._levels(name)[self.index[support]])
 
+    def level_at(self, support: str, name: str, xy: ArrayLike, R_world_object: Array | None = None) -> float:
+        """The height of the object's bottom, once it is lowered onto the support from above with its centre over `xy`.
+
+        That is the support's top, unless it is a mesh. The object keeps its rotation, unless one is given.
+        """
+        if not self.is_mesh[self.index[support]]:
+            return self.top(support)
+        solid, X_world, above = self.solids[name], self.pose(name).copy(), self.reach(support, UP) + CONTACT
+        if R_world_object is not None:
+            X_world[:3, :3] = R_world_object
+        X_world[:2, 3] = xy - X_world[:2, :3] @ solid.centre
+        X_world[2, 3] = above + solid.half_extent(-X_world[2, :3])
+        fall = float(self.cast(name, -UP, [support], pose=X_world)[0])
+        return above - fall if fall < np.inf else self.bottom(support)
+
+    def involves_mesh(self, *names: str) -> bool:
+        """Whether any of them is a mesh, of which tops and outlines tell too little."""
+        return any(self.is_mesh[self.index[name]] for name in names)
+
     def _levels(self, name: str) -> Array:
-        shapes = self._shapes
-        fits = (shapes.openings > self.inner_radius(name)) & (self.poses[:, 2, 2] > UPRIGHT)
-        levels: Array = self.tops - shapes.depths * fits
+        constants = self._constants
+        fits = (constants.openings > self.inner_radius(name)) & (self.poses[:, 2, 2] > UPRIGHT)
+        levels: Array = self.tops - constants.depths * fits
         return levels
 
     def rests_on(self, name: str, support: str) -> bool:
         return abs(self.bottom(name) - self.level(support, name)) <= CONTACT and self.support(name) == support
-
-    def reach(self, name: str, direction: Array) -> float:
-        """How far along a unit direction of the world the solid and its parts reach."""
-        X_world = self.pose(name)
-        return float(X_world[:3, 3] @ direction) + self.cell.solids[name].reach(direction @ X_world[:3, :3])
 
     def point(self, name: str, point: str) -> Array:
         """The pose of one of its named points."""
@@ -233,7 +249,7 @@ class SceneState:
     def is_inside(self, name: str, container: str) -> bool:
         """Whether it is between the walls, and either stands on the floor or has its centre below the rim."""
         shape, X_world = self.cell.solids[container], self.pose(container)
-        x, y, z, _ = np.linalg.solve(X_world, self.pose(name)[:, 3]).tolist()
+        x, y, z, _ = np.linalg.solve(X_world, (*self.centre(name), 1)).tolist()
         (room_x, room_y), rim = shape.opening, shape.half_extents[2]
         between = abs(x) < room_x and abs(y) < room_y if shape.box else np.hypot(x, y) < room_x
         lowest = -self.reach(name, -X_world[:3, 2]) - X_world[:3, 3] @ X_world[:3, 2]
@@ -253,10 +269,14 @@ class SceneState:
 
     def lying_on(self, name: str) -> list[str]:
         """The objects anywhere above this one that would be disturbed if it were lifted, lowest first."""
-        level = self.pose(name)[2, 3]
-        leaning = ~self.flat & (self.poses[:, 2, 3] > level + CONTACT / 2)
-        rows = np.flatnonzero(self.is_object & ((self.bottoms > level) | leaning))
+        index = self.index[name]
+        level = self.centres[index, 2]
+        leaning = ~self.flat & (self.centres[:, 2] > level + CONTACT / 2)
+        meshes = self.is_mesh | self.is_mesh[index]
+        rows = np.flatnonzero(self.is_object & ~meshes & ((self.bottoms > level) | leaning))
         over = np.zeros(len(self.names), dtype=bool)
-        over[rows] = self.distances(self.xy(name), rows) < self.inner_radius(name) - CONTACT
-        over[rows] |= self.distances_to(name, self.poses[rows, :2, 3]) < 0
+        over[rows] = self.distances(self.xy(name), rows.tolist()) < self.inner_radius(name) - CONTACT
+        over[rows] |= self.distances_to(name, self.centres[rows, :2]) < 0
+        if len(rows := np.flatnonzero(self.is_object & meshes)):
+            over[rows] = self.cast(name, UP, map(self.names.__getitem__, rows)) < np.inf
         return self.select(over, without=[name])

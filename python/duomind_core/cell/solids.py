@@ -3,11 +3,13 @@
 from functools import cached_property
 from math import cos, degrees, hypot, pi, sin, tan
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import values
 from duomind_core.cell.mesh_files import Axis
@@ -23,6 +25,9 @@ SHAPE_KEYS = ("box", "cylinder", "sphere", "mesh")
 MESH_OPTIONS = ("scale", "up", "tolerance")
 _STAVES = 12  # in a round wall
 _ROUNDING = 1e-4  # m
+_IDENTITY = np.eye(4)
+_SIDES = np.vstack((np.eye(3), -np.eye(3)))
+_FLATS = {"box": _SIDES, "cylinder": _SIDES[2::3], "sphere": _SIDES[:0]}
 
 
 def _unit(direction: tuple[float, ...]) -> tuple[float, ...]:
@@ -120,24 +125,78 @@ class Solid(Posed):
         x, y, z = self.half_extents
         return {"box": 8.0, "cylinder": 2 * pi, "sphere": 4 / 3 * pi}[self.kind] * x * y * z
 
-    def half_extent(self, direction: Array) -> float:
-        """How far it reaches from its origin, along a unit direction in its own frame."""
+    @property
+    def flats(self) -> Array:
+        """The outward normals (N, 3) of its larger flat faces."""
+        return self.geometry.flats if self.geometry else _FLATS[self.kind]
+
+    def hull(self, X_parent_solid: Array) -> _core.Solid:
+        """Its convex hull for the core, at that pose."""
+        if self.kind == "mesh":
+            assert self.geometry
+            return _core.Solid.hull(self.geometry.hull, X_parent_solid)
+        return _core.Solid(self.kind, self.half_extents, X_parent_solid)
+
+    def convex_pieces(self, X_parent_solid: Array) -> list[_core.Solid]:
+        """What it is made of for the core, at that pose: one solid, unless it is a concave mesh."""
         if self.geometry:
-            return float((self.geometry.corners @ direction).max())
-        local, (x, _, z) = np.abs(direction), self.half_extents
-        if self.box:
-            return float(local @ self.half_extents)
-        return float(x * np.hypot(*local[:2]) + z * local[2]) if self.cylinder else x
+            return [_core.Solid.hull(corners, X_parent_solid) for corners in self.geometry.hulls]
+        return [self.hull(X_parent_solid)]
+
+    @cached_property
+    def _main_shape(self) -> _core.Shape:
+        return _core.Shape(self.hull(_IDENTITY))
+
+    @cached_property
+    def shape(self) -> _core.Shape:
+        """All of it for the core, in its own frame."""
+        return _core.Shape(self.hull(_IDENTITY), self._hollowed(), self._attached())
+
+    def _hollowed(self) -> list[_core.Solid]:
+        """What takes the place of its hull; nothing if it is convex."""
+        return self.convex_pieces(_IDENTITY) if self.geometry and len(self.geometry.hulls) > 1 else []
+
+    def _attached(self) -> list[_core.Solid]:
+        return []
+
+    def half_extent(self, direction: Array) -> float:
+        """How far its main shape reaches from its origin, along a unit direction in its own frame."""
+        return float(self._main_shape.support_points(direction) @ direction)
+
+    def reach(self, direction: Array) -> float:
+        """As `half_extent`, with its parts."""
+        return float(self.shape.support_points(direction) @ direction)
+
+    def lowest(self, X_world: Array) -> float:
+        """The height of its lowest point, at that pose."""
+        return float(X_world[2, 3]) - self.reach(-X_world[2, :3])
 
     def gaps(self, points: Array) -> Array:
-        """About how far points (..., 3) in its own frame are from it; negative inside."""
-        points = np.abs(points)
-        if not self.box:
-            round_axes = 2 if self.cylinder else 3
-            points[..., 0] = np.linalg.norm(points[..., :round_axes], axis=-1)
-            points[..., 1:round_axes] = 0
-        gaps: Array = (points - self.half_extents).max(-1)
-        return gaps
+        """The signed distances to it from points (..., 3) in its own frame; negative inside."""
+        return self.shape.point_distances(np.reshape(points, (-1, 3))).reshape(np.shape(points)[:-1])
+
+    def cast_rays(self, origins: ArrayLike, directions: ArrayLike) -> tuple[Array, Array]:
+        """The distances and normals at which rays from outside meet it, in its own frame. A miss has inf and zeros.
+
+        Either argument is (N, 3), or one vector for all. A mesh counts as its own triangles, not as its pieces.
+        """
+        if self.geometry:
+            return self.geometry.tree.cast_rays(origins, directions)
+        return _core.ShapeSet([self._main_shape]).cast_rays(origins, directions)[:2]
+
+    # What is cached holds for these keys only, and the core's objects can be neither copied nor pickled.
+
+    def __copy__(self) -> Self:
+        plain = super().__copy__()
+        for key in vars(plain).keys() - type(self).model_fields.keys():
+            del vars(plain)[key]
+        return plain
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return Posed.__deepcopy__(self.__copy__(), memo)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return Posed.__getstate__(self.__copy__())
 
 
 class Part(Solid):
@@ -213,14 +272,20 @@ class Compound(Solid):
         """Of a sphere around it and its parts, about its origin."""
         return max(hypot(*piece.xyz) + hypot(*(np.abs(piece.centre) + piece.half_extents)) for piece in self.pieces)
 
-    def reach(self, direction: Array) -> float:
-        """As `half_extent`, with its parts."""
-        of_parts = (direction @ part.xyz + part.half_extent(direction @ part.pose[:3, :3]) for part in self.parts)
-        return max([self.half_extent(direction), *map(float, of_parts)])
+    def _hollowed(self) -> list[_core.Solid]:
+        return [wall.hull(wall.pose) for wall in self.walls] or super()._hollowed()
 
-    def lowest(self, X_world: Array) -> float:
-        """The height of its lowest point, at that pose."""
-        return float(X_world[2, 3]) - self.reach(-X_world[2, :3])
+    def _attached(self) -> list[_core.Solid]:
+        return [piece for part in self.parts for piece in part.convex_pieces(part.pose)]
+
+    def cast_rays(self, origins: ArrayLike, directions: ArrayLike) -> tuple[Array, Array]:
+        hits = []
+        for piece in self.pieces:
+            R = piece.pose[:3, :3]
+            distances, normals = piece.cast_rays(np.subtract(origins, piece.xyz) @ R, np.asarray(directions) @ R)
+            hits.append(np.column_stack((distances, normals @ R.T)))
+        first = np.take_along_axis(np.array(hits), np.argmin(hits, axis=0)[None, :, :1], axis=0)[0]
+        return first[:, 0], first[:, 1:]
 
 
 class GraspSpec(Section):

@@ -8,6 +8,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import HEAD, Goal, Held, Hung, Inside, Near, Struck
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
+from duomind_core.cell.scene_state import UP as UP
 from duomind_core.cell.solids import Compound
 from duomind_core.planning.hooks import is_hooked
 from duomind_core.planning.placement_checks import in_place
@@ -20,8 +21,8 @@ _OPEN_SHARE = 0.8  # of a joint's travel
 _LID_OFF_CENTRE = 0.015  # m
 _OVERTURNED = -0.5  # the upward part of a container's axis, below which it covers a thing rather than holds it
 _FACE_STEPS = 2048
+_ON_SURFACE = 1e-6  # m
 _CORNERS = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
-UP = np.array([0.0, 0.0, 1.0])
 
 
 def failing(scene: SceneState, goal: Goal, holding: Holding) -> list[str]:
@@ -103,9 +104,9 @@ def _holds(scene: SceneState, goal: Goal, holding: Holding) -> bool:
 def striking_face(tool: Compound) -> Array:
     """In the tool's frame: its `head`, moved along the blow to the tool's surface if the file has it inside."""
     X_tool_face = tool.points[HEAD].pose
-    points = X_tool_face[:3, 3] - np.linspace(0, 2 * tool.radius, _FACE_STEPS)[:, None] * X_tool_face[:3, 2]
-    gaps = np.min([piece.gaps((points - piece.xyz) @ piece.pose[:3, :3]) for piece in tool.pieces], 0)
-    X_tool_face[:3, 3] = points[max((gaps > 1e-9).argmax() - 1, 0)]
+    head, blow = X_tool_face[:3, 3], -X_tool_face[:3, 2]
+    points = head + np.linspace(0, 2 * tool.radius, _FACE_STEPS)[:, None] * blow
+    X_tool_face[:3, 3] = points[max((tool.gaps(points) > _ON_SURFACE).argmax() - 1, 0)]
     return X_tool_face
 
 
@@ -128,14 +129,15 @@ def _hangs(scene: SceneState, hung: Hung) -> bool:
 
 
 def _is_held_up(scene: SceneState, held: Held) -> bool:
-    risen = scene.pose(held.object)[2, 3] - scene.cell.solids[held.object].xyz[2]
+    item = scene.cell.solids[held.object]
+    risen = scene.centre(held.object)[2] - item.pose[2] @ (*item.centre, 1)
     over = held.over is None or dist(scene.xy(held.object), scene.xy(held.over)) <= held.within
     return over and (not held.raised or risen >= held.raised)
 
 
 def _is_near(scene: SceneState, near: Near) -> bool:
-    X_world = scene.point(near.object, near.point) if near.point else scene.pose(near.object)
-    offset = X_world[:3, 3] - scene.pose(near.to)[:3, 3] - near.offset
+    point = scene.point(near.object, near.point)[:3, 3] if near.point else scene.centre(near.object)
+    offset = point - scene.centre(near.to) - near.offset
     least, most = near.height or (-np.inf, np.inf)
     within = np.linalg.norm(offset) <= (near.within or np.inf) and np.linalg.norm(offset[:2]) <= (
         near.within_xy or np.inf

@@ -39,7 +39,4 @@ def sag(scene: SceneState, name: str, carrier: str) -> float:
 
 
 def _meets(scene: SceneState, name: str, points: Array) -> np.ndarray:
-    X_world = scene.pose(name)
-    local = (points - X_world[:3, 3]) @ X_world[:3, :3]
-    gaps = [piece.gaps((local - piece.xyz) @ piece.pose[:3, :3]) for piece in scene.cell.solids[name].pieces]
-    return np.asarray(np.min(gaps, axis=0) < _STEP / 2)
+    return scene.point_distances(points.reshape(-1, 3), [name]).reshape(points.shape[:-1]) < _STEP / 2

@@ -6,7 +6,7 @@ from math import dist
 import numpy as np
 
 from duomind_core.cell.goals import Goal, Stack
-from duomind_core.cell.scene_state import CONTACT, SceneState
+from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.cell.solids import Solid
 from duomind_core.planning.grasps import is_toppled
 
@@ -32,7 +32,7 @@ def stacked(scene: SceneState, stack: Stack, held: Collection[str | None] = ()) 
         centred = dist(scene.xy(name), stack.xy) <= min(STACK_TOLERANCE, scene.inner_radius(name) / 2)
         if name not in wanted or name in held or not centred or is_toppled(scene, name) or _is_tilted(scene, name):
             break
-        if below is None or not scene.is_flat(below) or abs(scene.bottom(name) - scene.top(below)) > CONTACT:
+        if below is None or not scene.is_flat(below) or not _stands_on(scene, name, below):
             break
         done.append(below := name)
     return done
@@ -66,6 +66,8 @@ def stacking_order(
 
 def is_round(solid: Solid) -> bool:
     """Whether nothing can rest on it, as the cell file has it."""
+    if solid.kind == "mesh":
+        return not (solid.flats @ solid.pose[2, :3] > UPRIGHT).any()
     return solid.kind == "sphere" or (solid.kind == "cylinder" and abs(solid.pose[2, 2]) < 0.7)
 
 
@@ -89,6 +91,11 @@ def unmet(scene: SceneState, held: Collection[str | None] = ()) -> list[str]:
     goals = [goal for goal in scene.cell.spec.goal if goal.stack or goal.put]
     done = {name for goal in goals for name in in_place(scene, goal, held)}
     return [name for goal in goals for name in goal.objects if name not in done]
+
+
+def _stands_on(scene: SceneState, name: str, below: str) -> bool:
+    level = scene.level(below, name) if scene.involves_mesh(name, below) else scene.top(below)
+    return abs(scene.bottom(name) - level) <= CONTACT
 
 
 def _is_tilted(scene: SceneState, name: str) -> bool:

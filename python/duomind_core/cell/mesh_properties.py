@@ -1,4 +1,4 @@
-"""Whether a mesh bounds a volume, and how that volume is distributed."""
+"""What a mesh's triangles say of its solid: whether it is closed, where it is flat, and how its mass lies."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from duomind_core.cell.mesh_files import TriangleMesh, joined
 from duomind_core.errors import InputError
 
 _WELD_DIGITS = 7  # vertices that agree to this many decimals of a metre are one
+_FLAT_SHARE, _MAX_FLATS = 0.01, 16  # of the whole area, that faces one way
 _LEAST_SHARE = 1e-3  # of its pieces' volume, below which a closed mesh is only a sheet with two sides
 
 
@@ -22,13 +23,28 @@ def welded(mesh: TriangleMesh) -> TriangleMesh:
     if not len(faces):
         raise InputError("none of its triangles has an area")
     a, b, c = (vertices - vertices.mean(0))[faces.T]
-    return TriangleMesh(vertices, faces if np.vdot(a, np.cross(b, c)) >= 0 else faces[:, ::-1])
+    return TriangleMesh(vertices, faces if np.vdot(a, np.cross(b, c)) >= 0 else faces[:, ::-1]).compact()
 
 
 def is_closed(mesh: TriangleMesh) -> bool:
     """Whether each edge of a welded mesh is run along as often in one direction as in the other."""
     starts, ends, count = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel(), len(mesh.vertices)
     return np.array_equal(np.sort(starts * count + ends), np.sort(ends * count + starts))
+
+
+def flat_normals(mesh: TriangleMesh, *, two_sided: bool) -> Array:
+    """The directions (N, 3) in which much of its area faces, the largest first."""
+    a, b, c = mesh.vertices[mesh.faces.T]
+    vectors = np.cross(b - a, c - a)
+    areas = np.linalg.norm(vectors, axis=1)
+    rounded = np.rint(20 * vectors / np.maximum(areas, 1e-30)[:, None]).astype(np.intp) + 20
+    groups = rounded @ 41 ** np.arange(3)
+    sums = np.column_stack([np.bincount(groups, column) for column in vectors.T])
+    sizes = np.linalg.norm(sums, axis=1)
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_FLATS]
+    largest = largest[sizes[largest] > _FLAT_SHARE * areas.sum()]
+    normals = sums[largest] / sizes[largest, None]
+    return np.vstack((normals, -normals)) if two_sided else normals
 
 
 def mass_properties(closed: TriangleMesh | None, hulls: Sequence[Array]) -> tuple[float, Array, Array]:
