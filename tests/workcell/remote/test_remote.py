@@ -141,6 +141,24 @@ def test_a_script_feels_the_force_and_is_told_where_a_guarded_move_ended(process
         assert team.run_until(lambda: 7 < arm.state.force[2] < 11, 2)
 
 
+def test_a_script_shows_the_cell_clouds_of_any_size_and_depth_images(processes):
+    camera = {"xyz": [0.4, 0, 1.2], "look_at": [0.4, 0, 0], "up": [1, 0, 0], "fovy_deg": 10, "size": [64, 48]}
+    quick = {"cameras": {"top": camera}, "point_clouds": {"patience": 0}}
+    processes.serve(dm.Cell.load({"version": 1, "arms": TWO_ARMS} | quick))
+    points = np.random.default_rng(0).uniform([0.35, 0.3, 0.1], [0.45, 0.4, 0.2], (400_000, 3))  # over one message
+    with connect(processes) as team:
+        summary = team.set_obstacle_points(points)
+        assert (summary.points, summary.voxels) == (400_000, pytest.approx(1000, abs=10))
+        assert team.set_obstacle_depth("top", np.full((48, 64), 1050, np.uint16)).voxels > 100
+        for y in (0.35, 0):
+            with pytest.raises(dm.MotionError, match="too near the point cloud"):
+                team["left"].move_to(down(0.4, y, 0.15)).wait()
+        with pytest.raises(dm.InputError, match="unknown camera 'side'"):
+            team.set_obstacle_depth("side", np.ones((48, 64)))
+        assert team.set_obstacle_points([]).voxels == 0
+        team["left"].move_to(down(0.4, 0.35, 0.15)).wait()
+
+
 @pytest.mark.slow
 def test_the_actions_of_a_script_that_is_killed_are_cancelled(processes):
     cell = processes.serve(NO_GOAL)
