@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
+from duomind_core import _core
 from duomind_core.cameras.frames import Intrinsics
 from duomind_core.cell.cameras import CameraSpec
 from duomind_core.runtime.point_clouds import PointClouds
@@ -61,10 +62,26 @@ def test_taking_in_points_that_share_no_voxel(compare):
     compare("300,000 points that fill the cell", Timing.of(seconds), statistic="median", quality=quality)
 
 
+def test_what_a_tick_could_wait_for(compare):
+    """The only two steps that take the controller's lock."""
+    loop = Loop("tower")
+    loop.stream(1)
+    known = [timed(_core.KnownGeometry, loop.ctl, 0, loop.stamp, []) for _ in range(200)]
+    settings = _core.CloudSettings(voxel=0.01, padding=0.02, min_points=4)
+    cloud = _core.filter_points(fog(np.random.default_rng(0), 300_000), known[0][1], settings).cloud
+    swaps = [timed(_core.set_clouds, loop.ctl, [cloud])[0] for _ in range(200)]
+    for job, seconds in (("copying the tower's arms and solids", [one[0] for one in known]), ("swapping", swaps)):
+        compare(f"{job} for a cloud", Timing.of(seconds), statistic="median", quality="CPU time")
+
+
 def slope(random, count):
     """A noisy ramp in front of the arm, which no box along the axes fits."""
     flat = np.column_stack((random.uniform(-0.3, 0.3, count), random.uniform(-0.5, 0.5, count), np.zeros(count)))
-    return Rotation.from_euler("xy", [8, -20], degrees=True).apply(flat) + [0.55, 0, 0.2] + random.normal(0, NOISE, (count, 3))
+    return (
+        Rotation.from_euler("xy", [8, -20], degrees=True).apply(flat)
+        + [0.55, 0, 0.2]
+        + random.normal(0, NOISE, (count, 3))
+    )
 
 
 def fog(random, count):
@@ -93,4 +110,6 @@ def test_tick_beside_a_cloud(compare, job, make, count, height):
         held_up += ctl.status("left").waiting_for == "point cloud"
     assert (held_up > 500) == (height < 0.2)
     timing = Timing.of(seconds)
-    compare(f"tick of one arm, {job}", timing, statistic="median", quality=f"CPU time; worst {timing.worst * 1e6:.0f} µs")
+    compare(
+        f"tick of one arm, {job}", timing, statistic="median", quality=f"CPU time; worst {timing.worst * 1e6:.0f} µs"
+    )

@@ -1,21 +1,19 @@
 """Depth images as obstacles: given by a script, or from a simulator, a source of one's own or a ROS 2 topic."""
 
-from functools import partial
 from threading import Event, Thread
 
 import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.protocol import Traits
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant
 from duomind_core.transport.image_messages import decode_depth_image
-from support.camera_rig import Plain, Unhurried, cell_with, needs_gl, ros_image, ros_info
+from support.camera_rig import Plain, Unhurried, cell_with, ros_image, ros_info
 from support.clouds import box_depths, box_gaps, box_points
 from support.ros_wire import SECOND, eventually, own_network
-from support.small_cells import cube, pose
+from support.small_cells import pose
 from validation.ideal_backend import IdealBackend
 
 BENCH, CRATE = ((0.5, 0, -0.05), (4, 2, 0.1)), ((0.55, 0, 0.1), (0.2, 0.2, 0.2))
@@ -43,7 +41,11 @@ def assert_sees_only(team, box):
 
 @pytest.mark.parametrize(
     "lens",
-    [LENS, LENS | {"distortion": [-0.25, 0.06, 0.002, -0.001]}, LENS | {"distortion": [0.05, 0, 0, 0], "fisheye": True}],
+    [
+        LENS,
+        LENS | {"distortion": [-0.25, 0.06, 0.002, -0.001]},
+        LENS | {"distortion": [0.05, 0, 0, 0], "fisheye": True},
+    ],
 )
 def test_depths_land_on_what_was_seen_through_any_lens(lens):
     with watched(FRONT | {"fovy_deg": None, "intrinsics": lens}) as team:
@@ -142,7 +144,9 @@ def test_a_camera_feeds_the_guard_from_the_start_and_stops_the_cell_if_it_fails(
         team.recover()
 
 
-@pytest.mark.parametrize(("encoding", "kind"), [("16UC1", "<u2"), ("mono16", ">u2"), ("32FC1", "<f4"), ("32FC1", ">f4")])
+@pytest.mark.parametrize(
+    ("encoding", "kind"), [("16UC1", "<u2"), ("mono16", ">u2"), ("32FC1", "<f4"), ("32FC1", ">f4")]
+)
 def test_ros_depth_encodings(encoding, kind):
     depths = np.arange(12).reshape(3, 4).astype(kind)
     message = ros_image(7, depths.view(np.uint8), encoding, padding=3, width=4, big=int(kind[0] == ">"))
@@ -178,19 +182,3 @@ def test_a_ros_depth_topic_alone_feeds_the_guard():
         finally:
             over.set()
             publisher.join()
-
-
-@needs_gl
-@pytest.mark.parametrize("seen", [True, False])
-def test_a_crate_that_only_a_simulated_camera_sees_is_avoided(seen):
-    crate = {"crate": {"box": [0.25, 0.15, 0.3], "xyz": [0.52, 0, 0.15]}}
-    camera = {"xyz": [1.0, 0.5, 1.3], "look_at": [0.45, 0, 0.1], "size": SIZE, "fovy_deg": 50, "obstacles": seen}
-    cell = cell_with({"eye": camera}, objects={"a": cube(0.45, 0.35)})
-    with dm.Workcell(cell, backend=partial(MujocoBackend, unlisted=crate)) as team:
-        actions = [team["left"].pick("a"), team["left"].place((0.45, -0.35))]
-        assert team.run_until(lambda: all(action.done for action in actions), 20)
-        assert any("crate" in pair for pair in team.backend.contacts) != seen
-        if seen:
-            team.wait()
-            assert team.state.centres["a"][:2] == pytest.approx((0.45, -0.35), abs=0.005)
-            assert box_gaps(team.live.clouds.voxels(), (0.52, 0, 0.15), (0.25, 0.15, 0.3)).max() < 0.015

@@ -6,6 +6,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.runtime.point_clouds import PointClouds
 from support.clouds import arm_points, box_gaps, box_points, hits
+from support.hardware_like import HardwareLike
 from support.served import events
 from support.small_cells import BENCH, ONE_ARM, cube, pose, small_cell
 from validation.ideal_backend import IdealBackend
@@ -120,6 +121,16 @@ def test_a_cloud_inside_the_claim_brakes_the_arm_as_hard_as_a_stop_does():
     assert status.waiting_for == "point cloud"
     assert "the point cloud at" in str(error)
     assert np.array_equal(way[-1], braked[-1])
+
+
+def test_a_robot_with_a_stop_of_its_own_goes_round_a_cloud_too():
+    with dm.Workcell(BARE, backend=HardwareLike) as team:
+        team["left"].move_to(LEFT).wait()
+        show_wall(team)
+        action, way = team["left"].move_to(RIGHT), []
+        team.run_until(lambda: way.append([team["left"].state.q]) or action.done, 60)
+        action.wait(timeout=0)
+        assert not hits(way, WALL, grown=PADDING)
 
 
 def test_a_job_waits_a_while_for_a_cloud_at_its_goal_to_go(team):

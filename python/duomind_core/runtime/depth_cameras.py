@@ -77,7 +77,7 @@ class DepthCameras:
             if not pending.done():
                 return
             self._pending.pop(camera).result()
-        if frame.stamp == tried:
+        if frame.stamp == tried or frame.stamp > now:  # Ticks that Python takes in late know no pose for it yet.
             return
         try:
             if not self._is_steady(frame):
