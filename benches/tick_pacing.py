@@ -2,6 +2,7 @@
 
 Two arms on `--backend franka` make planned moves across each other, recorded, against franky-sim's servers. A bare C++
 timer thread of the same priority runs beside them. It fails if the tick's p99.9 is over 0.2 ms worse than that one's.
+With a number of POINTS after the minutes, a thread hands the cell a cloud of that size at 10 Hz instead.
 """
 
 import gc
@@ -44,6 +45,19 @@ def keep_python_busy(done):
     return heap
 
 
+def send_clouds(team, count, done):
+    """The bench, and a low crate on it that the hands pass over."""
+    random, middle = np.random.default_rng(0), np.mean([base[:3, 3] for base in team.cell.bases.values()], axis=0)
+    points = random.uniform([-0.8, -0.8, 0], [0.8, 0.8, 0], (count, 3))
+    points[(np.abs(points[:, :2]) < 0.2).all(axis=1), 2] = 0.15
+    points = (middle + points + random.normal(0, 0.003, points.shape)).astype(np.float32)
+    sent, due = 0, monotonic()
+    while not done.wait(due - monotonic()):
+        due += 0.1
+        sent += team.set_obstacle_points(points).voxels > 0
+    print(f"{sent} clouds")
+
+
 def cross_until(team, finished):
     random, moves = np.random.default_rng(0), 0
     middle = np.mean([base[:3, 3] for base in team.cell.bases.values()], axis=0)
@@ -66,21 +80,22 @@ def pacings(live, timer, ticks):
     return ours, bare.pacing()
 
 
-def main(minutes):
+def main(minutes=10, points=0):
     backend, done = partial(FrankaBackend, confirm=lambda _: True, realtime=False, network=NETWORK), Event()
     with Robots([dm.Robot.fr3().ready] * 2, lockstep=False) as robots, TemporaryDirectory() as folder:
         timer = BareTimer(Path(folder))
         with dm.Workcell(robots.cell(), backend=backend, out=Path(folder, "run")) as team, ThreadPoolExecutor() as pool:
             measuring = pool.submit(pacings, team.live, timer, round(60 * minutes / TICK))
-            pool.submit(keep_python_busy, done)
+            load = pool.submit(partial(send_clouds, team, int(points)) if points else keep_python_busy, done)
             try:
                 moves = cross_until(team, measuring.done)
             finally:
                 done.set()
+    load.result()
     ours, bare = measuring.result()
     print(f"{moves} moves\ntick: {ours}\nbare timer: {bare}")
     return ours.jitter_ms.p99_9 > bare.jitter_ms.p99_9 + ALLOWANCE_MS
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 10))
+    sys.exit(main(*map(float, sys.argv[1:])))

@@ -34,7 +34,7 @@ def check_start(cell: Cell) -> None:
         )
         if crowding is None:
             continue
-        kind, name, body = crowding
+        kind, name, body = crowding[:3]
         if kind == "arm" and cell.clearance(cell.start) > 0:
             continue
         what = {"zone": f"zone {name}, as does another arm", "itself": "its own body"}.get(kind, name)

@@ -86,8 +86,7 @@ class Controller(_core.Controller):
         envelope = self.cell.spec.load_envelope
         if envelope is None:
             raise InputError("the cell declares no `load_envelope`")
-        solid = _core.Solid(envelope.kind, envelope.half_extents, envelope.pose)
-        self._assume_load(arm, solid if carried else None, envelope.mass)
+        self._assume_load(arm, envelope.hull(envelope.pose) if carried else None, envelope.mass)
 
     def zone_holders(self) -> dict[str, str | None]:
         """The arm that holds each zone, or None."""
