@@ -71,7 +71,7 @@ class AgentFactory:
                 f"{model_role.name} found no goal in the instruction: {interpretation.problem or 'it gave no reason'}"
             )
         try:
-            check_cell(cell := Cell(interpretation.spec))
+            check_cell(cell := Cell(interpretation.spec, grippers=cell.own_grippers))
         except CellError as error:
             goals = "; ".join(map(word_goal, interpretation.spec.goal))
             raise InstructionError(f"the instruction, read as '{goals}', cannot be carried out: {error}") from None

@@ -1,6 +1,7 @@
 """A workcell: its arms, fixtures, zones, objects and goal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import combinations
 from os import PathLike
 from typing import Any, Self
@@ -12,6 +13,8 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.floor import floor_of
 from duomind_core.cell.fr3 import ARM_FRAMES
+from duomind_core.cell.grippers.choice import choose_gripper
+from duomind_core.cell.grippers.protocol import Gripper
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.robots.cell_arms import robot_models
 from duomind_core.cell.robots.robot_model import placed, sphere_gaps
@@ -31,6 +34,7 @@ class Cell(_core.Scene):
 
     Args:
         spec: The file's contents. `Cell.load` reads them too.
+        grippers: By arm, your own in place of the built-in one. `cell.grippers` has every arm's.
         stop_reaction, stop_braking, stop_extrapolation, stepwise_fingers: As in a back end's `Traits`.
 
     Raises:
@@ -41,6 +45,7 @@ class Cell(_core.Scene):
         self,
         spec: CellSpec,
         *,
+        grippers: Mapping[str, Gripper] | None = None,
         stop_reaction: float = 0.0,
         stop_braking: float = 0.0,
         stop_extrapolation: float = 0.0,
@@ -64,6 +69,13 @@ class Cell(_core.Scene):
         self.robots = {
             name: robot_model.robot.with_tool(self.tools[name]) if spec.arms[name].tool else robot_model.robot
             for name, robot_model in self.builds.items()
+        }
+        self.own_grippers = dict(grippers or {})
+        for name in self.own_grippers:
+            self.index(name)
+        self.grippers = {
+            name: choose_gripper(self.own_grippers.get(name), arm.tool, self.builds[name].gripper)
+            for name, arm in spec.arms.items()
         }
         self.start = self.padded([arm.joints or self.robots[name].ready for name, arm in spec.arms.items()])
         self.start.flags.writeable = False
@@ -157,8 +169,8 @@ class Cell(_core.Scene):
             if (sphere_gaps(placed(spheres[first], X_first), placed(spheres[second], X_second)) < 0).any():
                 raise CellError(f"arms.{second}.xyz", f"its base overlaps that of {first}, {distance:.3f} m away")
 
-    def __reduce__(self) -> tuple[type[Self], tuple[CellSpec]]:
-        return type(self), (self.spec,)
+    def __reduce__(self) -> tuple[Callable[[CellSpec], Self], tuple[CellSpec]]:
+        return partial(type(self), grippers=self.own_grippers), (self.spec,)
 
     def __repr__(self) -> str:
         return f"<Cell {self.name}: {len(self.arms)} arms, {len(self.objects)} objects>"

@@ -79,7 +79,7 @@ INERTIAS = (
 ROTOR_INERTIA = (0.195, 0.195, 0.195, 0.195, 0.074, 0.074, 0.074)
 FRICTION = (1.7, 1.7, 1.7, 1.7, 1.9, 1.3, 1.4)
 
-PAYLOAD = 3.0 - 0.73  # as rated, less the hand [kg]
+PAYLOAD = 3.0  # kg
 HAND = Fingers(
     X_tip_tcp=_pose(0, 0, 0),
     joints=FINGER_NAMES,

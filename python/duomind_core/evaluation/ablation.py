@@ -43,7 +43,7 @@ def ablate(
         raise InputError("the comparison takes its goal and its instruction from the cell file, which must have a goal")
     # An arm's own model or sentences would take precedence over the run's.
     arms = {name: arm.model_copy(update={"agent": None}) for name, arm in cell.spec.arms.items()}
-    bare = Cell(cell.spec.model_copy(update={"arms": arms}))
+    bare = Cell(cell.spec.model_copy(update={"arms": arms}), grippers=cell.own_grippers)
     only_the_task = Minds(instructions=(word_task(cell.spec),), messages=False)
     setups: list[tuple[Cell, dict[str, Any]]] = [
         (cell, {"policy": policy, "minds": minds}),

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.scene_state import UPRIGHT, SceneState
 from duomind_core.execution.move_request import Corridor, MoveRequest, Touches
 from duomind_core.planning.goal_checks import joint_position
 from duomind_core.planning.grasps import load_clearance
-from duomind_core.planning.gripper import FINGER_GAP
+from duomind_core.planning.gripper import FINGER_GAP, hands
 from duomind_core.planning.instructions import Swing, TakeHold
 from duomind_core.planning.routines.grips import Grip, way_out
 from duomind_core.planning.routines.joints import hand_path
@@ -41,9 +40,10 @@ def off_contact(X_world_commanded: Array, X_world_measured: Array, touches: Touc
 def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> list[MoveRequest]:
     X_object_tcp = np.eye(4)
     X_object_tcp[:3, :3], X_object_tcp[:3, 3] = told.R_object_tcp, told.at
-    grip, name = Grip(X_object_tcp, told.width), told.object
-    hands = grip.hands(scene.pose(name))
-    back, tools, joints = way_out(scene, name, hands[0], shared=shared), hands @ scene.cell.tools[arm], None
+    hand, name = hands(scene.cell)[arm], told.object
+    grip = Grip(hand, X_object_tcp, told.width)
+    poses = grip.hands(scene.pose(name))
+    back, tools, joints = way_out(scene, hand, name, poses[0], shared=shared), poses @ hand.X_tcp_tool, None
     if told.postures:
         seeds, X_base_tool = np.repeat(told.postures, 2, axis=0), np.linalg.solve(scene.cell.bases[arm], tools)
         solution = scene.cell.robots[arm].ik(np.tile(X_base_tool, (len(told.postures), 1, 1)), seeds)
@@ -53,7 +53,7 @@ def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> l
         MoveRequest(
             poses=tools if joints is None else None,
             joints=joints,
-            approach=corridor(back, {name: "gripper"}, min(grip.opened + 2 * room, fr3.MAX_WIDTH)),
+            approach=corridor(back, {name: "gripper"}, hand.opening(grip.opened + 2 * room)),
             width=grip.opened,
             final_width=grip.width,
             grip="grasp",
@@ -87,7 +87,11 @@ def swing(scene: SceneState, arm: str, X_world_tcp: Array, told: Swing) -> MoveR
         touches[item.joint.to] = "load"
     approach = Corridor(0, touches | dict.fromkeys([name, *scene.contents(name)], "gripper"))
     return MoveRequest(
-        poses=path @ scene.cell.tools[arm], straight=True, pace=_SWING_PACE, approach=approach, max_force=_SWING_FORCE
+        poses=path @ hands(scene.cell)[arm].X_tcp_tool,
+        straight=True,
+        pace=_SWING_PACE,
+        approach=approach,
+        max_force=_SWING_FORCE,
     )
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from duomind_core.backends.protocol import RecoverableBackend
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, FaultError, InputError, StepRefusedError
@@ -94,7 +92,11 @@ class ControlLoop(Steppable):
         """For each arm with a load: that, the pose of the point between its fingertips, and their opening."""
         state, loads = self.state, self.dispatcher.intentions().holding
         return {
-            arm: (name, state.tools[arm] @ relative(self.cell.tools[arm], np.eye(4)), state.widths[arm])
+            arm: (
+                name,
+                state.tools[arm] @ relative(self.cell.tools[arm], self.cell.grippers[arm].X_tip_tcp),
+                state.widths[arm],
+            )
             for arm, name in loads.items()
             if name
         }

@@ -52,7 +52,8 @@ class JobMonitor:
             taken = job.reservation.request.object
             if taken and self._live.state.held[arm] != taken:
                 self._controller.hold(arm, None)
-                self._recovery.start_over(job, f"the fingers missed {taken}")
+                fingers = self._live.cell.grippers[arm].stroke
+                self._recovery.start_over(job, f"the {'fingers missed' if fingers else 'cup did not seal on'} {taken}")
             else:
                 self._note_shortfall(job)
                 yield job
@@ -99,7 +100,7 @@ class JobMonitor:
             return True
         name, X_tool_object = load
         state = self._live.state
-        if not has_moved(state.objects[name], state.tools[arm] @ X_tool_object):
+        if state.gripping.get(arm, True) and not has_moved(state.objects[name], state.tools[arm] @ X_tool_object):
             return True
         slipped = state.held[arm] == name
         self._controller.hold(arm, name if slipped else None)

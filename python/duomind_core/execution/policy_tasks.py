@@ -4,12 +4,11 @@ from math import dist
 
 from numpy.linalg import inv
 
-from duomind_core.cell import fr3
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import MotionError
 from duomind_core.execution.jobs import Job
 from duomind_core.planning import instructions as told
-from duomind_core.planning.grasps import FINGERTIP
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.placement_checks import STACK_TOLERANCE
 from duomind_core.planning.spots import beside
 from duomind_core.policies.contact import named_in
@@ -84,9 +83,10 @@ class _Placing(PolicyTask):
         return False
 
     def _fingers_are_clear(self, scene: SceneState) -> bool:
-        x, y, z = (self._live.state.tools[self.job.arm] @ inv(self._live.cell.tools[self.job.arm]))[:3, 3]
-        above = z - FINGERTIP - scene.top(self._name)
-        return bool(max(above, scene.distances_to(self._name, (x, y)) - fr3.MAX_WIDTH) > _CLEAR)
+        hand = hands(scene.cell)[self.job.arm]
+        x, y, z = (self._live.state.tools[self.job.arm] @ inv(hand.X_tcp_tool))[:3, 3]
+        above = z - hand.length - scene.top(self._name)
+        return bool(max(above, scene.distances_to(self._name, (x, y)) - hand.gripper.stroke) > _CLEAR)
 
 
 def make_task(live: LiveCell, job: Job) -> PolicyTask:

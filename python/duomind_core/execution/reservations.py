@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from math import inf
 
@@ -10,6 +11,7 @@ from duomind_core.arrays import Array
 from duomind_core.errors import InputError, MotionError
 from duomind_core.execution import contact_skills
 from duomind_core.execution.jobs import Job, JobQueue, Reservation
+from duomind_core.execution.load_pace import bearable_pace
 from duomind_core.execution.move_request import MoveRequest
 from duomind_core.execution.plan_failures import explain
 from duomind_core.execution.skills import Skills
@@ -30,6 +32,7 @@ from duomind_core.runtime.status import RawBlocker
 
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
+_MAX_SLOWINGS = 5
 _MAX_ROUNDS = 4
 # Going back may displace another arm, which then goes back too, but only so many times over.
 _MAX_RETURN_DEPTH = 6
@@ -232,15 +235,22 @@ class Reservations:
             search = partial(
                 planning_scene.plan,
                 job.arm,
-                request,
                 seed=job.attempts,
                 through_arms=through_arms,
                 except_arms=except_arms,
                 make_room_for=room_for,
             )
-            move, failure, blocker = while_ticking(self._live, search)
+            move, failure, blocker = while_ticking(self._live, partial(search, request))
+            for _ in range(_MAX_SLOWINGS):
+                if move is None or (pace := bearable_pace(self._live.cell, planning_scene, job.arm, move)) == 0:
+                    break
+                if pace == 1:
+                    return request, move
+                request = replace(request, pace=request.pace * pace)
+                move, failure, blocker = while_ticking(self._live, partial(search, request))
             if move is not None:
-                return request, move
+                failures.append(MotionError(f"its gripper would lose {planning_scene.load(job.arm)} on the way"))
+                continue
             failures.append(_refusal(failure, blocker, job.arm))
         raise failures[0]
 

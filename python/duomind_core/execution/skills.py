@@ -8,26 +8,28 @@ import numpy as np
 
 from duomind_core._core import PlanningScene
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.errors import MotionError
 from duomind_core.execution import contact_skills
 from duomind_core.execution.move_request import Corridor, MoveRequest, Touches
 from duomind_core.planning import instructions as told
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import (
-    FINGERTIP,
-    GRIP_TORQUE,
     ends_upright,
     grasps,
     half_extent,
     load_clearance,
     set_down_poses,
+    surface_clearance,
+    why_too_heavy,
     why_ungraspable,
 )
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
 from duomind_core.planning.spots import beside
+from duomind_core.poses import relative
 from duomind_core.runtime.controller import with_floor
 
 # Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
@@ -42,7 +44,7 @@ _NEAR_BASE = 0.25
 _BESIDE = 0.05  # from the point between the fingertips [m]
 _REFUGES = 150
 _LONGEST_LINE = 500.0  # s, within what the planner can time
-_LEANING = (0.1, -1.5)  # joints 2 and 4, with the elbow just ahead of the base and the hand high
+_LEANING = (0.72, 0.2)  # of the tool from the shoulder, ahead and above, as shares of the arm's radius
 
 
 class Skills:
@@ -57,7 +59,8 @@ class Skills:
             planning_scene.load(arm),
         )
         self._carried = {name for name in map(planning_scene.load, cell.arms) if name}
-        self._X_tcp_tool = cell.tools[arm]
+        self._hand, self._reach = hands(cell)[arm], reaches(cell)[arm]
+        self._X_tcp_tool = self._hand.X_tcp_tool
         self._X_world_tool = cell.tool_pose(arm, self._q)
         self._X_world_tcp = self._X_world_tool @ np.linalg.inv(self._X_tcp_tool)
         # What a shape must keep from an obstacle, with a little to spare.
@@ -68,7 +71,7 @@ class Skills:
 
         `off_contact` leads off what the arm presses on.
         """
-        requests = self._requests(instruction)
+        requests = [self._for_gripper(request) for request in self._requests(instruction)]
         if off_contact and isinstance(instruction, told.Open):  # The fingers open along what the arm presses on.
             (request,) = requests
             touches = off_contact.touches | (request.approach.touches if request.approach else {})
@@ -118,25 +121,30 @@ class Skills:
             case told.Withdraw():
                 return self._withdraw()
             case told.Open(width):
-                if self._load and width < min(self._width + 2 * _GAP_ON_LEAVING, self._max_width):
+                width = self._hand.opening(width)
+                if self._load and width < self._hand.opening(self._width + 2 * _GAP_ON_LEAVING):
                     raise MotionError(f"an opening of {width * 1e3:.0f} mm would not let go of {self._load}")
                 inside = self._load or self._between_fingers()
-                contact = Corridor(0, {inside: "gripper"}) if inside and width >= self._width else None
+                opens = width >= self._width or not self._hand.gripper.stroke
+                contact = Corridor(0, self._grazed() | {inside: "gripper"}) if inside and opens else None
                 return [MoveRequest(final_width=width, grip="release", approach=contact)]
             case told.Grasp():
                 return [self._grasp()]
             case told.Act():
                 raise MotionError("no built-in skill follows a sentence")
 
-    @property
-    def _max_width(self) -> float:
-        return self._cell.builds[self._arm].max_width
+    def _for_gripper(self, request: MoveRequest) -> MoveRequest:
+        """One without a stroke leaves the arm's fingers, if it has any, where they are."""
+        if self._hand.gripper.stroke:
+            return request
+        departure, approach = (way and replace(way, width=None) for way in (request.departure, request.approach))
+        return replace(request, departure=departure, approach=approach, width=None, final_width=None)
 
     def refuge(self) -> MoveRequest:
         """Any of many postures, nearby ones first, for an arm that must get out of the way."""
         robot = self._cell.robots[self._arm]
-        random = np.random.default_rng(0)
-        anchors = np.where(np.arange(_REFUGES)[:, None] % 2, self._q, [self._q[0], *robot.ready[1:]])
+        random, kept = np.random.default_rng(0), self._reach.swing + 1
+        anchors = np.where(np.arange(_REFUGES)[:, None] % 2, self._q, [*self._q[:kept], *robot.ready[kept:]])
         scattered = anchors + random.normal(size=anchors.shape) * np.linspace(0.1, 1.2, _REFUGES)[:, None]
         inside = np.clip(scattered, robot.lower + 0.1, robot.upper - 0.1)
         home = self._cell.row(self._arm, self._cell.start)
@@ -145,19 +153,26 @@ class Skills:
 
     def turn_from(self, other: str) -> MoveRequest:
         """Postures in which the whole arm leans away from another's base."""
-        robot = self._cell.robots[self._arm]
-        x, y, _, _ = np.linalg.solve(self._cell.bases[self._arm], self._cell.bases[other][:, 3])
-        away = np.arctan2(-y, -x) + np.array([0.0, 0.5, -0.5, 1.0, -1.0])
-        joints = np.tile(robot.ready, (len(away), 1))
-        joints[:, 0] = np.clip((away + np.pi) % (2 * np.pi) - np.pi, robot.lower[0] + 0.1, robot.upper[0] - 0.1)
-        if self._cell.spec.arms[self._arm].robot == "fr3":
-            joints[:, 1], joints[:, 3] = _LEANING
+        cell, swing = self._cell, self._reach.swing
+        robot, X_world_base = cell.robots[self._arm], cell.bases[self._arm]
+        drawn_in = np.array([*self._q[:swing], *robot.ready[swing:]])
+        X_base_shoulder, X_base_tool = robot.joint_poses(drawn_in)[swing], robot.fk(drawn_in)
+        # The elbow goes ahead of the base, and the hand stays high.
+        heading = np.arctan2(*(X_base_tool - X_base_shoulder)[1::-1, 3])
+        ahead, above = self._reach.radius * np.array(_LEANING)
+        X_base_tool[:3, 3] = X_base_shoulder[:3, 3] + (ahead * cos(heading), ahead * sin(heading), above)
+        leaning = solution.q if (solution := robot.ik(X_base_tool, drawn_in)).solved else drawn_in
+        x, y, _, _ = X_base_shoulder[:, 3] - np.linalg.solve(X_world_base, cell.bases[other][:, 3])
+        turns = (np.arctan2(y, x) - heading + np.array([0.0, 0.5, -0.5, 1.0, -1.0])) * np.sign(X_base_shoulder[2, 2])
+        joints = np.tile(leaning, (len(turns), 1))
+        swung = (leaning[swing] + turns + pi) % (2 * pi) - pi
+        joints[:, swing] = swung.clip(robot.lower[swing] + 0.1, robot.upper[swing] - 0.1)
         return replace(self.refuge(), joints=joints)
 
     def _other_ways_out(self, load: str) -> list[Array]:
         """Where there is no room straight up: back the way a slanted hand came in, or off from the arm's own base."""
         back = -self._X_world_tcp[:3, 2]
-        outward = self._scene.xy(load) - self._cell.bases[self._arm][:2, 3]
+        outward = self._scene.xy(load) - self._reach.shoulder(self._scene.xy(load))
         distance = float(np.linalg.norm(outward))
         ways = [back] if 0.3 < back[2] < UPRIGHT else []
         if 0 < distance < _NEAR_BASE:
@@ -166,11 +181,12 @@ class Skills:
 
     def _pace(self) -> float:
         """Slow enough that a load whose centre is off the line between the fingertips does not swivel about it."""
-        if self._load is None:
-            return 1.0
-        x, _, z, _ = np.linalg.solve(self._X_world_tcp, self._scene.pose(self._load)[:, 3])
-        torque = self._cell.spec.objects[self._load].mass * hypot(x, z) * _SWING * self._cell.spec.speed
-        return sqrt(GRIP_TORQUE / max(torque, GRIP_TORQUE))
+        if self._load is None or (fingers := self._hand.fingers) is None:
+            return 1.0  # Other grippers' moves are slowed once they are planned.
+        item = self._cell.spec.objects[self._load]
+        x, _, z, _ = relative(self._X_world_tcp, self._scene.pose(self._load)) @ (*item.centroid, 1.0)
+        torque = item.mass * hypot(x, z + fingers.retreat(self._width)) * _SWING * self._cell.spec.speed
+        return sqrt(fingers.swivel_moment / max(torque, fingers.swivel_moment))
 
     def _held(self) -> str:
         if self._load is None:
@@ -181,23 +197,27 @@ class Skills:
         """`offset` moves the grasp from the object's centre, in the world."""
         if self._load is not None:
             raise MotionError(f"it already holds {self._load}")
-        if reason := why_ungraspable(self._scene, name):
+        if reason := why_ungraspable(self._scene, name, self._arm):
             raise MotionError(reason)
         departure = self._departure()
         # The same choice as the task plan's, which has checked that the object can be set down from it.
         grasp = find_grasp(self._scene, self._arm, name, ignoring=self._carried) if offset is None else None
         shift = np.eye(4)
         shift[:3, 3] = 0 if offset is None else offset
-        rank = grasp.rank if grasp else next(grasps(self._scene, name)).rank
-        options = takewhile(lambda option: option.rank <= rank, grasps(self._scene, name))
+        if (usual := grasp or next(grasps(self._scene, self._hand, name), None)) is None:
+            raise MotionError(why_too_heavy(self._scene, self._arm, name) or "no grasp of it bears its weight")
+        rank = usual.rank
+        options = takewhile(lambda option: option.rank <= rank, grasps(self._scene, self._hand, name))
+        # Beside a mesh there is only the room that its grasps were chosen for.
+        roomy = self._hand.gripper.stroke and not self._cell.solids[name].mesh
         return [
             MoveRequest(
                 poses=shift @ option.X_world_tcp @ self._X_tcp_tool,
                 departure=departure,
                 approach=Corridor(
-                    rise_to_clear(self._scene, name, shift @ option.X_world_tcp[0]),
-                    {name: "gripper"},
-                    min(option.span + 2 * room, fr3.MAX_WIDTH),
+                    rise_to_clear(self._scene, self._hand, name, shift @ option.X_world_tcp[0]),
+                    self._grazed(shift @ option.X_world_tcp[0], option.width) | {name: "gripper"},
+                    self._hand.opening(option.span + 2 * room),
                     up,
                 ),
                 width=option.span + 2 * _GAP_ON_ARRIVAL,
@@ -209,7 +229,7 @@ class Skills:
             for option in options
             if option.rank == rank
             for up in ((tuple(option.up.tolist()), _UP) if option.up[2] < UPRIGHT else (_UP,))
-            for room in (_FINGER_ROOM, _GAP_ON_ARRIVAL)
+            for room in ((_FINGER_ROOM, _GAP_ON_ARRIVAL) if roomy else (_GAP_ON_ARRIVAL,))
         ]
 
     def _place(self, xy: tuple[float, float], yaw_deg: float | None) -> MoveRequest:
@@ -222,11 +242,15 @@ class Skills:
         surface = np.array([*xy, scene.top(column[-1]) + _DROP])
         yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
         targets = set_down_poses(scene, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
+        if scene.involves_mesh(column[-1]):  # Only the headings at which it sinks furthest will do, as into a pocket.
+            levels = np.array([scene.level_at(column[-1], name, xy, X[:3, :3]) for X in targets])
+            targets[:, 2, 3] += levels - scene.top(column[-1])
+            targets = targets[levels < levels.min() + CONTACT / 4]
         return MoveRequest(
             poses=targets @ np.linalg.solve(scene.pose(name), self._X_world_tool),
             departure=self._departure(),
             approach=self._landing(name, targets[0]),
-            final_width=min(max(self._width, self._span(name)) + 2 * _GAP_ON_LEAVING, fr3.MAX_WIDTH),
+            final_width=self._hand.opening(max(self._width, self._span(name)) + 2 * _GAP_ON_LEAVING),
             grip="release",
             drop=_DROP,
             relies_on={column[-1]: scene.pose(column[-1])} if column[-1] in self._cell.objects else {},
@@ -251,7 +275,7 @@ class Skills:
             poses=tools,
             departure=self._departure(),
             approach=approach,
-            final_width=min(self._width + 2 * _GAP_ON_ARRIVAL, fr3.MAX_WIDTH) if told.release else None,
+            final_width=self._hand.opening(self._width + 2 * _GAP_ON_ARRIVAL) if told.release else None,
             grip="release" if told.release else "keep",
             drop=told.drop,
             relies_on={told.anchor: X_world_anchor} if told.anchor in self._cell.objects else {},
@@ -292,7 +316,8 @@ class Skills:
         if name is None:
             return MoveRequest(final_width=0.0, grip="grasp")
         width = min(self._span(name), self._width)
-        return MoveRequest(final_width=width, grip="grasp", object=name, approach=Corridor(0, {name: "gripper"}))
+        contact = Corridor(0, self._grazed(width=width) | {name: "gripper"})
+        return MoveRequest(final_width=width, grip="grasp", object=name, approach=contact)
 
     def _withdraw(self) -> list[MoveRequest]:
         near = MoveRequest(joints=self._nearby(), outside_zones=True, departure=self._departure())
@@ -304,7 +329,7 @@ class Skills:
         ):
             return ways
         # What it let go of has fallen or swung out from between the fingers, and may still lie against one.
-        back = contact_skills.corridor(way_out(self._scene, beside, self._X_world_tcp), {beside: "gripper"})
+        back = contact_skills.corridor(way_out(self._scene, self._hand, beside, self._X_world_tcp), {beside: "gripper"})
         return ways + [replace(way, departure=back) for way in ways]
 
     def _nearby(self) -> Array:
@@ -320,17 +345,52 @@ class Skills:
         return np.vstack((solution.q[solution.solved], self._cell.row(self._arm, self._cell.start)))
 
     def _span(self, name: str) -> float:
-        """The object's extent along the line on which the fingers close."""
-        return 2 * half_extent(self._cell.solids[name], self._scene.pose(name), self._X_world_tcp[:3, 1])
+        """The opening at which the fingers meet the object."""
+        item, X_world_object = self._cell.spec.objects[name], self._scene.pose(name)
+        if (fingers := self._cell.builds[self._arm].gripper) is None:
+            return 0.0
+        if item.mesh:
+            met = fingers.closing_width(item, relative(X_world_object, self._X_world_tcp), self._width)
+            return self._width if met is None else met
+        return max(2 * half_extent(item, X_world_object, self._X_world_tcp[:3, 1]) - fingers.gap, 0.0)
+
+    def _grazed(self, X_world_tcp: Array | None = None, width: float | None = None) -> Touches:
+        """The surfaces that the gripper comes within the margin of as it holds a thin object; by default, now."""
+        scene, hand = self._scene, self._hand
+        X_world_tcp = self._X_world_tcp if X_world_tcp is None else X_world_tcp
+        width = self._width if width is None else width
+        x, y, z = X_world_tcp[:3] @ (0.0, 0.0, hand.reach(width), 1.0)
+        tops, lowest = scene.tops_at((x, y)), z - hand.excess - surface_clearance(self._cell) + _DROP
+        near = (tops > lowest) & (tops < z + _DROP) & (scene.distances((x, y)) < width / 2 + _FINGER_ROOM)
+        names, floor = scene.select(near, without=self._carried), self._cell.floor
+        if floor.guarded and floor.height > lowest:
+            names.append(floor.name)
+        return dict.fromkeys(names, "fingers" if hand.gripper.stroke else "gripper")
 
     def _between_fingers(self) -> str | None:
-        scene, (x, y, z) = self._scene, self._X_world_tcp[:3, 3]
+        """Or under a cup."""
+        scene, X_world_pads = self._scene, self._X_world_tcp.copy()
+        X_world_pads[:3, 3] += (self._hand.reach(self._width) - self._hand.gripper.length) * X_world_pads[:3, 2]
+        x, y, z = X_world_pads[:3, 3]
         around = scene.is_object & (scene.distances((x, y)) < CONTACT) & scene.plain
-        around &= (scene.tops > z - FINGERTIP - self._clearance) & (scene.bottoms < z)
+        around &= (scene.tops > z - self._hand.length - self._clearance) & (scene.bottoms < z)
         name = next(reversed(scene.select(around)), None)
         if name and (cup := scene.support(name)) and name in scene.filling(cup) and self._span(cup) < self._width:
             return cup  # The fingers are around its container.
-        return name or contact_skills.pinched_piece(scene, self._X_world_tcp)
+        return name or contact_skills.pinched_piece(scene, X_world_pads) or self._pinched_mesh(X_world_pads)
+
+    def _pinched_mesh(self, X_world_pads: Array) -> str | None:
+        """Between the pads it may be hollow, so points all across the opening are tried."""
+        scene, half = self._scene, self._width / 2 * bool(self._hand.gripper.stroke)
+        points = (
+            X_world_pads[:3]
+            @ np.linspace((0, -half, self._hand.length / 2, 1), (0, half, self._hand.length / 2, 1), 15).T
+        )
+        for name in scene.select(scene.is_object & scene.is_mesh):
+            X_world = scene.pose(name)
+            if self._cell.solids[name].gaps((points.T - X_world[:3, 3]) @ X_world[:3, :3]).min() < self._clearance:
+                return name
+        return None
 
     def _departure(self) -> Corridor | None:
         """Straight up, until the load is clear of all that it stood on or beside, or the fingers of what they held."""
@@ -339,11 +399,12 @@ class Skills:
             inside = self._between_fingers()
             if inside is None:
                 return None
-            opened = min(self._width + 0.004, self._max_width)
+            opened = self._hand.opening(self._width + 0.004) if self._hand.gripper.stroke else None
+            touches = self._grazed() | {inside: "gripper"}
             if inside in self._carried or backs_off_along_itself(scene, inside, self._X_world_tcp):
-                back = way_out(scene, inside, self._X_world_tcp, shared=inside in self._carried)
-                return contact_skills.corridor(back, {inside: "gripper"}, opened)
-            return Corridor(rise_to_clear(scene, inside, self._X_world_tcp), {inside: "gripper"}, opened)
+                back = way_out(scene, self._hand, inside, self._X_world_tcp, shared=inside in self._carried)
+                return contact_skills.corridor(back, touches, opened)
+            return Corridor(rise_to_clear(scene, self._hand, inside, self._X_world_tcp), touches, opened)
         clearance = load_clearance(self._cell, name)
         near = scene.distances(scene.xy(name)) < scene.radius(name) + clearance
         near &= (scene.tops > scene.bottom(name) - clearance) & (scene.bottoms < scene.top(name) - CONTACT)
@@ -352,9 +413,8 @@ class Skills:
         touched += scene.floor_near(name, clearance)
         if not touched:
             return None
-        return Corridor(
-            max((rise for rise in rises if rise < _MAX_RISE), default=clearance), dict.fromkeys(touched, "load")
-        )
+        touches: Touches = dict.fromkeys(touched, "load")
+        return Corridor(max((rise for rise in rises if rise < _MAX_RISE), default=clearance), touches | self._grazed())
 
     def _landing(self, name: str, X_world_object: Array) -> Corridor | None:
         """Straight down onto whatever will be just under the load."""
@@ -368,6 +428,7 @@ class Skills:
         touches: Touches = dict.fromkeys(
             scene.select(under, without=self._carried) + scene.floor_near(name, clearance), "load"
         )
+        touches |= self._grazed(X_world_object @ relative(self._scene.pose(name), self._X_world_tcp))
         return Corridor(clearance, touches) if touches else None
 
 

@@ -28,7 +28,7 @@ class AlternativeArms:
         scene = self._scene
         if (arm, name) in self._failure_counts or sum(moved == name for moved, _ in self._places) > 1:
             return False
-        if place.yaw_deg is not None or is_toppled(scene, name) or why_too_heavy(scene.cell, arm, name):
+        if place.yaw_deg is not None or is_toppled(scene, name) or why_too_heavy(scene, arm, name):
             return False
         grasp = find_grasp(scene, arm, name, askew=False)
         column = scene.column(place.xy, without=[moved for moved, _ in self._places])

@@ -8,8 +8,17 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
-from duomind_core.planning.reach import can_place, find_grasp, find_placement, in_the_way, neighbours, usual_grasp
+from duomind_core.planning.reach import (
+    can_place,
+    find_grasp,
+    find_placement,
+    in_the_way,
+    is_near,
+    neighbours,
+    usual_grasp,
+)
 
 
 class NoRoomError(CellError):
@@ -28,10 +37,12 @@ def check_movable(scene: SceneState, name: str) -> None:
     """Raises CellError for an object that no arm could take, wherever it stood."""
     if reason := why_ungraspable(scene, name):
         raise CellError(f"objects.{name}", f"cannot be grasped: {reason}")
-    reasons = [why_too_heavy(scene.cell, arm, name) for arm in scene.cell.arms]
+    reasons = [why_too_heavy(scene, arm, name) for arm in scene.cell.arms if not why_ungraspable(scene, name, arm)]
     if all(reasons):
         raise CellError(f"objects.{name}.mass", str(reasons[0]))
-    under = (scene.tops < scene.pose(name)[2, 3]) & (scene.distances(scene.xy(name)) < scene.radius(name))
+    under = (scene.tops_at(scene.xy(name)) < scene.centre(name)[2]) & (
+        scene.distances(scene.xy(name)) < scene.radius(name)
+    )
     if not under.any():
         raise CellError(f"objects.{name}.xyz", "no fixture lies under it")
 
@@ -46,14 +57,18 @@ def unwieldy(name: str) -> CellError:
 
 
 def cannot_take(scene: SceneState, name: str) -> CellError:
-    cell, centre = scene.cell, scene.pose(name)[:3, 3]
+    cell, centre = scene.cell, scene.centre(name)
     suspects = [*neighbours(scene, centre), *cell.arms]
     for arm in _nearest_first(scene, centre):
         blockers = _blockers(scene, partial(find_grasp, scene, arm, name), suspects)
-        if blockers is not None and (reason := why_too_heavy(cell, arm, name)):
+        if blockers is not None and (reason := why_too_heavy(scene, arm, name)):
             return CellError(f"objects.{name}.mass", reason)
         if blockers:
             return HemmedInError(f"objects.{name}.xyz", f"no room for a hand to take it, beside {blockers}")
+    for arm in _nearest_first(scene, centre):
+        reason = why_ungraspable(scene, name, arm) or why_too_heavy(scene, arm, name)
+        if reason and is_near(cell, arm, centre) and not why_ungraspable(scene, name):
+            return CellError(f"objects.{name}", f"{arm} reaches it, and cannot grasp it: {reason}")
     return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(scene, centre)}")
 
 
@@ -65,9 +80,10 @@ def cannot_stack(
         if set(reachers).isdisjoint(holders):
             return _no_relay(name, holders, reachers, f"{key}.xy")
         return CellError(f"{key}.xy", f"no arm can take {name} in a way that lets it set it down there")
-    grasp, suspects = usual_grasp(scene, name), [*neighbours(scene, point), *scene.cell.arms]
+    suspects = [*neighbours(scene, point), *scene.cell.arms]
     for arm in _nearest_first(scene, point):
-        if blockers := _blockers(scene, partial(find_placement, scene, arm, name, grasp, point), suspects):
+        grasp = usual_grasp(scene, arm, name)
+        if grasp and (blockers := _blockers(scene, partial(find_placement, scene, arm, name, grasp, point), suspects)):
             return CellError(f"{key}.xy", f"no room for a hand to set {name} down there, beside {blockers}")
     if any(can_place(scene, arm, name, np.array([*point[:2], floor])) for arm in scene.cell.arms):
         cause = f"too tall: no arm reaches high enough to set {name} on the first {point[2] - floor:.2f} m of the stack"
@@ -80,7 +96,7 @@ def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str]
     for arm, base in scene.cell.bases.items():
         # Points of the surface on the way from its centre to the arm, and all round the arm.
         angles = np.arange(12) * np.pi / 6
-        ring = base[:2, 3] + 0.5 * np.column_stack((np.cos(angles), np.sin(angles)))
+        ring = base[:2, 3] + reaches(scene.cell)[arm].easy * np.column_stack((np.cos(angles), np.sin(angles)))
         xy = np.vstack((np.linspace(scene.xy(onto), base[:2, 3], 40), ring))
         xy = xy[scene.distances_to(onto, xy) <= -min(scene.inner_radius(name), scene.inner_radius(onto) - 1e-6)]
         if any(can_place(scene, arm, name, np.array([x, y, scene.top(onto)])) for x, y in xy):

@@ -10,8 +10,8 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import Stack
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.grasps import PAYLOAD
 from duomind_core.planning.overlap import check_overlaps
+from duomind_core.planning.payload import explain_payload, payload
 from duomind_core.planning.placement_checks import is_round, stack_base
 from duomind_core.planning.routines.grips import check_grasps
 from duomind_core.planning.stages import only_transfers, plan_job
@@ -25,9 +25,9 @@ def check_start(cell: Cell) -> None:
     planning_scene = Controller(cell).planning_scene()
     spec = cell.spec
     for arm in cell.arms:
-        if (tool := spec.arms[arm].tool) and tool.mass > PAYLOAD and spec.arms[arm].robot == "fr3":
-            cause = f"too heavy: the arm's 3 kg payload, less the hand, is {PAYLOAD:.2f} kg"
-            raise CellError(f"arms.{arm}.tool.mass", cause)
+        # A bound that only the torques give is no reason to refuse a whole cell.
+        if (tool := spec.arms[arm].tool) and cell.builds[arm].payload and tool.mass > payload(cell, arm):
+            raise CellError(f"arms.{arm}.tool.mass", f"too heavy: {explain_payload(cell, arm, with_tool=False)}")
         # Arms may start inside each other's margin, since they can always back away.
         crowding = planning_scene.crowding(
             arm, slack=-min(spec.margins.fixtures, spec.margins.arms) - spec.tracking.at_rest
@@ -70,8 +70,6 @@ def _tilt_deg(scene: SceneState, name: str) -> float:
 
 def check_cell(cell: Cell, *, schedule: ScheduleKind = "async") -> TaskPlan:
     """The task plan for the cell as its file has it. Raises CellError, naming the key and the cause."""
-    if cell.spec.goal:
-        cell.spec.require_fr3("planning a `goal` with the built-in grasps")
     check_start(cell)
     scene = SceneState.of_file(cell).settled()
     _check_goals(scene)

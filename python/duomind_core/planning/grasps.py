@@ -1,32 +1,27 @@
-"""How the fingers can take an object, and how it can be set down."""
+"""How a gripper can take an object from above where it lies, and how that can be set down."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, islice, product
 from math import atan2, cos, degrees, pi, prod, sin
 from typing import NamedTuple
 
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.fr3 import PAD_REACH
-from duomind_core.cell.scene_state import SceneState
-from duomind_core.cell.solids import ObjectSpec, Solid
-from duomind_core.planning.gripper import runs_into_itself
+from duomind_core.cell.grippers.fingers import Fingers
+from duomind_core.cell.grippers.protocol import Grasp
+from duomind_core.cell.grippers.sides import centre_of_mass, resting_normals
+from duomind_core.cell.scene_state import UP, UPRIGHT, SceneState
+from duomind_core.cell.solids import Solid
+from duomind_core.planning.gripper import Hand, hands
+from duomind_core.planning.payload import GRAVITY, explain_payload, payload
 
-FINGERTIP = 0.0125  # how far the fingers' shapes reach past the point between them [m]
-MAX_GRASP_WIDTH = fr3.MAX_WIDTH - 0.006
-# The arm's rated 3 kg, less the hand [kg].
-PAYLOAD = 3.0 - 0.73
-# With no more than this about the line between the fingertips, a load does not swivel [Nm].
-GRIP_TORQUE = 0.25
-# What the simulated fingers bear about each axis of the hand, when it moves slowly. They close along y [Nm].
-_SLIP_TORQUES = (1.2, 0.55, 1.2)
-_MAX_DEPTH = 0.025  # below an object's top; any deeper and the palm would touch it
-_PALM = 0.033  # no corner of the object may come further than this from the fingertips toward the palm
-_MIN_OVERLAP = 0.004
+# The share of a grip's strength that the weight may take. The rest is for acceleration, and to spare.
+MAX_STATIC_LOAD = 0.5
+_MAX_OFFERS = 12  # places on an object, of those that a gripper offers from above
+_LINKAGE_OVERLAP = 0.012  # of the pads with an object, before room is left for them to close past it [m]
 _MAX_OFF_CENTRE = 0.025
 _YAWS = np.linspace(0, 2 * pi, 12, endpoint=False, dtype=np.float64)
 HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])  # of the hand, which then grasps just the same
@@ -46,7 +41,7 @@ _SLANT_RISE = 0.006
 
 @dataclass(frozen=True, slots=True)
 class Grasps:
-    """Poses for the point between the fingertips, all of which close on the object across the same width."""
+    """Poses for the gripper's frame, all of which close on the object at the same opening."""
 
     X_world_tcp: Array
     width: float
@@ -76,9 +71,9 @@ def poses(rotations: Array, position: Array) -> Array:
     return result
 
 
-def fingertip_clearance(cell: Cell) -> float:
-    """The least height above a surface at which the point between the fingertips may be."""
-    return FINGERTIP + cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.0015
+def surface_clearance(cell: Cell) -> float:
+    """What a hand keeps from a surface that it may not touch [m]."""
+    return cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.0015
 
 
 def load_clearance(cell: Cell, name: str) -> float:
@@ -87,57 +82,73 @@ def load_clearance(cell: Cell, name: str) -> float:
     return clearance + 0.3 * float(prod(cell.solids[name].half_extents) ** (1 / 3))
 
 
-def declared_grasps(item: ObjectSpec) -> Iterator[tuple[Array, float]]:
-    """Each as the pose of the point between the fingertips in the object's frame, and a width."""
-    for grasp in item.grasps:
-        xyz, across = np.array(grasp.xyz), np.array(grasp.across)
-        piece = item.piece_at(xyz)
-        assert piece is not None
-        centred = xyz + across * (across @ (piece.xyz - xyz))
-        rotation = _frame(np.cross(across, grasp.approach), np.array(grasp.approach))
-        yield poses(rotation[None], centred)[0], 2 * piece.half_extent(across @ piece.pose[:3, :3])
-
-
-def why_ungraspable(scene: SceneState, name: str) -> str | None:
-    item = scene.cell.spec.objects[name]
-    if item.joint:
+def why_ungraspable(scene: SceneState, name: str, arm: str | None = None) -> str | None:
+    """By that arm's gripper, or else by any, wherever the arms are."""
+    if scene.cell.spec.objects[name].joint:
         return "it has a joint, so it can only be opened and closed"
-    if item.grasps:
-        return None if any(grasps(scene, name)) else "none of its `grasps` is from above and fits the fingers"
-    height = scene.height(name)
-    least_height = fingertip_clearance(scene.cell) - FINGERTIP + 0.003 + _MIN_OVERLAP
-    if height < least_height:
-        return f"it is {height * 1e3:.0f} mm tall, and the fingers need {least_height * 1e3:.0f} mm"
-    if not _closings(scene.cell.solids[name], scene.pose(name)[:3, :3])[1]:
-        return f"it is too wide every way: the fingers take at most {MAX_GRASP_WIDTH * 1e3:.0f} mm"
-    if item.parts and not any(grasps(scene, name)):
+    reasons = []
+    for hand in dict.fromkeys(hand for other, hand in hands(scene.cell).items() if arm in (None, other)):
+        if (reason := _why_not_from_above(scene, hand, name)) is None:
+            return None
+        reasons.append(reason)
+    return "; ".join(dict.fromkeys(reasons))
+
+
+def _why_not_from_above(scene: SceneState, hand: Hand, name: str) -> str | None:
+    item, fingers = scene.cell.spec.objects[name], hand.fingers
+    if fingers and item.grasps:
+        return None if any(grasps(scene, hand, name)) else "none of its `grasps` is from above and fits the fingers"
+    if fingers and (reason := fingers.too_thin(scene.height(name))):
+        return reason
+    if fingers is None or item.mesh:
+        if any(_from_above(scene, hand, name)):
+            return None
+        return hand.refusal(name) or (fingers.too_wide(item) if fingers else "as it lies, no grasp of it is from above")
+    if not _closings(fingers, item, scene.pose(name)[:3, :3])[1]:
+        return fingers.too_wide(item)
+    if item.parts and not any(grasps(scene, hand, name)):
         return "its `parts` leave the hand no room on its main shape; give it `grasps`"
     return None
 
 
-def why_too_heavy(cell: Cell, arm: str, name: str) -> str | None:
-    mass, tool = cell.spec.objects[name].mass, cell.spec.arms[arm].tool
-    limit = PAYLOAD - (tool.mass if tool else 0.0)
-    if mass > limit:
-        carried = "the hand and its tool" if tool and tool.mass else "the hand"
-        return f"too heavy: it weighs {mass:g} kg, and the arm's 3 kg payload, less {carried}, is {limit:.2f} kg"
+def why_too_heavy(scene: SceneState, arm: str, name: str) -> str | None:
+    """For the arm, or for its gripper's best grasp from above."""
+    cell = scene.cell
+    item, tool, hand = cell.spec.objects[name], cell.spec.arms[arm].tool, hands(cell)[arm]
+    if item.mass > payload(cell, arm) - (tool.mass if tool else 0.0):
+        return f"too heavy: it weighs {item.mass:g} kg, and {explain_payload(cell, arm)}"
+    if hand.fingers and (item.grasps or not item.mesh):
+        load = hand.fingers.load(GRAVITY * item.mass * UP, np.zeros(3))
+    else:
+        load = min(
+            (static_load(scene, hand, name, one.X_object_tcp) for one in _from_above(scene, hand, name)), default=0
+        )
+    if load > MAX_STATIC_LOAD:
+        mass = sum(cell.spec.objects[each].mass for each in (name, *scene.contents(name)))
+        return (
+            f"too heavy: it weighs {mass:g} kg, and at its best grasp the gripper holds "
+            f"{mass * MAX_STATIC_LOAD / load:.2f} kg with a safety factor of {1 / MAX_STATIC_LOAD:g}"
+        )
     return None
 
 
-def twists_out(scene: SceneState, name: str, X_object_tcp: Array) -> bool:
-    """Whether the weight of the object, and of all that goes with it, would turn it in a hand that holds it there."""
-    X_world_tcp, torque = scene.pose(name) @ X_object_tcp, np.zeros(3)
+def static_load(scene: SceneState, hand: Hand, name: str, X_object_tcp: Array) -> float:
+    """The share of the grip's strength that the weight of the object, and of all that goes with it, takes up."""
+    X_world_tcp, force, moment = scene.pose(name) @ X_object_tcp, np.zeros(3), np.zeros(3)
     for each in (name, *scene.contents(name)):
         item = scene.cell.spec.objects[each]
-        centre = np.average([piece.xyz for piece in item.pieces], 0, [piece.volume for piece in item.pieces])
-        torque += np.cross((scene.pose(each) @ [*centre, 1] - X_world_tcp[:, 3])[:3], [0, 0, -9.81 * item.mass])
-    return bool(np.linalg.norm(torque @ X_world_tcp[:3, :3] / _SLIP_TORQUES) > 1)
+        force += (weight := -GRAVITY * item.mass * UP)
+        moment += np.cross(scene.pose(each)[:3] @ (*centre_of_mass(item), 1) - X_world_tcp[:3, 3], weight)
+    return hand.gripper.load(force @ X_world_tcp[:3, :3], moment @ X_world_tcp[:3, :3])
 
 
 def is_unwieldy(scene: SceneState, name: str) -> bool:
-    """Whether it would twist out of one hand at each of its declared grasps."""
-    item = scene.cell.spec.objects[name]
-    return bool(item.grasps) and not item.joint and all(twists_out(scene, name, X) for X, _ in declared_grasps(item))
+    """Whether it declares grasps, and would twist out of any one hand at each."""
+    if not (item := scene.cell.spec.objects[name]).grasps or item.joint:
+        return False
+    kinds = dict.fromkeys(hands(scene.cell).values())
+    loads = [static_load(scene, hand, name, grasp.X_object_tcp) for hand in kinds for grasp in hand.grasps(name)]
+    return min(loads, default=0.0) > 1
 
 
 def is_toppled(scene: SceneState, name: str) -> bool:
@@ -146,43 +157,80 @@ def is_toppled(scene: SceneState, name: str) -> bool:
     return solid.kind == "cylinder" and bool(abs(scene.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
 
 
-def grasps(scene: SceneState, name: str, *, askew: bool = True) -> Iterator[Grasps]:
-    """By rank, and narrowest first: from above, then slanted, and last with the fingers askew to the object's sides.
+def grasps(scene: SceneState, hand: Hand, name: str, *, askew: bool = True) -> Iterator[Grasps]:
+    """By rank. Fingers adapt theirs to how a primitive lies; all others are chosen from what the gripper offers."""
+    item = scene.cell.spec.objects[name]
+    if hand.fingers and not (item.grasps or item.mesh):
+        return _finger_grasps(scene, hand, hand.fingers, name, askew)
+    return _offered_grasps(scene, hand, name)
+
+
+def _from_above(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasp]:
+    """Those of the gripper's that come from above and end over the object's support, the upright ones first."""
+    height, lowest = scene.pose(name)[2], scene.cell.solids[name].lowest(scene.pose(name))
+    declared = _is_declared(scene, hand, name)
+    found = [grasp for grasp in hand.grasps(name) if -height @ grasp.X_object_tcp[:, 2] > cos(_MAX_SLANT)]
+    if not declared:
+        found.sort(key=lambda grasp: bool(-height @ grasp.X_object_tcp[:, 2] < UPRIGHT))
+    for grasp in found:
+        tip = height @ grasp.X_object_tcp @ (0.0, 0.0, hand.reach(grasp.width), 1.0)
+        if (declared or tip > lowest) and hand.has_room(name, grasp):
+            yield grasp
+
+
+def _is_declared(scene: SceneState, hand: Hand, name: str) -> bool:
+    return bool(hand.fingers and scene.cell.spec.objects[name].grasps)
+
+
+def _offered_grasps(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps]:
+    """Grasps that differ only by a turn about the hand's axis go together. Overloaded ones are left out."""
+    declared = _is_declared(scene, hand, name)
+    alike = groupby(_from_above(scene, hand, name), lambda grasp: (grasp.width, *grasp.X_object_tcp[:3, 2:].flat))
+    for (width, *_), group in islice(alike, None if declared else _MAX_OFFERS):
+        own = np.array([grasp.X_object_tcp for grasp in group])
+        if declared or static_load(scene, hand, name, own[0]) <= MAX_STATIC_LOAD:
+            found = scene.pose(name) @ np.concatenate((own, own @ HALF_TURN))
+            up = UP if declared else -found[0, :3, 2]
+            yield Grasps(found, width, width, up, int(up[2] < UPRIGHT))
+
+
+def _finger_grasps(scene: SceneState, hand: Hand, fingers: Fingers, name: str, askew: bool) -> Iterator[Grasps]:
+    """Narrowest first: from above, then slanted, and last with the fingers askew to the object's sides.
 
     A toppled cylinder is first offered the slant that stands it up.
     """
-    solid, X_world_object = scene.cell.solids[name], scene.pose(name)
-    if (item := scene.cell.spec.objects[name]).grasps:
-        for X_object_tcp, width in declared_grasps(item):
-            X_world_tcp = X_world_object @ X_object_tcp
-            if -X_world_tcp[2, 2] > cos(_MAX_SLANT) and width <= MAX_GRASP_WIDTH:
-                yield Grasps(np.array([X_world_tcp, X_world_tcp @ HALF_TURN]), width, width, np.array([0.0, 0, 1]), 0)
-        return
-    upright, square = _closings(solid, X_world_object[:3, :3])
-    toppled, centre = is_toppled(scene, name), X_world_object[:3, 3]
-    rise = half_extent(solid, X_world_object, upright[:, 2])
-    clearance, weight = fingertip_clearance(scene.cell), 9.81 * scene.cell.spec.objects[name].mass
+    solid, X_world_object = scene.cell.spec.objects[name], scene.pose(name)
+    upright, square = _closings(fingers, solid, X_world_object[:3, :3])
+    toppled, centre, height = is_toppled(scene, name), X_world_object[:3, 3], scene.height(name)
+    rise, clearance = half_extent(solid, X_world_object, upright[:, 2]), hand.length + surface_clearance(scene.cell)
+    if height < clearance - fingers.length + fingers.least_overlap:  # The fingertips may then touch its support.
+        clearance = fingers.length + fingers.least_clearance
 
-    def slanted(closing: _Closing, slant: float, rank: int, deepest: float = _MAX_DEPTH) -> Iterator[Grasps]:
-        lowest = scene.bottom(name) + clearance + _SLANT_RISE * bool(slant)
+    def slanted(closing: _Closing, slant: float, rank: int, deepest: float = fingers.depth) -> Iterator[Grasps]:
+        width, span = closing.width - fingers.gap, closing.span - fingers.gap
+        # A linkage that misses the object closes on, and its pads advance.
+        advance = min(fingers.retreat(width), max(height - clearance + fingers.length - _LINKAGE_OVERLAP, 0.0))
+        lowest = scene.bottom(name) + clearance + advance + _SLANT_RISE * bool(slant)
         depth = min(rise, deepest, centre[2] + rise - lowest)
         frames = upright @ about_z(closing.yaws)
         # The hand leans toward its own +x, and so takes a long object nearer to that end.
         length = half_extent(solid, X_world_object, frames[0, :, 0])
-        shift = max(0.0, length - (_PALM - depth * cos(slant)) / sin(slant)) if slant else 0.0
+        shift = max(0.0, length - (fingers.palm - depth * cos(slant)) / sin(slant)) if slant else 0.0
         if toppled and rank == 0:
             shift = max(shift, clearance + _SLANT_RISE - length)
-        if slant and (depth < 0 or shift > min(_MAX_OFF_CENTRE, length, GRIP_TORQUE / weight)):
+        if slant and (
+            depth < 0 or shift > min(_MAX_OFF_CENTRE, length, fingers.swivel_moment / (GRAVITY * solid.mass))
+        ):
             return
         position = centre + upright[:, 2] * (rise - depth) + frames[..., 0] * shift
-        found = poses(frames @ _about_y(slant) @ _DOWN, position)
+        found = fingers.tcp_poses(poses(frames @ _about_y(slant) @ _DOWN, position), width)
         if slant:
             found = np.concatenate((found, found @ HALF_TURN))
         if solid.parts:
             own = np.linalg.solve(X_world_object, found)
-            found = found[[not runs_into_itself(solid, X_object_tcp, closing.span) for X_object_tcp in own]]
+            found = found[[not hand.runs_into(name, X_object_tcp, span) for X_object_tcp in own]]
         if len(found):
-            yield Grasps(found, closing.width, closing.span, upright[:, 2], rank)
+            yield Grasps(found, width, span, upright[:, 2], rank)
 
     if toppled:
         for closing in square:
@@ -193,44 +241,48 @@ def grasps(scene: SceneState, name: str, *, askew: bool = True) -> Iterator[Gras
             yield from slanted(closing, slant, rank)
     if askew and solid.kind != "sphere" and (solid.kind == "box" or abs(X_world_object[2, 2]) < 0.7):
         sides = [half_extent(solid, X_world_object, upright[:, axis]) for axis in (0, 1)]
-        for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(*sides)), start=ASKEW_RANK):
+        for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(fingers, *sides)), start=ASKEW_RANK):
             yield from slanted(closing, slant, rank)
     if askew and scene.is_flat(name):
         for closing in square:
             yield from slanted(closing, 0.0, _SHALLOW_RANK, _SHALLOW)
 
 
-def pinches(scene: SceneState, name: str) -> Iterator[Grasps]:
+def pinches(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps]:
     """The fingertips on an upper edge of a plain shape, from many sides: enough to draw it out of a tight corner."""
+    if (fingers := hand.fingers) is None:
+        return
     solid, X_world_object = scene.cell.solids[name], scene.pose(name)
-    upright, closings = _closings(solid, X_world_object[:3, :3])
+    upright, closings = _closings(fingers, solid, X_world_object[:3, :3])
     halves = [half_extent(solid, X_world_object, upright[:, axis]) for axis in range(3)]
     if solid.kind == "box":
-        closings += _askew_closings(*halves[:2])
+        closings += _askew_closings(fingers, *halves[:2])
     centre = X_world_object[:3, 3] + upright[:, 2] * (halves[2] - _SHALLOW if scene.is_flat(name) else 0.0)
-    if centre[2] < scene.bottom(name) + fingertip_clearance(scene.cell):
+    if centre[2] < scene.bottom(name) + hand.length + surface_clearance(scene.cell):
         return
     for closing, share, slant in product(closings, (0.0, 0.35, 0.7), _PINCH_SLANTS):
         frames = upright @ about_z(closing.yaws)
         length = half_extent(solid, X_world_object, frames[0, :, 0])
         # Askew, the pads meet the object only near its middle.
         shift = share * min(length, _MAX_OFF_CENTRE) * (1.0 if closing.span == closing.width else 0.5)
-        if (length - shift) * sin(slant) < _PALM - _SHALLOW and not (solid.kind == "sphere" and share):
+        if (length - shift) * sin(slant) < fingers.palm - _SHALLOW and not (solid.kind == "sphere" and share):
+            width, span = closing.width - fingers.gap, closing.span - fingers.gap
             found = poses(frames @ _about_y(slant) @ _DOWN, centre + frames[..., 0] * shift)
-            yield Grasps(found, closing.width, closing.span, upright[:, 2], _SHALLOW_RANK)
+            yield Grasps(fingers.tcp_poses(found, width), width, span, upright[:, 2], _SHALLOW_RANK)
 
 
-def _askew_closings(half_x: float, half_y: float) -> Iterator[_Closing]:
+def _askew_closings(fingers: Fingers, half_x: float, half_y: float) -> Iterator[_Closing]:
     """For a rectangular outline. The pads' edges meet its sides, or their faces its corners."""
+    pad = fingers.pad_width / 2
     for yaw in np.radians([45, -45, 10, -10, 80, -80, 22, -22, 68, -68, 34, -34, 56, -56]).tolist():
         along_x, along_y = abs(sin(yaw)), cos(yaw)
         span = 2 * (half_x * along_x + half_y * along_y)
-        width = min(span, 2 * (half_x + PAD_REACH * along_y) / along_x, 2 * (half_y + PAD_REACH * along_x) / along_y)
-        if span <= MAX_GRASP_WIDTH:
+        width = min(span, 2 * (half_x + pad * along_y) / along_x, 2 * (half_y + pad * along_x) / along_y)
+        if fingers.fits(span):
             yield _Closing(np.array([yaw, yaw + pi]), width, span)
 
 
-def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[_Closing]]:
+def _closings(fingers: Fingers, solid: Solid, R_world_object: Array) -> tuple[Array, list[_Closing]]:
     """The object's upright frame, and the ways in which the fingers fit it squarely."""
     upright, half = _level_axes(solid, R_world_object), solid.half_extents
     along, across = np.array([0, pi]), np.array([pi / 2, -pi / 2])
@@ -243,11 +295,11 @@ def _closings(solid: Solid, R_world_object: Array) -> tuple[Array, list[_Closing
         options = [(_YAWS, 2 * half[0])]
     if solid.kind == "box" and abs(x - y) < 1e-6:
         options = [(np.concatenate((along, across)), x)]
-    return upright, [_Closing(yaws, width, width) for yaws, width in options if width <= MAX_GRASP_WIDTH]
+    return upright, [_Closing(yaws, width, width) for yaws, width in options if fingers.fits(width)]
 
 
 def half_extent(solid: Solid, X_world_object: Array, direction: Array) -> float:
-    """How far the solid reaches from its centre in a direction of the world."""
+    """How far the solid reaches from its origin in a direction of the world."""
     return solid.half_extent(direction @ X_world_object[:3, :3])
 
 
@@ -278,10 +330,11 @@ def ends_upright(scene: SceneState, name: str, R_world_tcp: Array) -> bool:
 
 
 def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:
-    """The object set level on a surface point, on the face that is now lowest, at each heading."""
+    """The object set level with its centre over a surface point, on the face that is now lowest, at each yaw."""
     R_level_object = _level_axes(solid, R_world_object).T @ R_world_object
-    half_height = half_extent(solid, R_level_object, np.array([0.0, 0.0, 1.0]))
-    return poses(about_z(yaws) @ R_level_object, xyz_surface + np.array([0, 0, half_height]))
+    half_height = half_extent(solid, R_level_object, -UP)
+    turns = about_z(yaws) @ R_level_object
+    return poses(turns, xyz_surface + half_height * UP - turns @ solid.centre * (1.0, 1.0, 0.0))
 
 
 def _stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
@@ -294,6 +347,11 @@ def _level_axes(solid: Solid, R_world_object: Array) -> Array:
     """A frame whose z axis is the object's most nearly upright one, and whose x axis is another of its own."""
     if solid.kind == "sphere":
         return np.eye(3)
+    if solid.geometry:
+        normals = resting_normals(solid.geometry)
+        normal = -normals[(normals @ R_world_object[2]).argmin()]
+        own = np.eye(3)[(int(np.abs(normal).argmax()) + 1) % 3]
+        return R_world_object @ _frame(own - normal * (own @ normal), normal)
     if solid.kind == "cylinder" and abs(R_world_object[2, 2]) < 0.7:
         axis = R_world_object[:, 2]
         return _frame(axis, np.array([0.0, 0.0, 1.0]) - axis * axis[2])

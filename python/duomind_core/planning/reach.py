@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import dist
 from typing import Literal
 
@@ -10,24 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.robots.fr3_shapes import spheres
-from duomind_core.cell.scene_state import SceneState, once_per_cell
-from duomind_core.planning.grasps import grasps, set_down_poses
-from duomind_core.planning.gripper import FINGER_GAP
+from duomind_core.cell.grippers.fingers import Fingers
+from duomind_core.cell.scene_state import UP, UPRIGHT, SceneState, once_per_cell
+from duomind_core.planning.arm_reach import reaches
+from duomind_core.planning.grasps import grasps, set_down_poses, surface_clearance
+from duomind_core.planning.gripper import FINGER_GAP, hands
 
 # An arm that reaches a place must also be able to rise this far from it [m].
 _LIFT = 0.05
-_ORIGINS = [joint.X_parent_joint[:, 3] for joint in fr3.JOINTS]
-# From the shoulder to the wrist when outstretched, from there across to the hand's axis, and along that to the tips.
-_ARM_LENGTH = np.linalg.norm((_ORIGINS[2] + _ORIGINS[3])[:3]) + np.linalg.norm(_ORIGINS[4][:3])
-_WRIST_OFFSET = _ORIGINS[6][0]
-_HAND_LENGTH = (fr3.X_LINK7_HAND @ fr3.X_HAND_TCP)[2, 3]
 # Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
-_FINGER_SPACE, _HAND_SPACE, _ARM_SPACE = (-0.025, 0.09), (0.015, 0.22), (0.07, 1.1)
-# The part of another arm that cannot get out of the way: its base, and a post up to its shoulder.
-_POST_RADIUS, _POST_HEIGHT, _NEAR_BASE = 0.075, 0.39, 0.4
+_FINGER_SPACE, _HAND_SPACE, _ARM_RISE = (-0.025, 0.09), (0.015, 0.22), 0.07
+_ARM_SPACE = 0.3  # beyond the longest arm's radius [m]
+_NEAR_BASE = 0.4  # within this of a base, its own shapes count and not a box around them [m]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,23 +41,31 @@ def find_grasp(
     scene: SceneState, arm: str, name: str, *, ignoring: Collection[str] = (), askew: bool = True
 ) -> TopGrasp | None:
     """The best grasp for which the arm has reach and room, were the named solids and arms not there."""
-    X_world_object = scene.pose(name)
-    if not is_near(scene.cell, arm, X_world_object[:3, 3]):
+    cell, X_world_object, hand = scene.cell, scene.pose(name), hands(scene.cell)[arm]
+    if not is_near(cell, arm, scene.centre(name)) or (hand.fingers and _is_too_thin(scene, hand.fingers, name)):
         return None
-    obstacles = _obstacles(scene, arm, name, X_world_object[:3, 3], ignoring)
-    for option in grasps(scene, name, askew=askew):
+    obstacles = _obstacles(scene, arm, name, scene.centre(name), ignoring)
+    reachable = partial(
+        _first_reachable, cell, arm, obstacles=obstacles, level=cell.solids[name].lowest(X_world_object)
+    )
+    for option in grasps(scene, hand, name, askew=askew):
         poses = option.X_world_tcp
-        while (index := _first_reachable(scene.cell, arm, poses, option.span + 2 * FINGER_GAP, obstacles)) is not None:
+        while (index := reachable(poses, option.width, option.span + 2 * FINGER_GAP)) is not None:
             # Closing may bring a finger too near something else.
-            if _first_reachable(scene.cell, arm, poses[index : index + 1], option.width, obstacles) is not None:
+            if reachable(poses[index : index + 1], option.width, option.width) is not None:
                 return TopGrasp(np.linalg.solve(X_world_object, poses[index]), option.span, option.rank)
             poses = poses[index + 1 :]
     return None
 
 
-def usual_grasp(scene: SceneState, name: str) -> TopGrasp:
-    """The best grasp of an object that fits the fingers, wherever the arms are."""
-    option = next(grasps(scene, name))
+def _is_too_thin(scene: SceneState, fingers: Fingers, name: str) -> bool:
+    return not scene.cell.spec.objects[name].grasps and fingers.too_thin(scene.height(name)) is not None
+
+
+def usual_grasp(scene: SceneState, arm: str, name: str) -> TopGrasp | None:
+    """The best grasp that the arm's gripper has for the object, wherever the arms are."""
+    if (option := next(grasps(scene, hands(scene.cell)[arm], name), None)) is None:
+        return None
     return TopGrasp(np.linalg.solve(scene.pose(name), option.X_world_tcp[0]), option.width, option.rank)
 
 
@@ -72,8 +76,9 @@ def find_placement(
     if not is_near(scene.cell, arm, xyz_surface):
         return None
     targets = set_down_poses(scene, name, grasp.pointing(scene, name), xyz_surface)
-    obstacles = _obstacles(scene, arm, name, targets[0, :3, 3], ignoring)
-    index = _first_reachable(scene.cell, arm, targets @ grasp.X_object_tcp, grasp.width + 2 * FINGER_GAP, obstacles)
+    obstacles = _obstacles(scene, arm, name, targets[0, :3] @ (*scene.cell.solids[name].centre, 1), ignoring)
+    poses, opened = targets @ grasp.X_object_tcp, grasp.width + 2 * FINGER_GAP
+    index = _first_reachable(scene.cell, arm, poses, grasp.width, opened, obstacles=obstacles, level=xyz_surface[2])
     return None if index is None else targets[index]
 
 
@@ -84,8 +89,8 @@ def can_pick(scene: SceneState, arm: str, name: str) -> bool:
 
 def can_place(scene: SceneState, arm: str, name: str, xyz_surface: Array) -> bool:
     """Once other objects are out of the way."""
-    grasp = usual_grasp(scene, name)
-    return find_placement(scene, arm, name, grasp, xyz_surface, ignoring=scene.cell.spec.objects) is not None
+    grasp, objects = usual_grasp(scene, arm, name), scene.cell.spec.objects
+    return grasp is not None and find_placement(scene, arm, name, grasp, xyz_surface, ignoring=objects) is not None
 
 
 def in_the_way(attempt: Callable[..., object], suspects: Sequence[str]) -> list[str] | None:
@@ -105,8 +110,9 @@ def in_the_way(attempt: Callable[..., object], suspects: Sequence[str]) -> list[
 def neighbours(scene: SceneState, xyz: Array) -> list[str]:
     """The fixtures and objects that an arm might meet with its fingertips at this point, lowest first."""
     rises, distances = scene.tops - xyz[2], scene.distances(xyz[:2])
-    near = ~scene.is_object & (distances < _ARM_SPACE[1])
-    for rise, distance in (_FINGER_SPACE, _HAND_SPACE, _ARM_SPACE):
+    longest = max(reach.radius for reach in reaches(scene.cell).values()) + _ARM_SPACE
+    near = ~scene.is_object & (distances < longest)
+    for rise, distance in (_FINGER_SPACE, _HAND_SPACE, (_ARM_RISE, longest)):
         near |= (rises > rise) & (distances < distance)
     return scene.select(near)
 
@@ -126,29 +132,29 @@ def first_reachable(
     if not may_reach(cell, arm, X_world_tcp, back).any():
         return None
     obstacles = obstacles_for(scene, arm, ignoring)
-    opening, poses = min(width, fr3.MAX_WIDTH), X_world_tcp @ cell.tools[arm]
-    return cell._first_reachable(arm, poses, width=opening, lift=back.tolist(), obstacles=obstacles)
+    hand = hands(cell)[arm]
+    poses = X_world_tcp @ hand.X_tcp_tool
+    return cell._first_reachable(arm, poses, width=hand.opening(width), lift=back.tolist(), obstacles=obstacles)
 
 
 def _first_reachable(
-    cell: Cell, arm: str, X_world_tcp: Array, width: float, obstacles: list[_core.Shape]
+    cell: Cell, arm: str, X_world_tcp: Array, held: float, width: float, *, obstacles: list[_core.Shape], level: float
 ) -> int | None:
-    if not may_reach(cell, arm, X_world_tcp, np.array([0, 0, _LIFT])).any():
+    """A hand that holds a thin object may touch the surface at `level`, so it is tried where it just clears that."""
+    if not may_reach(cell, arm, X_world_tcp, _LIFT * UP).any():
         return None
-    opening = min(width, fr3.MAX_WIDTH)
-    return cell._first_reachable(
-        arm, X_world_tcp @ cell.tools[arm], width=opening, lift=(0, 0, _LIFT), obstacles=obstacles
-    )
+    hand = hands(cell)[arm]
+    poses = X_world_tcp @ hand.X_tcp_tool
+    if X_world_tcp[0, 2, 2] < -UPRIGHT:
+        poses[:, 2, 3] += max(
+            level + surface_clearance(cell) + hand.reach(held) + hand.excess - X_world_tcp[0, 2, 3], 0.0
+        )
+    return cell._first_reachable(arm, poses, width=hand.opening(width), lift=(0, 0, _LIFT), obstacles=obstacles)
 
 
 def may_reach(cell: Cell, arm: str, X_world_tcp: Array, lift: Array) -> NDArray[np.bool_]:
     """False for each pose that the outstretched arm falls short of. The solver takes long to find that out."""
-    axes = X_world_tcp[:, :3, 2]
-    offsets = X_world_tcp[:, :3, 3] - _HAND_LENGTH * axes - _shoulder(cell, arm)
-    offsets = np.stack((offsets, offsets + lift))
-    along = (offsets * axes).sum(-1)
-    across = np.sqrt(np.maximum((offsets**2).sum(-1) - along**2, 0))
-    return np.asarray(np.hypot(along, across - _WRIST_OFFSET).max(0) < _ARM_LENGTH)
+    return reaches(cell)[arm].may_reach(X_world_tcp, lift)
 
 
 def _obstacles(scene: SceneState, arm: str, name: str, xyz: Array, ignoring: Collection[str]) -> list[_core.Shape]:
@@ -167,30 +173,38 @@ def _obstacles(scene: SceneState, arm: str, name: str, xyz: Array, ignoring: Col
 
 @once_per_cell
 def _bases(cell: Cell) -> dict[str, tuple[list[_core.Shape], list[_core.Shape]]]:
-    """For each arm, roughly and closely. They are grown so that a fixture's margin from them is an arm's margin."""
+    """What cannot get out of the way, roughly and closely: each arm's base, and a post up to its shoulder.
+
+    They are grown so that a fixture's margin from them is an arm's margin.
+    """
     growth = max(cell.spec.margins.arms + cell.spec.tracking.at_rest - cell.spec.margins.fixtures, 0.0)
-    foot = spheres("link0", np.eye(4))
-    low, high = (foot[:, :3] - foot[:, 3:]).min(0), (foot[:, :3] + foot[:, 3:]).max(0)
 
     def solid(kind: Literal["box", "cylinder", "sphere"], half: ArrayLike, base: Array, xyz: ArrayLike) -> _core.Shape:
         X_world = base.copy()
         X_world[:3, 3] += base[:3, :3] @ np.asarray(xyz)
         return _core.Shape(_core.Solid(kind, (np.asarray(half) + growth).tolist(), X_world))
 
-    found = {}
+    found: dict[str, tuple[list[_core.Shape], list[_core.Shape]]] = {}
     for arm, base in cell.bases.items():
-        post = solid("cylinder", (_POST_RADIUS, _POST_RADIUS, _POST_HEIGHT / 2), base, (0, 0, _POST_HEIGHT / 2))
+        model = cell.builds[arm]
+        foot, turret, first = model.links[0], model.links[1], model.robot.chain[0]
+        if not len(foot) or model.mount:  # It rides on a rail, or shares its base.
+            continue
+        low, high = (foot[:, :3] - foot[:, 3:]).min(0), (foot[:, :3] + foot[:, 3:]).max(0)
+        post = []
+        if len(turret) and not first.prismatic:
+            radius, bottom, top = (
+                turret[:, 3].max(),
+                (turret[:, 2] - turret[:, 3]).min(),
+                (turret[:, 2] + turret[:, 3]).max(),
+            )
+            half, middle = (radius, radius, (top - bottom) / 2), (0, 0, (top + bottom) / 2)
+            post = [solid("cylinder", half, base @ first.X_parent_joint, middle)]
         parts = [solid("sphere", row[[3, 3, 3]], base, row[:3]) for row in foot]
-        found[arm] = [post, solid("box", (high - low) / 2, base, (low + high) / 2)], [post, *parts]
+        found[arm] = [*post, solid("box", (high - low) / 2, base, (low + high) / 2)], [*post, *parts]
     return found
 
 
 def is_near(cell: Cell, arm: str, xyz: Array, radius: float = 0.0) -> bool:
     """Whether the outstretched arm comes within `radius` of the point."""
-    return bool(
-        np.linalg.norm(_shoulder(cell, arm) - xyz) - radius < _ARM_LENGTH + np.hypot(_HAND_LENGTH, _WRIST_OFFSET)
-    )
-
-
-def _shoulder(cell: Cell, arm: str) -> Array:
-    return cell.bases[arm][:3] @ _ORIGINS[0]
+    return reaches(cell)[arm].is_near(xyz, radius)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import ASKEW_RANK, ends_upright, why_too_heavy
 from duomind_core.planning.reach import TopGrasp, find_grasp, find_placement, usual_grasp
-from duomind_core.planning.spots import MAX_REACH, Spots, open_surfaces
+from duomind_core.planning.spots import Spots, open_surfaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +57,15 @@ class Router:
 
     def arms_for(self, name: str) -> list[str]:
         """Those strong enough for it: the nearer to an easy reach, and the less busy, the earlier."""
-        arms = (arm for arm in self._cell.arms if arm not in self._busy and not why_too_heavy(self._cell, arm, name))
-        return sorted(
-            arms, key=lambda arm: (self.work[arm] + 4 * abs(self.distance(arm, self._scene.xy(name)) - 0.5), arm)
-        )
-
-    def distance(self, arm: str, xy: Array) -> float:
-        return float(np.linalg.norm(self._cell.bases[arm][:2, 3] - xy))
+        scene, xy = self._scene, self._scene.xy(name)
+        arms = (arm for arm in self._cell.arms if arm not in self._busy and not why_too_heavy(scene, arm, name))
+        return sorted(arms, key=lambda arm: (self.work[arm] + 4 * float(reaches(scene.cell)[arm].awkwardness(xy)), arm))
 
     def takers(self, name: str) -> list[tuple[str, TopGrasp]]:
         """The arms that can take the object as things lie, and have failed with it least; plainest grasps first."""
         if name in self._held:
-            return [(self._held[name], usual_grasp(self._scene, name))]
+            usual = usual_grasp(self._scene, self._held[name], name)
+            return [(self._held[name], usual)] if usual else []
         find = partial(find_grasp, self._scene, name=name, ignoring=self._held)
         for askew in (False, True):
             if takers := [(arm, grasp) for arm in self.arms_for(name) if (grasp := find(arm, askew=askew))]:
@@ -127,7 +123,7 @@ class Router:
 
     def _pass(self, name: str, giver: str, grasp: TopGrasp, taker: str) -> tuple[Hop, TopGrasp] | None:
         scene, X_world_before = self._scene, self._scene.pose(name).copy()
-        if self.distance(giver, self._cell.bases[taker][:2, 3]) > 2 * MAX_REACH:
+        if reaches(self._cell)[giver].gap_to(reaches(self._cell)[taker]) > 0:
             return None
         spots = self._spots.free(name, open_surfaces(self._cell), [giver, taker], None)
         for hop in self._hops(name, giver, grasp, spots, self._held):

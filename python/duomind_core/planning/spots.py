@@ -8,6 +8,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
+from duomind_core.planning.arm_reach import ArmReach, reaches
 from duomind_core.planning.instructions import Relation
 
 
@@ -25,9 +26,6 @@ _TIGHT = _Room(gap=0.022, edge=0.0, base=0.17, column=0.04)
 _HEADROOM = 0.3  # for a hand that comes from above [m]
 _SPACING = 0.02
 _MAX_GRID = 100
-# Where an arm works best, as a distance from its base [m].
-_EASY_REACH = 0.5
-MAX_REACH = 0.8  # with the hand pointing down
 _MAX_TRIED = 40
 # As bad as this much awkwardness in reach [m].
 _RESERVED_CHARGE = 1.0
@@ -71,14 +69,15 @@ class Spots:
             found = [grid.points[grid.fits(scene.radius(name), scene.inner_radius(name), room)] for grid in grids]
             points = np.concatenate(found)
             charges = [_RESERVED_CHARGE * (grid.surface in self._reserved) for grid in grids]
-            reaches = np.array([_lengths(points, scene.cell.bases[arm][:2, 3]) for arm in arms])
-            awkwardness = np.abs(reaches - _EASY_REACH).max(0) + np.repeat(charges, [len(part) for part in found])
+            bounds = [reaches(scene.cell)[arm] for arm in arms]
+            awkwardness = np.max([reach.awkwardness(points) for reach in bounds], 0)
+            awkwardness += np.repeat(charges, [len(part) for part in found])
             if near is not None and packed:
                 # Measured along the surface's own sides, which fills it in rows.
                 awkwardness += 10 * np.abs((points[:, :2] - near) @ scene.pose(grids[0].surface)[:2, :3]).sum(1)
             elif near is not None:
                 awkwardness += 0.3 * _lengths(points, near)
-            awkwardness[reaches.max(0) > MAX_REACH] = np.inf
+            awkwardness[np.any([reach.distances(points) > reach.radius for reach in bounds], 0)] = np.inf
             for _ in range(_MAX_TRIED):
                 if not np.isfinite(awkwardness).any():
                     break
@@ -88,13 +87,13 @@ class Spots:
 
     def _grid(self, surface: str, arm: str) -> "_Grid | None":
         scene = self._scene
-        base = scene.cell.bases[arm][:2, 3]
-        if not scene.is_flat(surface) or np.linalg.norm(scene.xy(surface) - base) > MAX_REACH + scene.radius(surface):
+        reach = reaches(scene.cell)[arm]
+        if not scene.is_flat(surface) or reach.distances(scene.xy(surface)) > reach.radius + scene.radius(surface):
             return None
         grid = self._grids.get((surface, arm))
         if grid is None or grid.is_stale():
             columns = {} if surface in scene.cell.spec.objects else self._columns
-            grid = self._grids[surface, arm] = _Grid(scene, surface, base, columns, self._first_poses, self._headroom)
+            grid = self._grids[surface, arm] = _Grid(scene, surface, reach, columns, self._first_poses, self._headroom)
         grid.update()
         return grid
 
@@ -106,7 +105,7 @@ class _Grid:
         self,
         scene: SceneState,
         surface: str,
-        base: Array,
+        reach: ArmReach,
         columns: Mapping[tuple[float, float], float],
         first_poses: Array,
         headroom: float,
@@ -114,13 +113,13 @@ class _Grid:
         self.surface = surface
         self._scene, self._first_poses, self._headroom = scene, first_poses, headroom
         centre, radius = scene.xy(surface), scene.radius(surface)
-        low, high = np.maximum(centre - radius, base - MAX_REACH), np.minimum(centre + radius, base + MAX_REACH)
+        low, high = np.maximum(centre - radius, reach.footprint[0]), np.minimum(centre + radius, reach.footprint[1])
         spacing = min(_SPACING, max(_SPACING / 4, float((high - low).max()) / _MAX_GRID))
         first, last = np.ceil((low - centre) / spacing), np.floor((high - centre) / spacing)
         steps = np.meshgrid(np.arange(first[0], last[0] + 1), np.arange(first[1], last[1] + 1))
         xy = centre + spacing * np.stack(steps, axis=-1).reshape(-1, 2)
         inside = -scene.distances_to(surface, xy)
-        usable = (inside > 0) & (_lengths(xy, base) < MAX_REACH)
+        usable = (inside > 0) & (reach.distances(xy) < reach.radius)
         xy, self._inside = xy[usable], inside[usable]
         self.points = np.column_stack((xy, np.full(len(xy), scene.top(surface))))
         self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in scene.cell.bases.values()], axis=0)

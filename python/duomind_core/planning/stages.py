@@ -10,6 +10,7 @@ from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import CellError, InputError
 from duomind_core.planning.goal_checks import failing, is_inside
+from duomind_core.planning.gripper import hands as hands_of
 from duomind_core.planning.hooks import hooked_on
 from duomind_core.planning.routes import FailureCounts
 from duomind_core.planning.routines import carry, containers, joints, stack_and_put, tools
@@ -83,7 +84,7 @@ def _rehearse(plan_state: PlanState, todo: Sequence[Mapping[int, Goal]], hands: 
     reserved = [goal.held.over for goal in goals if goal.held and goal.held.over]
     reserved += [goal.put.onto for goal in goals if goal.put]
     for arm, (name, X_world_tcp, width) in hands.items():
-        plan_state.hands[arm] = name, Grip(relative(scene.pose(name), X_world_tcp), width)
+        plan_state.hands[arm] = name, Grip(hands_of(scene.cell)[arm], relative(scene.pose(name), X_world_tcp), width)
     kept = {
         goal.held.object
         for goal in plan_state.cell.spec.goal

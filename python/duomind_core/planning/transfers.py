@@ -221,7 +221,7 @@ class _PlanState:
 
     def _hemming_in(self, name: str) -> str:
         scene = self._scene
-        suspects = self._movable_near(scene.pose(name)[:3, 3])
+        suspects = self._movable_near(scene.centre(name))
         for arm in self._router.arms_for(name):
             if blockers := in_the_way(partial(find_grasp, scene, arm, name), suspects):
                 return blockers[-1]
@@ -254,7 +254,7 @@ class _PlanState:
             key = f"goal.{self._goal_of[name]}" if name in self._goal_of else f"objects.{name}"
             raise causes.NoRoomError(key, f"no room: {name} is in the way of other goals wherever it may stand")
         for hop in hops:
-            source = None if self._held.pop(name, None) else scene.pose(name)[:3, 3].copy()
+            source = None if self._held.pop(name, None) else scene.centre(name).copy()
             scene.move(name, hop.X_world_object)
             # Spots on an object are where the plan has them only if it is set down at the plan's heading.
             # Likewise the room for a hand that is to carry an object off with its load.

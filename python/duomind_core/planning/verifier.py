@@ -6,6 +6,7 @@ from typing import get_args
 
 import numpy as np
 
+from duomind_core.cell.grippers.choice import NoGripper
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.values import unknown
 from duomind_core.errors import StepRefusedError
@@ -25,7 +26,7 @@ from duomind_core.planning.instructions import (
     Swing,
     TakeHold,
 )
-from duomind_core.planning.reach import can_pick, can_place
+from duomind_core.planning.reach import can_pick, can_place, usual_grasp
 from duomind_core.planning.spots import beside
 
 
@@ -48,8 +49,8 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
     held = intentions.holding[arm]
     sharer = next((other for other, name in intentions.holding.items() if held and name == held and other != arm), None)
     match instruction:
-        case Pick() | Place() | PlaceRelative() | TakeHold() | Grasp() if scene.cell.spec.arms[arm].robot != "fr3":
-            return f"the built-in grasps are for the FR3 only, and {arm} comes from a URDF"
+        case Pick() | TakeHold() | Grasp() if isinstance(scene.cell.grippers[arm], NoGripper):
+            return NoGripper.REASON
         case Carry(name, alone=False):
             return None if held == name and sharer else "that takes two arms that hold it"
         case _ if sharer and not isinstance(instruction, Open):
@@ -70,7 +71,10 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
                 return unknown("object", str(name), scene.cell.objects)
             if list(intentions.holding.values()).count(name) > 1:
                 return "two arms hold it already"
-            if R_object_tcp is None and (np.abs(at) > scene.cell.solids[name].half_extents).any():
+            if (
+                R_object_tcp is None
+                and (np.abs(at - scene.cell.solids[name].centre) > scene.cell.solids[name].half_extents).any()
+            ):
                 return f"the point {at} lies outside it"
         case Place() | PlaceRelative() if arm in intentions.grasping:
             return None  # What it will have in hand is not known yet, so only planning can tell.
@@ -111,7 +115,7 @@ def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: s
         return None
     if above := [other for other in scene.lying_on(name) if other not in intentions.moving]:
         return f"out of order: {above[-1]} lies on it"
-    if reason := why_ungraspable(scene, name) or why_too_heavy(scene.cell, arm, name):
+    if reason := why_ungraspable(scene, name, arm) or why_too_heavy(scene, arm, name):
         return reason
     return None if can_pick(scene, arm, name) else "it is unreachable"
 
@@ -122,9 +126,9 @@ def _place_objection(
     column = scene.column(xy, without=intentions.moving)
     if not column:
         return "there is no surface at that point"
-    if why_ungraspable(scene, held):
+    if why_ungraspable(scene, held, arm) or not usual_grasp(scene, arm, held):
         return None  # It was taken by hand, so only planning can tell.
     # Objects that are on their way may yet raise the surface there.
     rises = np.linspace(0, sum(scene.top(name) - scene.bottom(name) for name in intentions.moving if name != held), 4)
-    points = (np.array([*xy, scene.top(column[-1]) + rise]) for rise in rises)
+    points = (np.array([*xy, scene.level_at(column[-1], held, xy) + rise]) for rise in rises)
     return None if any(can_place(scene, arm, held, point) for point in points) else "the point is unreachable"

@@ -9,20 +9,21 @@ from itertools import product
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
 
-_FINGER_THICKNESS = 0.015  # at the tip [m]
 _PRESS = 0.0003  # how far below the surface a fingertip may still be sent [m]
 _SIDES = np.array(list(product((-1.0, 1.0), repeat=2)))
 
 
 def above_surfaces(cell: Cell, arm: str, path: Array, width: float, q_now: Array) -> Array:
     """The path, with each pose raised as far as the level work surfaces under the fingers need."""
-    scene, X_tool_tcp = SceneState.of_file(cell), np.linalg.inv(cell.tools[arm])
-    across = _SIDES * (fr3.PAD_REACH, width / 2 + _FINGER_THICKNESS)
-    corners = np.column_stack((across, np.full(4, fr3.PAD_REACH), np.ones(4)))
+    gripper, fingers = cell.grippers[arm], cell.builds[arm].gripper
+    scene, X_tool_tcp = SceneState.of_file(cell), np.linalg.solve(cell.tools[arm], gripper.X_tip_tcp)
+    corners = np.tile([0.0, 0.0, gripper.length, 1.0], (4, 1))
+    if fingers and gripper.stroke:
+        corners[:, :2] = _SIDES * (fingers.pad_width / 2, (width + fingers.gap) / 2 + fingers.thickness)
+        corners[:, 2] -= fingers.retreat(width)
     X_world_tool = cell.tool_pose(arm, np.vstack((q_now, path)))
     points = corners @ (X_world_tool @ X_tool_tcp).transpose(0, 2, 1)
     rise = np.zeros(len(path))

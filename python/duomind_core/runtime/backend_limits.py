@@ -31,6 +31,7 @@ def fit_cell(cell: Cell, traits: Traits) -> Cell:
         return cell
     return Cell(
         spec,
+        grippers=cell.own_grippers,
         stop_reaction=reaction,
         stop_braking=braking,
         stop_extrapolation=traits.stop_extrapolation,

@@ -302,6 +302,12 @@ class LiveCell:
         stirred = np.abs(self.state.object_poses - before.object_poses).max(axis=(1, 2), initial=0) > _STILL
         return bool(np.count_nonzero(stirred) > sum(self._carries_one_of(arm, stirred) for arm in self.cell.arms))
 
+    def _gripping(self, measurement: Measurement) -> dict[str, bool]:
+        """A cup without a sensor is taken to seal while it is on."""
+        cups = (arm for arm, spec in self.cell.spec.arms.items() if spec.tool and spec.tool.suction)
+        unsensed = {arm: self.controller.trajectory(arm).squeezing for arm in cups if arm not in measurement.gripping}
+        return {**unsensed, **measurement.gripping}
+
     def _take_in(self, measurement: Measurement) -> None:
         self._measured_at = perf_counter()
         if self._tracking:
@@ -312,7 +318,7 @@ class LiveCell:
         for message in measurement.tf:
             self.tf.ingest(message)
         try:
-            self.state = WorkspaceState(self.cell, self.tf, self.measurement.stamp)
+            self.state = WorkspaceState(self.cell, self.tf, measurement.stamp, self._gripping(measurement))
         except TransformError:
             self.controller.stop()
             raise

@@ -11,9 +11,8 @@ from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import InputError, StaleTransformError, TransformError
-from duomind_core.poses import has_moved, xyz_xyzw
+from duomind_core.poses import has_moved, relative, xyz_xyzw
 from duomind_core.runtime.controller import Controller
-from duomind_core.runtime.state import pad_gaps, sunk_in
 from duomind_core.transport.cdr import TfEncoder
 
 # A sighting further than this from our clock [ns] is on another one, or of no use any more.
@@ -116,11 +115,14 @@ class Perception:
             self.stirred |= belief.moved_at is not None
         objects = np.array([belief.X_world for belief in self._beliefs.values()]).reshape(-1, 4, 4)
         for name, (arm, X_tool_object) in loads.items():
-            X_world_tool, *fingers = arms[self._cell.index(arm)]
+            X_world_tool, width = arms[row := self._cell.index(arm), 0], float(np.nan_to_num(measurement.widths[row]))
             seen = self._beliefs[name].X_tool_object
             carried = X_world_tool @ (X_tool_object if seen is None else seen)
             # Fingers that have closed through where it should be have missed it.
-            if not sunk_in(pad_gaps(self._cell.solids[name], carried, np.array(fingers))):
+            fingers = self._cell.builds[arm].gripper if self._cell.grippers[arm].stroke else None
+            X_tip_object = self._cell.tools[arm] @ relative(X_world_tool, carried)
+            item = self._cell.spec.objects[name]
+            if not (fingers and fingers.have_missed(item, relative(fingers.X_tip_tcp, X_tip_object), width)):
                 objects[self._cell.objects.index(name)] = carried
         self._objects = objects
         return self._encoder.encode(measurement.stamp, xyz_xyzw(np.concatenate((objects, arms.reshape(-1, 4, 4)))))

@@ -1,32 +1,26 @@
 """The cell as /tf shows it."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState, once_per_cell
-from duomind_core.cell.solids import Compound
+from duomind_core.poses import relative
 
 MAX_AGE = 0.1  # s
-_FINGER_LENGTH = fr3.X_HAND_TCP[2, 3] - fr3.X_HAND_FINGERS[2, 3]
-_PAD_GAP, _PAD_DEPTH = 0.0015, 0.004
-# Points all over a pad, since a corner or a round object touches it at one place only. They keep off its
-# rim, so that fingers which only press on an object do not seem to hold it.
-_PAD_GRID = np.linspace(-1, 1, 7) * (fr3.PAD_REACH - 0.002)
-_PAD = np.array([(x, 0, z + _FINGER_LENGTH, 1) for x, z in product(_PAD_GRID, repeat=2)]).T
-_PAD_MIDDLE = _PAD.mean(1)
+_NEAR = 0.03  # an object whose bounding sphere is further from a gripper than this is not held [m]
 
 
 class WorkspaceState:
-    """Where every object, tool and finger is at one instant. It is built from the transform cache alone."""
+    """Where every object, tool and finger is at one instant, by the transform cache."""
 
-    def __init__(self, cell: Cell, tf: TransformCache, now: int) -> None:
-        """Raises StaleTransformError if anything was last seen over 0.1 s before `now`."""
+    def __init__(self, cell: Cell, tf: TransformCache, now: int, gripping: Mapping[str, bool] | None = None) -> None:
+        """`gripping` is as in a `Measurement`. Raises StaleTransformError if a frame is over 0.1 s older than `now`."""
+        self.gripping = gripping or {}
         self.cell = cell
         self.stamp = now
         poses = tf.lookup_many("world", cell.frames, max_age=MAX_AGE, now=now)
@@ -53,39 +47,27 @@ class WorkspaceState:
 
     @cached_property
     def held(self) -> dict[str, str | None]:
-        """For each arm, the object that both of its fingers touch."""
-        return {
-            arm: self._pinched(frames[1:]) if self.cell.builds[arm].max_width else None
-            for arm, frames in zip(self.cell.arms, self._arm_poses, strict=True)
-        }
+        """For each arm, the object that both of its fingers touch, or that its cup is sealed on."""
+        return {arm: self._held_by(arm) if self.gripping.get(arm, True) else None for arm in self.cell.arms}
 
     def scene(self) -> SceneState:
         return SceneState.of_objects(self.cell, self.object_poses)
 
-    def _pinched(self, X_world_fingers: Array) -> str | None:
-        middle = (X_world_fingers[0] @ _PAD_MIDDLE)[:3]
-        near = np.linalg.norm(self.object_poses[:, :3, 3] - middle, axis=1) < _radii(self.cell) + 2 * fr3.PAD_REACH
-        for index in np.flatnonzero(near):
+    def _held_by(self, arm: str) -> str | None:
+        gripper, width = self.cell.grippers[arm], self.widths[arm]
+        X_world_tcp = self.tools[arm] @ _grip_frames(self.cell)[arm]
+        gaps = np.linalg.norm(self.object_poses[:, :3, 3] - X_world_tcp[:3, 3], axis=1) - _radii(self.cell)
+        for index in np.flatnonzero(gaps < _NEAR):
             name = self.cell.objects[index]
-            gaps = pad_gaps(self.cell.solids[name], self.object_poses[index], X_world_fingers)
-            if (gaps < _PAD_GAP).all() and not sunk_in(gaps):
+            if gripper.holds(self.cell.spec.objects[name], relative(X_world_tcp, self.object_poses[index]), width):
                 return name
         return None
 
 
-def pad_gaps(shape: Compound, X_world_shape: Array, X_world_fingers: Array) -> Array:
-    """About how far each finger's pad is from the shape [m]; negative inside it."""
-    pads = (np.linalg.solve(X_world_shape, X_world_fingers) @ _PAD)[:, :3].transpose(0, 2, 1)
-    if shape.is_plain:
-        return np.asarray(shape.gaps(pads).min(-1))
-    return np.asarray(
-        np.min([piece.gaps((pads - piece.xyz) @ piece.pose[:3, :3]).min(-1) for piece in shape.pieces], 0)
-    )
-
-
-def sunk_in(gaps: Array) -> bool:
-    """Whether both pads are so deep in an object that it cannot be there."""
-    return bool(gaps.max() < -_PAD_DEPTH)
+@once_per_cell
+def _grip_frames(cell: Cell) -> dict[str, Array]:
+    """Each gripper's frame in that of its arm's tool point."""
+    return {arm: relative(cell.tools[arm], gripper.X_tip_tcp) for arm, gripper in cell.grippers.items()}
 
 
 @once_per_cell

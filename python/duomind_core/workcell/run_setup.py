@@ -103,9 +103,15 @@ class RunSetup:
         # The file's test is for the file's instruction. For any other, it belongs to another task.
         success = cell.spec.success if instruction == cell.spec.instruction else ()
         if interpreter and cell.objects:
-            return Cell(interpreter.interpret(cell, instruction).spec.model_copy(update={"success": success}))
+            return Cell(
+                interpreter.interpret(cell, instruction).spec.model_copy(update={"success": success}),
+                grippers=cell.own_grippers,
+            )
         if driven:
-            return Cell(cell.spec.model_copy(update={"instruction": instruction, "goal": (), "success": success}))
+            return Cell(
+                cell.spec.model_copy(update={"instruction": instruction, "goal": (), "success": success}),
+                grippers=cell.own_grippers,
+            )
         if interpreter:
             raise InputError("the cell has no `objects`, so only a policy can carry out an instruction")
         raise InputError("it takes a model to read an instruction; give one, or write a `goal` in the cell file")

@@ -35,23 +35,23 @@ class Gripper(Protocol):
 
     @property
     def stroke(self) -> float:
-        """Its widest opening [m]. At 0, as for a cup, it is only switched on and off."""
+        """The widest opening [m]. At 0, as for a cup, it is only switched on and off."""
 
     @property
     def length(self) -> float:
         """How far it reaches past its frame, along z [m]."""
 
     def grasps(self, item: ObjectSpec) -> Sequence[Grasp]:
-        """Ways to hold the object from any side, best first. Raises InputError, with the reason, if there is none.
+        """Ways to hold the object `item` from any side, best first. Raises InputError, with the reason, for none.
 
-        They depend on its shape alone, so the caller checks reach, neighbours and weight.
+        They depend on its shape alone. The caller checks reach, weight, and that the rest of the hand has room.
         """
 
     def load(self, force: Array, moment: Array) -> float:
-        """The share of its strength that this force [N] and moment [Nm] on a held object take up. Over 1 it lets go.
+        """The share of its strength that a `force` [N] and a `moment` [Nm] on a held object take up.
 
-        Both are in its own frame, and the moment is about that frame's origin.
+        Both are in its own frame, and the moment is about that frame's origin. Over 1, it loses the object.
         """
 
     def holds(self, item: ObjectSpec, X_tcp_object: Array, width: float) -> bool:
-        """Whether an object at that 4x4 pose lies where the gripper holds it, at the opening `width` [m]."""
+        """Whether it holds the object `item`, lying at the 4x4 pose `X_tcp_object`, at the opening `width` [m]."""

@@ -27,7 +27,7 @@ class RobotModel:
     mount: str | None = None  # if it shares its base with other arms, the name of the first of them
     robot: Robot  # without a cell's `tool`
     gripper: Fingers | None
-    payload: float | None = None  # as rated, less the hand [kg]; None leaves it to the torques
+    payload: float | None = None  # as rated, at the flange [kg]; None leaves it to the torques
     links: Sequence[Array]  # the base first
     hand: Array
     fingers: tuple[Array, Array]  # when closed; the left one first

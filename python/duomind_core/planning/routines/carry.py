@@ -12,8 +12,9 @@ from duomind_core.cell.scene_state import CONTACT
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
 from duomind_core.planning.goal_checks import UP
-from duomind_core.planning.grasps import PAYLOAD, is_unwieldy, load_clearance, twists_out
+from duomind_core.planning.grasps import is_unwieldy, load_clearance, static_load
 from duomind_core.planning.instructions import Bring, Carry, Matrix, Open, Withdraw, matrix
+from duomind_core.planning.payload import payload
 from duomind_core.planning.placement_checks import cargo
 from duomind_core.planning.reach import first_reachable, may_reach
 from duomind_core.planning.routines.grips import Grip, leave_room
@@ -107,8 +108,8 @@ def lower(plan_state: PlanState, name: str) -> None:
 
 def _check_weight(plan_state: PlanState, name: str, key: str) -> None:
     mass = sum(plan_state.cell.spec.objects[other].mass for other in (name, *plan_state.scene.contents(name)))
-    if mass > PAYLOAD:
-        raise CellError(key, f"too heavy: {name} and all in it weigh {mass:g} kg, and the limit is {PAYLOAD:.2f} kg")
+    if mass > (most := max(payload(plan_state.cell, arm) for arm in plan_state.cell.arms)):
+        raise CellError(key, f"too heavy: {name} and all in it weigh {mass:g} kg, and the limit is {most:.2f} kg")
 
 
 def _way(plan_state: PlanState, name: str, over: Array | None, key: str, *, height: float = -np.inf) -> list[Array]:
@@ -176,7 +177,7 @@ def _hands(plan_state: PlanState, name: str, count: int, way: list[Array], room:
             return [(arm, grip, ()) for grip in grips]
         grips = [grip for grip in grips if may_reach(scene.cell, arm, path @ grip.X_object_tcp, _STILL).all()]
         if count == 1:
-            grips = [grip for grip in grips if not twists_out(scene, name, grip.X_object_tcp)]
+            grips = [grip for grip in grips if static_load(scene, grip.hand, name, grip.X_object_tcp) <= 1]
             grips = [grip for grip in grips if _passes_its_load(plan_state, arm, name, grip, way)]
         hands = (
             (arm, grip, postures_along(scene, arm, path @ grip.X_object_tcp, grip.opened, moving, room))

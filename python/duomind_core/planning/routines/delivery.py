@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice, product
-from math import dist
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.errors import CellError
 from duomind_core.planning import causes
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import about_z, is_unwieldy, poses
+from duomind_core.planning.gripper import hands as hands_of
 from duomind_core.planning.instructions import Bring, matrix
 from duomind_core.planning.routines.grips import Grip, all_grips, leave_room, pinching_grips, way_out
 from duomind_core.planning.routines.plan_state import PlanState
@@ -23,7 +24,7 @@ Finish = Callable[[str, Grip], Bring | None]
 
 _PLAINEST_GRIPS = 12  # are tried first, even if they take a handover and another would not
 _SKIPPED_PER_FAILURE = 3  # neighbours in the list are much alike
-_MAX_APART = 1.85  # between bases that can meet [m]
+_LEVEL_REACH = 0.25  # what two hands gain by pointing at each other, and not down [m]
 _HEIGHTS, _SIDEWAYS = (0.35, 0.5, 0.25), (0.0, 0.2, -0.2)  # of a meeting, from the middle between the bases [m]
 _MAX_TURNS_TRIED = 6
 # A hand is most at ease pointing away from its base and down.
@@ -80,7 +81,7 @@ def deliver_in_hand(
         causes.check_movable(scene, name)
     if pinching and not starts:
         for arm in ways:
-            pinches = filter(partial(plan_state.can_take, arm, name), pinching_grips(scene, name))
+            pinches = filter(partial(plan_state.can_take, arm, name), pinching_grips(scene, arm, name))
             starts += _first_hands(plan_state, arm, name, pinches)
     if not starts:
         for arm, (held, _) in plan_state.hands.items():
@@ -112,7 +113,8 @@ def _routes(
     plan_state: PlanState, name: str, rounds: Iterable[Iterable[_Hand]], finish: Finish, alone: bool
 ) -> Iterator[tuple[list[_Hand], Bring]]:
     """Chains of hands whose grips fit together, round by round of first hands, and the shortest first."""
-    cell, grips = plan_state.cell, all_grips(plan_state.cell.spec.objects[name])
+    cell = plan_state.cell
+    grips = {hand: all_grips(hand, name) for hand in hands_of(cell).values()}
     endings: dict[tuple[str, Grip], Bring | None] = {}
 
     @cache
@@ -120,7 +122,10 @@ def _routes(
         return leave_room(cell, giving, taking)
 
     arms = [arm for arm in plan_state.free_arms(name) if plan_state.can_lift(arm, name)]
-    xyz = {arm: base[:3, 3].tolist() for arm, base in cell.bases.items()}
+
+    @cache
+    def can_meet(one: str, other: str) -> bool:
+        return reaches(cell)[one].gap_to(reaches(cell)[other]) < _LEVEL_REACH
 
     queue, later = deque[_Hand](), iter(rounds)
     while queue or (queue := deque(next(later, ()))):
@@ -135,8 +140,9 @@ def _routes(
         if alone or not first_seen:
             continue
         before = {earlier.arm for earlier in hand.chain()}
-        takers = [arm for arm in arms if arm not in before and dist(xyz[arm], xyz[hand.arm]) < _MAX_APART]
-        queue.extend(_Hand(*way, hand) for way in product(takers, grips) if endings.get(way, True))
+        takers = [arm for arm in arms if arm not in before and can_meet(arm, hand.arm)]
+        ways = ((arm, grip) for arm in takers for grip in grips[hands_of(cell)[arm]])
+        queue.extend(_Hand(*way, hand) for way in ways if endings.get(way, True))
 
 
 def _meeting(plan_state: PlanState, name: str, taker: _Hand) -> Array | None:
@@ -158,7 +164,10 @@ def _meeting(plan_state: PlanState, name: str, taker: _Hand) -> Array | None:
     for sideways, height in product(_SIDEWAYS, _HEIGHTS):
         for X_world_object in poses(best, (start + end) / 2 + heading @ [0, sideways, height]):
             scene.move(name, X_world_object)
-            ways = (way_out(scene, name, X_world_object @ hand.grip.X_object_tcp, shared=True) for hand in hands)
+            ways = (
+                way_out(scene, hand.grip.hand, name, X_world_object @ hand.grip.X_object_tcp, shared=True)
+                for hand in hands
+            )
             if all(
                 plan_state.reaches(hand.arm, name, hand.grip, X_world_object, way)
                 for hand, way in zip(hands, ways, strict=True)
@@ -177,7 +186,9 @@ def _add_steps(
         passing = f"{taker.arm} holds {name}"
         plan_state.scene.move(name, X_world_object)
         # It comes in the way that it will leave, which is thereby known to be open.
-        x, y, z = way_out(plan_state.scene, name, X_world_object @ giver.grip.X_object_tcp, shared=True).tolist()
+        x, y, z = way_out(
+            plan_state.scene, giver.grip.hand, name, X_world_object @ giver.grip.X_object_tcp, shared=True
+        ).tolist()
         offer = Bring(name, f"hold {name} out", (matrix(X_world_object),), back=(x, y, z))
         plan_state.add(giver.arm, offer, name, (sentence, passing))
         plan_state.take(taker.arm, name, taker.grip, (f"take {name} from {giver.arm}", passing))

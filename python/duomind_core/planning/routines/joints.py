@@ -10,7 +10,7 @@ from duomind_core.cell.scene_state import UPRIGHT, SceneState
 from duomind_core.cell.solids import JointSpec
 from duomind_core.errors import CellError
 from duomind_core.planning.goal_checks import is_closed, is_open, joint_position
-from duomind_core.planning.gripper import runs_into_itself
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.instructions import GoHome, Swing
 from duomind_core.planning.routines.grips import Grip, all_grips
 from duomind_core.planning.routines.plan_state import PlanState
@@ -80,11 +80,13 @@ def _ways_round_the_hinge(plan_state: PlanState, arm: str, name: str) -> Iterato
     """Fingers that close along the hinge pinch the same two faces from whichever side the hand comes."""
     item = plan_state.cell.spec.objects[name]
     assert item.joint is not None
-    for angle, declared in product(_ROUND_THE_HINGE if item.joint.hinge else (), all_grips(item)):
+    for angle, declared in product(
+        _ROUND_THE_HINGE if item.joint.hinge else (), all_grips(hands(plan_state.cell)[arm], name)
+    ):
         if abs(declared.X_object_tcp[:3, 1] @ item.joint.axis) > UPRIGHT:
-            grip = Grip(declared.X_object_tcp.copy(), declared.width)
+            grip = Grip(declared.hand, declared.X_object_tcp.copy(), declared.width)
             grip.X_object_tcp[:3, :3] = about_axis(item.joint.axis, angle) @ declared.X_object_tcp[:3, :3]
-            if not runs_into_itself(item, grip.X_object_tcp, grip.width) and plan_state.can_take(arm, name, grip):
+            if not grip.hand.runs_into(name, grip.X_object_tcp, grip.width) and plan_state.can_take(arm, name, grip):
                 yield grip
 
 
@@ -106,7 +108,7 @@ def _can_leave(plan_state: PlanState, arm: str, name: str, grip: Grip, X_world_t
     scene, joint = plan_state.scene, plan_state.cell.spec.objects[name].joint
     assert joint is not None
     X_world = scene.closed_pose(name) @ joint.motion(position)
-    swivelled = Grip(relative(X_world, X_world_tcp), grip.width)
+    swivelled = Grip(grip.hand, relative(X_world, X_world_tcp), grip.width)
     return plan_state.can_leave(arm, name, swivelled, X_world, ignoring=scene.contents(name))
 
 
@@ -142,7 +144,7 @@ def _last_needed(plan_state: PlanState, arm: str, name: str, width: float, path:
     """The path's end if the hand has room all the way, or else the first point from which the object falls the rest."""
     scene, joint = plan_state.scene, plan_state.cell.spec.objects[name].joint
     assert joint is not None
-    hand, along = Grip(np.eye(4), width), scene.contents(name)
+    hand, along = Grip(hands(plan_state.cell)[arm], np.eye(4), width), scene.contents(name)
     reached = len(list(takewhile(lambda X: plan_state.reaches(arm, name, hand, X, _STILL, ignoring=along), path)))
     if reached == len(path):
         return reached - 1

@@ -9,6 +9,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.goal_checks import UP
 from duomind_core.planning.grasps import why_too_heavy
 from duomind_core.planning.instructions import GoHome, Instruction, Matrix, Open, TakeHold, Withdraw, matrix
@@ -16,8 +17,6 @@ from duomind_core.planning.reach import first_reachable, is_near
 from duomind_core.planning.routes import FailureCounts
 from duomind_core.planning.routines.grips import Grip, backs_off_along_itself, rise_to_clear, taking_grips, way_out
 from duomind_core.planning.task_plan import PlanStep, TaskPlan
-
-_EASY_REACH = 0.5  # m
 
 
 class Mark(NamedTuple):
@@ -54,7 +53,7 @@ class PlanState:
         work, xy = Counter(step.arm for step in self.steps), self.scene.xy(name)
 
         def rank(arm: str) -> tuple[int, float]:
-            awkwardness = abs(float(np.linalg.norm(self.cell.bases[arm][:2, 3] - xy)) - _EASY_REACH)
+            awkwardness = float(reaches(self.cell)[arm].awkwardness(xy))
             return self.failure_counts.get((arm, name), 0), 4 * awkwardness + work[arm] / 4
 
         return sorted((arm for arm in self.cell.arms if arm not in self.hands), key=rank)
@@ -78,13 +77,17 @@ class PlanState:
     ) -> bool:
         scene, X_world_tcp = self._with(name, X_world_object), X_world_object @ grip.X_object_tcp
         along = backs_off_along_itself(scene, name, X_world_tcp)
-        back = way_out(scene, name, X_world_tcp) if along else rise_to_clear(scene, name, X_world_tcp) * UP
+        back = (
+            way_out(scene, grip.hand, name, X_world_tcp)
+            if along
+            else rise_to_clear(scene, grip.hand, name, X_world_tcp) * UP
+        )
         return self.reaches(arm, name, grip, X_world_object, back, ignoring=ignoring)
 
     def could_take(self, arm: str, name: str, X_world_object: Array) -> bool:
         """Whether the arm would be free and able to take the object, if it lay there."""
         scene, free = self._with(name, X_world_object), self.hands.get(arm, (name,))[0] == name
-        grips = taking_grips(scene, name) if free and self.can_lift(arm, name) else ()
+        grips = taking_grips(scene, arm, name) if free and self.can_lift(arm, name) else ()
         return any(_can_take(scene, arm, name, grip) for grip in grips)
 
     def _with(self, name: str, X_world_object: Array) -> SceneState:
@@ -94,13 +97,15 @@ class PlanState:
 
     def ways_to_take(self, arm: str, name: str) -> Iterator[Grip]:
         near = is_near(self.cell, arm, self.scene.pose(name)[:3, 3], self.cell.solids[name].radius)
-        return (grip for grip in (taking_grips(self.scene, name) if near else ()) if self.can_take(arm, name, grip))
+        return (
+            grip for grip in (taking_grips(self.scene, arm, name) if near else ()) if self.can_take(arm, name, grip)
+        )
 
     def can_take(self, arm: str, name: str, grip: Grip) -> bool:
         return _can_take(self.scene, arm, name, grip)
 
     def can_lift(self, arm: str, name: str) -> bool:
-        return why_too_heavy(self.cell, arm, name) is None
+        return why_too_heavy(self.scene, arm, name) is None
 
     def add(
         self, arm: str, instruction: Instruction, name: str, words: tuple[str, str], *, early: bool = False
@@ -162,4 +167,7 @@ class PlanState:
 
 def _can_take(scene: SceneState, arm: str, name: str, grip: Grip) -> bool:
     hands = grip.hands(scene.pose(name))
-    return first_reachable(scene, arm, hands, grip.opened, way_out(scene, name, hands[0]), ignoring={name}) is not None
+    return (
+        first_reachable(scene, arm, hands, grip.opened, way_out(scene, grip.hand, name, hands[0]), ignoring={name})
+        is not None
+    )

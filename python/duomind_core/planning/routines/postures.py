@@ -7,6 +7,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.grasps import HALF_TURN
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.instructions import Matrix, matrix
 from duomind_core.planning.reach import obstacles_for
 from duomind_core.planning.routines.grips import way_out
@@ -26,11 +27,12 @@ def postures_along(
     `moving` are the object that the hand takes, and those that go along.
     """
     cell, robot, obstacles = scene.cell, scene.cell.robots[arm], obstacles_for(scene, arm, moving)
+    hand = hands(cell)[arm]
     # The hand must also get there, which is tried by backing out and coming in again.
     detour = np.tile(X_world_tcp[0], (len(_OUT_AND_IN), 1, 1))
-    detour[:, :3, 3] += np.outer(_OUT_AND_IN, way_out(scene, moving[0], X_world_tcp[0]))
+    detour[:, :3, 3] += np.outer(_OUT_AND_IN, way_out(scene, hand, moving[0], X_world_tcp[0]))
     X_world_tcp = np.concatenate((detour, X_world_tcp))
-    paths = np.linalg.inv(cell.bases[arm]) @ np.array([X_world_tcp, X_world_tcp @ HALF_TURN]) @ cell.tools[arm]
+    paths = np.linalg.inv(cell.bases[arm]) @ np.array([X_world_tcp, X_world_tcp @ HALF_TURN]) @ hand.X_tcp_tool
     paths = np.repeat(paths, _TRIED, axis=0)
     seeds = np.random.default_rng(0).normal(robot.ready, 0.8, (len(paths), len(robot.ready)))
     first = q = robot.ik(paths[:, 0], seeds.clip(robot.lower, robot.upper)).q
@@ -41,7 +43,7 @@ def postures_along(
         q = solution.q
         smooth &= np.linalg.svd(robot.jacobian(q), compute_uv=False)[:, -1] > _LEAST_SINGULAR_VALUE
         room = np.minimum(room, np.minimum(q - robot.lower, robot.upper - q).min(1))
-        smooth &= cell._free_postures(arm, q, width=width, obstacles=obstacles)
+        smooth &= cell._free_postures(arm, q, width=hand.opening(width), obstacles=obstacles)
         if not (going := smooth & (room > least_room)).any():
             return ()
         paths, first, q, room = paths[going], first[going], q[going], room[going]

@@ -3,16 +3,15 @@
 from collections import deque
 from contextlib import suppress
 
-import numpy as np
-
 from duomind_core.errors import CellError
+from duomind_core.planning.arm_reach import reaches
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.routines.delivery import Finish, UndeliverableError, deliver_in_hand
 from duomind_core.planning.routines.grips import all_grips, taking_grips
 from duomind_core.planning.routines.plan_state import PlanState
 from duomind_core.planning.routines.set_down import leave_for
-from duomind_core.planning.spots import MAX_REACH
 
-_MAX_LINK = 2.0  # between bases that can pass an object on, in the air or on a fixture [m]
+_MAX_LINK = 2.5  # between bases that can pass an object on, in the air or on a fixture, over the longest radius
 
 
 def deliver(plan_state: PlanState, name: str, finish: Finish, key: str, subgoal: str) -> None:
@@ -24,19 +23,22 @@ def deliver(plan_state: PlanState, name: str, finish: Finish, key: str, subgoal:
         return deliver_in_hand(plan_state, name, finish, key, subgoal)
     except UndeliverableError as error:
         refusal = error
-    grips = [*all_grips(plan_state.cell.spec.objects[name]), *taking_grips(plan_state.scene, name)]
+    cell = plan_state.cell
+    grips = {
+        arm: [*all_grips(hand, name), *taking_grips(plan_state.scene, arm, name)] for arm, hand in hands(cell).items()
+    }
     linked = _linked(plan_state, name)
     # Relays take long to try, and are no use unless they can end at an arm that could do the last step.
-    if not any(finish(arm, grip) for grip in grips for arm in linked):
-        if any(finish(arm, grip) for grip in grips for arm in plan_state.cell.arms if arm not in linked):
+    if not any(finish(arm, grip) for arm in linked for grip in grips[arm]):
+        if any(finish(arm, grip) for arm in cell.arms if arm not in linked for grip in grips[arm]):
             raise refusal
         raise CellError(key, f"{refusal.cause}; no arm has the reach and room for that, with any grip")
     queue, served = deque([start := plan_state.mark()]), set[str]()
     while queue:
         before = queue.popleft()
-        for taker, base in plan_state.cell.bases.items():
+        for taker, reach in reaches(cell).items():
             plan_state.go_back(before)
-            if taker in served or np.linalg.norm(base[:2, 3] - plan_state.scene.xy(name)) > 3 * MAX_REACH:
+            if taker in served or reach.distances(plan_state.scene.xy(name)) > 3 * reach.radius:
                 continue
             with suppress(CellError):
                 leave_for(plan_state, name, taker, key)
@@ -51,9 +53,10 @@ def _linked(plan_state: PlanState, name: str) -> list[str]:
     """The arms that the object might get to, judged by distance alone."""
     sites = {arm: base[:2, 3] for arm, base in plan_state.cell.bases.items()}
     linked, ends = list[str](), [plan_state.scene.xy(name)]
+    longest = max(reach.radius for reach in reaches(plan_state.cell).values())
     while ends:
         end = ends.pop()
-        near = [arm for arm in sites if np.linalg.norm(sites[arm] - end) < _MAX_LINK]
+        near = [arm for arm in sites if reaches(plan_state.cell)[arm].distances(end) < _MAX_LINK * longest]
         linked += near
         ends += map(sites.pop, near)
     return linked
