@@ -42,6 +42,17 @@ def jig():
     return blocks([0, 0.02, 0.1, 0.2], [0, 0.02, 0.1, 0.12], [0, 0.02, 0.05], lambda *index: index != (1, 1, 1))
 
 
+def tray():
+    """200 x 200 x 40 mm with its origin at a corner. Its pocket, 140 mm square and 20 mm deep, has room for fingers."""
+    return blocks([0, 0.03, 0.17, 0.2], [0, 0.03, 0.17, 0.2], [0, 0.02, 0.04], lambda *index: index != (1, 1, 1))
+
+
 def angle():
     """An L that lies flat, with its origin at the outer corner: legs of 120 x 30 mm, 30 mm high."""
     return blocks([0, 0.03, 0.12], [0, 0.03, 0.12], [0, 0.03], lambda i, j, _: not (i and j))
+
+
+def saved(mesh, path):
+    """Writes it in the format of the suffix. Returns the key that names it in a cell."""
+    mesh.export(path)
+    return {"mesh": str(path)}

@@ -11,6 +11,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.solids import Solid
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
 from duomind_core.models import Request
@@ -32,11 +33,15 @@ class Interpretation:
     problem: str
 
 
+def _shape_word(solid: Solid) -> str:
+    return "part" if solid.mesh else solid.kind
+
+
 def describe_objects(spec: CellSpec) -> dict[str, str]:
     return {
-        name: f"{solid.color} {solid.kind}"
+        name: f"{solid.color} {_shape_word(solid)}"
         if isinstance(solid.color, str)
-        else f"{solid.kind} of colour #{bytes(round(255 * level) for level in solid.rgb).hex()}"
+        else f"{_shape_word(solid)} of colour #{bytes(round(255 * level) for level in solid.rgb).hex()}"
         for name, solid in spec.objects.items()
     }
 
@@ -50,9 +55,8 @@ def goal_question(model_role: ModelRole, cell: Cell, instruction: str) -> Questi
     for name, solid in cell.solids.items():
         size = " x ".join(f"{2 * half:.3g}" for half in solid.half_extents)
         where = f" on {support}" if name in looks and (support := scene.support(name)) else ""
-        lines.append(
-            f"{name}: {looks.get(name, 'fixed')}, {size} m,{where} at ({solid.xyz[0]:.2f}, {solid.xyz[1]:.2f})"
-        )
+        x, y, _, _ = solid.pose @ (*solid.centre, 1)
+        lines.append(f"{name}: {looks.get(name, 'fixed')}, {size} m,{where} at ({x:.2f}, {y:.2f})")
 
     def parse(text: str) -> Interpretation:
         reply = read_object(text)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, wraps
 from hashlib import sha256
+from io import BytesIO
 from pathlib import Path
 from typing import Any, ParamSpec
 from uuid import uuid4
@@ -45,19 +46,19 @@ def cached_by_content(compute: Callable[_Arguments, Arrays]) -> Callable[_Argume
             return dict(np.load(file, allow_pickle=False))
         result = {name: np.asarray(value) for name, value in compute(*args, **kwargs).items()}
         with suppress(OSError):
-            write_atomically(path, lambda file: np.savez(file, allow_pickle=False, **result))
+            np.savez(packed := BytesIO(), allow_pickle=False, **result)
+            write_atomically(path, packed.getvalue())
         return result
 
     return cached
 
 
-def write_atomically(path: Path, write: Callable[[Any], object]) -> None:
-    """Calls `write` with a binary file, which other processes then see under `path` whole or not at all."""
+def write_atomically(path: Path, content: bytes) -> None:
+    """Other processes see the file whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
-            write(file)
+        partial.write_bytes(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

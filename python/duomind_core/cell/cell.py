@@ -141,8 +141,10 @@ class Cell(_core.Scene):
         return self.bases[arm] @ self.robots[arm].fk(q)
 
     def query(self, poses: Mapping[str, ArrayLike] | None = None) -> SceneQuery:
-        """Its fixtures and objects, for distances, rays, supports and overlaps. `poses` has the 4x4 world poses of
-        those that are not where they start, such as `team.state.objects`."""
+        """The cell's fixtures and objects, to be asked for distances, rays, supports and overlaps.
+
+        `poses` has the 4x4 world poses of those that are not where they start, such as `team.state.objects`.
+        """
         return SceneQuery(self.solids, poses)
 
     def _check_speed(self) -> None:

@@ -1,7 +1,6 @@
 """Convex hulls of points."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 from duomind_core.arrays import Array
@@ -37,15 +36,6 @@ def hull_mesh(points: Array) -> TriangleMesh:
     return TriangleMesh(
         hull.points, np.where(outward[:, None], hull.simplices, hull.simplices[:, ::-1]).astype(np.intp)
     )
-
-
-def clusters(points: Array, cells: int) -> NDArray[np.intp]:
-    """For each point, one that stands for its cell, in a grid with that many cells along each side of their bounds."""
-    low, sides = points.min(0), np.maximum(np.ptp(points, axis=0), THINNEST)
-    keys = ((points - low) * (cells / sides)).astype(np.intp) @ (cells + 1) ** np.arange(3)
-    chosen = np.empty((cells + 1) ** 3, np.intp)
-    chosen[keys] = np.arange(len(points))
-    return np.asarray(chosen[keys])
 
 
 def enclosing_hull(points: Array, sample: Array, slack: float) -> tuple[Array, float]:

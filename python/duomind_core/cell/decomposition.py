@@ -22,7 +22,7 @@ _SPARE_PIECES = 64
 _FINE = 2.5e-4  # that closer fit [m]
 _FINE_SHARE = 1 / 2000  # of the mesh's size, if that is more
 _HULL_CELLS, _TRIAL_CELLS = 32, 12  # along a region's side, when a dense mesh is thinned for a hull or a trial cut
-_FACE_PLANES = 3  # of the largest faces, tried as cuts
+_LARGEST_FACES, _FACE_CUTS = 64, 6  # the triangles that are looked at, and how many of them are tried as cuts
 _PARALLEL = 0.995
 
 
@@ -97,11 +97,12 @@ def _best_plane(piece: _Piece) -> tuple[Array, float] | None:
 def _candidates(piece: _Piece, region: Region) -> Iterator[tuple[Array, Array]]:
     """Planes, each as a normal and a point: the mesh's own faces, and some through the deepest hollow."""
     # A face with points before it borders on a hollow, and a machined part falls apart along such faces.
-    large = np.argsort(-region.areas, kind="stable")[:64]
-    large = large[region.areas[large] > ON_PLANE**2]
-    normals, points = _unit(region.normals[large]), region.mesh.vertices[region.mesh.faces[large, 0]]
+    areas = np.linalg.norm(region.area_vectors, axis=1)
+    large = np.argsort(-areas, kind="stable")[:_LARGEST_FACES]
+    large = large[areas[large] > ON_PLANE**2]
+    normals, points = _unit(region.area_vectors[large]), region.mesh.vertices[region.mesh.faces[large, 0]]
     inner = (normals @ region.points.T).max(1, initial=-np.inf) - (normals * points).sum(1) > piece.excess / 2
-    yield from zip(normals[inner][: 2 * _FACE_PLANES], points[inner], strict=False)
+    yield from zip(normals[inner][:_FACE_CUTS], points[inner], strict=False)
 
     away, middle = _unit(piece.farthest - piece.on_mesh), piece.corners.mean(0)
     longest = np.linalg.eigh((piece.corners - middle).T @ (piece.corners - middle))[1][:, -1]

@@ -65,7 +65,7 @@ def _locate(name_or_path: str | PathLike[str], folder: Path, *, key: str) -> Pat
 
 def _resolve(data: Mapping[str, Any], folder: Path, chain: list[Path]) -> dict[str, Any]:
     """Applies `data` over what it extends. `chain` holds the files that led here."""
-    own = _with_urdfs_in(folder, with_mesh_paths(data, lambda path: str(folder.resolve() / path)))
+    own = with_paths_in(folder, data)
     inherited: dict[str, Any] = {}
     if (parent := own.pop("extends", None)) is not None:
         if not isinstance(parent, str | PathLike):
@@ -80,6 +80,11 @@ def _resolve(data: Mapping[str, Any], folder: Path, chain: list[Path]) -> dict[s
     # An empty section is the same as none. A misspelt one stays, to be reported.
     merged = _merge(inherited, own, names=False)
     return {key: value for key, value in merged.items() if value is not None or key not in CellSpec.model_fields}
+
+
+def with_paths_in(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a cell's keys, in which the relative paths of meshes and URDFs start from that folder."""
+    return dict(_with_urdfs_in(folder, with_mesh_paths(keys, lambda path: str(folder.resolve() / path))))
 
 
 def _with_urdfs_in(folder: Path, data: Any, keys: tuple[str, ...] = ("arms", "*", "robot")) -> Any:

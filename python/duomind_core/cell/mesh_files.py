@@ -41,11 +41,29 @@ class TriangleMesh(NamedTuple):
         """(M, 3, 3)."""
         return self.vertices[self.faces]
 
+    def thinned(self, cells: int) -> "TriangleMesh":
+        """With one vertex left in each cell of a grid, that many cells along each side. Its largest triangles stay."""
+        low, sides = self.vertices.min(0), np.maximum(np.ptp(self.vertices, axis=0), 1e-9)
+        keys = ((self.vertices - low) * (cells / sides)).astype(np.intp) @ (cells + 1) ** np.arange(3)
+        chosen = np.empty((cells + 1) ** 3, np.intp)
+        chosen[keys] = np.arange(len(keys))
+        stand_ins = chosen[keys]
+        largest = self.faces[np.argsort(-np.linalg.norm(self.area_vectors(), axis=1), kind="stable")[: cells**2 // 2]]
+        stand_ins[largest] = largest
+        return TriangleMesh(self.vertices, stand_ins[self.faces], self.rgb).compact()
+
+    def area_vectors(self) -> Array:
+        """The normal of each face, as long as its area."""
+        a, b, c = self.vertices[self.faces.T]
+        return np.asarray(np.cross(b - a, c - a) / 2)
+
     def compact(self) -> "TriangleMesh":
-        """Without the vertices that no face uses."""
+        """Without the faces that name a vertex twice, and the vertices that no face uses."""
+        first, second, third = self.faces.T
+        faces = self.faces[(first != second) & (second != third) & (third != first)]
         used = np.zeros(len(self.vertices), bool)
-        used[self.faces] = True
-        return TriangleMesh(self.vertices[used], (np.cumsum(used) - 1)[self.faces], self.rgb)
+        used[faces] = True
+        return TriangleMesh(self.vertices[used], (np.cumsum(used) - 1)[faces], self.rgb)
 
 
 def read_bytes(path: Path) -> bytes:

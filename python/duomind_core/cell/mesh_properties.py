@@ -18,12 +18,11 @@ _LEAST_SHARE = 1e-3  # of its pieces' volume, below which a closed mesh is only 
 def welded(mesh: TriangleMesh) -> TriangleMesh:
     """With each vertex once, no face that has collapsed, and its faces turned outward if it was inside out."""
     kept, index = trimesh.grouping.unique_rows(mesh.vertices, digits=_WELD_DIGITS)
-    vertices, faces = mesh.vertices[kept], index[mesh.faces]
-    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    vertices, faces, _ = TriangleMesh(mesh.vertices[kept], index[mesh.faces]).compact()
     if not len(faces):
         raise InputError("none of its triangles has an area")
     a, b, c = (vertices - vertices.mean(0))[faces.T]
-    return TriangleMesh(vertices, faces if np.vdot(a, np.cross(b, c)) >= 0 else faces[:, ::-1]).compact()
+    return TriangleMesh(vertices, faces if np.vdot(a, np.cross(b, c)) >= 0 else faces[:, ::-1])
 
 
 def is_closed(mesh: TriangleMesh) -> bool:
@@ -34,8 +33,7 @@ def is_closed(mesh: TriangleMesh) -> bool:
 
 def flat_normals(mesh: TriangleMesh, *, two_sided: bool) -> Array:
     """The directions (N, 3) in which much of its area faces, the largest first."""
-    a, b, c = mesh.vertices[mesh.faces.T]
-    vectors = np.cross(b - a, c - a)
+    vectors = mesh.area_vectors()
     areas = np.linalg.norm(vectors, axis=1)
     rounded = np.rint(20 * vectors / np.maximum(areas, 1e-30)[:, None]).astype(np.intp) + 20
     groups = rounded @ 41 ** np.arange(3)

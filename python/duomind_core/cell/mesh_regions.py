@@ -8,7 +8,7 @@ import numpy as np
 
 from duomind_core._core import TriangleTree
 from duomind_core.arrays import Array
-from duomind_core.cell.convex import clusters, convex_hull
+from duomind_core.cell.convex import convex_hull
 from duomind_core.cell.mesh_files import TriangleMesh
 
 ON_PLANE = 1e-6  # m; files round their coordinates, so a flat face is only this flat
@@ -40,25 +40,14 @@ class Region:
         return np.concatenate((self.mesh.vertices, self.corners[inside]))
 
     def coarse(self, cells: int) -> Self:
-        """With its vertices gathered in a grid, but for those of its largest triangles. It is only for estimates."""
-        vertices, faces, _ = self.mesh
-        if len(vertices) <= 2 * cells**2:
+        """For estimates: with its triangles thinned in a grid of that many cells a side, if they are many."""
+        if len(self.mesh.vertices) <= 2 * cells**2:
             return self
-        stand_ins, largest = clusters(vertices, cells), faces[np.argsort(-self.areas, kind="stable")[: cells**2 // 2]]
-        stand_ins[largest] = largest
-        faces = stand_ins[faces]
-        faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
-        return type(self)(self.tree, TriangleMesh(vertices, faces).compact(), self.corners) if len(faces) else self
+        return type(self)(self.tree, self.mesh.thinned(cells), self.corners)
 
     @cached_property
-    def normals(self) -> Array:
-        """Of its triangles, each as long as twice the area."""
-        a, b, c = self.mesh.vertices[self.mesh.faces.T]
-        return np.asarray(np.cross(b - a, c - a))
-
-    @cached_property
-    def areas(self) -> Array:
-        return np.asarray(np.linalg.norm(self.normals, axis=1) / 2)
+    def area_vectors(self) -> Array:
+        return self.mesh.area_vectors()
 
     def split(self, normal: Array, offset: float) -> list[Self]:
         """The regions behind the plane and before it. It must have corners on both sides."""
@@ -84,7 +73,7 @@ class Region:
         behind = np.minimum(np.minimum(first, second), third) < 0
         before = np.maximum(np.maximum(first, second), third) > 0
         # A triangle in the plane goes with the volume behind it.
-        level, facing = ~(behind | before), self.normals @ normal > 0
+        level, facing = ~(behind | before), self.area_vectors @ normal > 0
         sides = [[faces[(behind & ~before) | (level & facing)]], [faces[(before & ~behind) | (level & ~facing)]]]
 
         # Each triangle that is cut has a lone corner, `a`, on one side. The other two are beyond or on the plane.

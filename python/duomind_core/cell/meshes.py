@@ -15,6 +15,7 @@ from duomind_core.cell.mesh_files import Axis, TriangleMesh, parse_mesh, read_by
 from duomind_core.errors import InputError, os_errors_as
 
 TOLERANCE = 0.002  # by which the pieces may stand off the mesh [m]
+MIN_TOLERANCE = 0.0002  # m
 MAX_SIZE = 10.0  # m; anything longer is taken to be in millimetres
 _MIN_SIZE = 0.001  # m
 

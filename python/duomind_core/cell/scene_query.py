@@ -42,12 +42,15 @@ class SceneQuery:
     """Fixtures and objects at poses of your choice, to be asked about. `Cell.query` gives one.
 
     Points, directions and poses are in the world. A mesh counts as its convex pieces, as it does for the guard and the
-    simulator. A depth is that in one piece, and so never more than the true one. Where a method takes `among`, that
-    is a list of names, and None stands for `names`. An unknown name or a malformed array raises InputError.
+    simulator. A depth is that in one piece, and so never more than the true one. An unknown name or a malformed array
+    raises InputError.
+
+    Args:
+        solids: By name. `names` lists them in this order.
+        poses: By name, the 4x4 poses of those that are not where they start.
     """
 
     def __init__(self, solids: Mapping[str, Compound], poses: Mapping[str, ArrayLike] | None = None) -> None:
-        """`poses` has the 4x4 poses of the solids that are not where they start."""
         self.solids = solids
         self.names = tuple(solids)
         self.index = {name: index for index, name in enumerate(self.names)}
@@ -58,26 +61,26 @@ class SceneQuery:
             self.move(name, X_world)
 
     def copy(self) -> Self:
-        """One whose solids can be moved without moving these. It shares their geometry."""
+        """A scene whose solids can be moved without moving these. It shares their geometry."""
         other = copy(self)
         other.poses, other._shapes = self.poses.copy(), self._shapes.copy()
         return other
 
     def move(self, name: str, X_world: ArrayLike) -> None:
-        """Gives a solid a new 4x4 pose, here only."""
+        """Gives the solid `name` the 4x4 pose `X_world`, here only."""
         self._move(self._row(name), np.asarray(X_world)[None])
 
     def pose(self, name: str) -> Array:
-        """The 4x4 pose of its own frame."""
+        """The 4x4 pose of the solid `name`: of its centre, or of a mesh's own origin."""
         pose: Array = self.poses[self._row(name)]
         return pose
 
     def shape(self, name: str) -> _core.Shape:
-        """The solid where it is, for the core."""
+        """The solid `name` where it is, as the core takes it."""
         return self._shapes.shape(self._row(name))
 
     def distance(self, name: str, other: str, poses: ArrayLike | None = None, *, within: float = inf) -> Proximity:
-        """The signed distance between two solids, with their nearest points.
+        """The signed distance between the solids `name` and `other`, with their nearest points.
 
         Args:
             poses: One 4x4 pose or a batch, at which to try the first solid in place of its own.
@@ -89,20 +92,22 @@ class SceneQuery:
         return found if np.ndim(tried) > 2 else Proximity(*(field[0] for field in found))
 
     def point_distances(self, points: ArrayLike, among: Iterable[str] | None = None) -> Array:
-        """The signed distance from each point, (N, 3), to each solid: (N, len(among))."""
+        """The signed distances (N, solids) from `points` (N, 3) to each solid, or to those named in `among`."""
         rows = range(len(self.names)) if among is None else map(self._row, among)
         columns = [self._shapes.shape(row).point_distances(points) for row in rows]
         return np.column_stack(columns) if columns else np.empty((np.size(points) // 3, 0))
 
     def cast_rays(self, origins: ArrayLike, directions: ArrayLike, among: Iterable[str] | None = None) -> RayHits:
-        """What each ray meets first. Either argument is (N, 3), or one vector for all. A ray passes out of a solid
-        that it starts in."""
+        """What each ray meets first, of all solids or of those named in `among`.
+
+        `origins` and `directions` are (N, 3), or one vector for all. A ray passes out of a solid that it starts in.
+        """
         return RayHits(*self._shapes.cast_rays(origins, directions, self._rows(among)))
 
     def cast(
         self, name: str, direction: ArrayLike, among: Iterable[str] | None = None, *, pose: ArrayLike | None = None
     ) -> Array:
-        """For each solid, how far this one can move along a direction before it runs into that one [m].
+        """How far the solid `name` can move along `direction` before it runs into each solid, or each of `among` [m].
 
         It is infinite if it never does, as for itself and for what it only slides along, and negative if it has gone
         too far already. It starts from `pose`, or else from its own.
@@ -114,11 +119,11 @@ class SceneQuery:
         return distances
 
     def support_points(self, name: str, directions: ArrayLike) -> Array:
-        """Its farthest point along a direction, or along each of a batch."""
+        """The farthest points of the solid `name` along `directions`: one vector, or (N, 3)."""
         return self.shape(name).support_points(directions)
 
     def reach(self, name: str, direction: Array) -> float:
-        """How far along a unit direction the solid reaches [m]."""
+        """How far the solid `name` reaches along the unit vector `direction` [m]."""
         return float(self.support_points(name, direction) @ direction)
 
     def overlaps(self, depth: float = 1e-6) -> list[Overlap]:

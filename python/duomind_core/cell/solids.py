@@ -13,7 +13,7 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell import values
 from duomind_core.cell.mesh_files import Axis
-from duomind_core.cell.meshes import TOLERANCE, Mesh, load_mesh
+from duomind_core.cell.meshes import MIN_TOLERANCE, TOLERANCE, Mesh, load_mesh
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.tags import TagSpec
 from duomind_core.cell.values import Color, Name, NonNegative, Positive, Sides, Xyz
@@ -25,6 +25,7 @@ SHAPE_KEYS = ("box", "cylinder", "sphere", "mesh")
 MESH_OPTIONS = ("scale", "up", "tolerance")
 _STAVES = 12  # in a round wall
 _ROUNDING = 1e-4  # m
+_MAX_OBJECT = 3.0  # m; a longer mesh is taken to be a small part in millimetres
 _IDENTITY = np.eye(4)
 _SIDES = np.vstack((np.eye(3), -np.eye(3)))
 _FLATS = {"box": _SIDES, "cylinder": _SIDES[2::3], "sphere": _SIDES[:0]}
@@ -66,6 +67,8 @@ class Solid(Posed):
             raise ValueError(
                 f"needs exactly one of box, cylinder, sphere and mesh, got {' and '.join(given) or 'none'}"
             )
+        if self.tolerance and self.tolerance < MIN_TOLERANCE:
+            raise CellError("tolerance", f"must be at least {MIN_TOLERANCE:g} m, got {self.tolerance:g}")
         if self.geometry is None and (stray := [key for key in MESH_OPTIONS if getattr(self, key) is not None]):
             raise CellError(stray[0], f"this key is for a mesh, not for a {self.kind}")
         return self
@@ -363,6 +366,15 @@ class ObjectSpec(Compound):
     joint: JointSpec | None = None
     covers: Name | None = None  # it is a loose lid for this container
     randomize: Randomize | None = None  # None is the cell's
+
+    @model_validator(mode="after")
+    def _in_metres(self) -> Self:
+        if self.mesh and (size := 2 * max(self.half_extents)) > _MAX_OBJECT:
+            limit = f"an object's limit is {_MAX_OBJECT:g} m"
+            raise CellError(
+                "mesh", f"{self.mesh} is {size:.3g} m long, and {limit}; if it is in mm, add `scale: 0.001`"
+            )
+        return self
 
     @model_validator(mode="after")
     def _tag_fits(self) -> Self:

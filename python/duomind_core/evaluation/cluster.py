@@ -1,5 +1,6 @@
 """Runs episodes on a Dask cluster. Each thread of a Dask worker drives one of the processes that run them locally."""
 
+import json
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -9,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
+from duomind_core.cell.bundle import Bundle
 from duomind_core.errors import InputError, LinkError, require
 from duomind_core.evaluation.episode import WORKERS_DIED, Episode
 from duomind_core.evaluation.runner import Drafts, Episodes, Keep, as_they_end, is_kept
@@ -54,7 +56,8 @@ def play_there(token: str, request: dict[str, Any], keep: Keep) -> dict[str, Any
             episode = _workers.setdefault(token, Workers()).play(EpisodeRequest(**request), out)
         except (InputError, LinkError) as error:
             return {"refusal" if isinstance(error, InputError) else "lost": str(error)}
-        files = {path.name: path.read_bytes() for path in Path(scratch).glob("run/*")} if is_kept(episode, keep) else {}
+        written = Path(scratch).glob("run/*") if is_kept(episode, keep) else ()
+        files = {path.name: path.read_bytes() for path in written if path.is_file()}
     return {"episode": episode.model_dump_json(), "files": files}
 
 
@@ -93,4 +96,6 @@ def _received(request: EpisodeRequest, future: Future[dict[str, Any]], draft: Pa
         if draft:
             draft.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(reply["files"][name])
+    if draft and "summary.json" in reply["files"]:  # This host has the cell's files, so they are not sent back.
+        Bundle(json.loads(reply["files"]["summary.json"])["cell"]).write(draft)
     return Episode.model_validate_json(reply["episode"])

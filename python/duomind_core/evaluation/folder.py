@@ -38,7 +38,10 @@ class EvaluationFolder:
             raise InputError(f"{self.path / _LINES} has the cell {name!r}, which {_SETTINGS} lacks")
         changes = [*_changes("", earlier["options"], options)]
         for name in sorted(counted & cells.keys()):
-            changes += _changes(name, earlier["cells"].get(name), cells[name])
+            before = earlier["cells"][name]
+            if isinstance(before, dict) and "files" in cells[name]:  # Not every folder has their hashes.
+                before.setdefault("files", cells[name]["files"])
+            changes += _changes(name, before, cells[name])
         if changes:
             raise InputError(f"{self.path} holds another evaluation: {'; '.join(changes[:3])}. Give a new folder")
         self._write(_SETTINGS, {"options": options, "cells": {**earlier["cells"], **cells}})

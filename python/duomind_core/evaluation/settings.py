@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from duomind_core.agents.minds import Minds
 from duomind_core.agents.usage import Prices
+from duomind_core.cell.bundle import Bundle
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.values import unknown
@@ -80,7 +81,8 @@ def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_cell(cell: Cell) -> dict[str, Any]:
-    return {"class": part_name(type(cell)), "spec": dump_spec(cell.spec)}
+    described = {"class": part_name(type(cell)), "spec": (keys := dump_spec(cell.spec))}
+    return described | ({"files": digests} if (digests := Bundle(keys).digests) else {})
 
 
 def pack(cell: Cell, options: Mapping[str, Any]) -> str:
@@ -94,7 +96,7 @@ def pack(cell: Cell, options: Mapping[str, Any]) -> str:
             packed[key] = _importable_name(part)
     if "network" in options:
         packed["network"] = asdict(options["network"])
-    named = {"class": _importable_name(type(cell)), "spec": dump_spec(cell.spec), "options": packed}
+    named = describe_cell(cell) | {"class": _importable_name(type(cell)), "options": packed}
     return json.dumps(named, default=_refuse)
 
 
@@ -105,7 +107,10 @@ def unpack(text: str) -> tuple[Cell, dict[str, Any]]:
     for key, kind in (("minds", Minds), ("backend", Configured), ("network", Network)):
         if isinstance(options.get(key), dict):
             options[key] = kind(**options[key])
-    return load_factory("class of cell", packed["class"], {})(parse_spec(packed["spec"])), options
+    cell = load_factory("class of cell", packed["class"], {})(parse_spec(packed["spec"]))
+    for name, _ in sorted(Bundle(packed["spec"]).digests.items() - packed.get("files", {}).items()):
+        raise InputError(f"{name} has changed since the evaluation began, or a worker's host has another one")
+    return cell, options
 
 
 def _importable_name(part: Any) -> str:

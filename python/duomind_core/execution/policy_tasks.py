@@ -76,7 +76,11 @@ class _Placing(PolicyTask):
             self._released_at = self.seconds
         scene, name = self._live.state.scene(), self._name
         miss, support = dist(scene.xy(name), self._xy), scene.support(name)
-        if miss <= STACK_TOLERANCE and support and scene.bottom(name) - scene.top(support) <= CONTACT:
+        if (
+            miss <= STACK_TOLERANCE
+            and support
+            and scene.bottom(name) - scene.level_at(support, name, scene.xy(name)) <= CONTACT
+        ):
             return self._fingers_are_clear(scene)
         if self.seconds - self._released_at > _SETTLING_SECONDS:
             raise MotionError(f"the policy let go of {name}, which now lies {miss * 1e3:.0f} mm from there")

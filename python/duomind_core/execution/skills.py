@@ -26,6 +26,7 @@ from duomind_core.planning.grasps import (
     why_ungraspable,
 )
 from duomind_core.planning.gripper import hands
+from duomind_core.planning.level_areas import own_yaw
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
 from duomind_core.planning.spots import beside
@@ -35,6 +36,7 @@ from duomind_core.runtime.controller import with_floor
 # Between each finger and the object [m]: when the hand arrives to grasp, and when it starts to leave.
 _GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
 _FINGER_ROOM = 0.01  # and on the way down, where there is room
+_POCKET_YAWS = np.radians(np.arange(0, 360, 30))  # from the axes of the mesh that an object is set down on
 _DROP = 0.0005  # an object is let go this far above its support [m]
 _LIFT = 0.08
 _MAX_RISE = 0.12  # a load is lifted over lower neighbours, and moves away from taller ones [m]
@@ -241,6 +243,8 @@ class Skills:
             raise MotionError(f"as it is held, {name} would lie on its side on {column[-1]}")
         surface = np.array([*xy, scene.top(column[-1]) + _DROP])
         yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
+        if yaws is None and scene.involves_mesh(column[-1]):
+            yaws = own_yaw(scene, column[-1]) + _POCKET_YAWS
         targets = set_down_poses(scene, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
         if scene.involves_mesh(column[-1]):  # Only the headings at which it sinks furthest will do, as into a pocket.
             levels = np.array([scene.level_at(column[-1], name, xy, X[:3, :3]) for X in targets])
@@ -425,6 +429,8 @@ class Skills:
         under &= (scene.tops > bottom - clearance) & (scene.tops < bottom + CONTACT / 2)
         if (support := scene.support(name)) and scene.rests_on(name, support):
             under[scene.index[support]] = True  # also the floor of a container
+            if scene.involves_mesh(support) and 0 < (depth := scene.top(support) - bottom) < _MAX_RISE:
+                clearance += depth  # The walls of a pocket are near all the way down.
         touches: Touches = dict.fromkeys(
             scene.select(under, without=self._carried) + scene.floor_near(name, clearance), "load"
         )

@@ -14,6 +14,8 @@ import numpy as np
 from pydantic import BaseModel, StrictBool, ValidationError
 
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.loading import with_mesh_paths
+from duomind_core.cell.mesh_files import read_bytes
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.evaluate import require_whole
@@ -94,7 +96,8 @@ def make_demos(
     # A policy is not told to reach for what is still on its way, so neither should its examples.
     schedule = schedule or ("turns" if takes_only_picks(cell) else "async")
     check_cell(cell, schedule=schedule)
-    digest = hashlib.sha256(json.dumps(dump_spec(cell.spec)).encode()).hexdigest()
+    keys = with_mesh_paths(dump_spec(cell.spec), lambda path: hashlib.sha256(read_bytes(Path(path))).hexdigest())
+    digest = hashlib.sha256(json.dumps(keys).encode()).hexdigest()
     recipe = Recipe(cell=digest, schedule=schedule, noise=float(noise))
     with open_dataset(Path(out).absolute(), columns, lerobot) as dataset:
         dataset.accept(cell)

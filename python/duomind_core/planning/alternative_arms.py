@@ -36,7 +36,7 @@ class AlternativeArms:
             return False
         # Others may get there first, and raise the surface.
         rise = sum(scene.height(other) for other, step in self._places if step == place and other != name)
-        points = (np.array([*place.xy, scene.top(column[-1]) + height]) for height in {0.0, rise})
+        points = (np.array([*place.xy, scene.level_at(column[-1], name, place.xy) + height]) for height in {0.0, rise})
         return all(find_placement(scene, arm, name, grasp, point) is not None for point in points)
 
 

@@ -99,7 +99,7 @@ def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str]
         ring = base[:2, 3] + reaches(scene.cell)[arm].easy * np.column_stack((np.cos(angles), np.sin(angles)))
         xy = np.vstack((np.linspace(scene.xy(onto), base[:2, 3], 40), ring))
         xy = xy[scene.distances_to(onto, xy) <= -min(scene.inner_radius(name), scene.inner_radius(onto) - 1e-6)]
-        if any(can_place(scene, arm, name, np.array([x, y, scene.top(onto)])) for x, y in xy):
+        if any(can_place(scene, arm, name, np.array([x, y, scene.level_at(onto, name, (x, y))])) for x, y in xy):
             reachers.append(arm)
     if not reachers:
         where = np.array([*scene.xy(onto), scene.top(onto)])

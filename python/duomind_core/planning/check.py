@@ -10,6 +10,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import Stack
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
+from duomind_core.planning.level_areas import lowest_level
 from duomind_core.planning.overlap import check_overlaps
 from duomind_core.planning.payload import explain_payload, payload
 from duomind_core.planning.placement_checks import is_round, stack_base
@@ -55,7 +56,9 @@ def check_start(cell: Cell) -> None:
 
 
 def _check_level(scene: SceneState, fixture: str, xy: ArrayLike, where: str) -> None:
-    """Grasps and goals take the top of a flat solid to be at one height."""
+    """Grasps and goals take the top of a flat solid to be at one height, unless it is a mesh."""
+    if scene.involves_mesh(fixture):
+        return
     if (rise := scene.top(fixture) - scene.top_at(fixture, xy)) > CONTACT:
         cause = (
             f"{fixture} is tilted by {_tilt_deg(scene, fixture):.2g} degrees, so its top rises {rise * 1e3:.1f} mm "
@@ -111,8 +114,12 @@ def _check_stack(scene: SceneState, stack: Stack, supports: Collection[str], key
     if not scene.is_flat(base):
         raise CellError(f"{key}.xy", f"nothing can rest on {base}: it has no level top")
     _check_level(scene, base, stack.xy, "where the stack is to stand")
-    walls = ~scene.is_object & (scene.tops > scene.top(base) + CONTACT)
-    walls &= scene.bottoms < scene.top(base) + sum(map(scene.height, stack.objects))
+    level = scene.tops_at(stack.xy)[scene.index[base]]
+    walls = ~scene.is_object & (scene.tops > level + CONTACT)
+    walls &= scene.bottoms < level + sum(map(scene.height, stack.objects))
+    # A mesh that the stack stands on is in its way only where it would not let an object down.
+    rise = max(lowest_level(scene, base, name, stack.xy) for name in stack.objects) - level
+    walls[scene.index[base]] = rise > CONTACT
     if others := scene.select(walls & (scene.distances(stack.xy) < min(map(scene.inner_radius, stack.objects)))):
         raise CellError(f"{key}.xy", f"no room: the stack would overlap {others[0]}")
     topmost = [name for name in stack.objects if name in supports or is_round(scene.cell.solids[name])]

@@ -10,6 +10,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.planning.arm_reach import ArmReach, reaches
 from duomind_core.planning.instructions import Relation
+from duomind_core.planning.level_areas import STEEPEST, level_points, lowest_level
 
 
 class _Room(NamedTuple):
@@ -68,10 +69,10 @@ class Spots:
         for room in self._rooms if grids else ():
             found = [grid.points[grid.fits(scene.radius(name), scene.inner_radius(name), room)] for grid in grids]
             points = np.concatenate(found)
+            owners = np.repeat(np.arange(len(grids)), [len(part) for part in found])
             charges = [_RESERVED_CHARGE * (grid.surface in self._reserved) for grid in grids]
             bounds = [reaches(scene.cell)[arm] for arm in arms]
-            awkwardness = np.max([reach.awkwardness(points) for reach in bounds], 0)
-            awkwardness += np.repeat(charges, [len(part) for part in found])
+            awkwardness = np.max([reach.awkwardness(points) for reach in bounds], 0) + np.take(charges, owners)
             if near is not None and packed:
                 # Measured along the surface's own sides, which fills it in rows.
                 awkwardness += 10 * np.abs((points[:, :2] - near) @ scene.pose(grids[0].surface)[:2, :3]).sum(1)
@@ -81,7 +82,12 @@ class Spots:
             for _ in range(_MAX_TRIED):
                 if not np.isfinite(awkwardness).any():
                     break
-                yield (best := points[awkwardness.argmin()])
+                index = awkwardness.argmin()
+                best, surface = points[index], grids[owners[index]].surface
+                # On a mesh, its corners may catch on the rim of a pocket that its sides would fit.
+                level = lowest_level(scene, surface, name, best[:2])
+                if level <= best[2] + STEEPEST * scene.radius(name):
+                    yield np.array([*best[:2], level])
                 # Its neighbours would fail for the same reason.
                 awkwardness[_lengths(points, best) < 1.5 * _SPACING] = np.inf
 
@@ -118,10 +124,14 @@ class _Grid:
         first, last = np.ceil((low - centre) / spacing), np.floor((high - centre) / spacing)
         steps = np.meshgrid(np.arange(first[0], last[0] + 1), np.arange(first[1], last[1] + 1))
         xy = centre + spacing * np.stack(steps, axis=-1).reshape(-1, 2)
-        inside = -scene.distances_to(surface, xy)
-        usable = (inside > 0) & (reach.distances(xy) < reach.radius)
-        xy, self._inside = xy[usable], inside[usable]
-        self.points = np.column_stack((xy, np.full(len(xy), scene.top(surface))))
+        if scene.involves_mesh(surface):
+            points, inside = level_points(scene, surface, low, high, spacing)
+        else:
+            points = np.column_stack((xy, np.full(len(xy), scene.top(surface))))
+            inside = -scene.distances_to(surface, xy)
+        usable = (inside > 0) & (reach.distances(points[:, :2]) < reach.radius)
+        self.points, self._inside = points[usable], inside[usable]
+        xy = self.points[:, :2]
         self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in scene.cell.bases.values()], axis=0)
         self._from_columns = np.full(len(xy), np.inf)
         for axis, size in columns.items():
@@ -153,16 +163,16 @@ class _Grid:
         return fitting
 
     def _measure(self, chosen: np.ndarray) -> Array:
-        scene, xy, level = self._scene, self.points[chosen, :2], self._scene.top(self.surface)
+        scene, xy, levels = self._scene, self.points[chosen, :2], self.points[chosen, 2]
         clearances = np.full(len(xy), np.inf)
         if not len(xy):
             return clearances
         low, high = xy.min(0), xy.max(0)
         near = scene.distances((low + high) / 2) < (high - low).max() + self._horizon
-        for index in np.flatnonzero(
-            near & (scene.tops > level + CONTACT / 4) & (scene.bottoms < level + self._headroom)
-        ):
-            around = _lengths(xy, scene.poses[index, :2, 3]) - scene.radii[index]
+        near &= (scene.tops > levels.min() + CONTACT / 4) & (scene.bottoms < levels.max() + self._headroom)
+        near[scene.index[self.surface]] = False
+        for index in np.flatnonzero(near):
+            around = _lengths(xy, scene.centres[index]) - scene.radii[index]
             # An object that the plan has moved may end up at any heading.
             if (scene.poses[index] == self._first_poses[index]).all():
                 close = around < self._horizon

@@ -122,7 +122,7 @@ class _PlanState:
             raise CellError(f"{key}.xy", "no fixture lies under this point")
         if self._cell.solids[base].wall:
             raise CellError(f"{key}.xy", f"{base} is hollow, and a stack cannot stand in it; write `inside`")
-        floor = scene.top(base)
+        floor = scene.tops_at(stack.xy)[scene.index[base]]
         point = np.array([*stack.xy, scene.top(done[-1]) if done else floor])
         layer, name = todo[0]
         site = scene.distances(stack.xy) < max(scene.radius(name) for _, name in todo) + _LOAD_GAP
@@ -182,8 +182,9 @@ class _PlanState:
             self._due = name
             while not (hops := self._router.route(name, self._free(name), partial(destination, name), upright=True)):
                 error = causes.cannot_put(scene, name, onto, self._router.holders, f"goal.{index}.put.onto")
-                on_it = (scene.distances_to(onto, scene.poses[:, :2, 3]) < scene.radii) & scene.is_object
-                on_it &= scene.bottoms > scene.top(onto) - CONTACT
+                on_it = (scene.distances_to(onto, scene.centres[:, :2]) < scene.radii) & scene.is_object
+                lowest = scene.bottom(onto) + CONTACT / 4 if scene.involves_mesh(onto) else scene.top(onto) - CONTACT
+                on_it &= scene.bottoms > lowest
                 strangers = [other for other in scene.select(on_it) if not self._is_in_place(other)]
                 if not strangers or not isinstance(error, causes.NoRoomError):
                     raise error

@@ -71,10 +71,8 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
                 return unknown("object", str(name), scene.cell.objects)
             if list(intentions.holding.values()).count(name) > 1:
                 return "two arms hold it already"
-            if (
-                R_object_tcp is None
-                and (np.abs(at - scene.cell.solids[name].centre) > scene.cell.solids[name].half_extents).any()
-            ):
+            solid = scene.cell.solids[name]
+            if R_object_tcp is None and (np.abs(at - solid.centre) > solid.half_extents).any():
                 return f"the point {at} lies outside it"
         case Place() | PlaceRelative() if arm in intentions.grasping:
             return None  # What it will have in hand is not known yet, so only planning can tell.

@@ -36,7 +36,7 @@ def reach_of(scene: SceneState, arm: str, xy: Array) -> NDArray[np.bool_]:
 def draw_reach(cell: Cell) -> Image.Image:
     scene = SceneState.of_file(cell)
     bases = np.array([base[:2, 3] for base in cell.bases.values()])
-    spots = np.concatenate((bases - _BORDER, bases + _BORDER, scene.poses[scene.is_object, :2, 3]))
+    spots = np.concatenate((bases - _BORDER, bases + _BORDER, scene.centres[scene.is_object, :2]))
     low, span = spots.min(0) - 0.05, np.ptp(spots, axis=0) + 0.1
     scale = _SIDE / span.max()
     width, height = (span * scale).astype(int).tolist()
@@ -55,6 +55,10 @@ def draw_reach(cell: Cell) -> Image.Image:
         depths = scene.distances_to(name, points[near]) * scale
         picture[near[depths < 0]] = fill
         picture[near[np.abs(depths) < 0.7]] = 110
+        if scene.involves_mesh(name):  # The lower its surface, the darker, so that pockets show.
+            inside = near[depths < -0.7]
+            sunk = (scene.top(name) - scene.surface(name, points[inside])[0]) / scene.height(name)
+            picture[inside] *= 1 - 0.3 * sunk.clip(0, 1)[:, None]
 
     for name in scene.select(~scene.is_object):
         paint(name, _FIXTURE)
@@ -78,7 +82,7 @@ def draw_reach(cell: Cell) -> Image.Image:
     pen = ImageDraw.Draw(image)
     for name, zone in cell.spec.zones.items():
         corners = [
-            zone.pose[:2] @ [x * zone.half_extents[0], y * zone.half_extents[1], 0, 1]
+            zone.pose[:2] @ [*(zone.centre + np.multiply((x, y, 0), zone.half_extents)), 1]
             for x, y in ((1, 1), (1, -1), (-1, -1), (-1, 1))
         ]
         pen.polygon(list(map(pixel, corners)), outline=_INK, width=2)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
+from duomind_core.cell.bundle import stored_keys
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import CellError, InputError
 from duomind_core.runtime.live_cell import TICK, elapsed
@@ -72,7 +73,7 @@ class Record:
         files = RunFolder(Path(folder))
         summary = read_summary(files.summary)
         try:
-            cell = cell or Cell.load(summary["cell"])
+            cell = cell or Cell.load(stored_keys(files.path, summary["cell"]))
         except CellError as error:
             raise InputError(f"{files.summary}: cell: {error}") from None
         messages = McapReader(files.record)

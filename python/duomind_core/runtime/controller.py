@@ -109,9 +109,10 @@ def with_floor(cell: Cell, touches: Mapping[str, Part]) -> dict[str, Part]:
 def _heights_over_floor(cell: Cell) -> dict[str, float]:
     """Of each object's underside, and of the surface that each fixture offers, as the file has them."""
     scene = SceneState.of_file(cell)
+    solid_fixtures = {name for name, fixture in cell.spec.fixtures.items() if not (fixture.wall or fixture.mesh)}
     return {
-        name: (scene.bottom(name) if solid.wall or name in cell.spec.objects else scene.top(name)) - cell.floor.height
-        for name, solid in cell.solids.items()
+        name: (scene.top(name) if name in solid_fixtures else scene.bottom(name)) - cell.floor.height
+        for name in cell.solids
     }
 
 

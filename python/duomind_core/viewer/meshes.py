@@ -9,19 +9,31 @@ import trimesh
 from duomind_core.arrays import Array
 from duomind_core.cell import fr3
 from duomind_core.cell.fr3 import vendor_assets
+from duomind_core.cell.meshes import Mesh
 from duomind_core.cell.solids import Solid
 
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
+_MAX_TRIANGLES, _GRID_CELLS = 200_000, 128
 
 
 def solid_mesh(solid: Solid) -> trimesh.Trimesh:
     """In the frame that the solid's pose is given in."""
     x, _, z = solid.half_extents
-    if solid.box:
+    if solid.geometry:
+        mesh = _drawn(solid.geometry)
+    elif solid.box:
         mesh = trimesh.creation.box(solid.box)
     else:
         mesh = trimesh.creation.cylinder(x, 2 * z) if solid.cylinder else trimesh.creation.icosphere(2, x)
     return _moved(mesh, solid.pose)
+
+
+def _drawn(geometry: Mesh) -> trimesh.Trimesh:
+    """A browser is slow to take a dense mesh, so its vertices are gathered in a grid."""
+    vertices, faces, _ = geometry.surface
+    if len(faces) > _MAX_TRIANGLES:
+        vertices, faces, _ = geometry.surface.thinned(_GRID_CELLS)
+    return trimesh.Trimesh(vertices, faces, process=False)
 
 
 def ball() -> trimesh.Trimesh:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from duomind_core.backends.protocol import Backend, traits_of
+from duomind_core.cell.bundle import Bundle
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import stages
 from duomind_core.cell.loading import parse_spec
@@ -126,6 +127,8 @@ class Workcell(ControlLoop, BaseWorkcell):
             with signals_held():
                 self.folder: RunFolder | None = claim_folder(out)
                 recorder = self.folder and stack.enter_context(Recorder(self.folder, cell.arms, cell.builds))
+                if self.folder:
+                    Bundle(self._stored_keys()).write(self.folder.path)
                 self._write_summary(makespan=0.0)  # for a process that is killed before it can close
             live = LiveCell(cell, self.backend, recorder=recorder, cameras=sources, record_fps=record_fps)
             stack.callback(live.close)
@@ -238,8 +241,11 @@ class Workcell(ControlLoop, BaseWorkcell):
     def _write_summary(self, *, makespan: float) -> None:
         if self.folder:
             options = self._options | self.summary.get("options", {})
-            cell = dump_spec(self.cell.spec)
-            if not self._has_own_tracking:  # This back end's bound must not become another's when the run is repeated.
-                cell.pop("tracking", None)
             measured = {"makespan_s": round(makespan, 3)}
-            self.folder.write_summary(measured | self.summary | {"options": options, "cell": cell})
+            self.folder.write_summary(measured | self.summary | {"options": options, "cell": self._stored_keys()})
+
+    def _stored_keys(self) -> dict[str, Any]:
+        keys = dump_spec(self.cell.spec)
+        if not self._has_own_tracking:  # This back end's bound must not become another's when the run is repeated.
+            keys.pop("tracking", None)
+        return keys

@@ -35,6 +35,7 @@ def _read_summary(argument: str) -> dict[str, Any] | None:
     path = Path(argument) if argument.endswith(".json") else Path(argument, "summary.json")
     if argument in builtin_cells() or not isfile(path):  # noqa: PTH113  Path's own raises for a name that is too long.
         return None
+    from duomind_core.cell.bundle import stored_keys
     from duomind_core.report.record import MAX_SUMMARY_BYTES, checked_summary
 
     try:
@@ -45,4 +46,5 @@ def _read_summary(argument: str) -> dict[str, Any] | None:
         return None
     if not isinstance(summary, dict) or "cell" not in summary:
         return None
-    return checked_summary(path, summary)
+    summary = checked_summary(path, summary)
+    return summary | {"cell": stored_keys(path.parent, summary["cell"])}

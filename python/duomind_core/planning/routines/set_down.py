@@ -114,7 +114,7 @@ def headroom(scene: SceneState, name: str) -> float:
 
 def _is_roomy(scene: SceneState, name: str, point: Array) -> bool:
     """For the spheres around a load, which take in the corners of its bounding box, and for its neighbours' parts."""
-    around = np.linalg.norm(scene.poses[:, :2, 3] - point[:2], axis=1) - scene.radii
+    around = np.linalg.norm(scene.centres[:, :2] - point[:2], axis=1) - scene.radii
     near = np.where(scene.plain, scene.distances(point[:2]), around) < scene.cell.solids[name].radius + load_clearance(
         scene.cell, name
     )

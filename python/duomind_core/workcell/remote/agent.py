@@ -10,6 +10,7 @@ from duomind_core.agents.messages import Mailbox, Message
 from duomind_core.agents.minds import Minds
 from duomind_core.agents.observation import Choice, Observation
 from duomind_core.cameras.frames import Frame
+from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError, LinkError, SilenceError
 from duomind_core.runtime.background import LATENCY_ON_A_REAL_CLOCK
 from duomind_core.transport.bus import Subscription
@@ -18,7 +19,8 @@ from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
 from duomind_core.workcell.parts import OrchestratorFactory, make_agent_factory, make_orchestrator, part_name
 from duomind_core.workcell.remote import protocol
-from duomind_core.workcell.remote.client import CellClient, read_cell
+from duomind_core.workcell.remote.cell_files import read_cell
+from duomind_core.workcell.remote.client import CellClient
 
 if TYPE_CHECKING:
     from duomind_core.agents.model_calls import ModelCaller
@@ -75,7 +77,7 @@ def run_agent(
 
 
 def _model_orchestrator(remote: "_RemoteCell", arm: str, minds: Minds) -> Orchestrator | None:
-    cell = read_cell(remote.ask(protocol.Describe()))
+    cell = remote.cell()
     others = [other for other in cell.arms if other != arm]
     urls = {other: url for other, url in minds.arm_urls.items() if other not in others}
     factory = make_agent_factory(
@@ -120,6 +122,9 @@ class _RemoteCell:
             if self.model_caller:
                 self.model_caller.close()
             self._client.part(self._turn(protocol.Leave(failure)))
+
+    def cell(self) -> Cell:
+        return read_cell(self.ask(protocol.Describe()), self._client.ask)
 
     def ask(self, request: protocol.AgentRequest) -> Any:
         return self._client.ask(self._turn(request))

@@ -43,7 +43,10 @@ def _shrunk(frame: Frame) -> Frame:
 
 
 class AgentService:
-    def __init__(self, team: ServedCell, agent_group: AgentGroup, queue: deque[PendingRequest]) -> None:
+    def __init__(
+        self, team: ServedCell, agent_group: AgentGroup, queue: deque[PendingRequest], description: str
+    ) -> None:
+        self._description = description
         self.over = False
         self.thinking: dict[Session, CallStatus] = {}  # also of agents that have gone, for their usage
         self._team, self._agent_group, self._queue = team, agent_group, queue
@@ -103,7 +106,7 @@ class AgentService:
         arm = session.arm
         match request:
             case Describe():
-                return self._team.cell.spec.model_dump_json()
+                return self._description
             case Look():
                 try:
                     frames = self._agent_group.look(arm)

@@ -1,10 +1,8 @@
 """One session with a served cell, as an agent or a script has it."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
-from duomind_core.cell.cell import Cell
 from duomind_core.errors import DuoMindError, InputError
 from duomind_core.transport.failure import Failure
 from duomind_core.transport.keys import Key
@@ -36,7 +34,3 @@ class CellClient:
 
     def close(self) -> None:
         self._rpc.close()
-
-
-def read_cell(description: str) -> Cell:
-    return Cell.load(json.loads(description))

@@ -18,7 +18,8 @@ from duomind_core.transport.rpc import MAX_PAYLOAD
 from duomind_core.workcell.action import Action, ActionStatus
 from duomind_core.workcell.arm import Arm, ArmState
 from duomind_core.workcell.base import BaseWorkcell
-from duomind_core.workcell.remote.client import CellClient, read_cell
+from duomind_core.workcell.remote.cell_files import read_cell
+from duomind_core.workcell.remote.client import CellClient
 from duomind_core.workcell.remote.protocol import (
     Cancel,
     CellState,
@@ -104,7 +105,7 @@ class Connection(BaseWorkcell):
         self._sensing = Lock()  # The parts of two clouds must not mix.
         with ExitStack() as stack:
             self._client = stack.enter_context(closing(CellClient(key, network, timeout=timeout)))
-            self.cell = read_cell(self._client.ask(Describe()).answer)
+            self.cell = read_cell(self._client.ask(Describe()).answer, self._client.ask)
             stack.pop_all()
         super().__init__(RemoteArm(self, name) for name in self.cell.arms)
 

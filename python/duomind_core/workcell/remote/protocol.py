@@ -23,7 +23,15 @@ MAX_MESSAGE_CHARACTERS = 4096  # of one agent's message to its peers, as JSON
 
 @dataclass(frozen=True, slots=True)
 class Describe:
-    """Asks for the cell file's content, as JSON."""
+    """Asks for the cell file's content and the names of its files, as JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fetch:
+    """Asks for some bytes of one of those files. An agent and a script send it alike, and get the bytes alone."""
+
+    name: str
+    offset: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +178,7 @@ class News:
 _CHOICES = get_args(Choice)
 _TO_AGENTS = (View, Observation, Option, *_CHOICES, Frame, Intrinsics)
 TO_CELL = Wire(
-    [*get_args(AgentRequest), *get_args(ScriptRequest), *get_args(Entry), *_CHOICES, Turn, CallStatus, Usage],
+    [*get_args(AgentRequest), *get_args(ScriptRequest), *get_args(Entry), *_CHOICES, Fetch, Turn, CallStatus, Usage],
     limit=MAX_PAYLOAD,
     finite=True,
 )

@@ -32,7 +32,8 @@ from duomind_core.workcell.remote.served_cell import ServedCell
 
 
 class ScriptService:
-    def __init__(self, team: ServedCell, queue: deque[PendingRequest]) -> None:
+    def __init__(self, team: ServedCell, queue: deque[PendingRequest], description: str) -> None:
+        self._description = description
         self.may_move = True  # until the agents begin
         self._team, self._queue, self._numbers = team, queue, count(1)
         self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told
@@ -65,7 +66,7 @@ class ScriptService:
         team = self._team
         match request:
             case Describe():
-                return team.cell.spec.model_dump_json()
+                return self._description
             case Measure(None):
                 return CellState(*(getattr(team.state, field.name) for field in fields(CellState)))
             case Measure(str(arm)):

@@ -16,8 +16,9 @@ from duomind_core.transport.network import Network
 from duomind_core.transport.rpc import SCRIPT
 from duomind_core.transport.rpc_server import Incoming, RpcServer
 from duomind_core.workcell.remote.agent_service import AgentService
+from duomind_core.workcell.remote.cell_files import CellFiles
 from duomind_core.workcell.remote.pending_request import PendingRequest
-from duomind_core.workcell.remote.protocol import TO_CELL, Command, News, ScriptRequest, Turn
+from duomind_core.workcell.remote.protocol import TO_CELL, Command, Fetch, News, ScriptRequest, Turn
 from duomind_core.workcell.remote.script_service import ScriptService
 from duomind_core.workcell.remote.served_cell import ServedCell
 
@@ -34,8 +35,9 @@ class CellServer:
         self._team, self._agent_group, self._has_work, self._everyone = team, agent_group, has_work, everyone
         self._from_agents: deque[PendingRequest] = deque()
         self._from_scripts: deque[PendingRequest] = deque()
-        self.agents = AgentService(team, agent_group, self._from_agents)
-        self._scripts = ScriptService(team, self._from_scripts)
+        self._files = CellFiles(team.cell)
+        self.agents = AgentService(team, agent_group, self._from_agents, self._files.description)
+        self._scripts = ScriptService(team, self._from_scripts, self._files.description)
         self._paced, self._next_tick = is_simulated(team.live), monotonic()
         self._reported: Counter[str] = Counter()
         self._reported_at = monotonic()
@@ -104,6 +106,9 @@ class CellServer:
         of_script = incoming.session.arm == SCRIPT
         try:
             request: Any = TO_CELL.decode(incoming.payload)
+            if isinstance(request, Fetch):
+                PendingRequest(incoming, request).answer(self._files.answer(request))
+                return
             if not isinstance(request, ScriptRequest if of_script else Turn):
                 raise InputError(f"{'a script' if of_script else 'an agent'} cannot send a {type(request).__name__}")
             if not of_script and not self._has_work:

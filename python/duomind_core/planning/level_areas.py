@@ -1,0 +1,55 @@
+"""Where on a mesh something can stand: its top, its steps, and the floors of its pockets."""
+
+from math import atan2, radians
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duomind_core.arrays import Array
+from duomind_core.cell.scene_state import UP, SceneState
+from duomind_core.planning.grasps import heading_deg
+from duomind_core.poses import about_axis
+
+_FINEST, _MAX_CELLS = 0.001, 160  # of the height map: its step [m], and its cells along a side
+_LEVEL = 0.97  # the least upward part of the surface's normal under an object's centre
+STEEPEST = 0.5  # the slope at which a level area ends
+
+
+def own_yaw(scene: SceneState, name: str) -> float:
+    """The heading of a solid's most nearly level axis [rad]. Its pockets are likeliest to run along that or across."""
+    R_world = scene.pose(name)[:3, :3]
+    x, y, _ = R_world[:, np.abs(R_world[2]).round(3).argmin()]
+    return atan2(y, x)
+
+
+def lowest_level(scene: SceneState, support: str, name: str, xy: ArrayLike) -> float:
+    """As `SceneState.level_at`, at the heading that lets the object sink most: its own, or square to the support."""
+    if not scene.involves_mesh(support):
+        return scene.top(support)
+    square = own_yaw(scene, support) - radians(heading_deg(scene, name))
+    turns = (0.0, *(square + np.arange(4) * np.pi / 2))
+    return min(scene.level_at(support, name, xy, about_axis(UP, turn) @ scene.pose(name)[:3, :3]) for turn in turns)
+
+
+def level_points(scene: SceneState, name: str, low: Array, high: Array, spacing: float) -> tuple[Array, Array]:
+    """Points (N, 3) on the mesh between two corners of the plane, and how far each is from a wall or an edge [m].
+
+    They are about `spacing` apart, and include the middle of each level area, which alone may have room.
+    """
+    from scipy import ndimage  # Its import is slow, and most cells have no mesh.
+
+    step = max(_FINEST, float((high - low).max()) / _MAX_CELLS)
+    x, y = (np.arange(start - step, end + 2 * step, step) for start, end in zip(low, high, strict=True))
+    xy = np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1)
+    heights, normals = scene.surface(name, xy)
+    heights = heights.clip(scene.bottom(name) - 1).reshape(xy.shape[:2])
+    smooth = ndimage.morphological_gradient(heights, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]]) <= 2 * STEEPEST * step
+    smooth &= normals.any(1).reshape(smooth.shape)
+    # A cell that is not smooth lies within a step of the edge, on this side of it.
+    room = (ndimage.distance_transform_edt(np.pad(smooth, 1))[1:-1, 1:-1] + 0.5) * step
+
+    chosen = room == ndimage.maximum_filter(room, 3)
+    stride = max(round(spacing / step), 1)
+    chosen[::stride, ::stride] = True
+    chosen &= smooth & (normals[:, 2].reshape(smooth.shape) > _LEVEL)
+    return np.column_stack((xy[chosen], heights[chosen])), room[chosen]
