@@ -28,6 +28,11 @@ ARM = {"version": 1, "arms": {"a": {"xyz": [0, 0, 0]}}}
 ANGLE_BOUNDS = np.array([[0, 0, 0], [0.12, 0.12, 0.03]])
 
 
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUOMIND_CACHE", str(tmp_path / "cache"))
+
+
 def fixture(**keys):
     return parse_spec(ARM | {"fixtures": {"it": {"xyz": [0.5, 0, 0]} | keys}}).fixtures["it"]
 
@@ -98,7 +103,6 @@ def test_a_peg_goes_into_a_bore_that_is_a_millimetre_wider(tmp_path):
 
 
 def test_it_says_when_the_pieces_run_out_and_still_encloses_the_mesh(tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("DUOMIND_CACHE", str(tmp_path))
     monkeypatch.setattr(decomposition, "MAX_PIECES", 4)
     solid = fixture(**saved(mesh := mesh_shapes.bushing(), tmp_path / "it.stl")).geometry
     assert "4 convex pieces, the limit, stand up to 3." in caplog.text
@@ -115,6 +119,12 @@ def test_an_open_mesh_is_capped_and_a_sheet_gets_a_thickness(tmp_path, caplog):
     sheet = fixture(**saved(trimesh.Trimesh(np.eye(3) / 10, [[0, 1, 2]]), tmp_path / "sheet.stl"))
     assert 0 < sheet.volume < 1e-6
     assert sheet.centroid == pytest.approx([0.1 / 3] * 3)
+
+
+def test_a_sealed_cavity_takes_no_pieces_and_has_no_mass(tmp_path):
+    (cavity := mesh_shapes.angle().apply_scale(0.5).apply_translation([0.008] * 3)).invert()
+    solid = fixture(**saved(mesh_shapes.angle() + cavity, tmp_path / "it.stl")).geometry
+    assert (len(solid.hulls), solid.volume) == (2, pytest.approx(1.89e-4 * 7 / 8))
 
 
 def test_mass_properties_are_those_of_the_boxes_that_make_it_up_even_if_it_is_inside_out(tmp_path):
@@ -212,8 +222,7 @@ def test_paths_start_from_the_file_that_names_them_and_a_box_can_take_the_place_
     assert pickle.loads(pickle.dumps(spec)) == deepcopy(spec) == spec
 
 
-def test_a_fit_is_found_again_by_content_without_the_slow_imports(tmp_path, monkeypatch):
-    monkeypatch.setenv("DUOMIND_CACHE", str(tmp_path / "cache"))
+def test_a_fit_is_found_again_by_content_without_the_slow_imports(tmp_path):
     mesh_shapes.angle().export(first := tmp_path / "first.stl")
     assert len(load_mesh(first).hulls) == 2
     program = (

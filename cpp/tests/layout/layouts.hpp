@@ -9,6 +9,7 @@
 #include "duomind/control/tick_thread.hpp"
 #include "duomind/coordination/scheduler.hpp"
 #include "duomind/frames/transform_cache.hpp"
+#include "duomind/geometry/shape_set.hpp"
 #include "duomind/kinematics/batch.hpp"
 #include "duomind/kinematics/ik.hpp"
 
@@ -39,7 +40,8 @@ using PublicTypes =
               Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record, Trajectory,
               Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
               TransformError, TransformQuery, Translation, Vec3<Float8>, AlignedBox, CloudSettings, DepthImage,
-              FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone, ZoneLocks>;
+              FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone, ZoneLocks, Hit, Outline,
+              ShapeProximity, ShapeSet, ShapeSet::Entry, TriangleTree>;
 
 using Layouts = std::array<Layout, PublicTypes::kCount>;
 extern const Layouts kLayoutsWithoutAvx, kLayoutsWithAvx512;

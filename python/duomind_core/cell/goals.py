@@ -179,6 +179,8 @@ def _check_references(key: str, goal: Goal, objects: Mapping[str, ObjectSpec], s
         raise CellError(key, f"it names {other} twice, and needs two different things")
     if goal.put and solid("onto", goal.put.onto).wall:
         raise CellError(f"{key}.onto", f"{goal.put.onto} is hollow; write `inside`")
+    if goal.inside and solid("of", goal.inside.of).mesh:
+        raise CellError(f"{key}.of", f"{goal.inside.of} is a mesh; write `put`, which also holds in a bowl or a pocket")
     if goal.inside and not solid("of", goal.inside.of).wall:
         raise CellError(f"{key}.of", f"{goal.inside.of} is not hollow; give it a `wall`")
     if (name := goal.open or goal.closed) and not (objects[name].joint or objects[name].covers):

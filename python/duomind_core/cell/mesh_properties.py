@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import trimesh
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from duomind_core.arrays import Array
 from duomind_core.cell.convex import hull_mesh
@@ -29,6 +31,15 @@ def is_closed(mesh: TriangleMesh) -> bool:
     """Whether each edge of a welded mesh is run along as often in one direction as in the other."""
     starts, ends, count = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel(), len(mesh.vertices)
     return np.array_equal(np.sort(starts * count + ends), np.sort(ends * count + starts))
+
+
+def filled(closed: TriangleMesh) -> TriangleMesh:
+    """With every shell facing outward, so that a sealed cavity counts as solid, and needs no pieces around it."""
+    vertices, faces, _ = closed
+    edges = coo_array((np.ones(2 * len(faces)), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (len(vertices),) * 2)
+    shells = connected_components(edges, directed=False)[1][faces[:, 0]]
+    volumes = np.bincount(shells, (closed.area_vectors() * vertices[faces[:, 0]]).sum(1))
+    return TriangleMesh(vertices, np.where(volumes[shells, None] < 0, faces[:, ::-1], faces))
 
 
 def flat_normals(mesh: TriangleMesh, *, two_sided: bool) -> Array:

@@ -82,7 +82,7 @@ def _fit_mesh(data: bytes, suffix: str, scale: float, up: Axis | None, tolerance
     # A cached fit needs neither SciPy nor trimesh, which are slow to import.
     from duomind_core.cell.convex import hull_mesh
     from duomind_core.cell.decomposition import decompose
-    from duomind_core.cell.mesh_properties import flat_normals, is_closed, mass_properties, welded
+    from duomind_core.cell.mesh_properties import filled, flat_normals, is_closed, mass_properties, welded
 
     mesh = parse_mesh(data, suffix, scale=scale, up=up)
     bounds = np.array([mesh.vertices.min(0), mesh.vertices.max(0)])
@@ -94,7 +94,7 @@ def _fit_mesh(data: bytes, suffix: str, scale: float, up: Axis | None, tolerance
         raise InputError(f"it is only {size * 1e3:.2g} mm long; `scale` must take the file's unit to metres")
     mesh = welded(mesh)
     closed = is_closed(mesh)
-    hulls, excess = decompose(mesh, tolerance)
+    hulls, excess = decompose(filled(mesh) if closed else mesh, tolerance)
     volume, centroid, inertia = mass_properties(mesh if closed else None, hulls)
     return {
         "corners": np.concatenate(hulls),

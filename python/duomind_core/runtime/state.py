@@ -33,7 +33,8 @@ class WorkspaceState:
 
     @cached_property
     def centres(self) -> dict[str, tuple[float, float, float]]:
-        return dict(zip(self.cell.objects, map(tuple, self.object_poses[:, :3, 3].tolist()), strict=True))
+        centres = (self.object_poses[:, :3] @ _own_centres(self.cell))[..., 0]
+        return dict(zip(self.cell.objects, map(tuple, centres.tolist()), strict=True))
 
     @cached_property
     def tools(self) -> dict[str, Array]:
@@ -74,3 +75,9 @@ def _grip_frames(cell: Cell) -> dict[str, Array]:
 def _radii(cell: Cell) -> Array:
     """Of a sphere around each object."""
     return np.array([solid.radius for solid in cell.spec.objects.values()])
+
+
+@once_per_cell
+def _own_centres(cell: Cell) -> Array:
+    """Of each object, as a homogeneous column. A mesh's origin may lie anywhere."""
+    return np.array([(*item.centre, 1.0) for item in cell.spec.objects.values()]).reshape(-1, 4, 1)

@@ -66,7 +66,7 @@ def _resting(evidence: Evidence, fits: Sequence[Fit], scene: SceneState, name: s
     upright = {(axis, fit.X_world[2, axis] > 0): fit for up, axis, fit in sorted(tilts, key=lambda t: t[0]) if up > 0.9}
     found = []
     for (axis, _), fit in upright.items():
-        heights = scene.tops + solid.half_extents[axis]
+        heights = scene.tops_at(centre[:2]) + solid.half_extents[axis]
         for height in np.unique(heights[surfaces & (np.abs(heights - centre[2]) < _SEARCH)]):
             level = evidence.fit(_levelled(fit.X_world, axis, height), level=True)
             near = is_near(level.X_world, best.X_world, _RESTING_SHIFT, _RESTING_TURN)
