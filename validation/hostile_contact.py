@@ -32,7 +32,7 @@ def attack_compliant(seed, ticks):
         ctl.allow_contact(arm, gripper=cell.spec.fixtures, max_force=random.uniform(3, 15))
     attacker = Attacker(cell, seed, grippers=cell.arms)
     tools = [backend.model.body(f"arm{index}/tool").id for index in range(count)]
-    hands = [backend.model.body(f"arm{index}/hand").id for index in range(count)]
+    hands = [backend.model.body(f"arm{index}/fr3_hand").id for index in range(count)]
     Q, widths, shifts = np.empty((ticks, count, 7)), np.empty((ticks, count)), np.empty((ticks, count))
     pushes, faults, stops = np.zeros(count), set(), 0
     for tick in range(ticks):

@@ -17,6 +17,8 @@ ROBOPOLY = [
 MARS = ["four_robots_stack_cube", "place_cube_in_cup", "strike_cube", "three_robots_place_shoes"]
 TASKS = ROBOPOLY + MARS
 
+PARTS = {"fr3_hand": "hand", "fr3_leftfinger": "left_finger", "fr3_rightfinger": "right_finger"}
+
 
 class Witness(MujocoBackend):
     """Its `contacts` also has each one of an arm with an object, but those of fingers that go on to grip it."""
@@ -30,7 +32,7 @@ class Witness(MujocoBackend):
         for body in range(self.model.nbody):
             prefix, slash, part = self.model.body(body).name.partition("/")
             if slash:
-                self._names[body] = list(spec.arms)[int(prefix.removeprefix("arm"))], part
+                self._names[body] = list(spec.arms)[int(prefix.removeprefix("arm"))], PARTS.get(part, part)
         self._spec, self._met = spec, []
         drive = self._servo.drive
 

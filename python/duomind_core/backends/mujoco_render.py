@@ -9,13 +9,15 @@ from typing import Any, Self
 
 import mujoco
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.arrays import Array, Image
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, CellModel
+from duomind_core.backends.mjcf.cell_model import CellModel
 from duomind_core.backends.mjcf.objects import finite_array, free_joint_position
+from duomind_core.backends.mjcf.settings import DECOR_GROUP
 from duomind_core.cameras.frames import Intrinsics
 from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.solids import Compound
 from duomind_core.errors import BackendError, InputError
 from duomind_core.poses import facing
 from duomind_core.transport.images import check_size
@@ -35,12 +37,10 @@ _STYLING = """
   </worldbody>
 </mujoco>
 """
-_FLOOR_RGB = (0.88, 0.89, 0.91)
-_ARM_RGB, _FINGER_RGB = (0.95, 0.95, 0.95), (0.2, 0.2, 0.22)
 _NEAREST = 0.01  # what a wrist camera can still see [m]
-_LOW_FIXTURE_RGB, _HIGH_FIXTURE_RGB = np.array([[0.42, 0.46, 0.52], [0.72, 0.68, 0.61]])
 _VIEW_DIRECTION = np.array([-0.72, 0.48, -0.50])
-_ARM_RADIUS, _ARM_HEIGHT = 0.3, 0.8  # the room that the default view leaves around a base [m]
+# As shares of an arm's length: how far it usually works from its base, and the room that the default view leaves there.
+_REACH_SHARE, _ROOM_SHARE = 0.75, 0.375
 
 
 def look_at(eye: ArrayLike, target: ArrayLike, *, up: ArrayLike = (0.0, 0.0, 1.0)) -> Array:
@@ -61,6 +61,7 @@ class MujocoRenderer:
         shadows: Whether to draw them.
         detailed: False draws arms from their collision meshes and does not smooth edges, which is much quicker.
         smooth: Smooths edges all the same, for images that are measured to a fraction of a pixel.
+        unlisted: Bodies to draw that the cell file does not have.
     """
 
     def __init__(
@@ -73,18 +74,16 @@ class MujocoRenderer:
         shadows: bool = True,
         detailed: bool = True,
         smooth: bool = False,
+        unlisted: Mapping[str, Compound] | None = None,
     ) -> None:
         check_size(width, height)
         if not 0 < fovy_deg < 180:
             raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
         self._gl = open_gl(width, height)
-        scene = CellModel(spec, styling=_STYLING, visual_meshes=detailed)
+        self._scene = scene = CellModel(spec, unlisted=unlisted, styling=_STYLING, detailed=detailed)
         self._model, self._data = model, data = scene.model, scene.new_data()
-        self._arms = data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
-        self._objects = scene.objects
         self._start = data.qpos.copy()
         self._spec, self._size, self._fovy_deg = spec, (width, height), fovy_deg
-        _paint(spec, model)
         # Only what is ahead of a light casts shadows.
         model.light_pos[0] = model.stat.center - model.stat.extent * model.light_dir[0]
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
@@ -98,7 +97,7 @@ class MujocoRenderer:
         self._view = mujoco.MjvScene(model, model.ngeom + 16)
         self._view.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._depth_context: mujoco.MjrContext | None = None
 
     def render(
         self,
@@ -111,42 +110,105 @@ class MujocoRenderer:
         """An RGB image, (height, width, 3), of one state of the cell.
 
         Args:
-            positions, widths: The joints [rad], (arms, 7), and the openings of the fingers [m], (arms,).
+            positions, widths: The joints [rad], (arms, joints), and the openings of the fingers [m], (arms,).
             objects: Poses in the world, by name. The other objects are drawn where the cell file puts them.
             X_world_camera: The optical frame: x right, y down, z forward. By default it takes in all arms and objects.
         """
         self._data.qpos[:] = self._start
-        self._arms[:, :JOINTS] = finite_array("positions", positions, (len(self._arms), JOINTS))
-        self._arms[:, JOINTS:] = finite_array("widths", widths, (len(self._arms),))[:, None] / 2
-        self._objects.place(self._data, objects or {})
+        self._scene.place_arms(self._data, positions, widths)
+        self._scene.objects.place(self._data, objects or {})
         self.pose(self._data.qpos)
         return self.draw(*self._size, self._fovy_deg, X_world_camera)
 
-    def pose(self, qpos: Array) -> None:
-        """Sets what `draw` shows, from the `qpos` of a simulation of the same cell."""
+    def pose(self, qpos: Array, mocap: Array | None = None) -> None:
+        """Sets what `draw` shows, from a simulation of the same cell. `mocap` has each unlisted body's xyz, wxyz."""
         self._data.qpos[:] = qpos
+        if mocap is not None:
+            self._data.mocap_pos, self._data.mocap_quat = np.hsplit(mocap, [3])
         mujoco.mj_kinematics(self._model, self._data)
 
-    def hand_pose(self, arm_index: int) -> Array:
-        """The world pose, as last set, of the hand of the arm in row `arm_index`."""
-        hand = self._data.body(f"arm{arm_index}/hand")
-        X_world_hand = np.eye(4)
-        X_world_hand[:3, :3], X_world_hand[:3, 3] = hand.xmat.reshape(3, 3), hand.xpos
-        return X_world_hand
+    def tip_pose(self, arm_index: int) -> Array:
+        """The world pose, as last set, of the tip of the arm in row `arm_index`: its tool point before any `tool`."""
+        tip, X_world_tip = self._scene.arms[arm_index].tip.id, np.eye(4)
+        X_world_tip[:3, :3], X_world_tip[:3, 3] = self._data.xmat[tip].reshape(3, 3), self._data.xpos[tip]
+        return X_world_tip
+
+    def grasp_pose(self, arm_index: int) -> Array:
+        """The same of the point between its fingers or, if it has none, of its tool point."""
+        arm = self._scene.arms[arm_index]
+        fingers = arm.robot_model.gripper
+        return self.tip_pose(arm_index) @ (fingers.X_tip_tcp if fingers else arm.tool_spec.pose)
+
+    def workspaces(self) -> list[tuple[Array, float]]:
+        """Each place at which an arm's base can stand, with how far the arm usually works from there [m]."""
+        found = []
+        for arm, bodies in zip(self._spec.arms.values(), self._scene.arms, strict=True):
+            description = bodies.description
+            links = description.lineage(description.tip)
+            shoulder = links.index(description.chain_links[min(3 if arm.rail else 2, len(description.chain))])
+            offsets = [np.linalg.norm(link.X_parent_link[:3, 3]) for link in links[shoulder + 1 :]]
+            reach = max(round(_REACH_SHARE * float(sum(offsets)), 1), 0.3)
+            found.append((np.array(arm.xyz), reach))
+            if arm.rail:
+                found.append((arm.xyz + arm.pose[:3, :3] @ description.chain[0].axis * arm.rail.travel, reach))
+        return found
+
+    def overview(
+        self, fovy_deg: float, aspect: float, *, direction: ArrayLike = _VIEW_DIRECTION, also: ArrayLike = ()
+    ) -> Array:
+        """The nearest camera pose, facing along `direction`, that sees every arm and object and the points `also`."""
+        room = np.array(
+            [[x, y, z] for x in (-_ROOM_SHARE, _ROOM_SHARE) for y in (-_ROOM_SHARE, _ROOM_SHARE) for z in (0, 1)]
+        )
+        arms = [base + reach * room for base, reach in self.workspaces()]
+        points = np.vstack([*arms, *(item.xyz for item in self._spec.objects.values()), np.reshape(also, (-1, 3))])
+        axes = look_at([0, 0, 0], direction)[:3, :3]
+        seen = points @ axes
+        centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
+        seen -= centre
+        slopes = 0.92 * np.tan(np.radians(fovy_deg) / 2) * np.array([aspect, 1.0])
+        distance = ((np.abs(seen[:, :2]) / slopes).max(axis=1) - seen[:, 2]).max()
+        return look_at(axes @ (centre - [0, 0, distance]), axes @ centre)
 
     def draw(self, width: int, height: int, fovy_deg: float, X_world_camera: ArrayLike | None = None) -> Image:
         """Another view of the last pose: `width` by `height` pixels, spanning `fovy_deg`, from `X_world_camera`."""
         check_size(width, height)
         if X_world_camera is None:
-            X_world_camera = overview(self._spec, fovy_deg, width / height)
+            X_world_camera = self.overview(fovy_deg, width / height)
         return self.draw_through(Intrinsics.from_fov(width, height, fovy_deg), X_world_camera)
 
     def draw_through(self, pinhole: Intrinsics, X_world_camera: ArrayLike) -> Image:
         """The last pose, as a camera at `X_world_camera` with the intrinsics `pinhole` and no distortion sees it."""
+        viewport = self._draw(pinhole, X_world_camera, self._context, decor=True)
+        image = np.empty((pinhole.height, pinhole.width, 3), np.uint8)
+        mujoco.mjr_readPixels(image, None, viewport, self._context)
+        return image[::-1].copy()
+
+    def depth_through(self, pinhole: Intrinsics, X_world_camera: ArrayLike) -> NDArray[np.float32]:
+        """As `draw_through`, but the distance [m] along the camera's z axis, and inf where it sees nothing."""
+        if self._depth_context is None:
+            self._make_current()
+            self._model.vis.quality.offsamples = 0  # A smoothed pixel's depth is not that of its centre.
+            self._depth_context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
+            self._depth_context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+        viewport = self._draw(pinhole, X_world_camera, self._depth_context, decor=False)
+        levels = np.empty((pinhole.height, pinhole.width), np.float32)
+        mujoco.mjr_readPixels(None, levels, viewport, self._depth_context)
+        near, far = self._view.camera[0].frustum_near, self._view.camera[0].frustum_far
+        return np.where(levels > 0, near * far / (near + levels * (far - near)), np.float32(np.inf))[::-1].copy()
+
+    def _make_current(self) -> None:
         if self._gl is None:
             raise InputError("the renderer is closed")
+        self._gl.make_current()
+
+    def _draw(
+        self, pinhole: Intrinsics, X_world_camera: ArrayLike, context: mujoco.MjrContext, *, decor: bool
+    ) -> mujoco.MjrRect:
+        self._make_current()
         check_size(width := pinhole.width, height := pinhole.height)
-        model, data, context = self._model, self._data, self._context
+        model, data = self._model, self._data
+        self._options.geomgroup[DECOR_GROUP] = decor
         camera = free_joint_position(X_world_camera)
         model.cam_pos[0] = camera[:3]
         mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up
@@ -157,20 +219,19 @@ class MujocoRenderer:
             eye.frustum_center, eye.frustum_width = across * ((width - 1) / 2 - pinhole.cx), across * width / 2
             eye.frustum_top, eye.frustum_bottom = down * (pinhole.cy + 0.5), down * (pinhole.cy + 0.5 - height)
 
-        self._gl.make_current()
         if width > context.offWidth or height > context.offHeight:
             mujoco.mjr_resizeOffscreen(max(width, context.offWidth), max(height, context.offHeight), context)
-            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
-        image, viewport = np.empty((height, width, 3), np.uint8), mujoco.MjrRect(0, 0, width, height)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        viewport = mujoco.MjrRect(0, 0, width, height)
         mujoco.mjr_render(viewport, self._view, context)
-        mujoco.mjr_readPixels(image, None, viewport, context)
-        return image[::-1].copy()
+        return viewport
 
     def close(self) -> None:
         """Frees the OpenGL context."""
         if self._gl is not None:
             self._gl.make_current()
-            self._context.free()
+            for context in filter(None, (self._context, self._depth_context)):
+                context.free()
             self._gl.free()
             self._gl = None
 
@@ -196,42 +257,8 @@ def open_gl(width: int, height: int) -> Any:
     return context
 
 
-def _paint(spec: CellSpec, model: mujoco.MjModel) -> None:
-    """Higher fixtures are lighter, which tells a table from the bench under it."""
-    model.geom("floor").rgba[:3] = _FLOOR_RGB
-    heights = sorted({fixture.xyz[2] for fixture in spec.fixtures.values()})
-    for index, fixture in enumerate(spec.fixtures.values()):
-        share = heights.index(fixture.xyz[2]) / max(1, len(heights) - 1)
-        pieces = np.flatnonzero(model.geom_bodyid == model.body(f"fixture{index}").id)
-        plain = [geom for geom, piece in zip(pieces, fixture.pieces, strict=True) if not (piece.color or fixture.color)]
-        model.geom_rgba[plain, :3] = (1 - share) * _LOW_FIXTURE_RGB + share * _HIGH_FIXTURE_RGB
-
-
 def _simplify(model: mujoco.MjModel, smooth: bool) -> None:
-    """Shows the collision shapes, which the vendor hides, and spends few triangles on the rest."""
-    hidden = model.geom_group > 0
-    model.geom_group[hidden], model.geom_rgba[hidden, :3] = 0, _ARM_RGB
-    for geom in np.flatnonzero(hidden):
-        if model.body(model.geom_bodyid[geom]).name.endswith("_finger"):
-            model.geom_rgba[geom, :3] = _FINGER_RGB
+    """Spends few triangles on round shapes."""
     quality = model.vis.quality
     quality.offsamples, quality.numquads, quality.numslices, quality.numstacks = 4 * smooth, 1, 16, 8
     model.vis.map.znear = _NEAREST / model.stat.extent
-
-
-def overview(
-    spec: CellSpec, fovy_deg: float, aspect: float, *, direction: ArrayLike = _VIEW_DIRECTION, also: ArrayLike = ()
-) -> Array:
-    """The nearest camera pose, facing along `direction`, that sees every arm and object and the points `also`."""
-    around = [
-        [x, y, z] for x in (-_ARM_RADIUS, _ARM_RADIUS) for y in (-_ARM_RADIUS, _ARM_RADIUS) for z in (0, _ARM_HEIGHT)
-    ]
-    arms = [np.add(arm.xyz, around) for arm in spec.arms.values()]
-    points = np.vstack([*arms, *(item.xyz for item in spec.objects.values()), np.reshape(also, (-1, 3))])
-    axes = look_at([0, 0, 0], direction)[:3, :3]
-    seen = points @ axes
-    centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
-    seen -= centre
-    slopes = 0.92 * np.tan(np.radians(fovy_deg) / 2) * np.array([aspect, 1.0])
-    distance = ((np.abs(seen[:, :2]) / slopes).max(axis=1) - seen[:, 2]).max()
-    return look_at(axes @ (centre - [0, 0, distance]), axes @ centre)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import ceil, floor
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Array, Image
 from duomind_core.cameras.frames import Intrinsics
@@ -37,6 +38,10 @@ class Distorter:
     def __call__(self, image: Image) -> Image:
         return np.asarray(self._cv2.remap(image, self._map, None, self._cv2.INTER_LINEAR), np.uint8)
 
+    def nearest(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """For depths, which must not be blended across an edge. Outside the view it gives 0."""
+        return np.asarray(self._cv2.remap(values, self._map, None, self._cv2.INTER_NEAREST), np.float32)
+
 
 class SimulatedLens:
     """Any lens, for a renderer of pinhole views. A fisheye sees more than one can, and is drawn on a cube's faces."""
@@ -61,6 +66,21 @@ class SimulatedLens:
         for X_camera_view, distort in self._views:
             image += distort(draw_through(distort.pinhole, X_world_camera @ X_camera_view))
         return image
+
+    def draw_depth(
+        self, depth_through: Callable[[Intrinsics, Array], NDArray[np.float32]], X_world_camera: Array
+    ) -> NDArray[np.float32]:
+        """Distances along the camera's z axis. A pixel that faces sideways or back has none, and gets 0."""
+        if self._lens.is_pinhole:
+            return depth_through(self._lens, X_world_camera)
+        depth = np.zeros((self._lens.height, self._lens.width), np.float32)
+        for X_camera_view, distort in self._views:
+            view, (across, down, ahead) = distort.pinhole, X_camera_view[2, :3]
+            x, y = (np.arange(view.width) - view.cx) / view.fx, (np.arange(view.height) - view.cy) / view.fy
+            slant = across * x + down * y[:, None] + ahead  # the camera's z, where the view's is 1
+            seen = depth_through(view, X_world_camera @ X_camera_view)
+            depth += distort.nearest(np.multiply(seen, slant, out=np.zeros_like(seen), where=slant > 0))
+        return depth
 
 
 def _all_directions(lens: Intrinsics) -> Array:

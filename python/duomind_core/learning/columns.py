@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from duomind_core.arrays import Image
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
@@ -151,8 +150,7 @@ class _SimulatedCameras:
 
     def _draw(self, frame: int, arm: str | None, width: int, height: int) -> Image:
         cell, states = self._demonstration.cell, self._demonstration.states[frame]
-        fingers = states[:, 7:] / 2
-        self._simulator.data.qpos[: len(states) * ARM_DOFS] = np.hstack((states[:, :7], fingers, fingers)).ravel()
+        self._simulator.set_joints(states[:, :-1], states[:, -1])
         poses = dict(zip(cell.objects, self._demonstration.objects[frame], strict=True))
         for name in sorted(poses, key=lambda name: self._spec.objects[name].joint is not None):
             self._simulator.move_object(name, poses[name])

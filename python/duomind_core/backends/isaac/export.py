@@ -10,7 +10,6 @@ import numpy as np
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.isaac import run_cell
-from duomind_core.backends.mjcf.cell_model import GRIP_FORCE
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
@@ -56,7 +55,7 @@ def resolve(cell: Cell, *, seed: int, network: Network) -> dict[str, Any]:
         "floor": cell.floor.height - (0.0 if cell.floor.guarded else _CATCH_DEPTH),
         "hands": hands,
         "joints": [*(joint.name for joint in fr3.JOINTS), *fr3.FINGER_NAMES],
-        "max_efforts": [*fr3.MAX_TORQUE, GRIP_FORCE, GRIP_FORCE],
+        "max_efforts": [*fr3.MAX_TORQUE, fr3.HAND.force, fr3.HAND.force],
         "finger_stroke": fr3.MAX_WIDTH / 2,
         "environment": _ros_environment(network),
     }

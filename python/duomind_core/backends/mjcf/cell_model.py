@@ -1,172 +1,192 @@
-"""Builds the MuJoCo model of a cell around the vendor's FR3."""
+"""Builds the MuJoCo model of a cell."""
 
-from copy import deepcopy
-from xml.etree.ElementTree import Element, SubElement, fromstring, parse, tostring
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
-from duomind_core.backends.mjcf.objects import ObjectStates, add_geom, add_objects, add_pieces, numbers, placed
-from duomind_core.cell import fr3
-from duomind_core.cell.floor import Floor, floor_of
-from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
-from duomind_core.cell.schema import ArmSpec, CellSpec, ToolSpec
+from duomind_core.backends.mjcf.arm import ArmBodies
+from duomind_core.backends.mjcf.geoms import Geoms, placed
+from duomind_core.backends.mjcf.joint_map import JointMap
+from duomind_core.backends.mjcf.objects import ObjectStates, add_objects, add_pieces, finite_array
+from duomind_core.backends.mjcf.settings import DECOR_GROUP, new_spec
+from duomind_core.cell.floor import floor_of
+from duomind_core.cell.robots.cell_arms import robot_models
+from duomind_core.cell.schema import CellSpec
+from duomind_core.cell.solids import Compound
 from duomind_core.errors import BackendError
 
-STEP_NS = 2_000_000
-STEP = STEP_NS * 1e-9
-CONTACT_TIME = 0.005
-JOINTS = len(fr3.JOINTS)
-ARM_DOFS = JOINTS + 2  # with the fingers. Arms come first in qpos, qvel and ctrl; objects follow.
-FINGER_STROKE = fr3.MAX_WIDTH / 2
-GRIP_FORCE = 35.0  # each finger
-
-# With MuJoCo's stock softness, a held block creeps out of the fingers in a fast swing.
-_SOLREF, _SOLIMP = f"{CONTACT_TIME} 1", "0.99 0.999 0.001"
+_FLOOR_RGB = (0.88, 0.89, 0.91)
+_LOW_FIXTURE_RGB, _HIGH_FIXTURE_RGB = np.array([[0.42, 0.46, 0.52], [0.72, 0.68, 0.61]])
+_UNDER_RAIL = 0.001  # a fixture that reaches no further past an arm's mounting plane is one that it rides on [m]
 
 
 class CellModel:
-    """A compiled model, and where the cell's parts lie in it. Its own names are numbered, so any cell name works."""
+    """A compiled model, and where the cell's parts lie in it. Its own names are numbered, so any cell name works.
 
-    def __init__(self, spec: CellSpec, *, styling: str | None = None, visual_meshes: bool = False) -> None:
-        """`styling` is MJCF with lights and materials, for a model that is drawn. The visual meshes are slow."""
-        spec.require_fr3("the MuJoCo simulation")
-        floor = floor_of(spec, dict.fromkeys(spec.arms, fr3_robot_model()))
-        document = _document(spec, floor, styling, visual_meshes)
-        shows_tags = styling is not None and any(item.tag for item in spec.objects.values())
-        if shows_tags:
-            from duomind_core.backends.mjcf import tags
+    Args:
+        unlisted: Bodies that stand in the cell although its file does not have them.
+        styling: MJCF with lights and materials, for a model that is only drawn.
+        detailed: Whether that shows the arms' visual meshes, which are slow.
+    """
 
-            tags.add_labels(document, spec)
+    def __init__(
+        self,
+        cell: CellSpec,
+        *,
+        unlisted: Mapping[str, Compound] | None = None,
+        styling: str | None = None,
+        detailed: bool = False,
+    ) -> None:
+        models, unlisted = robot_models(cell), unlisted or {}
+        floor = floor_of(cell, models)
+        self._spec = spec = new_spec(styling)  # The ids of its elements last as long as it does.
+        geoms = Geoms(spec, drawn=styling is not None)
+
+        structure = spec.worldbody.add_body(name="structure")
+        ground = structure.add_body(name="floor", pos=(0, 0, floor.height))
+        plane = ground.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), rgba=(*_FLOOR_RGB, 1))
+        if not floor.guarded:  # It then only catches objects that fall.
+            plane.contype, plane.conaffinity, plane.group = 2, 0, DECOR_GROUP
+        fixtures = _add_fixtures(geoms, structure, cell.fixtures)
+        all_arms = structure.add_body(name="arms")
+        self.arms: list[ArmBodies] = []
+        bases: dict[str, dict[str, Any]] = {}
+        for index, (name, arm) in enumerate(cell.arms.items()):
+            mount = models[name].mount or name
+            bodies = ArmBodies(
+                spec,
+                geoms,
+                all_arms,
+                arm,
+                models[name],
+                prefix=f"arm{index}/",
+                shared=bases.get(mount, {}),
+                detailed=detailed,
+            )
+            self.arms.append(bodies)
+            bases.setdefault(mount, bodies.base_links())
+            if arm.rail:
+                under = [body for key, body in fixtures.items() if _lies_under(cell.fixtures[key], arm.pose)]
+                _let_ride(spec, bodies, [ground, *under])
+        objects = add_objects(geoms, spec.worldbody, cell.objects)
+        strangers = {
+            name: spec.worldbody.add_body(name=f"unlisted{index}", mocap=True, **placed(shape.pose))
+            for index, (name, shape) in enumerate(unlisted.items())
+        }
+        for name, body in strangers.items():
+            add_pieces(geoms, body, unlisted[name])
+        if geoms.drawn and any(item.tag for item in cell.objects.values()):
+            from duomind_core.backends.mjcf.tags import add_labels  # OpenCV is slow to import.
+
+            add_labels(spec, objects, cell.objects)
+
+        for body in _depth_first(all_arms):  # Plain motors: every torque, gravity's included, passes the limit.
+            for joint in body.joints:
+                spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint.name)
+        self.seals = [_add_seal(spec, arm.tool) if arm.cup else None for arm in self.arms]
+        _add_sensors(spec, self.arms, [*strangers.values()])
         try:
-            self.model = mujoco.MjModel.from_xml_string(tostring(document, encoding="unicode"))
+            self.model = model = spec.compile()
         except ValueError as error:
             raise BackendError(f"MuJoCo cannot build the cell: {error}") from None
-        if shows_tags:
-            tags.print_labels(self.model, spec)
-        self.arm_dofs = ARM_DOFS * len(spec.arms)
-        self.objects = ObjectStates(self.model, spec.objects)
+
+        self.joints = JointMap(model, self.arms)
+        self.objects = ObjectStates(model, cell.objects, list(unlisted))
         self.frames = dict(self.objects.bodies)
-        self.owners = ["world"] * self.model.nbody  # by body
-        self.owners[self.model.body("structure").id] = floor.name
-        for name, body in self.frames.items():
-            self.owners[body] = name
-        for index, name in enumerate(spec.fixtures):
-            self.owners[self.model.body(f"fixture{index}").id] = name
-        bases = [self.model.body(f"arm{index}/base").id for index in range(len(spec.arms))]
-        ends = [*bases[1:], self.model.nbody - len(spec.objects)]
-        for index, name in enumerate(spec.arms):
-            self.owners[bases[index] : ends[index]] = [name] * (ends[index] - bases[index])
-            self.frames |= {f"{name}/{frame}": self.model.body(f"arm{index}/{frame}").id for frame in fr3.ARM_FRAMES}
-        self.fingers = [
-            body for frame, body in self.frames.items() if frame.endswith(("/left_finger", "/right_finger"))
-        ]
-        # Each hand, with its tool and fingers.
-        hands = [self.model.body(f"arm{index}/hand").id for index in range(len(spec.arms))]
-        self.grippers = {body for hand, end in zip(hands, ends, strict=True) for body in range(hand, end)}
+        self.owners = ["world"] * model.nbody  # by body
+        for name, body in ({floor.name: ground} | fixtures | objects | strangers).items():
+            self.owners[body.id] = name
+        self.link_names: dict[int, str] = {}  # of the arms' bodies
+        for name, arm_bodies in zip(cell.arms, self.arms, strict=True):
+            own = [
+                *arm_bodies.links.items(),
+                ("tool", arm_bodies.mount),
+                ("tool", arm_bodies.tool),
+                ("cup", arm_bodies.cup),
+            ]
+            for link, body in own:
+                if body and body.id not in self.link_names:
+                    self.owners[body.id], self.link_names[body.id] = name, link
+            left, right = arm_bodies.finger_frames
+            self.frames |= {f"{name}/tool": arm_bodies.tool.id}
+            self.frames |= {f"{name}/left_finger": left.id, f"{name}/right_finger": right.id}
         # The sensors are these many counts of contacts, and then the acceleration of each arm's load.
-        self.contact_counts = self.model.nsensordata - 3 * len(spec.arms)
-        self.load_sites = [self.model.site(f"arm{index}/load").id for index in range(len(spec.arms))]
-        self.model.site_sameframe[self.load_sites] = 0  # They move to each load's centre.
-        self._start = [(*(arm.joints or fr3.READY), FINGER_STROKE, FINGER_STROKE) for arm in spec.arms.values()]
+        self.contact_counts = model.nsensordata - 3 * len(cell.arms)
+        model.site_sameframe[[arm.load.id for arm in self.arms]] = 0  # They move to each load's centre.
+        self._start = np.zeros((len(cell.arms), self.joints.columns))
+        for row, (name, arm) in zip(self._start, cell.arms.items(), strict=True):
+            row[: len(models[name].robot.joints)] = arm.joints or models[name].robot.ready
 
     def new_data(self) -> mujoco.MjData:
         """The state that the cell file describes, with the fingers open."""
         data = mujoco.MjData(self.model)
-        data.qpos[: self.arm_dofs] = np.ravel(self._start)
+        self.place_arms(data, self._start, self.joints.strokes)
         self.objects.start(data)
         return data
 
-
-def _document(spec: CellSpec, floor: Floor, styling: str | None, visual_meshes: bool) -> Element:
-    """Edits the vendor's XML instead of attaching copies of it, so that all arms share one set of meshes."""
-    assets = fr3.vendor_assets()
-    root = parse(assets / "fr3.xml").getroot()
-    if not visual_meshes:
-        _drop_visuals(root)
-    robot = _one(root, "worldbody/body")
-    for tag in ("compiler", "option", "worldbody", "actuator", "tendon", "equality", "contact", "keyframe"):
-        root.remove(_one(root, tag))
-    SubElement(root, "compiler", angle="radian", meshdir=str(assets / "meshes"))
-    SubElement(root, "option", timestep=str(STEP), integrator="implicitfast", cone="elliptic", impratio="10")
-    _one(root, "default").insert(0, Element("geom", solref=_SOLREF, solimp=_SOLIMP))
-    # The drive's inertia, as the finger feels it. It is what lets a speed servo stall at the grip force.
-    drive = {"armature": str(GRIP_FORCE * STEP / fr3.FINGER_SPEED), "solreflimit": _SOLREF, "solimplimit": _SOLIMP}
-    _one(root, ".//default[@class='finger']/joint").attrib |= drive
-
-    world = SubElement(root, "worldbody")
-    structure = SubElement(world, "body", name="structure")
-    plane = SubElement(structure, "geom", type="plane", size="0 0 1", pos=f"0 0 {floor.height}", name="floor")
-    if not floor.guarded:  # It then only catches objects that fall.
-        plane.attrib |= {"contype": "2", "conaffinity": "0"}
-    for index, fixture in enumerate(spec.fixtures.values()):
-        add_pieces(SubElement(structure, "body", placed(fixture), name=f"fixture{index}"), fixture)
-    arms = SubElement(structure, "body", name="arms")
-    for index, arm in enumerate(spec.arms.values()):
-        arms.append(_arm(robot, arm, f"arm{index}/"))
-        _add_drives(root, f"arm{index}/")
-    add_objects(world, spec.objects, {"solreflimit": _SOLREF, "solimplimit": _SOLIMP})
-    _add_contact_counts(root, len(spec.arms))
-    sensors = SubElement(root, "sensor")
-    for index in range(len(spec.arms)):
-        SubElement(sensors, "framelinacc", objtype="site", objname=f"arm{index}/load")
-    if styling is not None:
-        root.extend(fromstring(styling))
-    return root
+    def place_arms(self, data: mujoco.MjData, positions: ArrayLike, widths: ArrayLike) -> None:
+        """Sets the joints, (arms, joints) with zeros after a shorter arm's, and the openings [m]."""
+        shape = self._start.shape
+        self.joints.place(
+            data.qpos, finite_array("positions", positions, shape), finite_array("widths", widths, shape[:1])
+        )
 
 
-def _add_contact_counts(root: Element, arms: int) -> None:
-    """Of arms with arms, fixtures and the floor; of arms with anything; and then of each finger with anything."""
-    sensors = SubElement(root, "sensor")
-    SubElement(sensors, "contact", subtree1="arms", subtree2="structure", data="found")
-    SubElement(sensors, "contact", subtree1="arms", data="found")
-    for index in range(arms):
-        for finger in ("left_finger", "right_finger"):
-            SubElement(sensors, "contact", body1=f"arm{index}/{finger}", data="found")
+def subtree(body: mujoco.MjsBody) -> list[int]:
+    """The ids of a compiled body and of all that hang on it."""
+    return [below.id for below in _depth_first(body)]
 
 
-def _drop_visuals(root: Element) -> None:
-    for body in root.iter("body"):
-        for geom in body.findall("geom[@class='visual']"):
-            body.remove(geom)
-    used = {geom.get("mesh") for geom in root.iter("geom")}
-    asset = _one(root, "asset")
-    asset[:] = [mesh for mesh in asset.iter("mesh") if mesh.get("name") in used]
+def _depth_first(body: mujoco.MjsBody) -> Iterator[Any]:
+    """In the order of the compiled model."""
+    yield body
+    for child in body.bodies:
+        yield from _depth_first(child)
 
 
-def _arm(robot: Element, arm: ArmSpec, prefix: str) -> Element:
-    base = deepcopy(robot)
-    base.attrib |= placed(arm)
-    tcp = SubElement(_one(base, ".//body[@name='hand']"), "body", pos=numbers(fr3.X_HAND_TCP[:3, 3]))
-    SubElement(_one(base, ".//body[@name='fr3_link7']"), "site", name="load")
-    tool = arm.tool or ToolSpec()
-    point = SubElement(tcp, "body", placed(tool), name="tool")
-    volumes = [shape.volume for shape in tool.shapes]
-    for shape, volume in zip(tool.shapes, volumes, strict=True):
-        add_geom(tcp, shape, placed(shape) | {"mass": str(tool.mass * volume / sum(volumes))})
-    if tool.mass and not tool.shapes:
-        SubElement(point, "inertial", pos="0 0 0", mass=str(tool.mass), diaginertia="1e-6 1e-6 1e-6")
-    for element in base.iter():
-        if "name" in element.attrib:
-            element.attrib["name"] = prefix + element.attrib["name"]
-    return base
+def _add_fixtures(geoms: Geoms, parent: mujoco.MjsBody, fixtures: Mapping[str, Compound]) -> dict[str, Any]:
+    """Higher ones are lighter, which tells a table from the bench under it."""
+    heights = {height: rank for rank, height in enumerate(sorted({fixture.xyz[2] for fixture in fixtures.values()}))}
+    bodies = {}
+    for index, (name, fixture) in enumerate(fixtures.items()):
+        share = heights[fixture.xyz[2]] / max(1, len(heights) - 1)
+        bodies[name] = parent.add_body(name=f"fixture{index}", **placed(fixture.pose))
+        add_pieces(geoms, bodies[name], fixture, (1 - share) * _LOW_FIXTURE_RGB + share * _HIGH_FIXTURE_RGB)
+    return bodies
 
 
-def _add_drives(root: Element, prefix: str) -> None:
-    """Plain motors: every torque, gravity's included, passes through the vendor's limit on its joint."""
-    left, right = f"{prefix}finger_joint1", f"{prefix}finger_joint2"
-    motors = SubElement(root, "actuator")
-    for joint in range(1, JOINTS + 1):
-        SubElement(motors, "motor", joint=f"{prefix}fr3_joint{joint}")
-    for finger in (left, right):
-        SubElement(motors, "motor", joint=finger, forcerange=f"{-2 * GRIP_FORCE} {2 * GRIP_FORCE}")
-    SubElement(SubElement(root, "equality"), "joint", joint1=left, joint2=right, solref=_SOLREF, solimp=_SOLIMP)
-    exempt = SubElement(root, "contact")
-    SubElement(exempt, "exclude", body1=f"{prefix}fr3_link0", body2=f"{prefix}fr3_link1")
-    SubElement(exempt, "exclude", body1=f"{prefix}left_finger", body2=f"{prefix}right_finger")
+def _lies_under(fixture: Compound, X_world_base: np.ndarray) -> bool:
+    X_base_fixture = np.linalg.solve(X_world_base, fixture.pose)
+    return bool(X_base_fixture[2, 3] + fixture.reach(X_base_fixture[2, :3]) < _UNDER_RAIL)
 
 
-def _one(parent: Element, path: str) -> Element:
-    if (element := parent.find(path)) is None:
-        raise BackendError(f"the installed franky-sim has an FR3 model that we do not know: it lacks {path}")
-    return element
+def _let_ride(spec: mujoco.MjSpec, arm: ArmBodies, supports: list[Any]) -> None:
+    """A rail's carriage slides on them with no gap."""
+    for name, body in arm.links.items():
+        if arm.description.frame_of(name) == 1:
+            for support in supports:
+                spec.add_exclude(bodyname1=body.name, bodyname2=support.name)
+
+
+def _add_seal(spec: mujoco.MjSpec, tool: mujoco.MjsBody) -> Any:
+    """A weld to the cup's frame. The simulator gives it an object and turns it on."""
+    kinds = {"type": mujoco.mjtEq.mjEQ_WELD, "objtype": mujoco.mjtObj.mjOBJ_BODY}
+    return spec.add_equality(name1="structure", name2=tool.name, active=False, **kinds)
+
+
+def _add_sensors(spec: mujoco.MjSpec, arms: list[ArmBodies], unlisted: list[Any]) -> None:
+    """Contacts of arms with anything; with the structure and each unlisted body; and of each finger and cup."""
+    tree = mujoco.mjtObj.mjOBJ_XBODY
+    found = {"type": mujoco.mjtSensor.mjSENS_CONTACT, "intprm": (1, 0, 1), "objtype": tree}
+    spec.add_sensor(objname="arms", **found)
+    for name in ("structure", *(body.name for body in unlisted)):
+        spec.add_sensor(objname="arms", reftype=tree, refname=name, **found)
+    for body in (body for arm in arms for body in arm.gripping):
+        spec.add_sensor(objname=body.name, **found)
+    for arm in arms:
+        spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_FRAMELINACC, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=arm.load.name
+        )

@@ -1,87 +1,72 @@
 """Fixtures and objects as MuJoCo's bodies, and their places in its state."""
 
-from collections.abc import Iterable, Mapping
-from xml.etree.ElementTree import Element, SubElement
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
+from duomind_core.backends.mjcf.geoms import Geoms, placed, set_inertial, spread_evenly
+from duomind_core.backends.mjcf.settings import SOLIMP, SOLREF
 from duomind_core.cell.section import Posed
-from duomind_core.cell.solids import Compound, JointSpec, ObjectSpec, Solid
+from duomind_core.cell.solids import Compound, JointSpec, ObjectSpec
 from duomind_core.cell.values import color_rgb, unknown
 from duomind_core.errors import InputError
 from duomind_core.poses import relative, xyz_xyzw
 
 # Sliding, then twisting and rolling [m], as on a rubber mat. Without the last, a toppled cylinder would roll for ever.
-_ROLLING_FRICTION = "1 0.002 0.002"
+_ROLLING_FRICTION = (1.0, 0.002, 0.002)
 # A drawer stays where it is left [N, N s/m]. A lid falls under its own weight, damped so that it does not bounce.
-_SLIDE = {"frictionloss": "1", "damping": "2"}
-_HINGE = {"frictionloss": "0.0005", "damping": "0.01"}
+_SLIDE = {"type": mujoco.mjtJoint.mjJNT_SLIDE, "frictionloss": 1.0, "damping": 2.0}
+_HINGE = {"type": mujoco.mjtJoint.mjJNT_HINGE, "frictionloss": 0.0005, "damping": 0.01}
 
 
-def add_objects(world: Element, objects: Mapping[str, ObjectSpec], stop: Mapping[str, str]) -> None:
-    """Names each body `object<index>`. `stop` has the attributes of a joint's end stops."""
-    bodies = {
-        name: Element("body", placed(item), name=f"object{index}") for index, (name, item) in enumerate(objects.items())
-    }
-    for name, item in objects.items():
-        body = bodies[name]
+def add_objects(geoms: Geoms, world: mujoco.MjsBody, objects: Mapping[str, ObjectSpec]) -> dict[str, Any]:
+    """Their bodies, each named `object<index>`."""
+    names, bodies = {name: f"object{index}" for index, name in enumerate(objects)}, {}
+    parents = {name: item.joint and item.joint.to for name, item in objects.items()}
+    for name in sorted(objects, key=lambda name: bool(parents[name])):
+        item = objects[name]
+        if parent := parents[name]:
+            body = bodies[parent].add_body(name=names[name], **placed(relative(objects[parent].pose, item.pose)))
+        else:
+            body = world.add_body(name=names[name], **placed(item.pose))
+        bodies[name] = body
         if item.joint is None:
-            SubElement(body, "freejoint")
+            body.add_freejoint()
         else:
-            body.append(_joint(item.joint, stop))
-        for geom in add_pieces(body, item, mass=item.mass):
-            geom.attrib["conaffinity"] = "3"
-            if item.kind != "box" and item.is_plain:
-                geom.attrib |= {"condim": "6", "friction": _ROLLING_FRICTION}
-        if item.joint and item.joint.to:
-            xyzw = xyz_xyzw(relative(objects[item.joint.to].pose, item.pose)).tolist()
-            body.attrib |= placed(Posed(xyz=xyzw[:3], xyzw=xyzw[3:]))
-            bodies[item.joint.to].append(body)
-        else:
-            world.append(body)
+            _add_joint(body, item.joint)
+        set_inertial(body, spread_evenly(item.mass, item.pieces))
+        for geom in add_pieces(geoms, body, item):
+            geom.conaffinity *= 3
+            if item.kind != "box" and not (item.wall or item.parts):
+                geom.condim, geom.friction = 6, _ROLLING_FRICTION
+    return bodies
 
 
-def add_pieces(body: Element, shape: Compound, *, mass: float | None = None) -> list[Element]:
-    """In the body's frame, which is the shape's own. Its mass is spread evenly."""
-    pieces, geoms = shape.pieces, []
-    volume = sum(piece.volume for piece in pieces)
-    for piece in pieces:
-        attributes = placed(piece) | ({"mass": str(mass * (piece.volume / volume))} if mass else {})
-        if color := piece.color or shape.color:
-            attributes["rgba"] = numbers((*color_rgb(color), 1))
-        geoms.append(add_geom(body, piece, attributes))
-    return geoms
+def add_pieces(geoms: Geoms, body: mujoco.MjsBody, shape: Compound, rgb: ArrayLike = (0.5, 0.5, 0.5)) -> list[Any]:
+    """In the body's frame, which is the shape's own. `rgb` is for pieces without a colour."""
+    added = []
+    for piece in shape.pieces:
+        color = piece.color or shape.color
+        for geom in geoms.solid(body, piece):
+            geom.rgba[:3] = color_rgb(color) if color else rgb
+            added.append(geom)
+    return added
 
 
-def add_geom(body: Element, solid: Solid, attributes: dict[str, str]) -> Element:
-    x, y, z = solid.half_extents
-    size = {"box": (x, y, z), "cylinder": (x, z), "sphere": (x,)}[solid.kind]
-    return SubElement(body, "geom", attributes, type=solid.kind, size=numbers(size))
-
-
-def placed(part: Posed) -> dict[str, str]:
-    x, y, z, w = part.quaternion.tolist()
-    return {"pos": numbers(part.xyz), "quat": numbers((w, x, y, z))}
-
-
-def numbers(values: Iterable[float]) -> str:
-    return " ".join(map(str, values))
-
-
-def _joint(joint: JointSpec, stop: Mapping[str, str]) -> Element:
-    attributes = {"axis": numbers(joint.axis), "pos": numbers(joint.at), "range": f"0 {joint.open}", "armature": "1e-4"}
-    kind = {"type": "slide", **_SLIDE} if joint.slide else {"type": "hinge", **_HINGE}
-    return Element("joint", {**attributes, **kind, **stop})
+def _add_joint(body: mujoco.MjsBody, joint: JointSpec) -> None:
+    stops = {"range": (0, joint.open), "solref_limit": SOLREF, "solimp_limit": SOLIMP}
+    body.add_joint(axis=joint.axis, pos=joint.at, armature=1e-4, **stops, **(_SLIDE if joint.slide else _HINGE))
 
 
 class ObjectStates:
     """Reads and writes objects in a model's state."""
 
-    def __init__(self, model: mujoco.MjModel, objects: Mapping[str, ObjectSpec]) -> None:
-        self._objects = objects
+    def __init__(self, model: mujoco.MjModel, objects: Mapping[str, ObjectSpec], unlisted: Sequence[str]) -> None:
+        self._objects, self._unlisted = objects, unlisted
         self.bodies = {name: model.body(f"object{index}").id for index, name in enumerate(objects)}
         self.first_position = {name: model.jnt_qposadr[model.body_jntadr[body]] for name, body in self.bodies.items()}
         self.first_dof = {name: model.body_dofadr[body] for name, body in self.bodies.items()}
@@ -93,7 +78,10 @@ class ObjectStates:
 
     def place(self, data: mujoco.MjData, poses: Mapping[str, ArrayLike]) -> None:
         """Puts objects at rest at world poses. One with a joint goes as near as that lets it."""
-        checked = {self._known(name): _checked_pose(X_world) for name, X_world in poses.items()}
+        for name in set(self._unlisted).intersection(poses):
+            index = self._unlisted.index(name)
+            data.mocap_pos[index], data.mocap_quat[index] = np.split(free_joint_position(poses[name]), [3])
+        checked = {self._known(name): _checked_pose(X) for name, X in poses.items() if name not in self._unlisted}
         for name in sorted(checked, key=lambda name: self._objects[name].joint is not None):
             item, position, dof = self._objects[name], self.first_position[name], self.first_dof[name]
             if item.joint is None:

@@ -1,21 +1,27 @@
-"""The MuJoCo back end: torque-limited arms that hold things by friction alone."""
+"""The MuJoCo back end: torque-limited arms that hold things by friction or by suction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from time import perf_counter
+from typing import Any
 
 import mujoco
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.arrays import Image
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP_NS, CellModel
+from duomind_core.backends.mjcf.cell_model import CellModel
+from duomind_core.backends.mjcf.settings import STEP_NS
 from duomind_core.backends.mujoco.cameras import MujocoCameras
+from duomind_core.backends.mujoco.contacts import ContactLog, HullFilter
 from duomind_core.backends.mujoco.friction import CentripetalTerm
 from duomind_core.backends.mujoco.randomize import ease_apart, scatter
 from duomind_core.backends.mujoco.servo import SUBSTEPS, Servo
+from duomind_core.backends.mujoco.suction import Vacuum
 from duomind_core.backends.protocol import Measurement, Traits, Trajectory
+from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.schema import CellSpec
-from duomind_core.errors import BackendError, InputError
+from duomind_core.cell.solids import Compound
+from duomind_core.errors import BackendError, CellError, InputError
 from duomind_core.transport.cdr import TfEncoder
 
 
@@ -23,64 +29,82 @@ class MujocoBackend:
     """Simulates the cell `spec` from stamp 0. The same cell, `seed` and trajectories give the same run.
 
     `contacts` maps each sorted pair of names to the stamp at which they first touched, for an arm against itself,
-    another arm, a fixture, the floor or an object. Fingers may touch objects, and a hand the one in its fingers.
+    another arm, a fixture, the floor or an object. Fingers and cups may touch objects, and a hand the one that they
+    touch. `contact_links` has the links that touched, for the same pairs, as in `("left/wrist_2_link", "table")`.
     `physics_seconds` is the wall time inside MuJoCo's stepping.
+
+    Args:
+        unlisted: By name, the keys of fixtures that the cell file does not have. They collide and show in images, and
+            nothing else knows of them. `move_object` moves them.
     """
 
     traits = Traits(simulated=True, shows_everything=True, force_limit=50.0)
 
-    def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
+    def __init__(self, spec: CellSpec, *, seed: int = 0, unlisted: Mapping[str, Any] | None = None) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
-        self.contacts: dict[tuple[str, str], int] = {}
         self.physics_seconds = 0.0
-        self._scene = scene = CellModel(spec)
+        self._unlisted = _checked_unlisted(spec, unlisted) if unlisted else {}
+        self._scene = scene = CellModel(spec, unlisted=self._unlisted)
         self.model, self.data = scene.model, scene.new_data()
         scatter(spec, scene, self.data, int(seed))
         ease_apart(scene, self.data)
         self._servo = Servo(scene, self.data, list(spec.arms))
         self._centripetal = CentripetalTerm(scene, self.data)
+        self._vacuums = {index: Vacuum(scene, self.data, index) for index, arm in enumerate(scene.arms) if arm.cup}
+        self._hulls = HullFilter(scene, self.data)
+        self._log = ContactLog(scene, self.data, spec.arms, self._unlisted)
+        self.contacts, self.contact_links = self._log.stamps, self._log.links
         self._stamp = 0
         self._spec = spec
         self._cameras: MujocoCameras | None = None
-        self._positions = self.data.qpos[: scene.arm_dofs].reshape(-1, ARM_DOFS)
-        self._velocities = self.data.qvel[: scene.arm_dofs].reshape(-1, ARM_DOFS)
         self._warnings = self.data.warning.number
         self._encoder = TfEncoder([("world", frame) for frame in scene.frames])
         self._bodies = np.array(list(scene.frames.values()))
         self._xyzw = self._bodies[:, None] * 4 + [1, 2, 3, 0]
+        # The last rows are each arm's tool and then its two fingers, whose frames move apart along their y axes.
+        self._finger_axes = self._bodies[len(spec.objects) :].reshape(-1, 3)[:, 1:, None] * 9 + [1, 4, 7]
         mujoco.mj_step1(self.model, self.data)
 
     def measure(self) -> Measurement:
         """The present state, with every object, tool and finger on /tf."""
-        poses = np.concatenate((self.data.xpos.take(self._bodies, axis=0), self.data.xquat.take(self._xyzw)), axis=1)
+        data, joints, arms = self.data, self._scene.joints, list(self._spec.arms)
+        poses = np.concatenate((data.xpos.take(self._bodies, axis=0), data.xquat.take(self._xyzw)), axis=1)
+        widths = joints.widths(data.qpos)
+        of_fingers = poses[len(self._spec.objects) :].reshape(-1, 3, 7)[:, 1:, :3]
+        of_fingers += data.xmat.take(self._finger_axes) * (widths[:, None, None] / 2)
         return Measurement(
             stamp=self._stamp,
-            positions=self._positions[:, :JOINTS].copy(),
-            velocities=self._velocities[:, :JOINTS].copy(),
-            widths=self._positions[:, JOINTS] + self._positions[:, JOINTS + 1],
+            positions=joints.of_free_joints(data.qpos),
+            velocities=joints.of_free_joints(data.qvel),
+            widths=widths,
             tf=(self._encoder.encode(self._stamp, poses),),
             forces=self._servo.sensor.forces(),
+            gripping={arms[index]: vacuum.sealed for index, vacuum in self._vacuums.items()},
         )
 
     def advance(self, trajectories: Sequence[Trajectory]) -> None:
         """Simulates 20 ms of `trajectories`, one for each arm. Raises BackendError if the simulation fails."""
-        if len(trajectories) != len(self._positions):
-            raise InputError(f"expected one trajectory per arm, {len(self._positions)}, got {len(trajectories)}")
-        model, data, drive = self.model, self.data, self._servo.drive
-        counts = data.sensordata[: self._scene.contact_counts]
+        if len(trajectories) != (arms := len(self._spec.arms)):
+            raise InputError(f"expected one trajectory per arm, {arms}, got {len(trajectories)}")
+        model, data, drive, hulls = self.model, self.data, self._servo.drive, self._hulls
+        changed = [vacuum.update(on=trajectories[index].squeezing) for index, vacuum in self._vacuums.items()]
+        if any(changed):
+            mujoco.mj_step1(model, data)
         carrying = self._centripetal.update()
         self._servo.plan(self._stamp, trajectories)
         for step in range(SUBSTEPS):
+            if hulls.is_needed:
+                hulls.apply()
             drive(step)
             if carrying:
                 self._centripetal.apply()
             # Each step ends with the first half of the next, so poses and inertia always belong to the present state.
             started = perf_counter()
             mujoco.mj_step2(model, data)
-            with_structure, with_anything, *of_fingers = counts.tolist()  # far quicker than reading the contacts
-            if with_structure or with_anything > sum(of_fingers):
-                self._note_contacts()
+            self._log.check(self._stamp, hulls.dropped)
+            for vacuum in self._vacuums.values():
+                vacuum.feel()
             mujoco.mj_step1(model, data)
             self.physics_seconds += perf_counter() - started
             self._stamp += STEP_NS
@@ -90,13 +114,15 @@ class MujocoBackend:
 
     def image(self, arm: str | None, width: int, height: int) -> Image:
         """An RGB image, (`height`, `width`, 3), from the wrist of `arm` or, for None, of the whole cell."""
-        self._cameras = self._cameras or MujocoCameras(self._spec)
-        return self._cameras.image(self.data.qpos, arm, width, height)
+        return self._open_cameras().image(self.data, arm, width, height)
 
     def render(self, camera: str) -> Image:
         """An RGB image through the cell file's `camera`."""
-        self._cameras = self._cameras or MujocoCameras(self._spec)
-        return self._cameras.render(self.data.qpos, camera)
+        return self._open_cameras().render(self.data, camera)
+
+    def render_depth(self, camera: str) -> NDArray[np.float32]:
+        """Distances [m] along the z axis of the cell file's `camera`, (height, width). Where it sees nothing, inf."""
+        return self._open_cameras().render_depth(self.data, camera)
 
     def close(self) -> None:
         """Releases the renderer."""
@@ -104,9 +130,18 @@ class MujocoBackend:
             self._cameras.close()
             self._cameras = None
 
+    def set_joints(self, positions: ArrayLike, widths: ArrayLike) -> None:
+        """Puts the arms at rest at `positions`, (arms, joints), with their fingers open by `widths` [m]."""
+        self._scene.place_arms(self.data, positions, widths)
+        self.data.qvel[: self._scene.joints.count] = 0.0
+        mujoco.mj_step1(self.model, self.data)
+
     def move_object(self, name: str, X_world: ArrayLike) -> None:
-        """A disturbance: puts the object `name` at the 4x4 pose `X_world`, at rest."""
+        """A disturbance: puts the object or unlisted body `name` at the 4x4 pose `X_world`, at rest and off any cup."""
         self._scene.objects.place(self.data, {name: X_world})
+        for vacuum in self._vacuums.values():
+            if vacuum.held is not None and self._scene.owners[vacuum.held] == name:
+                vacuum.release()
         mujoco.mj_step1(self.model, self.data)
 
     def push_object(self, name: str, velocity: ArrayLike) -> None:
@@ -114,16 +149,16 @@ class MujocoBackend:
         self._scene.objects.push(self.data, name, velocity)
         mujoco.mj_step1(self.model, self.data)
 
-    def _note_contacts(self) -> None:
-        scene, arms, objects = self._scene, self._spec.arms, self._spec.objects
-        pairs = self.model.geom_bodyid[self.data.contact.geom].tolist()
-        touches = {
-            (body, scene.owners[body], scene.owners[other])
-            for pair in pairs
-            for body, other in (pair, pair[::-1])
-            if scene.owners[body] in arms
-        }
-        gripped = {(arm, name) for body, arm, name in touches if body in scene.fingers and name in objects}
-        for body, arm, name in sorted(touches):
-            if not (body in scene.grippers and (arm, name) in gripped):
-                self.contacts.setdefault((min(arm, name), max(arm, name)), self._stamp)
+    def _open_cameras(self) -> MujocoCameras:
+        self._cameras = self._cameras or MujocoCameras(self._spec, self._unlisted)
+        return self._cameras
+
+
+def _checked_unlisted(spec: CellSpec, given: Mapping[str, Any]) -> dict[str, Compound]:
+    if taken := [name for name in given if name in (*spec.arms, *spec.fixtures, *spec.objects)]:
+        raise CellError(f"unlisted.{taken[0]}", "the cell file already uses this name")
+    arms = {name: {"xyz": [0, 0, 0]} for name in spec.arms}  # A cell needs some.
+    try:
+        return parse_spec({"version": spec.version, "arms": arms, "fixtures": given}).fixtures
+    except CellError as error:
+        raise CellError(error.key.replace("fixtures", "unlisted", 1), error.cause) from None

@@ -7,13 +7,15 @@ import numpy as np
 
 from duomind_core._core import Admittance, Compliance
 from duomind_core.arrays import Array
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, CellModel
+from duomind_core.backends.mjcf.cell_model import CellModel
+from duomind_core.backends.mjcf.settings import STEP
 from duomind_core.backends.protocol import Trajectory
 
-# Gains on the acceleration from the first yield until the tool is free. They make it about as stiff as a real FR3,
-# which the admittance is tuned for; the servo's own are twenty times stiffer.
+# Gains on the acceleration from the first yield until the tool is free. They make it about as stiff as the real arms
+# that the admittance is tuned for; the servo's own are twenty times stiffer.
 _STIFFNESS = 1600.0  # 1/s²
 _DAMPING = 60.0  # 1/s
+_TUNED_MASS = 20.0  # kg; a heavier arm gets smaller gains, or it would ring against a hard surface
 _FREE = 0.5  # N
 _FREE_STEPS = 50
 
@@ -23,7 +25,8 @@ class ForceSensor:
 
     def __init__(self, scene: CellModel, data: mujoco.MjData, arms: Sequence[str]) -> None:
         self.masses = np.zeros((len(arms), 1))
-        self._model, self._sites = scene.model, scene.load_sites
+        self._model, self._sites = scene.model, [arm.load.id for arm in scene.arms]
+        self._turns = [arm.X_link_last[:3, :3] for arm in scene.arms]
         self._bodies = np.array([[owner == arm for owner in scene.owners] for arm in arms], float)
         self._on_bodies = data.cfrc_ext[:, 3:]
         self._load_accelerations = data.sensordata[scene.contact_counts :].reshape(-1, 3)  # gravity included
@@ -33,7 +36,7 @@ class ForceSensor:
             payload = trajectory.payload
             self.masses[arm] = payload.mass
             if payload.mass:
-                self._model.site_pos[self._sites[arm]] = payload.centre
+                self._model.site_pos[self._sites[arm]] = self._turns[arm] @ payload.centre
 
     def forces(self) -> Array:
         """Over the last physics step, in the world, (arms, 3)."""
@@ -44,19 +47,23 @@ class CompliantArm:
     """Runs the core's admittance for one arm, and takes over from the servo while that arm is in contact."""
 
     def __init__(self, scene: CellModel, data: mujoco.MjData, index: int) -> None:
-        self.joints = slice(index * ARM_DOFS, index * ARM_DOFS + JOINTS)
+        joints, arm = scene.joints, scene.arms[index]
+        self.dofs = np.flatnonzero((joints.arm_of == index) & ~joints.is_finger)  # its free joints and their mimics
+        self._free = np.array([arm.joints[name].id for name in arm.robot_model.robot.joint_names])
+        self._gearing = np.eye(len(self._free))[joints.column_of[self.dofs]] * joints.multipliers[self.dofs, None]
+        self._gain = min(1.0, _TUNED_MASS / sum(inertial.mass for inertial in arm.description.inertials()))
         self._model, self._data = scene.model, data
-        self._tool, self._load = scene.model.body(f"arm{index}/tool").id, scene.load_sites[index]
+        self._tool, self._load = arm.tool.id, arm.load.id
         self._admittance, self._compliance, self._bound = Admittance(), Compliance(), 0.0
         self._jacobian = np.zeros((6, scene.model.nv))
-        self._offset = self._offset_velocity = np.zeros(JOINTS)
+        self._offset = self._offset_velocity = np.zeros(len(self._free))
         self._soft_steps = 0  # for which it stays soft
 
     def comply(self, compliance: Compliance) -> bool:
         """Takes the next tick's `compliance`, and says whether the arm may yield in it."""
         if compliance.restarts != self._compliance.restarts:
             self._admittance, self._soft_steps = Admittance(), 0
-            self._offset = self._offset_velocity = np.zeros(JOINTS)
+            self._offset = self._offset_velocity = np.zeros(len(self._free))
         self._compliance, self._bound = compliance, compliance.max_force
         return bool(self._bound or self._soft_steps)
 
@@ -73,19 +80,19 @@ class CompliantArm:
         return self.is_soft
 
     def acceleration(self, reference: Array, force: Sequence[float]) -> Array:
-        """What the joints should do, given the trajectory's positions, velocities and accelerations."""
+        """What `dofs` should do, given the trajectory's positions, velocities and accelerations."""
         data, jacobian = self._data, self._jacobian
         q, v, a = reference
         mujoco.mj_jacBody(self._model, data, jacobian[:3], jacobian[3:], self._tool)
-        offset = self._admittance.step(STEP, self._compliance, jacobian[:, self.joints], force, v)
+        offset = self._admittance.step(STEP, self._compliance, jacobian[:, self.dofs] @ self._gearing, force, v)
         velocity = (offset - self._offset) / STEP
-        wanted = a + (velocity - self._offset_velocity) / STEP
-        wanted += _STIFFNESS * (q + self._offset - data.qpos[self.joints])
-        wanted += _DAMPING * (v - STEP / 2 * a + self._offset_velocity - data.qvel[self.joints])
+        wanted = (velocity - self._offset_velocity) / STEP
+        wanted += _STIFFNESS * (q + self._offset - data.qpos[self._free])
+        wanted += _DAMPING * (v - STEP / 2 * a + self._offset_velocity - data.qvel[self._free])
         self._offset, self._offset_velocity = offset, velocity
-        return np.asarray(wanted)
+        return np.asarray(self._gearing @ (a + self._gain * wanted))
 
     def load_torques(self, mass: float) -> Array:
         """Those that carry the load's weight."""
         mujoco.mj_jacSite(self._model, self._data, self._jacobian[:3], None, self._load)
-        return np.asarray(-mass * self._model.opt.gravity @ self._jacobian[:3, self.joints])
+        return np.asarray(-mass * self._model.opt.gravity @ self._jacobian[:3, self.dofs])

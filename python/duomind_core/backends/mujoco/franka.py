@@ -1,7 +1,7 @@
 """MuJoCo with the traits and the hand of the back end for real FR3s, to rehearse a job and learn its cycle time."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, cast
@@ -13,11 +13,11 @@ from duomind_core._core import FRANKA_PLAYBACK_DELAY
 from duomind_core.arrays import Array
 from duomind_core.backends.franka import FrankaBackend
 from duomind_core.backends.hand_driver import HandCommand, HandDriver
-from duomind_core.backends.mjcf.cell_model import GRIP_FORCE, JOINTS
 from duomind_core.backends.mujoco.backend import MujocoBackend
 from duomind_core.backends.protocol import MILLISECOND, TICK, Measurement, Trajectory
+from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec
-from duomind_core.errors import BackendError
+from duomind_core.errors import BackendError, CellError
 
 DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
 _REPORT_PERIOD = 100 * MILLISECOND
@@ -92,10 +92,14 @@ class MujocoFrankaBackend(MujocoBackend):
 
     traits = replace(FrankaBackend.traits, simulated=True)
 
-    def __init__(self, spec: CellSpec, *, seed: int = 0) -> None:
-        super().__init__(spec, seed=seed)
+    def __init__(self, spec: CellSpec, *, seed: int = 0, unlisted: Mapping[str, Any] | None = None) -> None:
+        for name, arm in spec.arms.items():
+            if arm.robot != "fr3" or arm.rail:
+                cause = "`mujoco-franka` rehearses the driver of real FR3s, which moves nothing else; use `mujoco`"
+                raise CellError(f"arms.{name}.{'rail' if arm.rail else 'robot'}", cause)
+        super().__init__(spec, seed=seed, unlisted=unlisted)
         self._hands = [SimulatedHand(width) for width in super().measure().widths.tolist()]
-        self._drivers = [HandDriver(hand, force=GRIP_FORCE, launch=lambda call: call()) for hand in self._hands]
+        self._drivers = [HandDriver(hand, force=fr3.HAND.force, launch=lambda call: call()) for hand in self._hands]
         self._recent: list[deque[Trajectory]] = [deque(maxlen=FRANKA_PLAYBACK_DELAY // TICK + 2) for _ in spec.arms]
 
     def measure(self) -> Measurement:
@@ -111,14 +115,16 @@ class MujocoFrankaBackend(MujocoBackend):
         driven = list(trajectories)
         for arm, (hand, driver, trajectory) in enumerate(zip(self._hands, self._drivers, trajectories, strict=False)):
             driver.width = hand.width
-            driver.follow(HandCommand.of(trajectory, self._stamp), self._stamp)
+            goal, has_cup = HandCommand.of(trajectory, self._stamp), arm in self._vacuums
+            driver.follow(goal._replace(squeezing=False) if has_cup else goal, self._stamp)
             recent = self._recent[arm]
             if recent and recent[-1].compliance.restarts != trajectory.compliance.restarts:
                 recent.clear()  # The yield starts afresh, and the old trajectories would press in by all of it.
             recent.append(trajectory)
-            driven[arm] = cast(Trajectory, _AsPlayed(recent, self._stamp, hand.drive))
+            drive = hand.drive._replace(squeezing=goal.squeezing) if has_cup else hand.drive
+            driven[arm] = cast(Trajectory, _AsPlayed(recent, self._stamp, drive))
         super().advance(driven)
-        widths = self._positions[:, JOINTS:].sum(axis=1).tolist()
+        widths = self._scene.joints.widths(self.data.qpos).tolist()
         for hand, width in zip(self._hands, widths, strict=True):
             hand.update(self._stamp, width)
 

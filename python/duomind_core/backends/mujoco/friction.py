@@ -11,7 +11,8 @@ import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mjcf.cell_model import CONTACT_TIME, STEP, CellModel
+from duomind_core.backends.mjcf.cell_model import CellModel, subtree
+from duomind_core.backends.mjcf.settings import CONTACT_TIME, STEP
 
 # Over a step, the contact's own damping (2 / CONTACT_TIME) already makes up the rest of the term.
 _SHARE = 1 - STEP / CONTACT_TIME
@@ -36,10 +37,13 @@ class CentripetalTerm:
         self._model, self._data = scene.model, data
         free = (body for body in scene.objects.bodies.values() if scene.model.body_dofnum[body] == 6)
         self._first_dofs = {body: int(scene.model.body_dofadr[body]) for body in free}
-        self._fingers = scene.fingers  # two an arm
+        self._pads: dict[int, int] = {}  # by arm, the body of one
         self._arm_of_geom = np.full(scene.model.ngeom, -1)
-        for index, finger in enumerate(scene.fingers):
-            self._arm_of_geom[scene.model.geom_bodyid == finger] = index // 2
+        for index, arm in enumerate(scene.arms):
+            if fingers := arm.robot_model.gripper:
+                self._pads[index] = arm.links[fingers.links[0]].id
+                bodies = [body for root in arm.fingers for body in subtree(root)]
+                self._arm_of_geom[np.isin(scene.model.geom_bodyid, bodies)] = index
         self._jacobian_rate = np.zeros((2, 3, scene.model.nv))
         # The term differs from hand to hand, so a second hand on an object corrects it for its own contacts.
         self._acceleration = np.zeros(scene.model.nv)
@@ -55,7 +59,7 @@ class CentripetalTerm:
         self._corrections.clear()
         last_body = None
         for body, arm in sorted(grips):
-            mujoco.mj_jacDot(model, data, *self._jacobian_rate, data.xpos[body], self._fingers[2 * arm])
+            mujoco.mj_jacDot(model, data, *self._jacobian_rate, data.xpos[body], self._pads[arm])
             linear, angular = _SHARE * (self._jacobian_rate @ data.qvel)
             first = self._first_dofs[body]
             dofs = slice(first, first + 6)

@@ -49,14 +49,14 @@ def ease_apart(scene: CellModel, data: mujoco.MjData) -> None:
     """Lets contacts push objects out of what rounded numbers have sunk them in, without giving them any speed."""
     model = scene.model
     is_object = np.isin(model.geom_bodyid, list(scene.objects.bodies.values()))
-    arms = data.qpos[: scene.arm_dofs].copy()
+    arms = data.qpos[: scene.joints.count].copy()
     for _ in range(_EASING_STEPS):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         if not (is_object[data.contact.geom].any(1) & (data.contact.dist < -_TOLERANCE)).any():
             return
         mujoco.mj_step(model, data)
-        data.qpos[: scene.arm_dofs], data.qvel[:], data.time = arms, 0.0, 0.0
+        data.qpos[: scene.joints.count], data.qvel[:], data.time = arms, 0.0, 0.0
 
 
 class _Placement:

@@ -10,21 +10,18 @@ import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mjcf.cell_model import ARM_DOFS, JOINTS, STEP, STEP_NS, CellModel
+from duomind_core.backends.mjcf.cell_model import CellModel, subtree
+from duomind_core.backends.mjcf.drives import FULL_PULL, STIFFNESS
+from duomind_core.backends.mjcf.settings import STEP, STEP_NS
 from duomind_core.backends.mujoco.compliance import CompliantArm, ForceSensor
 from duomind_core.backends.mujoco.friction import keep_sliding_contacts_down
 from duomind_core.backends.protocol import Trajectory
-from duomind_core.cell.fr3 import FINGER_SPEED, MAX_WIDTH
 from duomind_core.errors import BackendError
 
 SUBSTEPS = 10
 
-# Gains on the acceleration, so that the response is the same in every pose. They stay damped under an unknown load
-# of several times a joint's own inertia.
-_STIFFNESS = 40_000.0  # 1/s²
+# With the stiffness, it stays damped under an unknown load of several times a joint's own inertia.
 _DAMPING = 400.0  # 1/s
-# A larger error [rad] pulls no harder. The joint then returns at a steady speed from which it can stop.
-_FULL_PULL = 0.004
 _PAST_SHUT = -1.0  # an opening that the fingers never reach, so they press on
 _FRICTION_SPEED = 0.002  # rad/s, over which the friction feed-forward changes sign
 
@@ -37,22 +34,24 @@ class Servo:
         self.sensor = ForceSensor(scene, data, names)
         self._arms = [CompliantArm(scene, data, arm) for arm in range(arms)]
         self._compliant: list[int] = []
-        dofs = arms * ARM_DOFS
+        self._joints = joints = scene.joints
+        self._has_cup = [arm.cup is not None for arm in scene.arms]
+        dofs = joints.count
         self._model, self._data = model, data
         self._q, self._v = data.qpos[:dofs], data.qvel[:dofs]
-        self._by_arm = self._q.reshape(arms, ARM_DOFS)
         self._bias, self._ctrl = data.qfrc_bias[:dofs], data.ctrl
-        self._stiffness = np.tile([_STIFFNESS] * JOINTS + [0.0] * 2, arms)
+        self._stiffness = np.where(joints.is_finger, 0.0, STIFFNESS)
         # A finger reaches its commanded speed in one step and never overshoots it.
-        self._damping = np.tile([_DAMPING] * JOINTS + [1 / STEP] * 2, arms)
+        self._damping = np.where(joints.is_finger, 1 / STEP, _DAMPING)
+        self._full_pull = FULL_PULL * np.abs(joints.multipliers)
         self._friction, self._viscosity = model.dof_frictionloss[:dofs], model.dof_damping[:dofs]
 
         self._offsets = np.arange(SUBSTEPS, dtype=np.int64) * STEP_NS
-        self._finger_reach: Array = 2 * FINGER_SPEED * STEP * np.arange(1, SUBSTEPS + 1, dtype=np.float64)[:, None]
+        self._finger_reach: Array = joints.speeds * STEP * np.arange(1, SUBSTEPS + 1, dtype=np.float64)[:, None]
         self._finger_path = np.zeros((SUBSTEPS + 1, arms))  # the change in the opening since the tick began
-        self._reference = np.zeros((3, SUBSTEPS, arms, ARM_DOFS))
+        self._reference = np.zeros((3, SUBSTEPS, arms, joints.columns + 1))
         self._demand, self._losses = np.zeros((2, SUBSTEPS, dofs))
-        self._fingers = np.reshape(scene.fingers, (-1, 2))
+        self._fingers = [[body for root in arm.fingers for body in subtree(root)] for arm in scene.arms]
         self._acceleration, self._torque = np.zeros((2, model.nv))
         self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
 
@@ -62,20 +61,21 @@ class Servo:
         self._compliant = [arm for arm, one in enumerate(trajectories) if self._arms[arm].comply(one.compliance)]
         stamps = stamp + self._offsets
         ends = stamps + STEP_NS
-        reference, path = self._reference, self._finger_path
+        joints, reference, path = self._joints, self._reference, self._finger_path
         for arm, trajectory in enumerate(trajectories):
-            reference[:, :, arm, :JOINTS] = trajectory.sample(stamps)
-            path[1:, arm] = _PAST_SHUT if trajectory.squeezing else np.maximum(trajectory.widths(ends), 0.0)
-        opening = self._by_arm[:, JOINTS] + self._by_arm[:, JOINTS + 1]
-        path[1:] = _within(np.minimum(path[1:], MAX_WIDTH) - opening, self._finger_reach)
-        reference[1, :, :, JOINTS:] = _within((path[1:] - path[:-1]) / (2 * STEP), FINGER_SPEED)[:, :, None]
+            reference[:, :, arm, : joints.lengths[arm]] = trajectory.sample(stamps)
+            presses = trajectory.squeezing and not self._has_cup[arm]
+            path[1:, arm] = _PAST_SHUT if presses else np.maximum(trajectory.widths(ends), 0.0)
+        path[1:] = _within(np.minimum(path[1:], joints.strokes) - joints.widths(self._q), self._finger_reach)
+        reference[1, :, :, -1] = _within((path[1:] - path[:-1]) / STEP, joints.speeds) * joints.rates(self._q)
         for arm in self._compliant:
             if self._arms[arm].is_soft:  # Fingers that made up their error in one step would kick what they press on.
-                reference[1, :, arm, JOINTS:] = reference[1, :, arm, JOINTS].mean()
+                reference[1, :, arm, -1] = reference[1, :, arm, -1].mean()
 
-        q, v, a = reference.reshape(3, SUBSTEPS, -1)
+        q, v, a = joints.changes(reference)
+        q += joints.offsets
         error = q[0] - self._q
-        excess = error - _within(error, _FULL_PULL)
+        excess = error - _within(error, self._full_pull)
         # The integrator's velocity is that of the step before, so it lags the trajectory's by half a step.
         demand = a + self._stiffness * (q - excess) + self._damping * (v - STEP / 2 * a)
         if not np.isfinite(demand).all():
@@ -95,11 +95,12 @@ class Servo:
         forces = self.sensor.forces().tolist()
         soft = [index for index in self._compliant if self._arms[index].feel(hypot(*forces[index]))]
         if soft:
-            keep_sliding_contacts_down(self._model, self._data, self._fingers[self.sensor.masses[:, 0] > 0])
+            holding = [body for arm in np.flatnonzero(self.sensor.masses) for body in self._fingers[arm]]
+            keep_sliding_contacts_down(self._model, self._data, holding)
         for index in soft:
-            arm = self._arms[index]
-            self._acceleration[arm.joints] = arm.acceleration(self._reference[:, step, index, :JOINTS], forces[index])
-            self._losses[step, arm.joints] += arm.load_torques(self.sensor.masses[index, 0])
+            arm, reference = self._arms[index], self._reference[:, step, index, : self._joints.lengths[index]]
+            self._acceleration[arm.dofs] = arm.acceleration(reference, forces[index])
+            self._losses[step, arm.dofs] += arm.load_torques(self.sensor.masses[index, 0])
 
 
 def _within(values: Array, bound: Array | float) -> Array:

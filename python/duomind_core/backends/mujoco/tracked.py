@@ -1,6 +1,8 @@
 """The MuJoCo back end, with rendered images as the only source of object poses."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +20,16 @@ class TrackedMujocoBackend(MujocoBackend):
 
     traits = Traits(simulated=True)
 
-    def __init__(self, spec: CellSpec, *, seed: int = 0, noise: float = 3.0) -> None:
+    def __init__(
+        self, spec: CellSpec, *, seed: int = 0, noise: float = 3.0, unlisted: Mapping[str, Any] | None = None
+    ) -> None:
         if not 0 <= noise <= 255:
             raise InputError(f"the noise must be from 0 to 255 levels, got {noise!r}")
         if not spec.cameras:
             raise CellError("cameras", "there is none, so no object can be seen; tower-tagged is an example")
         if bare := [name for name, item in spec.objects.items() if not item.tag]:
             raise CellError(f"objects.{bare[0]}", "has no `tag`, so the cameras cannot find it")
-        super().__init__(spec, seed=seed)
+        super().__init__(spec, seed=seed, unlisted=unlisted)
         self._random = np.random.default_rng(seed)
         # Drawing fresh noise would take as long as the image, so each frame takes another stretch of the same.
         self._noise = self._random.normal(0, noise, _NOISE_SAMPLES).round().astype(np.int16)

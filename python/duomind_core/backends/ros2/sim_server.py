@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from duomind_core.backends.mjcf.cell_model import STEP_NS
+from duomind_core.backends.mjcf.settings import STEP_NS
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.protocol import TICK
 from duomind_core.backends.ros2.joint_names import CONTACTS_TOPIC, JointLayout

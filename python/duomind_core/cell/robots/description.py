@@ -23,6 +23,7 @@ class Geometry(NamedTuple):
     path: Path | None = None  # of a mesh
     scale: tuple[float, ...] = (1.0, 1.0, 1.0)  # of a mesh, as the URDF states it
     rgba: tuple[float, ...] | None = None  # of a visual; None leaves it to the mesh's file
+    from_mjcf: bool = False  # a mesh of a MuJoCo model, where it collides as its convex hull
 
 
 class Inertial(NamedTuple):

@@ -76,7 +76,7 @@ class _Model:
         material = geom.get("material")
         rgba = _numbers(self.one(f"asset/material[@name='{material}']"), "rgba") if material else None
         file = self.one(f"asset/mesh[@name='{mesh}']").attrib["file"]
-        return Geometry("mesh", np.eye(4), path=self._meshes / file, rgba=rgba)
+        return Geometry("mesh", np.eye(4), path=self._meshes / file, rgba=rgba, from_mjcf=True)
 
 
 def _numbers(element: Element, key: str, default: str = "") -> tuple[float, ...]:
