@@ -157,7 +157,8 @@ def _bodies(data: bytes, suffix: str, materials_in: Path | None) -> list[tuple[A
     if suffix == ".stl" and len(data) == _STL_HEADER + _STL_TRIANGLE * declared:
         _check_count(declared)
     elif suffix in (".stl", ".obj"):
-        data = data.decode("utf-8-sig", errors="replace").encode()  # Only names and comments are not ASCII.
+        # Only names and comments are not ASCII.
+        data = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read().encode()
     resolver = trimesh.resolvers.FilePathResolver(str(materials_in)) if materials_in else None
     scene: Any = trimesh.load_scene(
         io.BytesIO(data), file_type=suffix[1:], resolver=resolver, process=False, skip_materials=resolver is None
