@@ -11,6 +11,8 @@ from xml.etree import ElementTree
 
 from duomind_core.cell.loading import with_mesh_paths, with_paths_in
 from duomind_core.cell.mesh_files import SUFFIXES, read_bytes
+from duomind_core.cell.robots.urdf_description import UrdfTree
+from duomind_core.cell.robots.urdf_file import read_xml
 from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.errors import DuoMindError, InputError, os_errors_as
 
@@ -32,7 +34,8 @@ class Bundle:
         self._copied: dict[object, str] = {}
         self.keys: dict[str, Any] = with_mesh_paths(keys, lambda path: self._add_mesh(Path(path)))
         for arm in self.keys["arms"].values():
-            self._add_urdfs(arm.get("robot"))
+            if isinstance(arm.get("robot"), dict):
+                arm["robot"] = self._with_copies(arm["robot"])
 
     @property
     def digests(self) -> dict[str, str]:
@@ -63,27 +66,20 @@ class Bundle:
             self._copied[path] = self._add(path, read_bytes(path), path.suffix.lower())
         return self._copied[path]
 
-    def _add_urdfs(self, section: Any) -> None:
-        """Of a robot, and of a gripper that is mounted on it."""
-        if not isinstance(section, dict):
-            return
-        if section.get("urdf"):
-            from duomind_core.cell.robots.urdf_description import UrdfTree
-            from duomind_core.cell.robots.urdf_file import read_xml
-
-            spec = UrdfSpec.model_construct(urdf=section["urdf"], package=section.pop("package", None))
-            args = section.pop("args", None)
-            if (source := (spec.path(), json.dumps(args))) not in self._copied:
-                tree = UrdfTree(spec.path(), args)
-                paths = tree.mesh_files()
-                for mesh in tree.document.iter("mesh"):
-                    if (path := paths.get(mesh.get("filename", ""))) and path.suffix.lower() in SUFFIXES:
-                        mesh.set("filename", self._add_mesh(path))
-                self._copied[source] = self._add(spec.path(), ElementTree.tostring(tree.document), ".urdf")
-            section["urdf"] = self._copied[source]
-            if srdf := section.get("srdf"):
-                section["srdf"] = self._add(Path(srdf), ElementTree.tostring(read_xml(spec.path(srdf))), ".srdf")
-        self._add_urdfs(section.get("gripper"))
+    def _with_copies(self, robot: dict[str, Any]) -> dict[str, Any]:
+        """Arms from one URDF get one copy, since that is how they are known to share a base."""
+        spec = UrdfSpec.model_validate(robot)
+        if (source := (path := spec.path(), spec.args)) not in self._copied:
+            tree = UrdfTree(path, spec.xacro_args)
+            meshes = tree.mesh_files()
+            for element in tree.document.iter("mesh"):
+                if (mesh := meshes.get(element.get("filename", ""))) and mesh.suffix.lower() in SUFFIXES:
+                    element.set("filename", self._add_mesh(mesh))
+            self._copied[source] = self._add(path, ElementTree.tostring(tree.document), ".urdf")
+        copies = {"urdf": self._copied[source]}
+        if spec.srdf:
+            copies["srdf"] = self._add(Path(spec.srdf), ElementTree.tostring(read_xml(spec.path(spec.srdf))), ".srdf")
+        return {key: value for key, value in robot.items() if key not in ("package", "args")} | copies
 
 
 def is_entry(name: str, content: bytes | None = None) -> bool:

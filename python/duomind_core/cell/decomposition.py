@@ -43,7 +43,7 @@ def decompose(mesh: TriangleMesh, tolerance: float) -> tuple[list[Array], float]
     """
     fine = min(max(_FINE, _FINE_SHARE * float(np.ptp(mesh.vertices, axis=0).max())), tolerance / 2)
     whole = Region.around(mesh)
-    pieces, final = [_fit(whole, tolerance, fine)], []
+    pieces, final = [_fit(whole, tolerance, fine)], list[_Piece]()
     while pieces and (count := len(pieces) + len(final)) < MAX_PIECES:
         index = max(range(len(pieces)), key=lambda at: (pieces[at].excess > tolerance, pieces[at].concavity))
         if pieces[index].excess <= tolerance and (pieces[index].concavity <= fine or count >= _SPARE_PIECES):

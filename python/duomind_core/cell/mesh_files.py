@@ -216,5 +216,6 @@ def _collada_asset(data: bytes) -> ElementTree.Element:
     for event, element in ElementTree.iterparse(io.BytesIO(data), ("start", "end")):
         depth += 1 if event == "start" else -1
         if event == "end" and depth == 1 and element.tag.rpartition("}")[2] == "asset":
-            return element
+            asset: ElementTree.Element = element
+            return asset
     return ElementTree.Element("asset")

@@ -19,7 +19,7 @@ _LEAST_SHARE = 1e-3  # of its pieces' volume, below which a closed mesh is only 
 
 def welded(mesh: TriangleMesh) -> TriangleMesh:
     """With each vertex once, no face that has collapsed, and its faces turned outward if it was inside out."""
-    kept, index = trimesh.grouping.unique_rows(mesh.vertices, digits=_WELD_DIGITS)
+    kept, index = trimesh.grouping.unique_rows(mesh.vertices, digits=_WELD_DIGITS)  # type: ignore[no-untyped-call]
     vertices, faces, _ = TriangleMesh(mesh.vertices[kept], index[mesh.faces]).compact()
     if not len(faces):
         raise InputError("none of its triangles has an area")

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
@@ -90,7 +90,7 @@ class SceneState(SceneQuery):
         # A radius is that of the smallest upright cylinder about the centre that holds a solid and its parts.
         self.tops, self.bottoms, self.radii, self._widths = extents[:, 3:].T
         # Whether it has a level face for things to stand on.
-        self.flat: NDArray[np.bool_] = (self._constants.flats @ self.poses[:, 2, :3, None] > UPRIGHT).any((1, 2))
+        self.flat = np.asarray((self._constants.flats @ self.poses[:, 2, :3, None] > UPRIGHT).any((1, 2)))
 
     def settled(self) -> Self:
         """With each object that hovers let down onto what lies under it."""
@@ -129,7 +129,7 @@ class SceneState(SceneQuery):
 
     def tops_at(self, xy: ArrayLike) -> Array:
         """As `tops`, but for each mesh that lies at this point, its height there."""
-        tops = self.tops.copy()
+        tops: Array = self.tops.copy()
         for index in np.flatnonzero(self.is_mesh):
             if (height := self.top_at(self.names[index], xy)) > -np.inf:
                 tops[index] = height
@@ -217,7 +217,7 @@ class SceneState(SceneQuery):
         solid, X_world, above = self.solids[name], self.pose(name).copy(), self.reach(support, UP) + CONTACT
         if R_world_object is not None:
             X_world[:3, :3] = R_world_object
-        X_world[:2, 3] = xy - X_world[:2, :3] @ solid.centre
+        X_world[:2, 3] = np.asarray(xy) - X_world[:2, :3] @ solid.centre
         X_world[2, 3] = above + solid.half_extent(-X_world[2, :3])
         fall = float(self.cast(name, -UP, [support], pose=X_world)[0])
         return above - fall if fall < np.inf else self.bottom(support)

@@ -106,7 +106,7 @@ def striking_face(tool: Compound) -> Array:
     X_tool_face = tool.points[HEAD].pose
     head, blow = X_tool_face[:3, 3], -X_tool_face[:3, 2]
     points = head + np.linspace(0, 2 * tool.radius, _FACE_STEPS)[:, None] * blow
-    X_tool_face[:3, 3] = points[max((tool.gaps(points) > _ON_SURFACE).argmax() - 1, 0)]
+    X_tool_face[:3, 3] = points[max(int((tool.gaps(points) > _ON_SURFACE).argmax()) - 1, 0)]
     return X_tool_face
 
 

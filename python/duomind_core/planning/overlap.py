@@ -55,7 +55,7 @@ def _overlaps(
     ours: Sequence[tuple[str, _core.Shape]], others: Sequence[tuple[str, _core.Shape]], depth: float
 ) -> list[_Overlap]:
     first, second = (_core.ShapeSet([shape for _, shape in named]) for named in (ours, others))
-    return [_Overlap(ours[one][0], others[other][0], *rest) for one, other, *rest in first.overlaps(second, depth)]
+    return [_Overlap(ours[pair[0]][0], others[pair[1]][0], *pair[2:]) for pair in first.overlaps(second, depth)]
 
 
 def _check(cell: Cell, section: str, overlap: _Overlap, tolerance: float) -> None:

@@ -27,7 +27,7 @@ def resting_normals(mesh: Mesh) -> Array:
     try:
         hull = ConvexHull(mesh.surface.vertices - mesh.centroid)
     except QhullError:  # It is flat, and its pieces are not.
-        hull = ConvexHull(mesh.corners - mesh.centroid)
+        hull = ConvexHull(mesh.hull - mesh.centroid)
     a, b, c = hull.points[hull.simplices].transpose(1, 0, 2)
     _, first, face = np.unique(hull.equations[:, :3].round(3) + 0.0, axis=0, return_index=True, return_inverse=True)
     areas = np.bincount(face.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1))
