@@ -1,19 +1,21 @@
 """Depth images as obstacles: given by a script, or from a simulator, a source of one's own or a ROS 2 topic."""
 
+from functools import partial
 from threading import Event, Thread
 
 import numpy as np
 import pytest
 
 import duomind_core as dm
+from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.protocol import Traits
 from duomind_core.transport import cdr
 from duomind_core.transport.dds import Participant
 from duomind_core.transport.image_messages import decode_depth_image
-from support.camera_rig import Plain, Unhurried, cell_with, ros_image, ros_info
+from support.camera_rig import Plain, Unhurried, cell_with, needs_gl, ros_image, ros_info
 from support.clouds import box_depths, box_gaps, box_points
 from support.ros_wire import SECOND, eventually, own_network
-from support.small_cells import pose
+from support.small_cells import cube, pose
 from validation.ideal_backend import IdealBackend
 
 BENCH, CRATE = ((0.5, 0, -0.05), (4, 2, 0.1)), ((0.55, 0, 0.1), (0.2, 0.2, 0.2))
@@ -182,3 +184,19 @@ def test_a_ros_depth_topic_alone_feeds_the_guard():
         finally:
             over.set()
             publisher.join()
+
+
+@needs_gl
+@pytest.mark.parametrize("seen", [True, False])
+def test_a_crate_that_only_a_simulated_camera_sees_is_avoided(seen):
+    crate = {"crate": {"box": [0.25, 0.15, 0.3], "xyz": [0.52, 0, 0.15]}}
+    camera = {"xyz": [1.0, 0.5, 1.3], "look_at": [0.45, 0, 0.1], "size": SIZE, "fovy_deg": 50, "obstacles": seen}
+    cell = cell_with({"eye": camera}, objects={"a": cube(0.45, 0.35)})
+    with dm.Workcell(cell, backend=partial(MujocoBackend, unlisted=crate)) as team:
+        actions = [team["left"].pick("a"), team["left"].place((0.45, -0.35))]
+        assert team.run_until(lambda: all(action.done for action in actions), 20)
+        assert any("crate" in pair for pair in team.backend.contacts) != seen
+        if seen:
+            team.wait()
+            assert team.state.centres["a"][:2] == pytest.approx((0.45, -0.35), abs=0.005)
+            assert box_gaps(team.live.clouds.voxels(), (0.52, 0, 0.15), (0.25, 0.15, 0.3)).max() < 0.015

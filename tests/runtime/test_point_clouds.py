@@ -228,3 +228,15 @@ def test_the_settings_are_checked_used_and_absent_from_a_dump_at_their_default()
     low = box_points((0.5, 0, 0.015), (0.1, 0.1, 0))
     assert PointClouds(dm.Controller(BARE)).set_points(low).voxels == 0
     assert PointClouds(dm.Controller(BARE | {"point_clouds": {"voxel": 0.005, "padding": 0.01}})).set_points(low).voxels
+
+
+def test_a_mesh_takes_out_its_surface_and_not_the_box_around_it(tmp_path):
+    (wedge := tmp_path / "wedge.obj").write_text(
+        "v 0 0 0\nv .3 0 0\nv 0 .3 0\nv 0 0 .3\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    )
+    clouds = PointClouds(
+        dm.Controller(BARE | {"fixtures": BENCH | {"wedge": {"mesh": str(wedge), "xyz": [0.4, 0, 0]}}})
+    )
+    slope = np.random.default_rng(0).dirichlet(np.ones(3), 2000) * 0.3 + [0.4, 0, 0]
+    assert clouds.set_points(slope + 0.015 / 3**0.5).voxels == 0
+    assert clouds.set_points(slope[slope[:, 2] > PADDING] + 0.025 / 3**0.5).known == 0
