@@ -47,7 +47,7 @@ py::tuple proximities(const Shape& shape, py::handle poses_argument, const Shape
     Shape moved = shape;
     for (py::ssize_t row = 0; row < poses.count(); ++row) {
       moved.move_to(load_pose(poses.data() + row * kPoseSize));
-      const Proximity found = proximity(moved, other, enough);
+      const ShapeProximity found = proximity(moved, other, enough);
       distances.data[row] = found.distance;
       double* next = vectors.data + 9 * row;
       for (const auto& [x, y, z] : {found.on_a, found.on_b, found.normal})
