@@ -110,7 +110,7 @@ IMPOSSIBLE = {
         "unreachable",
     ),
     "wide": (small_cell({"a": cube(0.4, 0.3, side=0.09)}, stack("a")), "objects.a", "too wide"),
-    "thin": (small_cell({"a": slab(0.4, 0.3, 0.04, top=0.005)}, stack("a")), "objects.a", "5 mm tall"),
+    "thin": (small_cell({"a": slab(0.4, 0.3, 0.04, top=0.004)}, stack("a")), "objects.a", "4 mm tall.*suction"),
     "heavy": (small_cell({"a": cube(0.4, 0.3, mass=2.5)}, stack("a")), "objects.a.mass", "too heavy.*3 kg"),
     "heavy with the tool": (
         small_cell({"a": cube(0.4, 0.3, mass=1.5)}, stack("a"), arms={"left": {"xyz": [0, 0, 0], "tool": {"mass": 1}}}),
