@@ -28,6 +28,7 @@ PRINTS = {
     "own_loop": r"The arms kept [2-9]\d mm apart: .*waiting for",
     "own_orchestrator": r"Success: True",
     "own_policy": r"The wrist is at 1\.2 rad",
+    "suction": r"The block is 124 mm up",
 }
 
 

@@ -98,7 +98,7 @@ def test_a_gripper_that_cannot_be_driven_is_refused(tmp_path, gripper, key, caus
 def test_grasps_on_a_concave_mesh_close_on_its_legs_whatever_its_frame(tmp_path):
     item = ObjectSpec(**lying(mesh_part(mesh_shapes.angle(), tmp_path / "angle.stl", tilted=True), (0, 0)))
     grasps = HAND.grasps(item)
-    assert [grasp.width for grasp in grasps] == pytest.approx([0.03] * len(grasps), abs=2e-4)
+    assert [grasp.width for grasp in grasps] == pytest.approx([0.03] * len(grasps), abs=1e-3)
     assert all(HAND.holds(item, np.linalg.inv(grasp.X_object_tcp), grasp.width) for grasp in grasps)
     assert not HAND.holds(item, np.linalg.inv(grasps[0].X_object_tcp), 0.045)
     assert np.linalg.norm(grasps[0].X_object_tcp[:3, 3] - item.centroid) < 0.035

@@ -16,8 +16,9 @@ def test_every_spot_on_a_jig_keeps_the_lip_off_its_pocket_s_edge(tmp_path):
     mesh_shapes.jig().export(path := tmp_path / "jig.stl")
     item = ObjectSpec(mesh=str(path), xyz=(0, 0, 0))
     spots = np.array([grasp.X_object_tcp[:3, 3] for grasp in cup.grasps(item) if grasp.X_object_tcp[2, 2] < -0.99])
-    assert spots[:, 2] == pytest.approx(0.05 + cup.standoff)
-    assert (spots[:, :2] - cup.radius >= (0.1, 0)).all()
+    from_pocket = np.abs(spots[:, :2] - 0.06).max(1)
+    assert (np.abs(from_pocket - 0.04) >= cup.radius).all()
+    assert spots[:, 2] == pytest.approx(np.where(from_pocket < 0.04, 0.02, 0.05) + cup.standoff)
     assert np.linalg.norm(spots[0, :2] - item.centroid[:2]) < 0.005
 
 
