@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import mesh_shapes
-from support.vendor_arms import PANDA, UR5, ur5e_with
 
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
+from support import mesh_shapes
+from support.vendor_arms import PANDA, UR5, ur5e_with
 from validation.pick_trials import CUP, box_part, cell_with, faults, lying, mesh_part
 
 ARMS = {
@@ -35,7 +35,13 @@ TRIALS = [
     *product(["ur5_cup", "fr3_cup"], ["cube", "sheet", "carton", "heavy_carton", "angle", "jig", "bowl"]),
     *product(["ur5e_2f85", "panda", "fr3"], ["cube", "brick", "plate", "angle", "jig", "bushing"]),
 ]
-QUICK = [("ur5_cup", "sheet"), ("ur5_cup", "heavy_carton"), ("ur5e_2f85", "brick"), ("panda", "angle"), ("fr3", "plate")]
+QUICK = [
+    ("ur5_cup", "sheet"),
+    ("ur5_cup", "heavy_carton"),
+    ("ur5e_2f85", "brick"),
+    ("panda", "angle"),
+    ("fr3", "plate"),
+]
 STACK = [{"stack": {"objects": ["part"], "xy": [0.45, -0.2]}}]
 
 
@@ -87,7 +93,10 @@ def test_a_goal_moves_a_carton_once_the_arm_has_a_cup(folder, arm):
 @pytest.mark.slow
 @pytest.mark.parametrize("arm", ["ur5_cup", "ur5e_2f85", "panda"])
 def test_a_goal_is_relayed_between_different_grippers(folder, arm):
-    objects = {"block": lying(PARTS["cube"](None), (0.1, 0.5)), "part": lying(PARTS["angle"](folder / "a.stl"), (0.2, -0.5))}
+    objects = {
+        "block": lying(PARTS["cube"](None), (0.1, 0.5)),
+        "part": lying(PARTS["angle"](folder / "a.stl"), (0.2, -0.5)),
+    }
     goal = [{"stack": {"objects": ["block"], "xy": [1.2, 0.5]}}, {"stack": {"objects": ["part"], "xy": [1.2, -0.5]}}]
     result = dm.run(cell_with(ARMS[arm](folder), **objects) | {"goal": goal})
     assert (result.success, result.contacts) == (True, [])

@@ -3,11 +3,11 @@
 import numpy as np
 import pinocchio as pin
 import pytest
-from support.vendor_arms import UR5
 
 import duomind_core as dm
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.payload import payload
+from support.vendor_arms import UR5
 from validation.pick_trials import CUP
 
 ARMS = {

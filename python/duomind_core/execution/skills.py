@@ -404,7 +404,7 @@ class Skills:
             if inside is None:
                 return None
             opened = self._hand.opening(self._width + 0.004) if self._hand.gripper.stroke else None
-            touches = self._grazed() | {inside: "gripper"}
+            touches: Touches = self._grazed() | {inside: "gripper"}
             if inside in self._carried or backs_off_along_itself(scene, inside, self._X_world_tcp):
                 back = way_out(scene, self._hand, inside, self._X_world_tcp, shared=inside in self._carried)
                 return contact_skills.corridor(back, touches, opened)
@@ -417,7 +417,7 @@ class Skills:
         touched += scene.floor_near(name, clearance)
         if not touched:
             return None
-        touches: Touches = dict.fromkeys(touched, "load")
+        touches = dict.fromkeys(touched, "load")
         return Corridor(max((rise for rise in rises if rise < _MAX_RISE), default=clearance), touches | self._grazed())
 
     def _landing(self, name: str, X_world_object: Array) -> Corridor | None:

@@ -10,6 +10,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.scene_state import once_per_cell
+from duomind_core.poses import relative
 
 _EASY = 0.625  # an arm works best at this share of its radius
 _SAMPLES, _ROUNDS = 256, 14
@@ -103,7 +104,7 @@ def _turns_last(robot: Robot) -> bool:
 
 def _wrist(robot: Robot) -> Array:
     """In the last joint's frame, with that joint at zero. Unless it turns freely, its own origin stands in."""
-    return np.linalg.inv(robot.chain[-1].X_parent_joint)[:3, 3] if _turns_last(robot) else np.zeros(3)
+    return relative(robot.chain[-1].X_parent_joint, np.eye(4))[:3, 3] if _turns_last(robot) else np.zeros(3)
 
 
 @lru_cache(maxsize=64)

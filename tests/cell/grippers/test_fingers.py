@@ -6,9 +6,6 @@ import coal
 import numpy as np
 import pinocchio as pin
 import pytest
-from support import mesh_shapes
-from support.urdf_writer import box_xml, joint_xml, write_urdf
-from support.vendor_arms import PANDA, ur5e_with
 
 import duomind_core as dm
 from duomind_core.cell.fr3 import HAND
@@ -17,6 +14,9 @@ from duomind_core.cell.robots.fr3_description import fr3_description
 from duomind_core.cell.robots.urdf_description import UrdfTree
 from duomind_core.cell.robots.urdf_fingers import measure_fingers
 from duomind_core.cell.solids import ObjectSpec
+from support import mesh_shapes
+from support.urdf_writer import box_xml, joint_xml, write_urdf
+from support.vendor_arms import PANDA, ur5e_with
 from validation.pick_trials import lying, mesh_part
 
 

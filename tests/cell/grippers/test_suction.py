@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import mesh_shapes
 
 import duomind_core as dm
 from duomind_core.cell.grippers.spec import ToolSpec
 from duomind_core.cell.solids import ObjectSpec
+from support import mesh_shapes
 from validation.pick_trials import CUP
 
 cup = ToolSpec(**CUP).cup

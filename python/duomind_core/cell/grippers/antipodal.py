@@ -110,9 +110,9 @@ def _closing_directions(item: ObjectSpec, approach: Array) -> list[Array]:
     steep = np.abs(normals[:, 2]) < _STEEP * areas
     angles, areas = np.arctan2(normals[steep, 1], normals[steep, 0]) % pi, areas[steep]
     degrees = np.degrees(angles).round().astype(int) % 180
-    totals, found = np.bincount(degrees, areas, 180), []
+    totals, found = np.bincount(degrees, areas, 180), list[Array]()
     while totals.any() and len(found) < _DIRECTIONS:
-        best = totals.round(9).argmax() if totals.max() > 1e-9 else totals.argmax()
+        best = (totals / totals.max()).round(6).argmax()
         angle = angles[np.where(degrees == best, areas, -1).argmax()]
         found.append(side @ (np.cos(angle), np.sin(angle), 0.0))
         totals[(best + np.arange(-19, 20)) % 180] = 0

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import hypot, pi
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.cell.grippers.protocol import Grasp
@@ -14,7 +15,8 @@ from duomind_core.cell.solids import ObjectSpec
 from duomind_core.errors import InputError
 from duomind_core.poses import about_axis
 
-_RINGS = ((1.0, 24), (2 / 3, 8), (1 / 3, 6), (0.0, 1))  # as shares of the radius, and the points on each
+_LIP = 24
+_RINGS = ((1.0, _LIP), (2 / 3, 8), (1 / 3, 6), (0.0, 1))  # as shares of the radius, and the points on each
 _GRID, _FINEST = 48, 0.001  # the most spots that are tried along a side, and their least spacing [m]
 _BATCH = 128
 _SPOTS = 4  # that are kept of each side
@@ -104,7 +106,7 @@ class SuctionCup:
         xs /= np.linalg.norm(xs, axis=1, keepdims=True)
         frames = np.stack((xs, np.cross(axes, xs), axes), axis=1)  # each as rows
 
-        def gaps(rows: Array, own: Array) -> Array:
+        def gaps(rows: NDArray[np.intp], own: Array) -> Array:
             starts = own @ frames[rows] + (points - far * axes)[rows, None]
             distances, _ = item.cast_rays(starts.reshape(-1, 3), np.repeat(axes[rows], len(own), axis=0))
             return np.asarray(distances.reshape(len(rows), len(own)) - far)
@@ -112,7 +114,7 @@ class SuctionCup:
         for start in range(0, len(points), _BATCH):
             rows = np.arange(start, min(start + _BATCH, len(points)))
             # Four points rule out most spots.
-            for row in rows[np.abs(gaps(rows, probes[:24:6])).max(1) <= self.flatness]:
+            for row in rows[np.abs(gaps(rows, probes[: _LIP : _LIP // 4])).max(1) <= self.flatness]:
                 (found,) = gaps(np.array([row]), probes)
                 if np.isfinite(found).all() and np.ptp(found) <= self.flatness:
                     return int(row), pose(frames[row].T, points[row] + (found.min() - self.standoff) * axes[row])

@@ -25,7 +25,7 @@ def _vertices(shape: Geometry) -> Array:
     if shape.path:
         return _mesh_vertices(shape.path, shape.path.stat().st_mtime_ns, shape.scale)
     if shape.kind == "box":
-        return np.array(list(product((-1.0, 1.0), repeat=3))) * shape.half_extents
+        return np.array(list(product(*((-half, half) for half in shape.half_extents))))
     radius, half_length = shape.half_extents[0], 0.0 if shape.kind == "sphere" else shape.half_extents[2]
     slopes = [0.0] if shape.kind == "cylinder" else np.arange(5) * np.pi / 8
     end = np.concatenate([radius * (np.cos(slope) * _RING + np.sin(slope) * _Z) for slope in slopes])

@@ -13,6 +13,7 @@ from duomind_core.cell.robots.description import Description, LinkJoint
 from duomind_core.cell.robots.link_hulls import link_hulls
 from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError
+from duomind_core.poses import relative
 
 _SAMPLES = 33  # of a linkage's stroke
 _FLAT = 0.002  # points this near a pad's innermost one belong to its face [m]
@@ -67,7 +68,7 @@ def measure_fingers(description: Description, spec: GripperSpec) -> Fingers:
     # An object stays clear of the hand, and of the joints that carry a linkage's pads.
     behind = max(left[:, 2].min(), points(hand.fixed, positions[0])[:, 2].max(initial=-inf) + _PALM_ROOM)
     return Fingers(
-        X_tip_tcp=np.linalg.solve(description.poses_in_frames({})[description.tip], X_last_tcp),
+        X_tip_tcp=relative(description.poses_in_frames({})[description.tip], X_last_tcp),
         joints=hand.names,
         links=links,
         widths=widths,
@@ -84,7 +85,7 @@ def measure_fingers(description: Description, spec: GripperSpec) -> Fingers:
 
 def _tip(points: Array) -> Array:
     """Those at the far end of a finger."""
-    return points[points[:, 2] > points[:, 2].max() - 2 * TIP_LENGTH]
+    return np.asarray(points[points[:, 2] > points[:, 2].max() - 2 * TIP_LENGTH])
 
 
 class _Hand:
