@@ -63,7 +63,7 @@ def test_every_arm_does_so_between_several_places(folder, arm, part):
 
 
 def with_part(arm, part):
-    return cell_with(arm, part=lying(part, (0.4, 0.3)))
+    return cell_with(arm, part=lying(part, (0.2, 0.45)))
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ class Skills:
             case told.Swing():
                 return [contact_skills.swing(self._scene, self._arm, self._X_world_tcp, instruction)]
             case told.TakeHold(name, at):
-                return self._pick(name, self._scene.pose(name)[:3, :3] @ at)
+                return self._pick(name, self._scene.pose(name)[:3, :3] @ (at - self._cell.solids[name].centre))
             case told.Carry(name, X_world):
                 X_object_tool = np.linalg.solve(self._scene.pose(name), self._X_world_tool)
                 return [self._move_to(np.array(X_world) @ X_object_tool, straight=True)]
