@@ -24,7 +24,13 @@ def stacked(scene: SceneState, stack: Stack, held: Collection[str | None] = ()) 
     """The objects that already stand as the stack wants them, from the bottom up."""
     done: list[str] = []
     below, filling = None, {other for name in stack.objects for other in scene.filling(name)}
-    for name in scene.column(stack.xy, without=filling.difference(stack.objects)):
+    column = scene.column(stack.xy, without=filling.difference(stack.objects))
+    # A concave part's centre may lie in its bay or its hole.
+    if scene.involves_mesh(*stack.objects):
+        around = scene.select(scene.distances(stack.xy, convex=True) <= 0)
+        column += [name for name in around if name in stack.objects and name not in column]
+        column = scene.select([name in column for name in scene.names], tops=scene.tops_at(stack.xy))
+    for name in column:
         if name in scene.cell.spec.fixtures:
             below, done = name, []
             continue

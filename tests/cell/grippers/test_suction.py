@@ -19,7 +19,8 @@ def test_every_spot_on_a_jig_keeps_the_lip_off_its_pocket_s_edge(tmp_path):
     from_pocket = np.abs(spots[:, :2] - 0.06).max(1)
     assert (np.abs(from_pocket - 0.04) >= cup.radius).all()
     assert spots[:, 2] == pytest.approx(np.where(from_pocket < 0.04, 0.02, 0.05) + cup.standoff)
-    assert np.linalg.norm(spots[0, :2] - item.centroid[:2]) < 0.005
+    # The centre of mass lies too near the pocket, so the first spot is the nearest one beside that.
+    assert spots[0, :2] == pytest.approx([0.1 + cup.radius, 0.06], abs=0.005)
 
 
 def test_it_holds_nothing_with_its_lip_over_an_edge_or_off_the_surface():
