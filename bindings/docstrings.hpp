@@ -214,7 +214,7 @@ Args:
     q: Joint positions [rad or m], (n,).
 
 Returns:
-    The poses in the base frame [m], (n, 4, 4).
+    The poses in the base frame [m], (n, 4, 4), or one more for each mimic joint, in the order of `chain`.
 
 Raises:
     InputError: `q` has the wrong shape or is not finite.
@@ -250,7 +250,8 @@ inline constexpr const char* kIk =
     R"(Solves the inverse kinematics, to 1e-5 m and 1e-4 rad. The same input always gives the same answer.
 
 Args:
-    X: The tool's target in the base frame [m], (4, 4) or a batch (N, 4, 4).
+    X: The tool's target in the base frame [m], (4, 4) or a batch (N, 4, 4). A point, (3,) or (N, 3), leaves the
+        rotation free, as an arm of fewer than six joints needs.
     seed: The joint positions to search near [rad or m], (n,) or (N, n). The default is `ready`.
 
 Returns:

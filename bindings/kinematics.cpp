@@ -1,3 +1,5 @@
+#include <pybind11/numpy.h>
+
 #include <optional>
 
 #include "arrays.hpp"
@@ -33,10 +35,21 @@ Joint read_joint(py::handle joint) {
 }
 
 Chain make_chain(const py::sequence& joints, py::handle X_last_tool, py::handle ready) {
+  std::vector<std::string> free;
+  for (const py::object joint : joints) {
+    if (joint.attr("mimic").is_none()) free.push_back(joint.attr("name").cast<std::string>());
+  }
   std::vector<Joint> chain;
-  for (const py::object joint : joints) chain.push_back(read_joint(joint));
-  const Doubles posture(ready, "ready", {std::ssize(chain)});
-  std::vector<double> positions(posture.data(), posture.data() + chain.size());
+  for (const py::object joint : joints) {
+    chain.push_back(read_joint(joint));
+    if (const py::object mimic = joint.attr("mimic"); !mimic.is_none()) {
+      const auto leader = std::ranges::find(free, mimic.attr("leader").cast<std::string>()) - free.begin();
+      chain.back().mimic = {static_cast<int>(leader), mimic.attr("multiplier").cast<double>(),
+                            mimic.attr("offset").cast<double>()};
+    }
+  }
+  const Doubles posture(ready, "ready", {std::ssize(free)});
+  std::vector<double> positions(posture.data(), posture.data() + free.size());
   return {std::move(chain), read_pose(X_last_tool, "X_last_tool"), std::move(positions)};
 }
 
@@ -68,7 +81,7 @@ py::object fk(const Chain& chain, py::handle q_argument) {
 
 py::object joint_poses(const Chain& chain, py::handle q_argument) {
   const Doubles q(q_argument, "q", {chain.size()});
-  const auto poses = new_doubles({chain.size(), 4, 4});
+  const auto poses = new_doubles({chain.link_count(), 4, 4});
   forward(chain, q.data(), [&](py::ssize_t index, const Rigid<double>& frame) {
     store_pose(to_pose(frame), poses.data + index * kPoseSize);
   });
@@ -112,16 +125,15 @@ py::object make_solution(std::array<py::object, 4> fields) {
   return py::reinterpret_steal<py::object>(solution);
 }
 
-py::object ik(const Chain& chain, py::handle X_argument, py::handle seed_argument) {
-  if (seed_argument.is_none()) return ik(chain, X_argument, to_array(chain.posture().data(), {chain.size()}));
+py::object solve(const Chain& chain, py::handle X_argument, py::handle seed_argument, Match match) {
   const auto X = Doubles::one_or_batch(X_argument, "X", {4, 4});
   const auto seed = Doubles::one_or_batch(seed_argument, "seed", {chain.size()});
   X.require_rigid();
   if (!X.batched() && !seed.batched()) {
     const auto q = new_doubles({chain.size()});
     const Pose target = load_pose(X.data());
-    const bool solved = solve_ik(chain, target, seed.data(), q.data, Within::kLimits);
-    const Residual left = residual(chain, q.data, target);
+    const bool solved = solve_ik(chain, target, seed.data(), q.data, Within::kLimits, match);
+    const Residual left = residual(chain, q.data, target, match);
     return make_solution({q.object, py::bool_(solved), py::float_(left.position), py::float_(left.rotation)});
   }
   const py::ssize_t count = common_count(X, seed, "X and seed");
@@ -131,9 +143,26 @@ py::object ik(const Chain& chain, py::handle X_argument, py::handle seed_argumen
   const auto rotation_error = new_doubles({count});
   run_batch(count, 4, [&] {
     solve_iks(chain, count, rows_of(X, kPoseSize), rows_of(seed, chain.size()),
-              {q.data, solved.data, position_error.data, rotation_error.data});
+              {q.data, solved.data, position_error.data, rotation_error.data}, match);
   });
   return make_solution({q.object, solved.object, position_error.object, rotation_error.object});
+}
+
+bool is_points(py::handle value) {
+  const py::array array =
+      py::isinstance<py::array>(value) ? py::reinterpret_borrow<py::array>(value) : py::array::ensure(value);
+  return array && (array.ndim() == 1 || array.ndim() == 2) && array.shape(array.ndim() - 1) == 3;
+}
+
+py::object ik(const Chain& chain, py::handle X_argument, py::handle seed_argument) {
+  if (seed_argument.is_none()) return ik(chain, X_argument, to_array(chain.posture().data(), {chain.size()}));
+  if (!is_points(X_argument)) return solve(chain, X_argument, seed_argument, Match::kPose);
+  const auto points = Doubles::one_or_batch(X_argument, "X", {3});
+  const auto poses = points.batched() ? new_doubles({points.count(), 4, 4}) : new_doubles({4, 4});
+  for (py::ssize_t row = 0; row < points.count(); ++row) {
+    store_pose(Pose(Eigen::Translation3d(Eigen::Vector3d(points.data() + 3 * row))), poses.data + row * kPoseSize);
+  }
+  return solve(chain, poses.object, seed_argument, Match::kPosition);
 }
 
 void bind_solution(py::module_& module) {
@@ -141,7 +170,7 @@ void bind_solution(py::module_& module) {
       {"q", "The solution; where there is none, the closest configuration found."},
       {"solved", "Whether q puts the tool within 1e-5 m and 1e-4 rad of the target."},
       {"position_error", "The distance left, in m."},
-      {"rotation_error", "The angle left, in rad."},
+      {"rotation_error", "The angle left, in rad; 0 for a target that is a point."},
       {nullptr, nullptr},
   }};
   static PyStructSequence_Desc description{"duomind_core._core.IkSolution", "What Robot.ik found.", fields.data(), 4};

@@ -33,6 +33,7 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   transfer.approach = read_corridor(scene, source.attr("approach"));
   transfer.width = source.attr("width").cast<std::optional<double>>();
   transfer.straight = source.attr("straight").cast<bool>();
+  transfer.match = source.attr("position_only").cast<bool>() ? Match::kPosition : Match::kPose;
   transfer.pace = source.attr("pace").cast<double>();
   transfer.speed = source.attr("speed").cast<std::optional<double>>();
   request.max_force = source.attr("max_force").cast<double>();

@@ -217,14 +217,17 @@ void bind_scene(py::module_& module) {
   py::class_<ArmModel>(module, "ArmModel")
       .def(py::init([](std::string name, const Chain& robot, py::handle X_world_base, const ArmShapes& shapes,
                        std::vector<Drive> drives, double speed, float at_rest, float per_speed, float stop_reaction,
-                       float stop_braking, float stop_extrapolation, bool stepwise_fingers) {
+                       float stop_braking, float stop_extrapolation, bool stepwise_fingers, int shared_base,
+                       std::vector<int> supports, std::map<int, std::string> body_names) {
              return ArmModel(std::move(name), robot, read_pose(X_world_base, "X_world_base"), shapes, std::move(drives),
                              speed,
-                             {at_rest, per_speed, stop_reaction, stop_braking, stepwise_fingers, stop_extrapolation});
+                             {at_rest, per_speed, stop_reaction, stop_braking, stepwise_fingers, stop_extrapolation},
+                             {shared_base, std::move(supports), std::move(body_names)});
            }),
            "name"_a, "robot"_a, "X_world_base"_a, "shapes"_a, "drives"_a, py::kw_only(), "speed"_a,
            "tracking_at_rest"_a, "tracking_per_speed"_a, "stop_reaction"_a, "stop_braking"_a,
-           "stop_extrapolation"_a = 0, "stepwise_fingers"_a);
+           "stop_extrapolation"_a = 0, "stepwise_fingers"_a, "shared_base"_a = -1, "supports"_a = py::tuple(),
+           "body_names"_a = py::dict());
 
   py::class_<Scene, std::shared_ptr<Scene>>(module, "Scene", doc::kScene)
       .def(py::init(&make_scene), "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a,

@@ -35,7 +35,7 @@ std::vector<MovePlan> PlanningScene::plan_together(const std::array<MoveRequest,
   const Pose X_world_start = tool_pose(scene_->arms[first].chain(), configs_[first].data()) * X_tool_object;
   const Pose& X_world_goal = requests[0].transfer.X_world_tool.front();
   const Chain& chain = scene_->arms[first].chain();
-  if ((X_world_goal.translation() - chain.joint(0).X_parent_joint.translation()).norm() > chain.reach()) {
+  if ((X_world_goal.translation() - chain.link_joint(0).X_parent_joint.translation()).norm() > chain.reach()) {
     return {{{}, {}, PlanFailure::kCarryGoalOutOfReach, first}};
   }
   const std::vector<Pose> poses = waypoints(X_world_start, X_world_goal * X_tool_object);

@@ -44,7 +44,7 @@ Eigen::Vector3d to_vector(const Vec3<float>& v) { return {v.x, v.y, v.z}; }
 /// The bodies that must keep clear of the obstacle.
 BodyMask guarded_bodies(const ArmState& arm, const Surroundings& surroundings, int obstacle) {
   if (surroundings.held[obstacle] != 0) return 0;
-  return arm.way.bodies() & kMovingBodies & ~touching(arm.touches, obstacle);
+  return arm.way.bodies() & arm.way.arm().guarded_from(obstacle) & ~touching(arm.touches, obstacle);
 }
 
 std::optional<Blocker> obstacle_on_way(const ArmState& arm, const Surroundings& surroundings) {
@@ -101,8 +101,8 @@ class Slide {
     const double bow = kBow * model_->chain().reach() * std::pow(std::min(brake, kLongestBrake), 2);
     return nearest(joints(step), [&](const Contact& contact) {
       double speed = 0;
-      for (int joint = 0; joint < J_.cols(); ++joint) {
-        speed += arm_->way.levers()[joint][contact.body] * std::abs(step[joint]) / kTickSeconds;
+      for (int link = 0; link < model_->link_count(); ++link) {
+        speed += arm_->way.levers()[link][contact.body] * std::abs(step[model_->entry_of(link)]) / kTickSeconds;
       }
       return kApproach * (clearance_ + model_->tracking().per_speed * speed + bow - contact.gap);
     });

@@ -7,7 +7,7 @@ namespace duomind {
 namespace {
 
 Chain mount(const Chain& robot, const Pose& X_world_base, double speed) {
-  std::vector<Joint> joints = robot.joints();
+  std::vector<Joint> joints = robot.link_joints();
   joints.front().X_parent_joint = X_world_base * joints.front().X_parent_joint;
   for (Joint& joint : joints) {
     JointLimits& limits = joint.limits;
@@ -26,24 +26,25 @@ double travel(const Joint& joint) {
 }  // namespace
 
 ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
-                   std::vector<Drive> drives, double speed, Tracking tracking)
+                   std::vector<Drive> drives, double speed, Tracking tracking, Mounting mounting)
     : name_(std::move(name)),
       chain_(mount(robot, X_world_base, speed)),
       drives_(std::move(drives)),
       X_world_base_(to_rigid<float>(X_world_base)),
       tracking_(tracking),
+      mounting_(std::move(mounting)),
       opening_direction_{static_cast<float>(shapes.opening_direction.x()),
                          static_cast<float>(shapes.opening_direction.y()),
                          static_cast<float>(shapes.opening_direction.z())},
       max_width_(shapes.max_width),
       width_speed_(shapes.width_speed),
       bodies_(kBodyCount) {
-  if (joint_count() > kMaxArmJoints) {
+  if (link_count() > kMaxArmJoints) {
     throw InputError(name_ + " has too many joints for a cell; the limit is " + std::to_string(kMaxArmJoints));
   }
-  if (std::ssize(shapes.links) != joint_count() + 1 || std::ssize(drives_) != joint_count())
+  if (std::ssize(shapes.links) != link_count() + 1 || std::ssize(drives_) != link_count())
     throw InputError(name_ + " needs shapes for its base and each link, and a drive for each joint");
-  for (int link = 0; link <= joint_count(); ++link) bodies_[link] = Body(shapes.links[link]);
+  for (int link = 0; link <= link_count(); ++link) bodies_[link] = Body(shapes.links[link]);
   bodies_[kHand] = Body(shapes.hand);
   bodies_[kTool] = Body(shapes.tool);
   bodies_[kLeftFinger] = Body(shapes.left_finger);
@@ -55,15 +56,17 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
     set_levers(index, bodies_[index], levers_);
   }
   for (const auto& [near, far] : shapes.self_pairs) {
-    if (near < 0 || near > joint_count() || near >= far || far >= kBodyCount)
+    if (near < 0 || near > link_count() || near >= far || far >= kBodyCount)
       throw InputError(name_ + " has an invalid pair of bodies");
     self_pairs_[near] |= 1U << far;
   }
   // Tools and loads have any shape, so they could meet any link that they can move against.
-  for (int link = 0; link < joint_count(); ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
-  set_gap_tables();
-  for (int index = 0; index < joint_count(); ++index) {
-    const Joint& joint = chain_.joint(index);
+  for (int link = 0; link < link_count(); ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+  if (!chain_.has_mimics()) set_gap_tables();
+  for (int lever = 0; lever < kConfigSize; ++lever)
+    entries_[lever] = lever < link_count() ? chain_.coupling(lever).joint : lever;
+  for (int index = 0; index < link_count(); ++index) {
+    const Joint& joint = chain_.link_joint(index);
     const double offset = index == 0 ? 0 : joint.X_parent_joint.translation().norm();
     frame_reach_[index + 1] = frame_reach_[index] + static_cast<float>(offset + travel(joint));
   }
@@ -76,13 +79,13 @@ void ArmModel::set_meshes(const ArmShapes& shapes) {
     // The levers must bound how far a vertex moves, and vertices lie further out than the spheres' centres.
     bodies_[index].reach = std::max(bodies_[index].reach, mesh->reach());
     bodies_[index].axial_reach = std::max(bodies_[index].axial_reach, mesh->axial_reach());
-    if (index >= joint_count()) continue;
+    if (index >= link_count()) continue;
     for (const int body : {kTool, kLoad}) mesh_pairs_[index].push_back({body, mesh, nullptr});
   }
   for (const auto& [near, far] : shapes.mesh_pairs) {
     if (std::min(near, far) < 0 || std::max(near, far) >= std::ssize(shapes.meshes) ||
         std::ranges::count(shapes.self_pairs, std::pair(shapes.meshes[near].body, shapes.meshes[far].body)) == 0 ||
-        shapes.meshes[near].body >= joint_count())
+        shapes.meshes[near].body >= link_count())
       throw InputError(name_ + " has a pair of meshes that belongs to none of its self pairs");
     const BodyMesh &ours = shapes.meshes[near], &theirs = shapes.meshes[far];
     mesh_pairs_[ours.body].push_back(
@@ -108,20 +111,21 @@ float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float eno
 }
 
 void ArmModel::set_gap_tables() {
-  const int link = joint_count() - 2;
-  if (link < 0 || chain_.joint(link).prismatic || chain_.joint(link + 1).prismatic) return;
+  const int link = link_count() - 2;
+  if (link < 0 || chain_.link_joint(link).prismatic || chain_.link_joint(link + 1).prismatic) return;
   for_each_body(self_pairs_[link] & present_, [&](int body) {
-    if (frame_of(body) != joint_count()) return;
-    gap_tables_[body].emplace(bodies_[link], chain_.joint(link), chain_.joint(link + 1), bodies_[body]);
+    if (frame_of(body) != link_count()) return;
+    gap_tables_[body].emplace(bodies_[link], chain_.link_joint(link), chain_.link_joint(link + 1), bodies_[body]);
   });
 }
 
 float ArmModel::reach(int index, const Body& body) const {
-  return frame_reach_[std::min(index, joint_count())] + static_cast<float>(stroke(index)) +
+  return frame_reach_[std::min(index, link_count())] + static_cast<float>(stroke(index)) +
          std::sqrt(dot(body.centre, body.centre)) + body.radius;
 }
 
 std::string ArmModel::body_name(int body) const {
+  if (const auto named = mounting_.body_names.find(body); named != mounting_.body_names.end()) return named->second;
   constexpr std::array kNames{"hand", "tool", "left finger", "right finger", "load"};
   return body < kHand ? "link " + std::to_string(body) : kNames[body - kHand];
 }
@@ -130,9 +134,10 @@ void ArmModel::set_levers(int index, const Body& body, Levers& levers) const {
   levers[kWidth].set(index, stroke(index) > 0 ? 0.5F : 0);
   double from_axis = body.axial_reach + stroke(index);
   double from_origin = body.reach + stroke(index);
-  for (int joint = std::min(index, joint_count()) - 1; joint >= 0; --joint) {
-    const Joint& at = chain_.joint(joint);
-    levers[joint].set(index, at.prismatic ? 1.0F : static_cast<float>(from_axis));
+  for (int joint = std::min(index, link_count()) - 1; joint >= 0; --joint) {
+    const Joint& at = chain_.link_joint(joint);
+    levers[joint].set(index,
+                      static_cast<float>(std::abs(chain_.coupling(joint).multiplier) * (at.prismatic ? 1 : from_axis)));
     from_origin += travel(at);
     from_axis = at.X_parent_joint.translation().head<2>().norm() + from_origin;
     from_origin += at.X_parent_joint.translation().norm();
@@ -171,7 +176,7 @@ void ArmModel::place(const ConfigLanes& configs, ArmFrames<Float8>& frames) cons
   frames[0] = {spread(X_world_base_.x), spread(X_world_base_.y), spread(X_world_base_.z), spread(X_world_base_.origin)};
   forward(chain_, configs.data(), [&](int joint, const Rigid<Float8>& frame) { frames[joint + 1] = frame; });
 
-  const Rigid<Float8>& last = frames[joint_count()];
+  const Rigid<Float8>& last = frames[link_count()];
   const Vec3<Float8> opening = scaled(last.rotate(opening_direction_), configs[kWidth] * 0.5F);
   frames[frame_of(kLeftFinger)] = {last.x, last.y, last.z, last.origin + opening};
   frames[frame_of(kRightFinger)] = {last.x, last.y, last.z, last.origin - opening};

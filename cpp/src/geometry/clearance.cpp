@@ -35,6 +35,7 @@ class PlacedArm {
 
   void select(int row) { row_ = row; }
 
+  [[nodiscard]] const ArmModel& model() const { return *arm_; }
   [[nodiscard]] BodyMask bodies() const { return arm_->bodies(); }
   /// The spheres around bodies 0 to 7, or 8 to 15.
   [[nodiscard]] const SphereBlock& around(int half) const { return around_[row_][half]; }
@@ -53,10 +54,13 @@ class PlacedArm {
 float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
   std::array<std::array<Float8, 2>, kBodyCount> bounds;
   const auto bound_of = [&](unsigned body, unsigned other) { return bounds[body][other / kLanes][other % kLanes]; };
+  const bool one_base = a.model().shares_base_with(b.model());
+  const BodyMask ours = one_base ? a.bodies() & kMovingBodies : a.bodies();
   std::array nearest{splat(kInfinity), splat(kInfinity)};  // For each body of b.
-  for_each_body(a.bodies(), [&](int body) {
+  for_each_body(ours, [&](int body) {
     for (int half = 0; half < 2; ++half) {
       bounds[body][half] = gaps(a.centre(body), a.radius(body), b.around(half));
+      if (one_base && half == 0) bounds[body][0][0] = kInfinity;
       nearest[half] = min(nearest[half], bounds[body][half]);
     }
   });
@@ -72,13 +76,12 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
   // The likeliest pair goes first, and rules out most of the others.
   const int nearest_other = std::countr_zero(at_most(nearest, bound));
   int nearest_body = 0;
-  for_each_body(a.bodies(),
-                [&](int body) { nearest_body = bound_of(body, nearest_other) == bound ? body : nearest_body; });
+  for_each_body(ours, [&](int body) { nearest_body = bound_of(body, nearest_other) == bound ? body : nearest_body; });
   measure(nearest_body, nearest_other);
   bounds[nearest_body][nearest_other / kLanes][nearest_other % kLanes] = kInfinity;
 
   std::array<std::uint64_t, kBodyCount / 4> pairs{};
-  for_each_body(a.bodies(), [&](unsigned body) {
+  for_each_body(ours, [&](unsigned body) {
     pairs[body / 4] |= std::uint64_t{at_most(bounds[body], best)} << (body % 4 * kBodyCount);
   });
   for (int word = 0; word < std::ssize(pairs) && best > kDeepest; ++word) {
@@ -94,7 +97,7 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
 Config open_handed(const ArmModel& arm, const double* q) {
   Config config = Config::Zero();
   for (int joint = 0; joint < arm.joint_count(); ++joint) {
-    const bool wound = std::abs(q[joint]) > kLargestAngle && !arm.chain().joint(joint).prismatic;
+    const bool wound = std::abs(q[joint]) > kLargestAngle && arm.chain().periodic(joint);
     config[joint] = wound ? std::atan2(std::sin(q[joint]), std::cos(q[joint])) : q[joint];
   }
   config[kWidth] = arm.max_width();

@@ -35,8 +35,8 @@ struct Spread {
       const PlacedRegion::Twist& twist = region->twists[joint];
       const Float8 slope =
           frames > static_cast<float>(joint) ? dot(moments, twist.angular) + dot(directions, twist.linear) : Float8{};
-      together += slope * region->joints.along[joint];
-      alone += abs(slope) * region->joints.half[joint];
+      together += slope * region->joints.along[twist.entry];
+      alone += abs(slope) * region->joints.half[twist.entry];
     }
     return min(reach, abs(together) + alone + remainder);
   }
@@ -45,7 +45,7 @@ struct Spread {
 /// The `frames` of the bodies 0 to 7, or 8 to 15.
 inline Float8 frames_of(const ArmModel& arm, int half) {
   return min(Float8{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<float>(half * kLanes),
-             splat(static_cast<float>(arm.joint_count())));
+             splat(static_cast<float>(arm.link_count())));
 }
 
 /// The speed that the joints give each body anywhere in the region, if none works against another. The levers hold in
@@ -57,11 +57,11 @@ inline PerBody body_speeds(const Sweep& sweep, const PlacedRegion& region) {
     const Float8 reach = sweep.slack({joints.extent(), joints.extent(), joints.speed}, 0, half).drift;
     const auto& [centres, radii] = region.around[half];
     speeds.lanes[half] = sweep.levers()[kWidth].lanes[half] * joints.speed[kWidth];
-    for (int joint = 0; joint < sweep.arm().joint_count(); ++joint) {
+    for (int joint = 0; joint < sweep.arm().link_count(); ++joint) {
       const PlacedRegion::Twist& twist = region.twists[joint];
       const Vec3<Float8> velocity = cross(in_all_lanes(twist.angular), centres) + in_all_lanes(twist.linear);
       const Float8 lever = min(sqrt(dot(velocity, velocity)) + radii + reach, sweep.levers()[joint].lanes[half]);
-      speeds.lanes[half] += lever * joints.speed[joint];
+      speeds.lanes[half] += lever * joints.speed[twist.entry];
     }
   }
   return speeds;

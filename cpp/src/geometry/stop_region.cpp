@@ -92,10 +92,12 @@ JointRegion stop_region(const ArmModel& arm, std::span<const Config> points) {
 
 void PlacedRegion::place(const ArmModel& arm, const Body& load, const ArmFrames<Float8>& poses, int lane) {
   for (int frame = 0; frame <= arm.frame_of(kRightFinger); ++frame) frames[frame] = lane_of(poses[frame], lane);
-  for (int joint = 0; joint < arm.joint_count(); ++joint) {
-    const Rigid<float>& frame = frames[joint + 1];
-    twists[joint] =
-        arm.chain().joint(joint).prismatic ? Twist{{0, 0, 0}, frame.z} : Twist{frame.z, cross(frame.origin, frame.z)};
+  for (int link = 0; link < arm.link_count(); ++link) {
+    const Rigid<float>& frame = frames[link + 1];
+    const Coupling& coupling = arm.chain().coupling(link);
+    const Vec3<float> axis = scaled(frame.z, static_cast<float>(coupling.multiplier));
+    twists[link] = arm.chain().link_joint(link).prismatic ? Twist{{0, 0, 0}, axis, coupling.joint}
+                                                          : Twist{axis, cross(frame.origin, axis), coupling.joint};
   }
   for (int index = 0; index < kBodyCount; ++index) {
     const Body& body = index == kLoad ? load : arm.body(index);

@@ -99,8 +99,9 @@ Verdict judge(const SpreadBody& a, const SpreadBody& b, float needed) {
   const JointRegion& whole = region.joints;
   float along_line = 0, widest = 0;
   int widest_entry = kWidth;
-  for (int entry = first_joint; entry < kConfigSize; ++entry) {
-    const float lever = sweep.levers()[entry][body];
+  for (int index = first_joint; index < kConfigSize; ++index) {
+    const float lever = sweep.levers()[index][body];
+    const int entry = sweep.arm().entry_of(index);
     along_line += lever * std::abs(whole.along[entry]);
     if (lever * whole.half[entry] <= widest) continue;
     widest = lever * whole.half[entry];

@@ -45,7 +45,9 @@ BodyPairs contact_pairs(const SweptArm& mover, const SweptArm& other) {
   const BodyMask ours = may_touch(mover, other.load);
   for (int body = kHand; body < kBodyCount; ++body) pairs[body] = (ours >> body & 1U) * kLoadBody;
   pairs[kLoad] |= may_touch(other, mover.load);
-  for (auto& others : pairs) others |= other.absent;
+  const bool one_base = mover.claim.sweep->arm().shares_base_with(other.claim.sweep->arm());
+  if (one_base) pairs[0] = kAllBodies;
+  for (auto& others : pairs) others |= other.absent | static_cast<BodyMask>(one_base);
   return pairs;
 }
 
@@ -74,7 +76,7 @@ std::optional<Blocker> Surroundings::blocker(int arm, const SweptArm& mover) con
     if (!bounds.within(obstacle_margin, shape.bounds())) continue;
     const auto obstacle = static_cast<int>(&shape - obstacles.data());
     if (obstacle == mover.load) continue;
-    const BodyMask bodies = kMovingBodies & ~touching(mover.touches, obstacle);
+    const BodyMask bodies = scene->arms[arm].guarded_from(obstacle) & ~touching(mover.touches, obstacle);
     if (const auto found = obstacle_blocker(mover.claim, obstacle, bodies)) return found;
   }
   if (const auto body = body_near_itself(mover.claim, scene->self_margin() + pad, scene->self_margin())) {

@@ -120,17 +120,19 @@ JointMotion Sweep::joint_motion(StepRange steps) const {
 Sweep::Slack Sweep::slack(const JointMotion& motion, int first_joint, int half) const {
   Slack slack{};
   float turned = 0;  // by the joints nearer the base
-  const auto add = [&](int entry) {
-    const Float8 lever = levers_[entry].lanes[half];
-    const float change = motion.change[entry];
+  const auto add = [&](int index, float multiplier) {
+    const Float8 lever = levers_[index].lanes[half];
+    const int entry = arm_->entry_of(index);
+    const float change = motion.change[entry], turn = multiplier * change;
     slack.drift += lever * motion.drift[entry];
     // Half of a bound on the second derivative along the line.
-    slack.bow += lever * (change * (change / 2 + turned));
+    slack.bow += lever * (change * (turn / 2 + turned));
     slack.speed += lever * motion.speed[entry];
-    turned += change;
+    turned += turn;
   };
-  for (int joint = first_joint; joint < arm_->joint_count(); ++joint) add(joint);
-  add(kWidth);
+  for (int link = first_joint; link < arm_->link_count(); ++link)
+    add(link, std::abs(static_cast<float>(arm_->chain().coupling(link).multiplier)));
+  add(kWidth, 1);
   return slack;
 }
 

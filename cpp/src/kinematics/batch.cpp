@@ -63,12 +63,13 @@ void ik_steps(const Chain& chain, std::size_t count, Rows q, Rows X_base_target,
   });
 }
 
-void solve_iks(const Chain& chain, std::size_t count, Rows X_base_target, Rows seed, const IkResults& results) {
+void solve_iks(const Chain& chain, std::size_t count, Rows X_base_target, Rows seed, const IkResults& results,
+               Match match) {
   row_by_row(count, 32, [&](std::size_t row) {
     const Pose target = load_pose(X_base_target[row]);
     double* q = results.q + row * chain.size();
-    results.solved[row] = solve_ik(chain, target, seed[row], q, Within::kLimits);
-    const Residual left = residual(chain, q, target);
+    results.solved[row] = solve_ik(chain, target, seed[row], q, Within::kLimits, match);
+    const Residual left = residual(chain, q, target, match);
     results.position_error[row] = left.position;
     results.rotation_error[row] = left.rotation;
   });

@@ -1,5 +1,7 @@
 #include "duomind/kinematics/chain.hpp"
 
+#include <tuple>
+
 #include "duomind/common/errors.hpp"
 
 namespace duomind {
@@ -26,23 +28,46 @@ void check_joint(const Joint& joint, double posture) {
 }  // namespace
 
 Chain::Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<double> posture)
-    : joints_(std::move(joints)),
-      size_(static_cast<int>(joints_.size())),
+    : link_joints_(std::move(joints)),
+      link_count_(static_cast<int>(link_joints_.size())),
       X_last_tool_(X_last_tool),
       posture_(std::move(posture)),
       reach_(X_last_tool.translation().norm()) {
-  if (joints_.empty() || size() > kMaxJoints) {
-    throw InputError("an arm needs 1 to " + std::to_string(kMaxJoints) + " joints, not " + std::to_string(size()));
+  for (const Joint& joint : link_joints_) {
+    couplings_.push_back(joint.mimic.value_or(Coupling{size_}));
+    if (joint.mimic) continue;
+    joints_.push_back(joint);
+    ++size_;
+  }
+  if (size_ == 0 || link_count_ > kMaxJoints) {
+    throw InputError("an arm needs 1 to " + std::to_string(kMaxJoints) + " joints, not " +
+                     std::to_string(size_ == 0 ? 0 : link_count_));
   }
   if (posture_.size() != joints_.size()) throw InputError("the ready pose needs one position for each joint");
-  for (int index = 0; index < size(); ++index) {
-    const Joint& joint = joints_[index];
-    check_joint(joint, posture_[index]);
-    const SpeedEnvelope& envelope = envelopes_.emplace_back(joint.limits);
+  for (int index = 0; index < size_; ++index) {
+    check_joint(joints_[index], posture_[index]);
+    const SpeedEnvelope& envelope = envelopes_.emplace_back(joints_[index].limits);
     if (std::isinf(envelope.lower()) && std::isinf(envelope.upper())) continuous_ |= 1U << index;
+    periodic_ |= 1U << index;
+  }
+  for (int link = 0; link < link_count_; ++link) {
+    Joint& joint = link_joints_[link];
+    const auto [leader, multiplier, offset] = couplings_[link];
+    if (leader < 0 || leader >= size_ || !std::isfinite(multiplier) || !std::isfinite(offset))
+      throw InputError("joint '" + joint.name + "' must mimic a free joint, by finite numbers");
+    if (joint.prismatic || multiplier != std::rint(multiplier)) periodic_ &= ~(1U << leader);
+    if (continuous(leader) && !periodic(leader)) {
+      throw InputError("joint '" + joint.name + "' is elsewhere after each turn of '" + joints_[leader].name +
+                       "', so that joint needs limits");
+    }
+    if (joint.mimic && joint.prismatic) {
+      const JointLimits& ends = joints_[leader].limits;
+      std::tie(joint.limits.lower, joint.limits.upper) =
+          std::minmax({offset + multiplier * ends.lower, offset + multiplier * ends.upper});
+    }
     offsets_.push_back(to_rigid<double>(joint.X_parent_joint));
     float_offsets_.push_back(to_rigid<float>(joint.X_parent_joint));
-    if (index > 0) reach_ += joint.X_parent_joint.translation().norm();
+    if (link > 0) reach_ += joint.X_parent_joint.translation().norm();
     if (joint.prismatic) reach_ += std::max(-joint.limits.lower, joint.limits.upper);
   }
   offsets_.push_back(to_rigid<double>(X_last_tool));

@@ -17,7 +17,7 @@ bool within_tolerance(const Twist<double>& error, double lever_length) {
 
 }  // namespace
 
-bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q,
+bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, Match match, double* q,
               double longest_error) noexcept {
   constexpr int kMostIterations = 60;
   constexpr int kPasses = 4;
@@ -30,7 +30,7 @@ bool converge(const Chain& chain, const Range& range, const Pose& X_base_target,
   double least_cost = std::numeric_limits<double>::infinity();
   double milestone = least_cost;
   for (int iteration = 0, stalled = 0; iteration < kMostIterations; ++iteration) {
-    Task<double> task(chain, trial.data(), target);
+    Task<double> task(chain, trial.data(), target, match);
     const double cost = inner(task.error, task.error);
     const bool solved = within_tolerance(task.error, lever(chain));
     if (solved || cost < least_cost) {

@@ -43,7 +43,7 @@ void descend(Task<T>& task, const Range& range, int passes, T* q) {
 
 /// Iterates from `q` until the tool is on the target, or progress stops. Then `q` is the closest that it came. It does
 /// not start if the error is longer than `longest_error`.
-bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, double* q,
+bool converge(const Chain& chain, const Range& range, const Pose& X_base_target, Match match, double* q,
               double longest_error = std::numeric_limits<double>::infinity()) noexcept;
 
 }  // namespace duomind

@@ -99,8 +99,8 @@ void check_near_limits(const Chain& chain, const double* q) {
   }
 }
 
-bool refine_ik(const Chain& chain, const Pose& X_base_target, double* q) noexcept {
-  return converge(chain, Range(chain), X_base_target, q);
+bool refine_ik(const Chain& chain, const Pose& X_base_target, double* q, Match match) noexcept {
+  return converge(chain, Range(chain), X_base_target, match, q);
 }
 
 }  // namespace duomind

@@ -33,36 +33,43 @@ void torque_shares(const Chain& chain, std::span<const Drive> drives, const Iner
 
   Vector spin{}, spin_rate{}, origin{};
   Vector acceleration{Float8{}, Float8{}, splat(kGravity)};
-  forward(chain, q.data(), [&](int joint, const Rigid<Float8>& frame) {
+  forward(chain, q.data(), [&](int link, const Rigid<Float8>& frame) {
     const Vector offset = frame.origin - origin;
     origin = frame.origin;
     acceleration = acceleration + cross(spin_rate, offset) + cross(spin, cross(spin, offset));
-    const Vector own = scaled(frame.z, joints[joint].velocity);
-    const Vector gain = scaled(frame.z, joints[joint].acceleration) + cross(spin, own);
-    if (chain.joint(joint).prismatic) {
+    const Coupling& coupling = chain.coupling(link);
+    const Vector axis = scaled(frame.z, static_cast<float>(coupling.multiplier));
+    const Vector own = scaled(axis, joints[coupling.joint].velocity);
+    const Vector gain = scaled(axis, joints[coupling.joint].acceleration) + cross(spin, own);
+    if (chain.link_joint(link).prismatic) {
       acceleration = acceleration + gain + cross(spin, own);
     } else {
       spin = spin + own;
       spin_rate = spin_rate + gain;
     }
-    const Inertia inertia = joint + 1 == chain.size() ? drives[joint].link + load : drives[joint].link;
+    const Inertia inertia = link + 1 == chain.link_count() ? drives[link].link + load : drives[link].link;
     const Vector lever = frame.rotate(Vec3<float>{inertia.moment.x(), inertia.moment.y(), inertia.moment.z()});
     const Vector local_spin = frame.unrotate(spin);
     const Vector turning =
         times(inertia.rotational, frame.unrotate(spin_rate)) + cross(local_spin, times(inertia.rotational, local_spin));
-    links[joint] = {frame.z, offset,
-                    scaled(acceleration, inertia.mass) + cross(spin_rate, lever) + cross(spin, cross(spin, lever)),
-                    frame.rotate(turning) + cross(lever, acceleration)};
+    links[link] = {axis, offset,
+                   scaled(acceleration, inertia.mass) + cross(spin_rate, lever) + cross(spin, cross(spin, lever)),
+                   frame.rotate(turning) + cross(lever, acceleration)};
   });
 
   Vector force{}, moment{};
-  for (int joint = chain.size() - 1; joint >= 0; --joint) {
-    const Link& link = links[joint];
+  std::fill_n(shares, chain.size(), Float8{});
+  for (int index = chain.link_count() - 1; index >= 0; --index) {
+    const Link& link = links[index];
     force = force + link.force;
     moment = moment + link.moment;
-    const Float8 torque = dot(link.axis, chain.joint(joint).prismatic ? force : moment);
-    shares[joint] = (torque + drives[joint].rotor * joints[joint].acceleration) / drives[joint].torque;
+    shares[chain.coupling(index).joint] += dot(link.axis, chain.link_joint(index).prismatic ? force : moment);
     moment = moment + cross(link.offset, force);
+  }
+  for (int link = 0; link < chain.link_count(); ++link) {
+    if (chain.link_joint(link).mimic) continue;
+    const int joint = chain.coupling(link).joint;
+    shares[joint] = (shares[joint] + drives[link].rotor * joints[joint].acceleration) / drives[link].torque;
   }
 }
 

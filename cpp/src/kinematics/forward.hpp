@@ -9,16 +9,29 @@
 
 namespace duomind {
 
+/// The position of each link's joint.
+template <class T>
+[[gnu::noinline]] void follow_couplings(const Chain& chain, const T* q, T* positions) {
+  for (int link = 0; link < chain.link_count(); ++link) {
+    const Coupling& coupling = chain.coupling(link);
+    positions[link] = q[coupling.joint] * filled<T>(coupling.multiplier) + filled<T>(coupling.offset);
+  }
+}
+
 /// As `forward`, in packed frames.
 template <class T, class Visit>
 [[gnu::always_inline]] inline PackedRigid<T> forward_frames(const Chain& chain, const T* q, Visit&& visit) {
-  const int size = chain.size();
+  const int size = chain.link_count();
   const auto* offsets = chain.offsets<ScalarOf<T>>();
-  std::array<T, kMaxJoints> sines, cosines;
+  std::array<T, kMaxJoints> sines, cosines, positions;
+  if (chain.has_mimics()) [[unlikely]] {
+    follow_couplings(chain, q, positions.data());
+    q = positions.data();
+  }
   sines_cosines(q, size, sines.data(), cosines.data());
   auto frame = PackedRigid<T>::from(offsets[0]);
   for (int index = 0; index < size; ++index) {
-    if (chain.joint(index).prismatic) [[unlikely]] {
+    if (chain.link_joint(index).prismatic) [[unlikely]] {
       frame.origin = frame.origin + scaled(frame.z, q[index]);
     } else {
       const Triple<T> x = frame.x;
@@ -31,7 +44,7 @@ template <class T, class Visit>
   return frame;
 }
 
-/// Calls `visit(index, X_base_joint)` for each joint in turn, and returns the tool point in the base frame.
+/// Calls `visit(index, X_base_joint)` for each link in turn, and returns the tool point in the base frame.
 template <class T, class Visit>
 Rigid<T> forward(const Chain& chain, const T* q, Visit&& visit) {
   return forward_frames(chain, q, [&](int index, const PackedRigid<T>& frame) { visit(index, frame.rigid()); }).rigid();

@@ -22,11 +22,12 @@ constexpr double kLongestLocalError = 1;
 /// double precision, once the seed's own descent can no longer beat it.
 class Search {
  public:
-  Search(const Chain& chain, const Range& range, const Pose& X_base_target, const double* seed)
+  Search(const Chain& chain, const Range& range, const Pose& X_base_target, Match match, const double* seed)
       : chain_(chain),
         range_(range),
         X_base_target_(X_base_target),
         target_(to_rigid<float>(X_base_target)),
+        match_(match),
         seed_(seed) {}
 
   /// Writes the solution, or the closest miss, to `q`.
@@ -34,7 +35,7 @@ class Search {
     for (int lane = 0; lane < kLanes; ++lane) restart(lane);
     bool following_seed = true;
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-      Task<Float8> task(chain_, lanes_.data(), target_);
+      Task<Float8> task(chain_, lanes_.data(), target_, match_);
       const Float8 cost = inner(task.error, task.error);
       const Int8 progressed = cost < kProgress * milestone_;
       milestone_ = progressed ? cost : milestone_;
@@ -47,7 +48,7 @@ class Search {
       descend(task, range_, 1, lanes_.data());
       for (unsigned lanes = spent; lanes != 0; lanes &= lanes - 1) restart(std::countr_zero(lanes));
     }
-    return finish(false, q) || converge(chain_, range_, X_base_target_, q);
+    return finish(false, q) || converge(chain_, range_, X_base_target_, match_, q);
   }
 
  private:
@@ -64,7 +65,7 @@ class Search {
       const double span = range_.upper[joint] - range_.lower[joint];
       // Single precision cannot hold an angle that has wound up many turns.
       const double centre = std::isfinite(span) ? seed_[joint] : std::remainder(seed_[joint], kTurn);
-      const double radius = chain_.joint(joint).prismatic ? spread * span : min(spread, 1.0) * min(span, kTurn);
+      const double radius = chain_.periodic(joint) ? min(spread, 1.0) * min(span, kTurn) : spread * span;
       lanes_[joint][lane] = static_cast<float>(
           random_.uniform(max(centre - radius, range_.lower[joint]), min(centre + radius, range_.upper[joint])));
     }
@@ -77,7 +78,7 @@ class Search {
     double distance = 0;
     for (int joint = 0; joint < chain_.size(); ++joint) {
       q[joint] = lanes_[joint][lane];
-      if (!chain_.joint(joint).prismatic) {
+      if (chain_.periodic(joint)) {
         const double wound = q[joint] + kTurn * std::rint((seed_[joint] - q[joint]) / kTurn);
         if (range_.lower[joint] <= wound && wound <= range_.upper[joint]) q[joint] = wound;
       }
@@ -105,7 +106,7 @@ class Search {
     PerJoint<double> from_seed;
     if (following_seed && read_lane(0, from_seed.data()) < nearest_distance_) return false;
     nearest_distance_ = kInfinity;
-    if (!converge(chain_, range_, X_base_target_, nearest_.data())) return false;
+    if (!converge(chain_, range_, X_base_target_, match_, nearest_.data())) return false;
     std::copy_n(nearest_.begin(), chain_.size(), q);
     return true;
   }
@@ -114,6 +115,7 @@ class Search {
   const Range& range_;
   const Pose& X_base_target_;
   Rigid<float> target_;
+  Match match_;
   const double* seed_;
   PerJoint<Float8> lanes_;
   Float8 milestone_{};  ///< Each lane's cost when it last made progress.
@@ -127,24 +129,25 @@ class Search {
 
 /// Goes on from `q`, which equals `start`.
 bool solve_from(const Chain& chain, Range& range, const Pose& X_base_target, const double* start, double* q,
-                Within within) {
-  if (converge(chain, range, X_base_target, q, kLongestLocalError)) return true;
+                Within within, Match match) {
+  if (converge(chain, range, X_base_target, match, q, kLongestLocalError)) return true;
 
-  const double distance = (X_base_target.translation() - chain.joint(0).X_parent_joint.translation()).norm();
-  if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, q);
-  if (Search(chain, range, X_base_target, start).run(q)) return true;
+  const double distance = (X_base_target.translation() - chain.link_joint(0).X_parent_joint.translation()).norm();
+  if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, match, q);
+  if (Search(chain, range, X_base_target, match, start).run(q)) return true;
   if (within == Within::kEnvelopes) return false;
 
   for (int joint = 0; joint < chain.size(); ++joint) {
     range.lower[joint] = chain.joint(joint).limits.lower;
     range.upper[joint] = chain.joint(joint).limits.upper;
   }
-  return converge(chain, range, X_base_target, q);
+  return converge(chain, range, X_base_target, match, q);
 }
 
 }  // namespace
 
-bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q, Within within) noexcept {
+bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q, Within within,
+              Match match) noexcept {
   Range range(chain);
   PerJoint<double> start;
   for (int joint = 0; joint < chain.size(); ++joint) {
@@ -155,15 +158,16 @@ bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed,
     }
     q[joint] = start[joint] = range.clamp(joint, seed[joint]);
   }
-  const bool solved = solve_from(chain, range, X_base_target, start.data(), q, within);
+  const bool solved = solve_from(chain, range, X_base_target, start.data(), q, within, match);
   chain.wind_near(start.data(), q);
   return solved;
 }
 
-Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept {
+Residual residual(const Chain& chain, const double* q, const Pose& X_base_target, Match match) noexcept {
   const PackedRigid<double> tool = forward_frames(chain, q, [](int, const PackedRigid<double>&) {});
   const Rigid<double> target = to_rigid<double>(X_base_target);
   const Vec3<double> gap = target.origin - unpack(tool.origin);
+  if (match == Match::kPosition) return {std::sqrt(dot(gap, gap)), 0};
   const auto [x, y, z, w] = turn_between(tool, target);
   return {std::sqrt(dot(gap, gap)), 2 * std::atan2(std::sqrt(x * x + y * y + z * z), w)};
 }

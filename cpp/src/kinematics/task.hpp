@@ -28,20 +28,35 @@ struct Twist {
 template <class T>
 using PerJoint = std::array<T, kMaxJoints>;
 
-/// Fills the Jacobian's columns, with lengths multiplied by `per_metre`, and returns the tool's pose.
+/// Turns a column for each link into one for each free joint.
+template <class T>
+[[gnu::noinline]] void add_up_couplings(const Chain& chain, Twist<T>* columns) {
+  PerJoint<Twist<T>> of_links;
+  std::copy_n(columns, chain.link_count(), of_links.begin());
+  std::fill_n(columns, chain.size(), Twist<T>{});
+  for (int link = 0; link < chain.link_count(); ++link) {
+    const Coupling& coupling = chain.coupling(link);
+    columns[coupling.joint] = columns[coupling.joint] - of_links[link] * filled<T>(-coupling.multiplier);
+  }
+}
+
+/// Fills the Jacobian's columns, with lengths multiplied by `per_metre`, and returns the tool's pose. It needs room for
+/// a column for each link.
 template <class T>
 [[gnu::always_inline]] inline PackedRigid<T> jacobian_columns(const Chain& chain, const T* q, T per_metre,
                                                               Twist<T>* columns) {
   const PackedRigid<T> tool = forward_frames(
       chain, q, [&](int index, const PackedRigid<T>& frame) { columns[index] = {frame.origin, frame.z}; });
-  for (int index = 0, size = chain.size(); index < size; ++index) {
+  for (int index = 0, size = chain.link_count(); index < size; ++index) {
     const Triple<T> pivot = columns[index].linear, axis = columns[index].angular;
-    if (chain.joint(index).prismatic) [[unlikely]] {
+    if (chain.link_joint(index).prismatic) [[unlikely]] {
       columns[index] = {scaled(axis, per_metre), Triple<T>{}};
     } else {
       columns[index].linear = scaled(cross(axis, tool.origin - pivot), per_metre);
     }
   }
+  if (chain.has_mimics()) [[unlikely]]
+    add_up_couplings(chain, columns);
   return tool;
 }
 
@@ -81,7 +96,8 @@ inline double lever(const Chain& chain) { return std::max(0.3 * chain.reach(), 0
 /// Lengths are in levers.
 template <class T>
 struct Task {
-  Task(const Chain& chain, const T* q, const Rigid<ScalarOf<T>>& X_base_target) : size(chain.size()) {
+  Task(const Chain& chain, const T* q, const Rigid<ScalarOf<T>>& X_base_target, Match match = Match::kPose)
+      : size(chain.size()) {
     const T per_metre = filled<T>(1 / lever(chain));
     const PackedRigid<T> tool = jacobian_columns(chain, q, per_metre, columns.data());
     const auto [x, y, z, w] = turn_between(tool, X_base_target);
@@ -89,6 +105,10 @@ struct Task {
     const T square = x * x + y * y + z * z;
     const T stretch = 2 + square * (filled<T>(1.0 / 3) + square * filled<T>(0.15));
     error = {scaled(pack<T>(X_base_target.origin) - tool.origin, per_metre), scaled(Triple<T>{x, y, z}, stretch)};
+    if (match == Match::kPosition) [[unlikely]] {
+      error.angular = Triple<T>{};
+      for (int joint = 0; joint < size; ++joint) columns[joint].angular = Triple<T>{};
+    }
   }
 
   /// Shortens the error to at most `longest`, keeping its direction, and returns its new squared length.

@@ -37,10 +37,11 @@ DiscreteChecker::DiscreteChecker(const Surroundings& surroundings, int arm, cons
   const float obstacle_margin = scene.obstacle_margin + surroundings.pad;
   self_margin_ = scene.self_margin();
   self_distance_ = self_margin_ + surroundings.pad + arm_->tracking().at_rest;
-  for (int entry = 0; entry < kConfigSize; ++entry) {
-    levers_[entry] = greatest(max(sweep_->levers()[entry].lanes[0], sweep_->levers()[entry].lanes[1]));
+  levers_.setZero();
+  for (int lever = 0; lever < kConfigSize; ++lever) {
+    levers_[arm_->entry_of(lever)] += greatest(max(sweep_->levers()[lever].lanes[0], sweep_->levers()[lever].lanes[1]));
   }
-  const int last = arm_->joint_count();
+  const int last = arm_->link_count();
   parts_.reserve(last);
   add_part(last, sweep_->bodies() & (kGripperBodies | 1U << last));
   for (int link = last - 1; link > 0; --link) add_part(link, sweep_->bodies() & 1U << link);
@@ -50,7 +51,7 @@ DiscreteChecker::DiscreteChecker(const Surroundings& surroundings, int arm, cons
   for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
     if (surroundings.held[obstacle] != 0 || obstacle == mover.load) continue;
     for (const Solid& piece : surroundings.obstacles[obstacle].pieces())
-      add_solid(piece, kMovingBodies, obstacle_margin);
+      add_solid(piece, arm_->guarded_from(obstacle), obstacle_margin);
   }
   for (int zone = 0; zone < std::ssize(scene.zones); ++zone) {
     if ((barred & bit(zone)) != 0) add_solid(scene.zones[zone].solid, kGripperBodies, surroundings.pad);
@@ -183,7 +184,7 @@ bool DiscreteChecker::near_arms() const {
 }
 
 bool DiscreteChecker::near_itself(const ConfigLanes& configs) const {
-  for (int link = 0; link < arm_->joint_count(); ++link) {
+  for (int link = 0; link < arm_->link_count(); ++link) {
     for (BodyMask bodies = arm_->self_pairs()[link] & sweep_->bodies(); bodies != 0; bodies &= bodies - 1) {
       const int index = std::countr_zero(bodies);
       unsigned lanes = kAllLanes;

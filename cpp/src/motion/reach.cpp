@@ -37,11 +37,12 @@ double cost(const StepLimits& limits, const Config& from, const Config& config) 
 }
 
 /// The direction in which the cost falls fastest while the tool stays where it is.
-Config spare_descent(const StepLimits& limits, const Config& from, const Config& config) {
+Config spare_descent(const StepLimits& limits, const Config& from, const Config& config, Match match) {
   constexpr double kNudge = 1e-5, kDamping = 1e-9;
   const int size = limits.arm().joint_count();
   Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints> J(6, size);
   jacobian(limits.arm().chain(), config.data(), J.data());
+  if (match == Match::kPosition) J.bottomRows<3>().setZero();
   const double here = cost(limits, from, config);
   Config descent = Config::Zero();
   for (int joint = 0; joint < size; ++joint) {
@@ -57,16 +58,17 @@ Config spare_descent(const StepLimits& limits, const Config& from, const Config&
   return descent - padded.transpose().lazyProduct(twist).array();
 }
 
-Config quickest_nearby(const StepLimits& limits, const Pose& target, const Config& from, Config config) {
+Config quickest_nearby(const StepLimits& limits, const Pose& target, Match match, const Config& from, Config config) {
   constexpr int kMaxSteps = 24;
   constexpr double kFlat = 1e-4, kFinest = 0.02;
   double step = 0.3;
   for (int count = 0; count < kMaxSteps && step > kFinest; ++count) {
-    const Config descent = spare_descent(limits, from, config);
+    const Config descent = spare_descent(limits, from, config, match);
     const double slope = descent.matrix().norm();
     if (slope < kFlat) break;
     Config next = limits.clamp(config + descent * (step / slope));
-    if (refine_ik(limits.arm().chain(), target, next.data()) && cost(limits, from, next) < cost(limits, from, config)) {
+    if (refine_ik(limits.arm().chain(), target, next.data(), match) &&
+        cost(limits, from, next) < cost(limits, from, config)) {
       config = next;
     } else {
       step /= 2;
@@ -91,7 +93,7 @@ double move_seconds(const ArmModel& arm, const Config& from, const Config& to) {
 }
 
 std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_world_tool, const Config& from,
-                          std::uint64_t seed) {
+                          std::uint64_t seed, Match match) {
   constexpr int kSeeds = 48, kLeastSeedsEach = 4;
   constexpr double kSamePosture = 0.15;
   const Chain& chain = limits.arm().chain();
@@ -107,9 +109,9 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
          ++attempt) {
       const Config start = attempt == 0 ? from : near_posture(limits, from, attempt == 1 ? 0 : kSeedSpread, random);
       Config config = start;
-      if (!solve_ik(chain, target, start.data(), config.data())) break;
+      if (!solve_ik(chain, target, start.data(), config.data(), Within::kEnvelopes, match)) break;
       keep(config);
-      keep(quickest_nearby(limits, target, from, limits.nearest_turn(config, from)));
+      keep(quickest_nearby(limits, target, match, from, limits.nearest_turn(config, from)));
     }
   }
   std::ranges::sort(found, {}, [](const auto& entry) { return entry.first; });
@@ -153,19 +155,21 @@ Pose part_way(const Pose& from, const Pose& to, double share) {
   return pose;
 }
 
-std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width) {
+std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width,
+                                  Match match) {
   constexpr double kStepLength = 0.005, kStepAngle = 0.02, kJump = 0.15;
   const Pose X_world_start = tool_pose(arm.chain(), from.data());
   const Eigen::Vector3d shift = X_world_tool.translation() - X_world_start.translation();
-  const Eigen::AngleAxisd turn(X_world_tool.linear() * X_world_start.linear().transpose());
-  const int count = 1 + static_cast<int>(std::max(shift.norm() / kStepLength, turn.angle() / kStepAngle));
+  const double angle =
+      match == Match::kPose ? Eigen::AngleAxisd(X_world_tool.linear() * X_world_start.linear().transpose()).angle() : 0;
+  const int count = 1 + static_cast<int>(std::max(shift.norm() / kStepLength, angle / kStepAngle));
   std::vector<Config> points{from};
   for (int index = 1; index <= count; ++index) {
     const double share = static_cast<double>(index) / count;
     const Pose X_world_next = part_way(X_world_start, X_world_tool, share);
     Config next = points.back();
     next[kWidth] = from[kWidth] + share * (width - from[kWidth]);
-    if (!refine_ik(arm.chain(), X_world_next, next.data()) || (next - points.back()).abs().maxCoeff() > kJump)
+    if (!refine_ik(arm.chain(), X_world_next, next.data(), match) || (next - points.back()).abs().maxCoeff() > kJump)
       return {};
     points.push_back(next);
   }

@@ -12,7 +12,7 @@ double move_seconds(const ArmModel& arm, const Config& from, const Config& to);
 /// Configurations that put the tool at one of the poses, quickest to reach from `from` first.
 /// Spare joints are used to shorten the move, and slower postures follow as alternatives.
 std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_world_tool, const Config& from,
-                          std::uint64_t seed);
+                          std::uint64_t seed, Match match = Match::kPose);
 
 /// The first of the poses at which the arm can stand freely, and from which it can shift its tool by `lift` [m].
 std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width,
@@ -23,6 +23,7 @@ Pose part_way(const Pose& from, const Pose& to, double share);
 
 /// Evenly spaced configurations that carry the tool along a straight line, turning it steadily, while the fingers move
 /// to `width`. Empty if the line leaves the arm's reach or crosses a singularity.
-std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width);
+std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width,
+                                  Match match = Match::kPose);
 
 }  // namespace duomind

@@ -75,10 +75,12 @@ class TransferPlanner {
     std::vector<Config> points{start};
     double length = 0;
     for (const Pose& X_world_tool : transfer_.X_world_tool) {
-      const auto line =
-          straight_line(space_.arm(), points.back(), X_world_tool, transfer_.width.value_or(start[kWidth]));
+      const auto line = straight_line(space_.arm(), points.back(), X_world_tool,
+                                      transfer_.width.value_or(start[kWidth]), transfer_.match);
       if (line.empty()) return failed(PlanFailure::kLineOutOfReach);
-      const Pose X_tool_next = tool_pose(space_.arm().chain(), points.back().data()).inverse() * X_world_tool;
+      const Chain& chain = space_.arm().chain();
+      const Pose X_world_end = transfer_.match == Match::kPose ? X_world_tool : tool_pose(chain, line.back().data());
+      const Pose X_tool_next = tool_pose(chain, points.back().data()).inverse() * X_world_end;
       length += std::max(X_tool_next.translation().norm(), kLeverArm * Eigen::AngleAxisd(X_tool_next.linear()).angle());
       points.insert(points.end(), line.begin() + 1, line.end());
     }
@@ -159,7 +161,7 @@ class TransferPlanner {
     std::vector<Config> goals = transfer_.configs;
     for (Config& goal : goals) goal = space_.limits().nearest_turn(space_.limits().clamp(goal), from);
     std::ranges::sort(goals, {}, [&](const Config& goal) { return move_seconds(space_.arm(), from, goal); });
-    const auto reached = reach(space_.limits(), transfer_.X_world_tool, from, transfer_.seed);
+    const auto reached = reach(space_.limits(), transfer_.X_world_tool, from, transfer_.seed, transfer_.match);
     goals.insert(goals.end(), reached.begin(), reached.end());
     std::vector<std::vector<Exit>> approaches;
     for (Config goal : goals) {

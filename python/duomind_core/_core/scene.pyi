@@ -81,6 +81,9 @@ class ArmModel:
         stop_braking: float,
         stop_extrapolation: float,
         stepwise_fingers: bool,
+        shared_base: int = -1,
+        supports: Sequence[int] = (),
+        body_names: dict[int, str] = ...,
     ) -> None: ...
 
 class Scene:

@@ -16,7 +16,8 @@ from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.grippers.choice import choose_gripper
 from duomind_core.cell.grippers.protocol import Gripper
 from duomind_core.cell.loading import load_spec, parse_spec
-from duomind_core.cell.robots.cell_arms import robot_models
+from duomind_core.cell.robots.cell_arms import body_names, robot_models
+from duomind_core.cell.robots.rail import rail_supports
 from duomind_core.cell.robots.robot_model import placed, sphere_gaps
 from duomind_core.cell.scene_query import SceneQuery
 from duomind_core.cell.schema import CellSpec
@@ -97,6 +98,9 @@ class Cell(_core.Scene):
                 stop_braking=stop_braking * spec.speed,
                 stop_extrapolation=stop_extrapolation,
                 stepwise_fingers=stepwise_fingers,
+                shared_base=self.index(mount) if (mount := self.builds[name].mount) else -1,
+                supports=rail_supports(arm, [*spec.fixtures.values(), *([floor.slab] if floor.guarded else [])]),
+                body_names={} if arm.is_built_in else body_names(self.builds[name]),
             )
             for name, arm in spec.arms.items()
         ]
@@ -165,6 +169,8 @@ class Cell(_core.Scene):
             name: (np.linalg.norm(rows[:, :3], axis=1) + rows[:, 3]).max(initial=0) for name, rows in spheres.items()
         }
         for (first, X_first), (second, X_second) in combinations(self.bases.items(), 2):
+            if (mount := self.builds[first].mount) and mount == self.builds[second].mount:
+                continue
             distance = np.linalg.norm(X_first[:3, 3] - X_second[:3, 3])
             if distance > radii[first] + radii[second]:
                 continue

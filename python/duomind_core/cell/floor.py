@@ -52,7 +52,7 @@ def floor_of(spec: CellSpec, robot_models: Mapping[str, RobotModel]) -> Floor:
 
 def _stands(arm: ArmSpec, robot_model: RobotModel) -> bool:
     """A URDF may turn its arm upside down by itself."""
-    return bool(arm.pose[2, 2] > _STANDING and robot_model.robot.joints[0].X_parent_joint[2, 3] > -_HANGING)
+    return bool(arm.pose[2, 2] > _STANDING and robot_model.robot.chain[0].X_parent_joint[2, 3] > -_HANGING)
 
 
 def _undersides_that_stay(arm: ArmSpec, robot_model: RobotModel) -> list[float]:

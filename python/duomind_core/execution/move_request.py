@@ -25,6 +25,7 @@ class MoveRequest:
     """Out through one corridor, across to any one of the goals, in through another, and then the fingers."""
 
     poses: Array | None = None  # of the tool point, in the world
+    position_only: bool = False  # their rotations then do not count
     joints: Array | None = None
     straight: bool = False
     pace: float = 1.0  # the share of the fastest timing at which it runs

@@ -161,7 +161,8 @@ class Reservations:
         requests = skills.requests(job.instruction, off_contact=off_contact)
         goal = self._goal_of(job)
         if goal and isinstance(goal.instruction, MoveTo) and isinstance(job.instruction, MoveJoints):
-            requests += skills.requests(MoveTo(goal.instruction.X_world))  # Another posture will do.
+            # Another posture will do.
+            requests += skills.requests(MoveTo(goal.instruction.X_world, position_only=goal.instruction.position_only))
         return requests
 
     def _meets_a_chunk(self, job: Job, move: Move) -> bool:

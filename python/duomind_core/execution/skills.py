@@ -89,6 +89,11 @@ class Skills:
 
     def _requests(self, instruction: told.Instruction) -> list[MoveRequest]:
         match instruction:
+            case told.MoveTo(X_world, position_only=True):
+                # The present rotation is the best guess at where a load will lie.
+                X_world_tool = np.column_stack((self._X_world_tool[:, :3], np.array(X_world)[:, 3]))
+                posed = replace(instruction, X_world=tuple(map(tuple, X_world_tool)), position_only=False)
+                return [replace(request, position_only=True) for request in self._requests(posed)]
             case told.Pick(name):
                 return self._pick(name)
             case told.TakeHold(R_object_tcp=rotation) if rotation is not None:

@@ -50,6 +50,7 @@ class MoveTo:
     touch: tuple[str, ...] = ()  # fixtures and objects that the hand, fingers and load may touch all the way
     max_force: float = 0.0  # above which the arm yields [N]; zero for the default, which holds only in declared contact
     until_force: float = 0.0  # at which the move ends [N]; zero for none
+    position_only: bool = False  # the pose's rotation then does not count
 
     @property
     def in_contact(self) -> bool:

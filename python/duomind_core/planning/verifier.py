@@ -93,10 +93,13 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
                 return _place_objection(scene, intentions, arm, held, beside(scene, held, anchor, relation))
         case Act(touch=touch) | MoveTo(touch=touch) if strangers := [name for name in touch if name not in scene.index]:
             return unknown("fixture or object", str(strangers[0]), scene.names)
-        case MoveTo(X_world):
+        case MoveTo(X_world, position_only=position_only):
             X_base_tool = np.linalg.solve(scene.cell.bases[arm], X_world)
-            if not scene.cell.robots[arm].ik(X_base_tool).solved:
-                return "the pose is unreachable"
+            robot = scene.cell.robots[arm]
+            if not robot.ik(X_base_tool[:3, 3] if position_only else X_base_tool).solved:
+                if len(robot.joints) < 6 and robot.ik(X_base_tool[:3, 3]).solved:
+                    return f"its {len(robot.joints)} joints reach the point, but not with that rotation; give 3 numbers"
+                return f"the {'point' if position_only else 'pose'} is unreachable"
     return None
 
 

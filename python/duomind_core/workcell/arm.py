@@ -1,7 +1,7 @@
 """The handle through which a script drives one arm of a workcell."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from math import inf
 from typing import Any, TypeVar, cast
@@ -149,8 +149,8 @@ class Arm:
 
     @_command
     def move_to(self, X_world: ArrayLike) -> Action:
-        """Takes the tool point to the pose `X_world`, by any free path."""
-        return self._do(instructions.MoveTo(_matrix(X_world)))
+        """Takes the tool point to the pose `X_world`, by any free path. A point (x, y, z) leaves the rotation free."""
+        return self._do(_move_to(X_world))
 
     @_command
     def move_linear(
@@ -167,7 +167,7 @@ class Arm:
         With `touch` or a force the arm is compliant, if its back end can be, and may end short of the pose.
 
         Args:
-            X_world: The pose.
+            X_world: The pose, or a point (x, y, z), which leaves the rotation free.
             speed: Of the tool [m/s], as far as the joints allow; a radian counts as 0.1 m. By default the fastest, or
                 0.02 with `touch` or a force.
             touch: Fixtures and objects that the hand, fingers and load may touch all the way.
@@ -185,7 +185,8 @@ class Arm:
             speed = _between("speed", speed, _LEAST_SPEED, inf)
         elif touch or bound:
             speed = _CONTACT_SPEED
-        return self._do(instructions.MoveTo(_matrix(X_world), True, speed, touch, bound, until))
+        move = _move_to(X_world)
+        return self._do(replace(move, straight=True, speed=speed, touch=touch, max_force=bound, until_force=until))
 
     @_command
     def move_joints(self, q: ArrayLike) -> Action:
@@ -233,6 +234,14 @@ class Arm:
 
     def _do(self, *steps: Instruction, after: Sequence[Job] = ()) -> Action:
         return self._make_action([*after, *(self._loop.submit(self.name, step) for step in steps)])
+
+
+def _move_to(goal: Any) -> instructions.MoveTo:
+    if not (isinstance(goal, Sequence | np.ndarray) and np.array(goal, dtype=object).shape == (3,)):
+        return instructions.MoveTo(_matrix(goal))
+    X_world = np.eye(4)
+    X_world[:3, 3] = _numbers("X_world", goal, (3,))
+    return instructions.MoveTo(_matrix(X_world), position_only=True)
 
 
 def _matrix(X_world: ArrayLike) -> Matrix:

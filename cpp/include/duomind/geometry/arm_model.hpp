@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -89,6 +91,15 @@ struct ArmShapes {
   std::vector<std::pair<int, int>> tight_pairs{};
 };
 
+/// What an arm stands on, and what its bodies are called.
+struct Mounting {
+  /// Arms with the same number, from 0 up, have one and the same base. Each keeps off it as its own.
+  int shared_base = -1;
+  /// The obstacles on which the first link rides, as the carriage of a rail does. It cannot move into them.
+  std::vector<int> supports{};
+  std::map<int, std::string> body_names{};  ///< Any other body is called by its place.
+};
+
 /// An object in an arm's grip.
 struct Load {
   int object = -1;  ///< Its index among the obstacles, or -1 for none.
@@ -106,12 +117,21 @@ class ArmModel {
  public:
   /// `speed` is the share of the speed and acceleration limits that the arm may use.
   ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
-           std::vector<Drive> drives, double speed, Tracking tracking);
+           std::vector<Drive> drives, double speed, Tracking tracking, Mounting mounting = {});
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Its base frame is the world.
   [[nodiscard]] const Chain& chain() const { return chain_; }
   [[nodiscard]] int joint_count() const { return chain_.size(); }
+  /// More than the joints, if some links follow mimic joints.
+  [[nodiscard]] int link_count() const { return chain_.link_count(); }
+  [[nodiscard]] bool shares_base_with(const ArmModel& other) const {
+    return mounting_.shared_base >= 0 && mounting_.shared_base == other.mounting_.shared_base;
+  }
+  /// The bodies that must keep off that obstacle.
+  [[nodiscard]] BodyMask guarded_from(int obstacle) const {
+    return std::ranges::count(mounting_.supports, obstacle) == 0 ? kMovingBodies : kMovingBodies & ~(1U << 1);
+  }
   [[nodiscard]] const std::vector<Drive>& drives() const { return drives_; }
   [[nodiscard]] const Tracking& tracking() const { return tracking_; }
   [[nodiscard]] double max_width() const { return max_width_; }
@@ -136,13 +156,15 @@ class ArmModel {
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.
   [[nodiscard]] int frame_of(int body) const {
-    if (body == kLeftFinger || body == kRightFinger) return joint_count() + 1 + body - kLeftFinger;
-    return std::min(body, joint_count());
+    if (body == kLeftFinger || body == kRightFinger) return link_count() + 1 + body - kLeftFinger;
+    return std::min(body, link_count());
   }
 
   /// For each entry of a `Config`, the most that a unit change moves any sphere of each body.
   using Levers = std::array<PerBody, kConfigSize>;
   [[nodiscard]] Levers levers(const Body& load) const;
+  /// A joint with followers has a lever for each link that it drives. This gives the entry that a lever belongs to.
+  [[nodiscard]] int entry_of(int lever) const { return entries_[lever]; }
   /// No part of the body gets further than this from the first joint's origin.
   [[nodiscard]] float reach(int index, const Body& body) const;
 
@@ -169,6 +191,8 @@ class ArmModel {
   std::vector<Drive> drives_;
   Rigid<float> X_world_base_;
   Tracking tracking_;
+  Mounting mounting_;
+  std::array<int, kConfigSize> entries_{};
   Vec3<float> opening_direction_;
   double max_width_, width_speed_;
   std::vector<Body> bodies_;

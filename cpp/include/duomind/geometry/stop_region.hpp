@@ -29,9 +29,10 @@ JointRegion stop_region(const ArmModel& arm, std::span<const Config> points);
 struct PlacedRegion {
   PlacedRegion() {}  // NOLINT(modernize-use-equals-default): most are never used, so they are not zeroed
 
-  /// A unit speed of one joint gives the point p the velocity `angular` x p + `linear`.
+  /// Through one link's joint, a unit speed of `entry` gives the point p the velocity `angular` x p + `linear`.
   struct Twist {
     Vec3<float> angular, linear;
+    int entry;
   };
 
   /// `poses` holds the arm at the region's centre in that lane.

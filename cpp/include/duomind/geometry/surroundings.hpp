@@ -42,7 +42,8 @@ struct SweptArm {
   BodyMask absent = 0;  ///< Bodies that others may plan through.
 };
 
-/// The pairs of bodies that declared contact lets meet: a load, and whatever may touch it.
+/// The pairs of bodies that declared contact lets meet: a load, and whatever may touch it. A base that both arms
+/// share is left to the check of each against itself.
 BodyPairs contact_pairs(const SweptArm& mover, const SweptArm& other);
 
 /// A body that comes within `margin` and its tracking allowance of any piece of the shape.

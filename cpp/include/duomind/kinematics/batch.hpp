@@ -26,6 +26,7 @@ struct IkResults {
   double* rotation_error;
 };
 /// Within::kLimits.
-void solve_iks(const Chain& chain, std::size_t count, Rows X_base_target, Rows seed, const IkResults& results);
+void solve_iks(const Chain& chain, std::size_t count, Rows X_base_target, Rows seed, const IkResults& results,
+               Match match = Match::kPose);
 
 }  // namespace duomind

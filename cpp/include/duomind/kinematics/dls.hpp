@@ -25,6 +25,6 @@ void ik_step(const Chain& chain, const double* q, const Pose& X_base_target, dou
 void check_near_limits(const Chain& chain, const double* q);
 
 /// Iterates from `q` to a solution close by, inside the envelopes' range. On failure `q` is the closest that it came.
-bool refine_ik(const Chain& chain, const Pose& X_base_target, double* q) noexcept;
+bool refine_ik(const Chain& chain, const Pose& X_base_target, double* q, Match match = Match::kPose) noexcept;
 
 }  // namespace duomind

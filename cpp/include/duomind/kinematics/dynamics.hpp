@@ -34,8 +34,8 @@ struct alignas(kLaneAlignment) JointLanes {
   Float8 position, velocity, acceleration;
 };
 
-/// The torque of each joint, as a share of its drive's, with gravity along the base frame's -z and `load` on the last
-/// link.
+/// The torque of each free joint, as a share of its drive's, with gravity along the base frame's -z and `load` on the
+/// last link. There is a drive for each link. That of a mimic joint has no motor: its leader's moves both.
 void torque_shares(const Chain& chain, std::span<const Drive> drives, const Inertia& load,
                    std::span<const JointLanes> joints, Float8* shares) noexcept;
 

@@ -16,14 +16,14 @@ enum class Within : bool {
 /// failure `q` is the closest that it came. A continuous joint ends within half a turn of the seed. `q` may be `seed`.
 /// Does not allocate.
 bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q,
-              Within within = Within::kEnvelopes) noexcept;
+              Within within = Within::kEnvelopes, Match match = Match::kPose) noexcept;
 
 struct Residual {
   double position;  ///< m
   double rotation;  ///< rad
 };
 
-/// How far the tool is from the target.
-Residual residual(const Chain& chain, const double* q, const Pose& X_base_target) noexcept;
+/// How far the tool is from the target. A rotation that need not match is 0.
+Residual residual(const Chain& chain, const double* q, const Pose& X_base_target, Match match = Match::kPose) noexcept;
 
 }  // namespace duomind

@@ -25,6 +25,7 @@ struct Transfer {
   /// Any one of these will do.
   std::vector<Pose> X_world_tool;
   std::vector<Config> configs;
+  Match match = Match::kPose;
   std::optional<double> width;        ///< Of the fingers on arrival.
   std::optional<double> final_width;  ///< To which they must then have room to move.
   bool straight = false;              ///< Takes the tool through all the poses instead, on straight lines.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from duomind_core import _core
 from duomind_core.cell.document import join_key
 from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from duomind_core.cell.robots.rail import on_rail
@@ -40,6 +41,20 @@ def robot_models(spec: CellSpec) -> dict[str, RobotModel]:
         except CellError as error:
             raise CellError(join_key(key, error.key), error.cause) from None
     return models
+
+
+def body_names(model: RobotModel) -> dict[int, str]:
+    """By the core's number for a body, the first of its links that has a shape."""
+    description, names = model.description, dict[int, str]()
+    last = description.chain_links[-1].name
+    for name in (name for name, link in description.links.items() if link.collisions):
+        names.setdefault(frame := description.frame_of(name), name)
+        if frame == len(description.chain) and name != last:
+            names.setdefault(_core.GRIPPER_BODIES["hand"], name)
+    names.setdefault(_core.GRIPPER_BODIES["hand"], last)
+    for side, link in zip(("left_finger", "right_finger"), model.gripper.links if model.gripper else (), strict=False):
+        names[_core.GRIPPER_BODIES[side]] = link
+    return names
 
 
 def _tips_on_the_base_of(name: str, spec: CellSpec) -> dict[str, str | None]:

@@ -1,5 +1,6 @@
 """Mounts any arm on a linear rail, which becomes the first joint of its chain."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,12 @@ from duomind_core.cell.joint import Joint
 from duomind_core.cell.robots.description import Description, Inertial, Link, LinkJoint
 from duomind_core.cell.robots.robot import Robot
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
-from duomind_core.cell.schema import RailSpec
+from duomind_core.cell.schema import ArmSpec, RailSpec
+from duomind_core.cell.solids import Solid
 from duomind_core.cell.values import MAX_JOINTS
 from duomind_core.errors import CellError
+
+_FLUSH = 1e-4  # m
 
 
 def described_on_rail(arm: Description, rail: RailSpec) -> Description:
@@ -57,3 +61,13 @@ def on_rail(arm: RobotModel, rail: RailSpec) -> RobotModel:
         rotors=[0.0, *arm.rotors],
         torques=[USABLE_TORQUE * rail.max_force, *arm.torques],
     )
+
+
+def rail_supports(arm: ArmSpec, fixtures: Sequence[Solid]) -> list[int]:
+    """The indices of those that lie wholly under the arm's base all along its rail, so that it cannot hit them."""
+    if arm.rail is None:
+        return []
+    lowest = min(0.0, arm.rail.travel * arm.rail.axis[2] / float(np.linalg.norm(arm.rail.axis)))
+    X_flipped_world = np.diag([1.0, -1.0, -1.0, 1.0]) @ np.linalg.inv(arm.pose)
+    tops = (-fixture.lowest(X_flipped_world @ fixture.pose) for fixture in fixtures)
+    return [index for index, top in enumerate(tops) if top <= lowest + _FLUSH]

@@ -46,7 +46,7 @@ class Robot(_core.Robot):
     """Forward and inverse kinematics inside an arm's limits. It never changes, so threads may share it.
 
     Args:
-        joints: The chain, from the base outward.
+        joints: The chain, from the base outward. It is kept as `chain`, and those that mimic no other as `joints`.
         X_last_tool: The tool point in the last joint's frame.
         ready: The joint positions [rad, or m for a sliding joint] toward which spare freedom drifts.
     """
