@@ -7,6 +7,8 @@ import sys
 import numpy as np
 import pytest
 from pxr import Usd, UsdGeom, UsdPhysics
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.backends.isaac import run_cell
@@ -14,6 +16,8 @@ from duomind_core.backends.isaac.export import resolve
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.cell import fr3
 from duomind_core.transport.network import Network
+from support.mesh_shapes import angle, jig, saved
+from support.vendor_arms import ur5e_with
 
 CELL = {
     "version": 1,
@@ -76,6 +80,67 @@ def test_usd_finds_every_solid_where_the_cell_puts_it(tmp_path):
     np.testing.assert_allclose(anchor.GetLocalPos0Attr().Get(), [0, 0.5, 0.1], atol=1e-6)
 
 
+def world_pose(stage, path):
+    return np.transpose(UsdGeom.XformCache().GetLocalToWorldTransform(stage.GetPrimAtPath(path)))
+
+
+def test_usd_joints_carry_a_urdf_arm_on_a_rail_and_its_linkage_as_mujoco_does(tmp_path):
+    arm = {"xyz": [0.1, 0.2, 0], "yaw_deg": 30, "robot": ur5e_with(tmp_path), "rail": {"axis": [0, 1, 0], "travel": 1}}
+    content = {"version": 1, "arms": {"a": arm}}
+    plan, stage = plan_of(content), Usd.Stage.CreateInMemory()
+    run_cell.build_stage(stage, plan, None)
+    simulation, fingers = MujocoBackend(dm.Cell.load(content).spec), dm.Cell.load(content).builds["a"].gripper
+    q = np.random.default_rng(0).uniform(0, 1, 7)
+    simulation.set_joints([q], [0.03])
+    names = [dof["name"] for dof in plan["arms"]["a"]["dofs"]][::-1]
+    targets = run_cell.Gearing(plan["arms"]["a"], names).positions([*q, *fingers.joint_positions(0.03)])
+
+    def local(joint, side):
+        X, turn = np.eye(4), joint.GetAttribute(f"physics:localRot{side}").Get()
+        X[:3, :3] = Rotation.from_quat([*turn.imaginary, turn.real]).as_matrix()
+        X[:3, 3] = joint.GetAttribute(f"physics:localPos{side}").Get()
+        return X
+
+    poses, masses = {"/World/arm_0/body_0": world_pose(stage, "/World/arm_0/body_0")}, []
+    for name, position in list(zip(names, targets, strict=True))[::-1]:
+        joint, motion = stage.GetPrimAtPath(f"/World/arm_0/{name}"), np.eye(4)
+        if joint.IsA(UsdPhysics.PrismaticJoint):
+            motion[2, 3] = position
+        else:
+            motion[:3, :3] = Rotation.from_rotvec([0, 0, position]).as_matrix()
+        parent, child = (str(joint.GetRelationship(f"physics:body{side}").GetTargets()[0]) for side in (0, 1))
+        poses[child] = poses[parent] @ local(joint, 0) @ motion @ np.linalg.inv(local(joint, 1))
+        masses.append(UsdPhysics.MassAPI.Get(stage, child).GetMassAttr().Get())
+    assert len(masses) == simulation.model.njnt == 13
+    ours = np.array([X[:3, 3] for X in poses.values()][1:])
+    for body in simulation.model.jnt_bodyid:
+        assert np.linalg.norm(ours - simulation.data.xpos[body], axis=1).min() < 1e-5
+    assert sum(masses) == pytest.approx(simulation.model.body_mass.sum())
+
+
+def test_meshes_go_into_the_stage_with_their_hollows_and_their_centre_of_mass(tmp_path):
+    content = {
+        "version": 1,
+        "arms": {"a": {"xyz": [0, 0, 0]}},
+        "fixtures": {"jig": {**saved(jig(), tmp_path / "jig.stl"), "xyz": [0.4, 0, 0]}},
+        "objects": {"angle": {**saved(angle(), tmp_path / "angle.obj"), "xyz": [0.4, -0.4, 0]}},
+    }
+    run_cell.build_stage(stage := Usd.Stage.CreateInMemory(), plan_of(content), asset(tmp_path))
+    pieces = [
+        prim for prim in stage.GetPrimAtPath("/World/fixture_0").GetChildren() if prim.HasAPI(UsdPhysics.CollisionAPI)
+    ]
+    faces = [ConvexHull(UsdGeom.Mesh(piece).GetPointsAttr().Get()).equations for piece in pieces]
+    for point, inside in (([0.06, 0.06, 0.01, 1], True), ([0.06, 0.06, 0.035, 1], False)):
+        assert any((planes @ point).max() < 1e-9 for planes in faces) == inside
+    centre = UsdPhysics.MassAPI.Get(stage, "/World/object_0").GetCenterOfMassAttr().Get()
+    assert list(centre) == pytest.approx(angle().center_mass, abs=1e-5)
+
+
+def test_a_suction_cup_is_refused_by_name():
+    with pytest.raises(dm.CellError, match=r"arms\.a\.tool\.suction: the Isaac Sim script cannot build"):
+        plan_of({"version": 1, "arms": {"a": {"xyz": [0, 0, 0], "tool": {"suction": {"radius": 0.01}}}}})
+
+
 def test_an_asset_that_is_no_fr3_is_refused(tmp_path):
     with pytest.raises(ValueError, match="has no fr3_link0"):
         run_cell.build_stage(Usd.Stage.CreateInMemory(), plan_of(CELL), asset(tmp_path, ["panda_link0"]))
@@ -90,7 +155,7 @@ def test_the_plan_has_mujocos_layout_and_the_cells_names():
     assert plan["cell"]["ros2"]["frames"]["B4"] == "Block4"
     assert plan["cell"]["ros2"]["arms"]["FR3_2"]["gripper_command_topic"] == "/fr3_2/joint_commands"
     # The vendor's model, in the ready pose, has its hand 0.307 m out and 0.590 m up.
-    assert np.linalg.norm(np.subtract(plan["hands"]["FR3_1"], [0, -0.45, 0.2 + 0.590])) == pytest.approx(
+    assert np.linalg.norm(np.subtract(plan["arms"]["FR3_1"]["hand_xyz"], [0, -0.45, 0.2 + 0.590])) == pytest.approx(
         0.307, abs=1e-3
     )
     assert plan["environment"].items() >= {"ROS_DOMAIN_ID": "7", "ROS_LOCALHOST_ONLY": "1"}.items()
@@ -118,21 +183,21 @@ def test_the_script_stands_alone_and_refuses_unknown_keys_by_name(tmp_path):
     plan = json.loads((path := tmp_path / "stage/cell.json").read_text())
     plan["cell"]["conveyors"] = {"belt": {}}
     plan["cell"]["objects"]["B2"]["hinge"] = {}
-    plan["cell"]["arms"]["FR3_1"]["tool"] = {"shapes": [{"mesh": "a.stl"}]}
+    plan["cell"]["arms"]["FR3_1"]["tool"] = {"shapes": [{"cone": 0.1}]}
     path.write_text(json.dumps(plan))
-    assert "cannot build objects.B2.hinge, arms.FR3_1.tool.shapes.0.mesh, conveyors" in refusal()
-    path.write_text(json.dumps(plan | {"version": 2}))
-    assert "version 1" in refusal()
+    assert "cannot build objects.B2.hinge, arms.FR3_1.tool.shapes.0.cone, conveyors" in refusal()
+    path.write_text(json.dumps(plan | {"version": 1}))
+    assert "version 2" in refusal()
     assert b"not empty" in subprocess.run(write, cwd=tmp_path, capture_output=True).stderr
 
 
 def test_targets_go_by_name_reach_a_command_in_one_tick_and_then_rest():
-    targets = run_cell.Targets(np.zeros(9), plan_of(CELL)["cell"]["ros2"]["arms"]["左 arm"])
+    targets = run_cell.Targets(np.zeros(8), plan_of(CELL)["cell"]["ros2"]["arms"]["左 arm"])
     targets.command("/l/commands", ["grip", "other", "fr3_joint2"], [0.001, 5.0, 0.02])
     targets.command("/r/commands", ["fr3_joint1"], [1.0])
     targets.command("/l/commands", ["fr3_joint1", "fr3_joint3"], [1.0, np.nan])
     targets.command("/l/commands", ["fr3_joint1"], [])
-    goal = np.array([0, 0.02, 0, 0, 0, 0, 0, 0.001, 0.001])
+    goal = np.array([0, 0.02, 0, 0, 0, 0, 0, 0.001])
     for step in range(1, 3 * run_cell.SUBSTEPS):
         targets.step()
         np.testing.assert_allclose(targets.position, goal * min(step / run_cell.SUBSTEPS, 1))

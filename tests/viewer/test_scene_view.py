@@ -37,14 +37,26 @@ def test_each_kind_of_arm_has_its_fingers_around_its_tool_point_and_its_claim_ah
     ahead = tuple(np.tile(cell.row(arm, cell.start), (CLAIM_SAMPLES, 1)) for arm in cell.arms)
     SceneView(server, cell).show(Snapshot(0.0, Q, np.array([0.05, 0.05]), None, ahead), {})
     for index, arm in enumerate(cell.arms):
-        last, tool = f"/arm{index}/link{len(cell.robots[arm].joints)}", cell.tool_pose(arm, cell.row(arm, Q))[:3, 3]
-        fingers = [drawn(server, f"{last}/finger{side}/mesh") for side in range(2)]
+        tool, build = cell.tool_pose(arm, cell.row(arm, Q))[:3, 3], cell.builds[arm]
+        numbers = map(list(build.description.links).index, build.gripper.links)
+        fingers = [drawn(server, f"/arm{index}/link{number}/mesh") for number in numbers]
         assert all(0.01 < np.linalg.norm(finger - tool, axis=1).min() < 0.04 for finger in fingers)
         assert (ConvexHull(np.vstack(fingers)).equations @ [*tool, 1]).max() < 0.02
         claim = server.scene._handle_from_node_name[f"/arm{index}/claim"]
         at_rest = cell.tool_pose(arm, ahead[index][-1])[:3, 3]
         assert claim.visible
         assert np.linalg.norm(claim.batched_positions[claim.batched_scales > 0] - at_rest, axis=1).min() < 0.1
+
+
+def test_a_cup_is_drawn_at_the_tool_point_of_an_arm_that_has_slid_along_its_rail(server):
+    tool = {"xyz": [0, 0, 0.05], "suction": {"radius": 0.012}}
+    arm = {"xyz": [0.2, 0, 0], "rail": {"axis": [0, 1, 0], "travel": 1}, "tool": tool}
+    cell = dm.Cell.load({"version": 1, "arms": {"a": arm}})
+    Q = cell.start + 0.3
+    SceneView(server, cell).show(Snapshot(0.0, Q, np.array([0.05]), None), {})
+    assert np.linalg.norm(drawn(server, "/arm0/tip/1") - cell.tool_pose("a", Q[0])[:3, 3], axis=1).min() < 1e-6
+    track = drawn(server, "/arm0/rail/mesh")
+    assert (track.min(0) + track.max(0)) / 2 == pytest.approx([0.2, 0.5, 0])
 
 
 def test_a_compound_object_is_drawn_piece_by_piece_where_it_is(server):

@@ -208,7 +208,7 @@ class MujocoRenderer:
         self._make_current()
         check_size(width := pinhole.width, height := pinhole.height)
         model, data = self._model, self._data
-        self._options.geomgroup[DECOR_GROUP] = decor
+        self._options.geomgroup[DECOR_GROUP] = self._view.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = decor
         camera = free_joint_position(X_world_camera)
         model.cam_pos[0] = camera[:3]
         mujoco.mju_mulQuat(model.cam_quat[0], camera[3:], [0.0, 1.0, 0.0, 0.0])  # MuJoCo's cameras face -z, with y up

@@ -221,12 +221,6 @@ class CellSpec(Section):
         check_distinct({name: item.tag for name, item in self.objects.items() if item.tag})
         return self
 
-    def require_fr3(self, part: str) -> None:
-        """Checks that every arm is an FR3, and otherwise raises a CellError which says that `part` needs one."""
-        for name, arm in self.arms.items():
-            if arm.robot != "fr3":
-                raise CellError(f"arms.{name}.robot", f"{part} is for the FR3 only, and {name} comes from a URDF")
-
     def camera_of(self, arm: str | None) -> str | None:
         """The first camera on the wrist of `arm` or, for None, the global camera."""
         if arm is None and self.global_camera:

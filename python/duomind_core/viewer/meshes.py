@@ -1,73 +1,38 @@
-"""Triangles for solids and for the bodies of an arm."""
+"""Triangles for solids and for the links of an arm."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import trimesh
 
-from duomind_core.arrays import Array
-from duomind_core.cell import fr3
-from duomind_core.cell.fr3 import vendor_assets
-from duomind_core.cell.meshes import Mesh
+from duomind_core.cell.mesh_files import TriangleMesh, joined, read_mesh
+from duomind_core.cell.robots.description import Geometry
+from duomind_core.cell.robots.link_meshes import coarse, moved, primitive_mesh, shape_mesh
 from duomind_core.cell.solids import Solid
 
-_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
-_MAX_TRIANGLES, _GRID_CELLS = 200_000, 128
 
-
-def solid_mesh(solid: Solid) -> trimesh.Trimesh:
+def solid_mesh(solid: Solid) -> TriangleMesh:
     """In the frame that the solid's pose is given in."""
-    x, _, z = solid.half_extents
-    if solid.geometry:
-        mesh = _drawn(solid.geometry)
-    elif solid.box:
-        mesh = trimesh.creation.box(solid.box)
-    else:
-        mesh = trimesh.creation.cylinder(x, 2 * z) if solid.cylinder else trimesh.creation.icosphere(2, x)
-    return _moved(mesh, solid.pose)
+    mesh = coarse(solid.geometry.surface) if solid.geometry else primitive_mesh(solid.kind, solid.half_extents)
+    return moved(mesh, solid.pose)
 
 
-def _drawn(geometry: Mesh) -> trimesh.Trimesh:
-    """A browser is slow to take a dense mesh, so its vertices are gathered in a grid."""
-    vertices, faces, _ = geometry.surface
-    if len(faces) > _MAX_TRIANGLES:
-        vertices, faces, _ = geometry.surface.thinned(_GRID_CELLS)
-    return trimesh.Trimesh(vertices, faces, process=False)
-
-
-def ball() -> trimesh.Trimesh:
-    """Of radius 1, and coarse, as hundreds are drawn."""
-    mesh: trimesh.Trimesh = trimesh.creation.icosphere(1)
-    return mesh
-
-
-def spheres_mesh(spheres: Array) -> trimesh.Trimesh:
-    """From rows of x, y, z and radius."""
-    unit = ball()
-    vertices = spheres[:, None, :3] + spheres[:, None, 3:] * unit.vertices
-    faces = unit.faces + len(unit.vertices) * np.arange(len(spheres))[:, None, None]
-    return trimesh.Trimesh(vertices.reshape(-1, 3), faces.reshape(-1, 3), process=False)
-
-
-@cache
-def fr3_meshes() -> Sequence[trimesh.Trimesh]:
-    """Each link in its frame, then the hand and both closed fingers in the last link's.
-
-    These are the vendor's collision meshes. Its visual ones are 35 MB, and would take seconds to load.
-    """
-
-    def read(name: str) -> trimesh.Trimesh:
-        return trimesh.load_mesh(vendor_assets() / "meshes" / name, skip_materials=True)
-
-    finger, X_link7_fingers = read("finger_0_vis.obj"), fr3.X_LINK7_HAND @ fr3.X_HAND_FINGERS
-    return (
-        *(read(f"link{link}_coll.stl") for link in range(len(fr3.JOINTS) + 1)),
-        _moved(read("hand_coll.stl"), fr3.X_LINK7_HAND),
-        _moved(finger, X_link7_fingers),
-        _moved(finger, X_link7_fingers @ _HALF_TURN),
+def link_mesh(shapes: Iterable[Geometry]) -> TriangleMesh:
+    """In the link's frame."""
+    return joined(
+        moved(_read(shape.path, shape.scale), shape.X_link_shape) if shape.path else shape_mesh(shape)
+        for shape in shapes
     )
 
 
-def _moved(mesh: trimesh.Trimesh, X_parent_mesh: Array) -> trimesh.Trimesh:
-    return trimesh.Trimesh(trimesh.transform_points(mesh.vertices, X_parent_mesh), mesh.faces, process=False)
+@lru_cache(maxsize=256)
+def _read(path: Path, scale: tuple[float, ...]) -> TriangleMesh:
+    return coarse(read_mesh(path, scale=scale))
+
+
+def ball() -> TriangleMesh:
+    """Of radius 1, and coarse, as hundreds are drawn."""
+    mesh = trimesh.creation.icosphere(1)
+    return TriangleMesh(np.asarray(mesh.vertices), np.asarray(mesh.faces))

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import trimesh
 import viser
 
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.mesh_files import TriangleMesh
+from duomind_core.cell.robots.link_meshes import track_shapes
 from duomind_core.cell.solids import Compound
 from duomind_core.cell.values import color_rgb
 from duomind_core.poses import xyz_xyzw
 from duomind_core.report.charts import arm_color
-from duomind_core.viewer.meshes import ball, fr3_meshes, solid_mesh, spheres_mesh
+from duomind_core.viewer.meshes import ball, link_mesh, solid_mesh
 from duomind_core.viewer.protocol import CLAIM_SAMPLES, Snapshot
 
 _LINK, _FINGER, _FREE_ZONE = "#f2f2f2", "#333333", "#999999"
@@ -81,20 +82,24 @@ class _Arm:
         self._spheres = np.vstack(bodies[:-2])
         frames = [*range(len(build.links)), len(build.links) - 1]  # The hand moves with the last link.
         self._link_of = np.repeat(frames, list(map(len, bodies[:-2])))
-        self._opening = build.X_last_fingers[:3, 1] / 2
-        *links, hand, left, right = fr3_meshes() if spec.robot == "fr3" else map(spheres_mesh, bodies)
+        self._description, self._fingers = description, fingers = build.description, build.gripper
+        last = len(description.chain)
+        pads = [below for name in fingers.links for below in description.subtree(name)] if fingers else []
 
-        self._links = []
-        for link, mesh in enumerate(links):
-            self._links.append(_Node(scene, last := f"{path}/link{link}", self._X_world_base))
-            _add_mesh(scene, f"{last}/mesh", mesh, _LINK if link else color)
-        _add_mesh(scene, f"{last}/hand", hand, color)
-        self._fingers = [_Node(scene, f"{last}/finger{side}", np.eye(4)) for side in range(2)]
-        for side, mesh in enumerate((left, right)):
-            _add_mesh(scene, f"{last}/finger{side}/mesh", mesh, _FINGER)
-        _Node(scene, f"{last}/tool", build.robot.X_last_tool)
-        for number, shape in enumerate(spec.tool.shapes if spec.tool else ()):
-            _add_mesh(scene, f"{last}/tool/{number}", solid_mesh(shape), _FINGER)
+        # The collision shapes are drawn, since a vendor's visual meshes can take seconds to load.
+        self._links = {}
+        for number, (link, shapes) in enumerate((key, own.collisions) for key, own in description.links.items()):
+            frame = description.frame_of(link)
+            if shapes and (frame or build.mount in (None, name)):
+                self._links[link] = _Node(scene, f"{path}/link{number}", self._X_world_base)
+                shade = _FINGER if link in pads else color if frame in (int(bool(spec.rail)), last) else _LINK
+                _add_mesh(scene, f"{path}/link{number}/mesh", link_mesh(shapes), shade)
+        self._tip = _Node(scene, f"{path}/tip", self._X_world_base)
+        for number, shape in enumerate(spec.tool.bodies if spec.tool else ()):
+            _add_mesh(scene, f"{path}/tip/{number}", solid_mesh(shape), _FINGER)
+        if spec.rail:
+            _Node(scene, f"{path}/rail", self._X_world_base)
+            _add_mesh(scene, f"{path}/rail/mesh", link_mesh(track_shapes(spec.rail)), _FINGER)
         scene.add_label(f"{path}/label", name, position=self._X_world_base[:3, 3], anchor="top-center")
 
         # Their number never changes, so only positions and sizes are sent; one that is not needed has no size.
@@ -115,15 +120,14 @@ class _Arm:
     def show(self, q: Array, width: float, ahead: Array | Sequence[Array]) -> None:
         if not np.isfinite([*q, width]).all():  # The fault says so.
             return
-        poses = np.array([self._link_poses(joints) for joints in (q, *ahead)])
-        for node, pose in zip(self._links, poses[0], strict=True):
-            node.move(pose)
-        for node, sign in zip(self._fingers, (1, -1), strict=True):
-            X_last_finger = np.eye(4)
-            X_last_finger[:3, 3] = sign * width * self._opening
-            node.move(X_last_finger)
+        positions = dict(zip(self._robot.joint_names, q.tolist(), strict=False))
+        if self._fingers:
+            positions |= zip(self._fingers.joints, self._fingers.joint_positions(width).tolist(), strict=True)
+        X_base_links = self._description.poses(positions)
+        for link, node in (*self._links.items(), (self._description.tip, self._tip)):
+            node.move(self._X_world_base @ X_base_links[link])
         if len(ahead):
-            X_world_links = poses[:, self._link_of]
+            X_world_links = np.array([self._link_poses(joints) for joints in (q, *ahead)])[:, self._link_of]
             centres = (X_world_links[..., :3, :3] @ self._spheres[:, :3, None])[..., 0] + X_world_links[..., :3, 3]
             distinct = np.linalg.norm(np.diff(centres, axis=0), axis=-1) > _DISTINCT
             distinct[-1] = np.linalg.norm(centres[-1] - centres[0], axis=-1) > _DISTINCT
@@ -142,7 +146,7 @@ def _compound(scene: viser.SceneApi, path: str, solid: Compound, uncolored: str 
     return node
 
 
-def _add_mesh(scene: viser.SceneApi, path: str, mesh: trimesh.Trimesh, color: Any, **more: Any) -> viser.MeshHandle:
+def _add_mesh(scene: viser.SceneApi, path: str, mesh: TriangleMesh, color: Any, **more: Any) -> viser.MeshHandle:
     return scene.add_mesh_simple(path, mesh.vertices, mesh.faces, color=_levels(color), flat_shading=True, **more)
 
 

@@ -5,15 +5,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.isaac import run_cell
+from duomind_core.backends.isaac.bodies import arm_keys, mass_keys, mesh_keys
+from duomind_core.backends.mjcf.inertia import spread_evenly
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.robots.robot import Robot
+from duomind_core.cell.solids import MESH_OPTIONS, Solid
 from duomind_core.errors import CellError, InputError
 from duomind_core.poses import pose_keys
 from duomind_core.transport.network import Network
@@ -26,24 +25,22 @@ _CATCH_DEPTH = 3.0
 def resolve(cell: Cell, *, seed: int, network: Network) -> dict[str, Any]:
     """Keys left at their defaults are dropped. The rest are passed on, so the script sees what it cannot build."""
     spec = cell.spec
-    spec.require_fr3("the Isaac Sim script")
     keys: dict[str, Any] = {"fixtures": {}, "objects": {}} | spec.model_dump(mode="json", exclude_defaults=True)
-    names = spec.ros2_settings().model_dump(mode="json", exclude_none=True)
+    names = (settings := spec.ros2_settings(cell.builds)).model_dump(mode="json", exclude_none=True)
     keys["ros2"] = keys.get("ros2", {}) | {key: names[key] for key in _NAMES}
-    hands = {}
-    for (name, arm), q in zip(spec.arms.items(), cell.start, strict=True):
+    arms = {}
+    for name, arm in spec.arms.items():
         _set_pose(own := keys["arms"][name], arm.pose)
-        own["joints"] = q.tolist()
-        for shape, shape_keys in zip(
-            arm.tool.shapes if arm.tool else (), own.get("tool", {}).get("shapes", ()), strict=True
-        ):
-            _set_pose(shape_keys, fr3.X_HAND_TCP @ shape.pose)  # the asset's hand is a body; its tool frame need not be
-        hands[name] = (arm.pose @ Robot.fr3().fk(q) @ np.linalg.inv(fr3.X_HAND_TCP))[:3, 3].tolist()
+        arms[name], X_hand_tip = arm_keys(cell, name, settings.arms[name])
+        shapes = zip(arm.tool.shapes if arm.tool else (), own.get("tool", {}).get("shapes", ()), strict=True)
+        for shape, shape_keys in shapes:
+            _set_solid(shape_keys, shape, X_hand_tip @ shape.pose)  # The hand is a body, and the tip need not be.
     for name, fixture in spec.fixtures.items():
-        _set_pose(keys["fixtures"][name], fixture.pose)
-    for name, solid in spec.objects.items():
-        _set_pose(keys["objects"][name], solid.pose)
-        keys["objects"][name] |= {"mass": solid.mass, "color": solid.rgb}
+        _set_solid(keys["fixtures"][name], fixture, fixture.pose)
+    for name, item in spec.objects.items():
+        _set_solid(keys["objects"][name], item, item.pose)
+        inertial = mass_keys(spread_evenly(item.mass, item.pieces))
+        keys["objects"][name] |= {"inertial": inertial, "color": item.rgb}
     if refused := list(run_cell.unbuildable(keys)):
         others = f"; nor can it build {', '.join(refused[1:20])}" if refused[1:] else ""
         raise CellError(refused[0], f"the Isaac Sim script cannot build this key as it is set{others}")
@@ -53,10 +50,7 @@ def resolve(cell: Cell, *, seed: int, network: Network) -> dict[str, Any]:
         "version": run_cell.VERSION,
         "cell": keys,
         "floor": cell.floor.height - (0.0 if cell.floor.guarded else _CATCH_DEPTH),
-        "hands": hands,
-        "joints": [*(joint.name for joint in fr3.JOINTS), *fr3.FINGER_NAMES],
-        "max_efforts": [*fr3.MAX_TORQUE, fr3.HAND.force, fr3.HAND.force],
-        "finger_stroke": fr3.MAX_WIDTH / 2,
+        "arms": arms,
         "environment": _ros_environment(network),
     }
 
@@ -68,7 +62,7 @@ def export(cell: Cell, folder: Path, *, seed: int, network: Network) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; choose another folder")
-        (folder / "cell.json").write_text(json.dumps(plan, indent=1), encoding="utf-8")
+        (folder / "cell.json").write_text(json.dumps(plan), encoding="utf-8")
         return Path(shutil.copy(run_cell.__file__, folder))
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
@@ -77,6 +71,15 @@ def export(cell: Cell, folder: Path, *, seed: int, network: Network) -> Path:
 def _set_pose(keys: dict[str, Any], X_parent_frame: Array) -> None:
     keys.pop("yaw_deg", None)
     keys |= pose_keys(X_parent_frame)
+
+
+def _set_solid(keys: dict[str, Any], solid: Solid, X_parent_solid: Array) -> None:
+    """A mesh goes in with its triangles, so the folder needs no other file."""
+    _set_pose(keys, X_parent_solid)
+    if solid.geometry:
+        keys["mesh"] = mesh_keys(solid.geometry)
+        for option in MESH_OPTIONS:
+            keys.pop(option, None)
 
 
 def _scattered(cell: Cell, seed: int) -> dict[str, Array]:

@@ -17,22 +17,21 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 1
+VERSION = 2
 FR3_ASSET = "/Isaac/Robots/FrankaRobotics/FrankaFR3/fr3.usd"
 TICK, SUBSTEPS = 0.02, 5
-STIFFNESS = [1e5] * 7 + [1e4] * 2  # Nm/rad, and N/m for the fingers
-DAMPING = [1e3] * 7 + [1e2] * 2
 
 # What may appear in a cell. None admits anything below it, and "*" any name or list position.
 _SOLID = dict.fromkeys(["xyz", "xyzw", "box", "sphere"]) | {"cylinder": dict.fromkeys(["radius", "height"])}
+_SOLID |= {"mesh": dict.fromkeys(["hulls", "surface"])}
 _TOOL = dict.fromkeys(["xyz", "xyzw", "yaw_deg", "mass"]) | {"shapes": {"*": _SOLID}}
-_TOPICS = [f"{part}{kind}_topic" for part in ("", "gripper_") for kind in ("state", "command")]
+_TOPICS = [f"{part}{kind}_topic" for part in ("", "gripper_", "rail_") for kind in ("state", "command")]
 _ROS2 = ["clock_topic", "tf_topic", "tf_static_topic", "reset_topic", "reset_on_start", "timeout", "world_frame"]
 _WITHOUT_BODY = ["version", "name", "instruction", "goal", "zones", "work_surfaces", "load_envelope", "randomize"]
 BUILDABLE = dict.fromkeys([*_WITHOUT_BODY, "floor", "success", "speed", "margins", "tracking"]) | {
-    "arms": {"*": dict.fromkeys(["xyz", "xyzw", "joints", "address", "agent"]) | {"tool": _TOOL}},
+    "arms": {"*": dict.fromkeys(["xyz", "xyzw", "robot", "rail", "joints", "address", "agent"]) | {"tool": _TOOL}},
     "fixtures": {"*": _SOLID},
-    "objects": {"*": _SOLID | dict.fromkeys(["mass", "color"])},
+    "objects": {"*": _SOLID | dict.fromkeys(["mass", "inertial", "color"])},
     "ros2": dict.fromkeys([*_ROS2, "frames"]) | {"arms": {"*": dict.fromkeys([*_TOPICS, "joints", "fingers"])}},
 }
 
@@ -55,9 +54,9 @@ def read_plan(path: Path) -> Any:
     return plan
 
 
-def build_stage(stage: Any, plan: Any, fr3_usd: str) -> None:
+def build_stage(stage: Any, plan: Any, fr3_usd: str | None) -> None:
     """Plain USD. Prims are numbered in the cell's order, as its names need not be valid paths."""
-    from pxr import Gf, UsdGeom, UsdPhysics, UsdShade
+    from pxr import Gf, Sdf, UsdGeom, UsdPhysics, UsdShade
 
     def place(prim: Any, pose: Any) -> None:
         frame = UsdGeom.Xformable(prim)
@@ -68,8 +67,82 @@ def build_stage(stage: Any, plan: Any, fr3_usd: str) -> None:
     def roughen(prim: Any) -> None:
         UsdShade.MaterialBindingAPI.Apply(prim).Bind(material, UsdShade.Tokens.strongerThanDescendants, "physics")
 
+    def add_triangles(path: str, triangles: Any, solid: Any) -> Any:
+        mesh = UsdGeom.Mesh.Define(stage, path)
+        mesh.CreatePointsAttr([tuple(vertex) for vertex in triangles["vertices"]])
+        mesh.CreateFaceVertexIndicesAttr(triangles["faces"])
+        mesh.CreateFaceVertexCountsAttr([3] * (len(triangles["faces"]) // 3))
+        mesh.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
+        mesh.CreateExtentAttr(UsdGeom.Boundable.ComputeExtentFromPlugins(mesh, 0))
+        mesh.CreateDisplayColorAttr([Gf.Vec3f(*solid.get("color", (0.5, 0.5, 0.5)))])
+        return mesh
+
+    def add_mesh(path: str, solid: Any) -> None:
+        if surface := solid["mesh"].get("surface"):
+            add_triangles(f"{path}/surface", surface, solid)
+        for number, hull in enumerate(solid["mesh"]["hulls"]):
+            piece = add_triangles(f"{path}/piece_{number}", hull, solid)
+            UsdPhysics.CollisionAPI.Apply(piece.GetPrim())
+            UsdPhysics.MeshCollisionAPI.Apply(piece.GetPrim()).CreateApproximationAttr(UsdPhysics.Tokens.convexHull)
+            if surface:
+                piece.CreatePurposeAttr(UsdGeom.Tokens.guide)
+
+    def add_rigid_body(path: str, solid: Any) -> Any:
+        UsdPhysics.RigidBodyAPI.Apply(body := add_solid(path, solid))
+        if inertial := solid.get("inertial"):
+            mass = UsdPhysics.MassAPI.Apply(body)
+            mass.CreateMassAttr(inertial["mass"])
+            mass.CreateCenterOfMassAttr(Gf.Vec3f(*inertial["xyz"]))
+            mass.CreateDiagonalInertiaAttr(Gf.Vec3f(*inertial["moments"]))
+            mass.CreatePrincipalAxesAttr(turn(inertial))
+        return body
+
+    def turn(pose: Any) -> Any:
+        return Gf.Quatf(pose["xyzw"][3], *pose["xyzw"][:3])
+
+    def add_joint(arm: str, number: int, keys: Any) -> None:
+        kind = UsdPhysics.PrismaticJoint if keys["prismatic"] else UsdPhysics.RevoluteJoint
+        joint = kind.Define(stage, f"{arm}/joint_{number}")
+        joint.CreateAxisAttr(UsdPhysics.Tokens.z)
+        joint.CreateBody0Rel().SetTargets([f"{arm}/body_{keys['parent']}"])
+        joint.CreateBody1Rel().SetTargets([f"{arm}/body_{number}"])
+        joint.CreateLocalPos0Attr(Gf.Vec3f(*keys["in_parent"]["xyz"]))
+        joint.CreateLocalRot0Attr(turn(keys["in_parent"]))
+        joint.CreateLocalRot1Attr(turn(keys["in_child"]))
+        if keys["range"]:
+            lower, upper = keys["range"] if keys["prismatic"] else np.degrees(keys["range"]).tolist()
+            joint.CreateLowerLimitAttr(lower)
+            joint.CreateUpperLimitAttr(upper)
+        UsdPhysics.DriveAPI.Apply(prim := joint.GetPrim(), "linear" if keys["prismatic"] else "angular")
+        prim.AddAppliedSchema("PhysxJointAPI")
+        prim.CreateAttribute("physxJoint:armature", Sdf.ValueTypeNames.Float).Set(keys["rotor"])
+
+    def add_articulation(path: str, root: Any, bodies: Any) -> None:
+        """Its own links pass through each other, since their hulls touch where they do not."""
+        UsdPhysics.ArticulationRootAPI.Apply(root)
+        root.AddAppliedSchema("PhysxArticulationAPI")
+        root.CreateAttribute("physxArticulation:enabledSelfCollisions", Sdf.ValueTypeNames.Bool).Set(False)
+        for number, keys in enumerate(bodies):
+            body = add_rigid_body(f"{path}/body_{number}", keys)
+            if "joint" in keys:
+                add_joint(path, number, keys["joint"])
+            if "ignores" in keys:
+                UsdPhysics.FilteredPairsAPI.Apply(body).CreateFilteredPairsRel().SetTargets(keys["ignores"])
+
+    def add_fr3(path: str, root: Any) -> None:
+        root.GetReferences().AddReference(fr3_usd)
+        for link in ("fr3_link0", "fr3_hand", "fr3_leftfinger", "fr3_rightfinger"):
+            if not stage.GetPrimAtPath(f"{path}/{link}"):
+                raise ValueError(f"{fr3_usd} has no {link} under its default prim; name the FR3's asset with --robot")
+        for finger in ("fr3_leftfinger", "fr3_rightfinger"):
+            roughen(stage.GetPrimAtPath(f"{path}/{finger}"))
+
     def add_solid(path: str, solid: Any) -> Any:
         place(body := UsdGeom.Xform.Define(stage, path).GetPrim(), solid)
+        roughen(body)
+        if "mesh" in solid:
+            add_mesh(path, solid)
+            return body
         if "box" in solid:
             shape = UsdGeom.Cube.Define(stage, f"{path}/shape")
             shape.CreateSizeAttr(1.0)
@@ -84,7 +157,6 @@ def build_stage(stage: Any, plan: Any, fr3_usd: str) -> None:
         shape.CreateExtentAttr(UsdGeom.Boundable.ComputeExtentFromPlugins(shape, 0))
         shape.CreateDisplayColorAttr([Gf.Vec3f(*solid.get("color", (0.5, 0.5, 0.5)))])
         UsdPhysics.CollisionAPI.Apply(shape.GetPrim())
-        roughen(body)
         return body
 
     UsdGeom.SetStageUpAxis(stage, UsdGeom.Tokens.z)
@@ -99,36 +171,37 @@ def build_stage(stage: Any, plan: Any, fr3_usd: str) -> None:
     for index, solid in enumerate(cell["fixtures"].values()):
         add_solid(f"/World/fixture_{index}", solid)
     for index, solid in enumerate(cell["objects"].values()):
-        UsdPhysics.RigidBodyAPI.Apply(body := add_solid(f"/World/object_{index}", solid))
-        UsdPhysics.MassAPI.Apply(body).CreateMassAttr(solid["mass"])
-    for index, arm in enumerate(cell["arms"].values()):
+        add_rigid_body(f"/World/object_{index}", solid)
+    for index, (name, arm) in enumerate(cell["arms"].items()):
         root = UsdGeom.Xform.Define(stage, path := f"/World/arm_{index}").GetPrim()
-        root.GetReferences().AddReference(fr3_usd)
+        if bodies := plan["arms"][name].get("bodies"):
+            add_articulation(path, root, bodies)
+        else:
+            add_fr3(path, root)
         place(root, arm)
-        for link in ("fr3_link0", "fr3_hand", "fr3_leftfinger", "fr3_rightfinger"):
-            if not stage.GetPrimAtPath(f"{path}/{link}"):
-                raise ValueError(f"{fr3_usd} has no {link} under its default prim; name the FR3's asset with --robot")
         # A joint to the world is anchored in world coordinates, wherever its robot's prim is.
         anchor = UsdPhysics.FixedJoint.Define(stage, f"{path}/root_joint")
         anchor.CreateBody0Rel().SetTargets([])
-        anchor.CreateBody1Rel().SetTargets([f"{path}/fr3_link0"])
+        anchor.CreateBody1Rel().SetTargets([f"{path}/body_0" if bodies else f"{path}/fr3_link0"])
         anchor.CreateLocalPos0Attr(Gf.Vec3f(*arm["xyz"]))
-        anchor.CreateLocalRot0Attr(Gf.Quatf(arm["xyzw"][3], *arm["xyzw"][:3]))
-        for finger in ("fr3_leftfinger", "fr3_rightfinger"):
-            roughen(stage.GetPrimAtPath(f"{path}/{finger}"))
+        anchor.CreateLocalRot0Attr(turn(arm))
         for number, solid in enumerate(arm.get("tool", {}).get("shapes", [])):
-            add_solid(f"{path}/fr3_hand/tool_{number}", solid)
+            add_solid(f"{path}/{plan['arms'][name]['hand']}/tool_{number}", solid)
+
+
+def topics_of(names: Any, kind: str) -> list[str]:
+    """The "state" or "command" topic of each of an arm's joints, and then of each finger."""
+    first, *others = [names[f"{kind}_topic"]] * len(names["joints"])
+    return [names.get(f"rail_{kind}_topic", first), *others, *[names[f"gripper_{kind}_topic"]] * len(names["fingers"])]
 
 
 class Targets:
-    """One arm's nine drive targets. A command is reached over one tick, so a commander that falls silent stops it."""
+    """Of an arm's named joints. A command is reached over one tick, so a commander that falls silent stops it."""
 
     def __init__(self, start: Any, names: Any) -> None:
         self.position, self.goal = np.array(start), np.array(start)
-        self.velocity, self._steps_left = np.zeros(9), 0
-        left, right = names["fingers"][0], names["fingers"][-1]  # a single name moves both
-        self._names = [*names["joints"], left, right]
-        self._topics = [names["command_topic"]] * 7 + [names["gripper_command_topic"]] * 2
+        self.velocity, self._steps_left = np.zeros(len(start)), 0
+        self._names, self._topics = names["joints"] + names["fingers"], topics_of(names, "command")
 
     def command(self, topic: str, names: Any, positions: Any) -> None:
         if len(names) != len(positions) or not np.isfinite(positions).all():
@@ -142,6 +215,25 @@ class Targets:
         change = (self.goal - self.position) / max(self._steps_left, 1)
         self.position, self.velocity = self.position + change, change * SUBSTEPS / TICK
         self._steps_left -= 1
+
+
+class Gearing:
+    """Between an arm's named joints and all its drives, which are in the order of Isaac's `dof_names`."""
+
+    def __init__(self, arm: Any, dof_names: Any) -> None:
+        by_name = {dof["name"]: dof for dof in arm["dofs"]}
+        self.dofs = [by_name[name] for name in dof_names]
+        self.reported = [dof_names.index(arm["dofs"][index]["name"]) for index in arm["reported"]]
+        self._sources, self._multipliers, self._offsets = map(self.column, ("source", "multiplier", "offset"))
+
+    def column(self, key: str) -> Any:
+        return np.array([dof[key] for dof in self.dofs])
+
+    def velocities(self, named: Any) -> Any:
+        return self._multipliers * np.take(named, self._sources)
+
+    def positions(self, named: Any) -> Any:
+        return self._offsets + self.velocities(named)
 
 
 class IsaacWorld:
@@ -158,13 +250,17 @@ class IsaacWorld:
         app_utils.enable_extension("isaacsim.ros2.bridge")
         app.update()
         stage_utils.create_new_stage(template="sunlight")
-        build_stage(stage_utils.get_current_stage(backend="usd"), plan, fr3_usd or get_assets_root_path() + FR3_ASSET)
+        if not fr3_usd and not all("bodies" in arm for arm in plan["arms"].values()):
+            fr3_usd = get_assets_root_path() + FR3_ASSET
+        build_stage(stage_utils.get_current_stage(backend="usd"), plan, fr3_usd)
         SimulationManager.setup_simulation(dt=TICK / SUBSTEPS, device="cpu")
         RenderingManager.set_dt(TICK)
         self.plan, self.cell = plan, plan["cell"]
         self.time, self.is_playing = SimulationManager.get_simulation_time, app_utils.is_playing
         self.robots = {arm: Articulation(f"/World/arm_{index}") for index, arm in enumerate(self.cell["arms"])}
-        self.hands = {arm: RigidPrim(f"/World/arm_{index}/fr3_hand") for index, arm in enumerate(self.robots)}
+        self.hands = {
+            arm: RigidPrim(f"/World/arm_{index}/{plan['arms'][arm]['hand']}") for index, arm in enumerate(self.robots)
+        }
         self.bodies = {name: RigidPrim(f"/World/object_{index}") for index, name in enumerate(self.cell["objects"])}
         for robot in self.robots.values():
             robot.set_dof_drive_types("force")
@@ -172,15 +268,14 @@ class IsaacWorld:
         app_utils.play()
         app.update()
 
-        dof_names = next(iter(self.robots.values())).dof_names
-        self._ours = [dof_names.index(name) for name in plan["joints"]]
-        self._theirs = np.argsort(self._ours)
+        self._gearing = {arm: Gearing(plan["arms"][arm], robot.dof_names) for arm, robot in self.robots.items()}
         for arm, robot in self.robots.items():
-            robot.set_dof_gains(np.take(STIFFNESS, self._theirs), np.take(DAMPING, self._theirs))
-            robot.set_dof_max_efforts(np.take(plan["max_efforts"], self._theirs))
-            robot.set_link_enabled_gravities(False)  # a real FR3 carries its own weight and its tool's
+            robot.set_dof_gains(*self._gearing[arm].column("gains").T)
+            robot.set_dof_max_efforts(self._gearing[arm].column("max_effort"))
+            robot.set_link_enabled_gravities(False)  # a real arm carries its own weight and its tool's
             masses = robot.get_link_masses().numpy().copy()
-            masses[0, robot.link_names.index("fr3_hand")] += self.cell["arms"][arm].get("tool", {}).get("mass", 0.0)
+            hand = robot.link_names.index(plan["arms"][arm]["hand"])
+            masses[0, hand] += self.cell["arms"][arm].get("tool", {}).get("mass", 0.0)
             robot.set_link_masses(masses)
         self.reset()
         SimulationManager.register_callback(lambda *_: self._drive(), event=SimulationEvent.PHYSICS_PRE_STEP)
@@ -188,10 +283,10 @@ class IsaacWorld:
     def reset(self) -> None:
         self.targets = {}
         for arm, robot in self.robots.items():
-            start = self.cell["arms"][arm]["joints"] + [self.plan["finger_stroke"]] * 2
+            start, gearing = self.plan["arms"][arm]["start"], self._gearing[arm]
             self.targets[arm] = Targets(start, self.cell["ros2"]["arms"][arm])
-            robot.set_dof_positions(np.take(start, self._theirs))
-            robot.set_dof_velocities(np.zeros(9))
+            robot.set_dof_positions(gearing.positions(start))
+            robot.set_dof_velocities(np.zeros(len(gearing.dofs)))
         for name, body in self.bodies.items():
             solid = self.cell["objects"][name]
             body.set_world_poses(np.array([solid["xyz"]]), np.roll([solid["xyzw"]], 1))
@@ -199,7 +294,8 @@ class IsaacWorld:
 
     def joints(self, arm: str) -> tuple[list[float], list[float]]:
         positions, velocities = self.robots[arm].get_dof_positions(), self.robots[arm].get_dof_velocities()
-        return positions.numpy()[0, self._ours].tolist(), velocities.numpy()[0, self._ours].tolist()
+        named = self._gearing[arm].reported
+        return positions.numpy()[0, named].tolist(), velocities.numpy()[0, named].tolist()
 
     @staticmethod
     def pose(body: Any) -> tuple[list[float], list[float]]:
@@ -212,8 +308,8 @@ class IsaacWorld:
     def _drive(self) -> None:
         for arm, targets in self.targets.items():
             targets.step()
-            self.robots[arm].set_dof_position_targets(targets.position[self._theirs])
-            self.robots[arm].set_dof_velocity_targets(targets.velocity[self._theirs])
+            self.robots[arm].set_dof_position_targets(self._gearing[arm].positions(targets.position))
+            self.robots[arm].set_dof_velocity_targets(self._gearing[arm].velocities(targets.velocity))
 
 
 class Bridge:
@@ -232,8 +328,8 @@ class Bridge:
         self.node = node = rclpy.create_node("duomind_isaac")
         self._clock = node.create_publisher(Clock, self.names["clock_topic"], 10)
         self._tf = node.create_publisher(TFMessage, self.names["tf_topic"], 10)
-        self._states = {topic: node.create_publisher(JointState, topic, 10) for topic in self._topics("state_topic")}
-        for topic in self._topics("command_topic"):
+        self._states = {topic: node.create_publisher(JointState, topic, 10) for topic in self._topics("state")}
+        for topic in self._topics("command"):
             node.create_subscription(JointState, topic, lambda message, topic=topic: self._obey(topic, message), 64)
         node.create_subscription(Empty, self.names["reset_topic"], lambda _: world.reset(), 1)
 
@@ -260,8 +356,9 @@ class Bridge:
         states = {topic: JointState() for topic in self._states}
         for arm, names in self.names["arms"].items():
             positions, velocities = self.world.joints(arm)
+            topics = topics_of(names, "state")
             for index, joint in enumerate(names["joints"] + names["fingers"]):
-                state = states[names["state_topic" if index < 7 else "gripper_state_topic"]]
+                state = states[topics[index]]
                 state.name.append(joint)
                 state.position.append(positions[index])
                 state.velocity.append(velocities[index])
@@ -271,7 +368,7 @@ class Bridge:
         self._clock.publish(clock)
 
     def _topics(self, kind: str) -> set[str]:
-        return {names[key] for names in self.names["arms"].values() for key in (kind, f"gripper_{kind}")}
+        return {topic for names in self.names["arms"].values() for topic in topics_of(names, kind)}
 
     def _obey(self, topic: str, message: Any) -> None:
         for targets in self.world.targets.values():
@@ -303,23 +400,23 @@ def self_test(app: Any, bridge: Bridge) -> Iterator[tuple[str, float, float]]:
             0.005,
         )
     for arm, names in bridge.names["arms"].items():
-        start = world.cell["arms"][arm]["joints"]
+        goal, count = world.plan["arms"][arm]["probe"], len(names["joints"])
         yield (
             f"{arm}'s hand is where our kinematics put it [m]",
-            _apart(world.pose(world.hands[arm])[0], world.plan["hands"][arm]),
+            _apart(world.pose(world.hands[arm])[0], world.plan["arms"][arm]["hand_xyz"]),
             0.001,
         )
-        goal = [angle - 0.02 * np.sign(angle) for angle in start] + [0.03, 0.03]
         joints = names["joints"] + names["fingers"]
-        command = JointState(name=joints, position=[float(value) for value in goal[: len(joints)]])
+        command = JointState(name=joints, position=goal)
         heard: dict[str, float] = {}
-        bridge.node.create_subscription(
-            JointState,
-            names["state_topic"],
-            lambda state, heard=heard: heard.update(zip(state.name, state.position, strict=True)),
-            1,
-        )
-        topics = {names["command_topic"], names["gripper_command_topic"]}
+        for topic in set(topics_of(names, "state")):
+            bridge.node.create_subscription(
+                JointState,
+                topic,
+                lambda state, heard=heard: heard.update(zip(state.name, state.position, strict=True)),
+                1,
+            )
+        topics = set(topics_of(names, "command"))
         publishers = [bridge.node.create_publisher(JointState, topic, 1) for topic in topics]
         for _ in range(50):
             for publisher in publishers:
@@ -327,19 +424,19 @@ def self_test(app: Any, bridge: Bridge) -> Iterator[tuple[str, float, float]]:
             tick(app, bridge)
         yield (
             f"{arm} obeys and reports on its topics [rad]",
-            _apart([heard.get(name, np.inf) for name in joints[:7]], goal[:7]),
+            _apart([heard.get(name, np.inf) for name in joints[:count]], goal[:count]),
             0.002,
         )
-        yield f"{arm}'s fingers obey [m]", _apart(world.joints(arm)[0][7:], goal[7:]), 0.001
+        yield f"{arm}'s fingers obey [m or rad]", _apart(world.joints(arm)[0][count:], goal[count:]), 0.001
     tick(app, bridge)  # takes in the last command
     world.reset()
     tick(app, bridge)
-    for arm, spec in world.cell["arms"].items():
-        yield f"{arm} resets [rad]", _apart(world.joints(arm)[0][:7], spec["joints"]), 0.002
+    for arm, keys in world.plan["arms"].items():
+        yield f"{arm} resets [rad]", _apart(world.joints(arm)[0], keys["start"]), 0.002
 
 
 def _apart(first: Any, second: Any) -> float:
-    return float(np.abs(np.subtract(first, second)).max())
+    return float(np.abs(np.subtract(first, second)).max(initial=0))
 
 
 def main() -> None:

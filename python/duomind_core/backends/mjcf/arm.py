@@ -10,10 +10,12 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.drives import Drive, drives_of
-from duomind_core.backends.mjcf.geoms import Geoms, placed, set_inertial, spread_evenly
+from duomind_core.backends.mjcf.geoms import Geoms, placed, set_inertial
+from duomind_core.backends.mjcf.inertia import spread_evenly
 from duomind_core.backends.mjcf.links import add_collisions, add_looks
 from duomind_core.backends.mjcf.settings import ARM_GROUP, SOLIMP, SOLREF
 from duomind_core.cell.robots.description import Geometry, Inertial, Link
+from duomind_core.cell.robots.link_meshes import track_shapes
 from duomind_core.cell.robots.robot_model import RobotModel
 from duomind_core.cell.schema import ArmSpec, ToolSpec
 
@@ -60,6 +62,10 @@ class ArmBodies:
                 X_parent_link = X_parent_link @ link.joint.motion(resting[link.joint.name])
             above = self.links[link.parent] if link.parent else parent
             self.links[name] = shared.get(name) or self._add_link(above, link, X_parent_link)
+
+        if arm.rail and geoms.drawn:
+            track = Link("track", visuals=tuple(track_shapes(arm.rail)))
+            add_looks(geoms, self.links[description.base], track, _LINK_RGB, detailed=detailed)
 
         self.tip, last = self.links[description.tip], self.links[description.chain_links[-1].name]
         # The hand is all that is mounted on the last link, or else that link.

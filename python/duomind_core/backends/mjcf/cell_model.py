@@ -99,6 +99,8 @@ class CellModel:
         self.owners = ["world"] * model.nbody  # by body
         for name, body in ({floor.name: ground} | fixtures | objects | strangers).items():
             self.owners[body.id] = name
+        shapes = {**cell.fixtures, **cell.objects, **unlisted}
+        self.solids = {body.id: shapes[name] for name, body in (fixtures | objects | strangers).items()}
         self.link_names: dict[int, str] = {}  # of the arms' bodies
         for name, arm_bodies in zip(cell.arms, self.arms, strict=True):
             own = [

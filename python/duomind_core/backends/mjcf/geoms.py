@@ -8,13 +8,14 @@ import mujoco
 import numpy as np
 
 from duomind_core.arrays import Array
+from duomind_core.backends.mjcf.inertia import principal
 from duomind_core.cell.mesh_files import TriangleMesh
 from duomind_core.cell.robots.description import Inertial
+from duomind_core.cell.robots.link_meshes import coarse
 from duomind_core.cell.solids import Solid
 from duomind_core.poses import xyz_xyzw
 
 _TYPES = {kind: getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}") for kind in ("box", "cylinder", "capsule", "sphere")}
-_LEAST_MOMENT = 1e-9  # kg m²
 
 
 def placed(X_parent_child: Array) -> dict[str, Array]:
@@ -40,7 +41,7 @@ class Geoms:
         if (mesh := solid.geometry) is None:
             return [self.primitive(body, solid.kind, solid.half_extents, solid.pose)]
         if self.drawn:
-            return self.surfaces(body, mesh, lambda: [mesh.surface], solid.pose)
+            return self.surfaces(body, mesh, lambda: [coarse(mesh.surface)], solid.pose)
         return self.hulls(body, mesh, lambda: mesh.hulls, solid.pose)
 
     def hulls(
@@ -92,26 +93,7 @@ class Geoms:
         return geoms
 
 
-def spread_evenly(mass: float, solids: Sequence[Solid]) -> Inertial:
-    """In the frame that the solids' poses are given in."""
-    volumes = np.array([solid.volume for solid in solids])
-    shares, poses = volumes / volumes.sum(), [solid.pose for solid in solids]
-    centres = np.array([X[:3, :3] @ solid.centroid + X[:3, 3] for X, solid in zip(poses, solids, strict=True)])
-    offsets = centres - (centre := shares @ centres)
-    spread = offsets.T * shares @ offsets
-    own = [X[:3, :3] @ solid.inertia @ X[:3, :3].T for X, solid in zip(poses, solids, strict=True)]
-    return Inertial(mass, centre, mass * (np.tensordot(shares, own, 1) + np.trace(spread) * np.eye(3) - spread))
-
-
 def set_inertial(body: mujoco.MjsBody, inertial: Inertial) -> None:
-    """Moments that no body can have, which are common in URDFs, become the nearest that one can."""
-    moments, axes = np.diag(inertial.about_centre), np.eye(3)
-    if np.count_nonzero(inertial.about_centre - np.diag(moments)):
-        moments, axes = np.linalg.eigh(inertial.about_centre)
-        axes[:, 2] *= np.sign(np.linalg.det(axes))
-    moments = np.maximum(moments, _LEAST_MOMENT)
-    body.explicitinertial, body.mass, body.ipos = True, inertial.mass, inertial.centre
-    body.inertia = np.minimum(moments, (1 - 1e-6) * (moments.sum() - moments))
-    turn = np.empty(4)
-    mujoco.mju_mat2Quat(turn, axes.ravel())
-    body.iquat = turn
+    moments, X_body_axes = principal(inertial)
+    body.explicitinertial, body.mass, body.inertia = True, inertial.mass, moments
+    body.ipos, body.iquat = placed(X_body_axes).values()

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
-from duomind_core.backends.mjcf.geoms import Geoms, placed, set_inertial, spread_evenly
+from duomind_core.backends.mjcf.geoms import Geoms, placed, set_inertial
+from duomind_core.backends.mjcf.inertia import spread_evenly
 from duomind_core.backends.mjcf.settings import SOLIMP, SOLREF
 from duomind_core.cell.section import Posed
 from duomind_core.cell.solids import Compound, JointSpec, ObjectSpec

@@ -9,7 +9,7 @@ CONTACT_TIME = 0.005
 SOLREF, SOLIMP = (CONTACT_TIME, 1.0), (0.99, 0.999, 0.001, 0.5, 2.0)
 
 # Groups of geoms. A depth camera does not see what is only there to be looked at.
-SOLID_GROUP, DECOR_GROUP, ARM_GROUP = 0, 1, 2
+DECOR_GROUP, ARM_GROUP = 1, 2
 
 
 def new_spec(styling: str | None) -> mujoco.MjSpec:

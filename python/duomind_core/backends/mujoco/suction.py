@@ -5,9 +5,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import CellModel
-from duomind_core.backends.mjcf.settings import SOLID_GROUP
 
-_SOLIDS = (np.arange(mujoco.mjNGROUP) == SOLID_GROUP).astype(np.uint8)
 _TORQUE_SCALE = 1.0  # m; how the weld weighs an angle against a distance
 
 
@@ -23,6 +21,8 @@ class Vacuum:
         self._model, self._data = scene.model, data
         self._geom = arm.cup.geoms[0].id
         self._objects = set(scene.objects.bodies.values())
+        self._solids, self._bodies = scene.solids, np.array(list(scene.solids), int)
+        self._reaches = np.array([solid.radius + np.linalg.norm(solid.centre) for solid in scene.solids.values()])
         self._held: int | None = None
         self._torn = False  # A seal that broke does not form again until the lip has left, or the suction stops.
         self._wrench, self._steps = np.zeros(6), 0
@@ -74,16 +74,17 @@ class Vacuum:
         return np.asarray(self._data.xmat[self._frame].reshape(3, 3))
 
     def _body_under_lip(self) -> int | None:
-        cup, rotation, geom = self._cup, self._rotation(), np.zeros(1, np.int32)
-        ahead, behind = rotation[:, 2].copy(), 1.01 * cup.give
-        gaps, bodies = np.full(len(cup.lip), np.inf), set()
-        for index, point in enumerate(self._data.xpos[self._frame] + cup.lip @ rotation.T - behind * ahead):
-            distance = mujoco.mj_ray(self._model, self._data, point, ahead, _SOLIDS, 1, -1, geom)
-            if not 0 <= distance <= 2 * behind:
-                return None
-            gaps[index] = distance - behind
-            bodies.add(int(self._model.geom_bodyid[geom[0]]))
-        return bodies.pop() if len(bodies) == 1 and cup.seals(gaps) else None
+        """By the true surfaces, in which a mesh has holes that its convex pieces may fill. Objects come first."""
+        cup, data, rotation = self._cup, self._data, self._rotation()
+        centre, ahead, behind = data.xpos[self._frame], rotation[:, 2], 1.01 * cup.give
+        origins = centre + cup.lip @ rotation.T - behind * ahead
+        near = np.linalg.norm(data.xpos[self._bodies] - centre, axis=1) < self._reaches + cup.give
+        for body in sorted(self._bodies[near].tolist(), key=lambda body: body not in self._objects):
+            turn = data.xmat[body].reshape(3, 3)
+            distances, _ = self._solids[body].cast_rays((origins - data.xpos[body]) @ turn, ahead @ turn)
+            if cup.seals(distances - behind):
+                return int(body)
+        return None
 
     def _attach(self, body: int) -> None:
         """Holds it where it lies."""

@@ -8,8 +8,13 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.mesh_files import TriangleMesh, read_colored_meshes, read_mesh
 from duomind_core.cell.robots.description import Geometry
+from duomind_core.cell.schema import RailSpec
+from duomind_core.poses import facing
 
 _SIDES = 48  # of the polygon that stands for a circle
+_MAX_TRIANGLES, _GRID_CELLS = 200_000, 128
+_TRACK_GAUGE, _TRACK_OVERHANG, _TRACK_SECTION = 0.12, 0.15, (0.012, 0.004)  # m; the last are half sides
+_TRACK_RGBA = (0.25, 0.27, 0.3, 1.0)
 
 
 def primitive_mesh(kind: str, half_extents: Sequence[float]) -> TriangleMesh:
@@ -41,6 +46,21 @@ def colored_meshes(shape: Geometry) -> Iterator[TriangleMesh]:
     assert shape.path
     for mesh in read_colored_meshes(shape.path, scale=shape.scale):
         yield moved(mesh._replace(rgb=mesh.rgb or (shape.rgba and shape.rgba[:3])), shape.X_link_shape)
+
+
+def track_shapes(rail: RailSpec) -> list[Geometry]:
+    """Two bars that show where a rail runs, in its arm's frame. They are only drawn."""
+    bars = []
+    for side in (-_TRACK_GAUGE / 2, _TRACK_GAUGE / 2):
+        X_arm_bar = facing(np.zeros(3), np.array(rail.axis), np.array([0.0, 0.0, 1.0]))
+        X_arm_bar[:3, 3] = X_arm_bar[:3, :3] @ (side, 0.0, rail.travel / 2)
+        bars.append(Geometry("box", X_arm_bar, (*_TRACK_SECTION, rail.travel / 2 + _TRACK_OVERHANG), rgba=_TRACK_RGBA))
+    return bars
+
+
+def coarse(mesh: TriangleMesh) -> TriangleMesh:
+    """A dense mesh is slow to send and to draw, so its vertices are gathered in a grid."""
+    return mesh.thinned(_GRID_CELLS) if len(mesh.faces) > _MAX_TRIANGLES else mesh
 
 
 def moved(mesh: TriangleMesh, X_parent_mesh: Array) -> TriangleMesh:
