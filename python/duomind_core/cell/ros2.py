@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -43,6 +43,17 @@ Label = Annotated[Text, AfterValidator(_label)]  # of a joint or a frame
 
 
 _UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
+
+
+class NamedJoints(Protocol):
+    """The part of an arm's model that ROS 2 names come from."""
+
+    @property
+    def joint_names(self) -> Sequence[str]:
+        """The fingers' come last."""
+
+    @property
+    def finger_names(self) -> Sequence[str]: ...
 
 
 class ArmParts(NamedTuple):

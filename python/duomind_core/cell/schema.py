@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from duomind_core.cell import values
+from duomind_core.cell import fr3, values
 from duomind_core.cell.cameras import MAX_CAMERAS, CameraSpec, check_cameras
 from duomind_core.cell.goals import Goal, check_goals, read_thens
 from duomind_core.cell.grippers.spec import ToolSpec as ToolSpec
 from duomind_core.cell.joint import Joint
 from duomind_core.cell.point_clouds import PointCloudSpec
-from duomind_core.cell.robots.description import LinkJoint
-from duomind_core.cell.robots.fr3_description import fr3_description
-from duomind_core.cell.ros2 import ArmParts, Ros2Spec
+from duomind_core.cell.ros2 import ArmParts, NamedJoints, Ros2Spec
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Compound, ObjectSpec, Randomize, Solid
 from duomind_core.cell.tags import check_distinct
@@ -31,10 +29,7 @@ from duomind_core.cell.values import (
     Text,
     Xyz,
 )
-from duomind_core.errors import CellError
-
-if TYPE_CHECKING:
-    from duomind_core.cell.robots.robot_model import RobotModel
+from duomind_core.errors import CellError, InputError
 
 FORMAT_VERSION = 1
 MAX_ARMS = 64
@@ -109,8 +104,8 @@ class ArmSpec(Posed):
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.joints is not None and self.is_built_in:
-            self.check_joints(fr3_description().chain)
+        if self.is_built_in:
+            self.check_joints(fr3.JOINTS)
         return self
 
     @property
@@ -118,19 +113,15 @@ class ArmSpec(Posed):
         """Whether it is an FR3 on a fixed base. Any other chain is known only when the cell is built."""
         return self.robot == "fr3" and not self.rail
 
-    def parts(self, model: "RobotModel | None" = None) -> ArmParts | None:
+    def parts(self, model: NamedJoints | None = None) -> ArmParts | None:
         """Without its model, only those of a built-in arm are known."""
-        has_cup = bool(self.tool and self.tool.suction)
-        if model:
-            return ArmParts(
-                model.robot.joint_names, model.gripper.joints if model.gripper else (), bool(self.rail), has_cup
-            )
-        if not self.is_built_in:
+        if model is None and not self.is_built_in:
             return None
-        joints = [joint.name for joint in fr3_description().chain]
-        return ArmParts(joints, [name for name in fr3_description().joints if name not in joints], False, has_cup)
+        fingers = model.finger_names if model else fr3.FINGER_NAMES
+        joints = [name for name in model.joint_names if name not in fingers] if model else [j.name for j in fr3.JOINTS]
+        return ArmParts(joints, fingers, bool(self.rail), bool(self.tool and self.tool.suction))
 
-    def check_joints(self, chain: Sequence[Joint | LinkJoint]) -> None:
+    def check_joints(self, chain: Sequence[Joint]) -> None:
         if self.joints is None:
             return
         if len(self.joints) != len(chain):
@@ -246,15 +237,16 @@ class CellSpec(Section):
             raise CellError(error.key.removeprefix("ros2."), error.cause) from None
         return ros2.model_copy(update={"arms": arms})
 
-    def ros2_settings(self, models: "Mapping[str, RobotModel] | None" = None) -> Ros2Spec:
+    def ros2_settings(self, models: Mapping[str, NamedJoints] | None = None) -> Ros2Spec:
         """The `ros2` section with an entry for every arm and object, in the file's order, and every topic named.
 
-        `models` are the arms', as in `Cell.builds`. Without them, the URDFs are read.
+        `models` are the arms', as in `Cell.builds`. Raises InputError if an arm that is not built in lacks one.
         """
-        from duomind_core.cell.robots.cell_arms import robot_models
-
-        models = models or robot_models(self)
-        arms = {name: parts for name, arm in self.arms.items() if (parts := arm.parts(models[name]))}
+        arms = {}
+        for name, arm in self.arms.items():
+            if (parts := arm.parts(models.get(name) if models else None)) is None:
+                raise InputError(f"the joints of {name} are known only from its model; pass `Cell.builds`")
+            arms[name] = parts
         return (self.ros2 or Ros2Spec()).completed(arms, self.objects)
 
     @field_validator("goal", "success", mode="before")

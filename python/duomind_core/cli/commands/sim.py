@@ -24,8 +24,9 @@ def execute(arguments: argparse.Namespace) -> int:
 
     network = read_network(arguments)
     with cell_source(arguments.cell) as (source, _):
-        spec = Cell.load(source).spec
-        spec.ros2_settings()
+        cell = Cell.load(source)
+        spec = cell.spec
+        spec.ros2_settings(cell.builds)
     options = {key: getattr(arguments, key) for key in ("seed", "rate", "patience")}
     with SimServer(spec, network=network, report=say, **options) as server:
         with suppress(KeyboardInterrupt):
