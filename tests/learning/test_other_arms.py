@@ -61,4 +61,4 @@ def test_its_wrist_views_are_drawn(run, tmp_path):
     options = {"lerobot": lerobot_stand_in.install(tmp_path), "views": "wrist", "wrist_size": (64, 64), "fps": 10}
     export_runs([run], unjudged=True, out=tmp_path / "data", **options)
     for episode in lerobot_stand_in.episodes(tmp_path / "data"):
-        assert np.ptp(episode[WRIST].mean(axis=(1, 2, 3))) > 5
+        assert (np.ptp(episode[WRIST], axis=0) > 20).mean() > 0.05
