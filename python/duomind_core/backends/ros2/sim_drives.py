@@ -146,4 +146,4 @@ class SampledArm:
     def widths(self, stamps: Stamps) -> Array:
         """A drive moves too little in one tick for a linkage's curve to show between the ends."""
         ends = [self.layout.width(self.row, positions) for positions in self.motion[0, [0, -1]]]
-        return np.interp(stamps - self.stamps[0], self.stamps[[0, -1]] - self.stamps[0], ends)
+        return np.asarray(np.interp(stamps - self.stamps[0], self.stamps[[0, -1]] - self.stamps[0], ends))
