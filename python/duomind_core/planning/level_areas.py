@@ -12,7 +12,8 @@ from duomind_core.poses import about_axis
 
 _FINEST, _MAX_CELLS = 0.001, 160  # of the height map: its step [m], and its cells along a side
 _LEVEL = 0.97  # the least upward part of the surface's normal under an object's centre
-STEEPEST = 0.5  # the slope at which a level area ends
+_WALL = 0.7  # the same, below which the surface is a wall
+_STEEPEST = 0.5  # the slope at which a level area ends
 
 
 def own_yaw(scene: SceneState, name: str) -> float:
@@ -43,8 +44,10 @@ def level_points(scene: SceneState, name: str, low: Array, high: Array, spacing:
     xy = np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1)
     heights, normals = scene.surface(name, xy)
     heights = heights.clip(scene.bottom(name) - 1).reshape(xy.shape[:2])
-    smooth = ndimage.morphological_gradient(heights, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]]) <= 2 * STEEPEST * step
-    smooth &= normals.any(1).reshape(smooth.shape)
+    rises = ndimage.morphological_gradient(heights, footprint=[[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+    mesh = scene.solids[name].geometry
+    smooth = rises <= 2 * _STEEPEST * step + (mesh.excess if mesh else 0.0)  # Its pieces meet in steps up to that high.
+    smooth &= normals[:, 2].reshape(smooth.shape) > _WALL
     # A cell that is not smooth lies within a step of the edge, on this side of it.
     room = (ndimage.distance_transform_edt(np.pad(smooth, 1))[1:-1, 1:-1] + 0.5) * step
 

@@ -10,7 +10,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.planning.arm_reach import ArmReach, reaches
 from duomind_core.planning.instructions import Relation
-from duomind_core.planning.level_areas import STEEPEST, level_points, lowest_level
+from duomind_core.planning.level_areas import level_points, lowest_level
 
 
 class _Room(NamedTuple):
@@ -27,6 +27,7 @@ _TIGHT = _Room(gap=0.022, edge=0.0, base=0.17, column=0.04)
 _HEADROOM = 0.3  # for a hand that comes from above [m]
 _SPACING = 0.02
 _MAX_GRID = 100
+_HOLLOW = 0.1  # of its radius, by which an object may stand above the surface under its centre, as in a bowl
 _MAX_TRIED = 40
 # As bad as this much awkwardness in reach [m].
 _RESERVED_CHARGE = 1.0
@@ -86,7 +87,7 @@ class Spots:
                 best, surface = points[index], grids[owners[index]].surface
                 # On a mesh, its corners may catch on the rim of a pocket that its sides would fit.
                 level = lowest_level(scene, surface, name, best[:2])
-                if level <= best[2] + STEEPEST * scene.radius(name):
+                if level <= best[2] + CONTACT + _HOLLOW * scene.radius(name):
                     yield np.array([*best[:2], level])
                 # Its neighbours would fail for the same reason.
                 awkwardness[_lengths(points, best) < 1.5 * _SPACING] = np.inf
