@@ -8,19 +8,14 @@
 #include "module.hpp"
 #include "motion/path_search.hpp"
 #include "motion/reach.hpp"
+#include "vectors.hpp"
 
 namespace duomind::bindings {
 namespace {
 
-using Spheres = std::vector<std::array<double, 4>>;
+using Pairs = std::vector<std::pair<int, int>>;
 using Obstacles = std::vector<std::tuple<std::string, Shape, double>>;
 using Zones = std::vector<std::pair<std::string, Solid>>;
-
-std::vector<Sphere> to_spheres(const Spheres& rows) {
-  std::vector<Sphere> spheres;
-  for (const auto& [x, y, z, radius] : rows) spheres.push_back({{x, y, z}, radius});
-  return spheres;
-}
 
 Solid make_solid(py::handle kind, const std::array<double, 3>& half_extents, py::handle pose) {
   const auto shape = read_choice<SolidKind>(
@@ -29,66 +24,87 @@ Solid make_solid(py::handle kind, const std::array<double, 3>& half_extents, py:
   return {shape, Eigen::Vector3d(half_extents.data()), read_pose(pose, "pose")};
 }
 
-Solid make_hull(py::handle vertices_argument, py::handle pose) {
-  const auto rows = Doubles::one_or_batch(vertices_argument, "vertices", {3});
-  std::vector<Eigen::Vector3d> vertices;
-  for (py::ssize_t row = 0; row < rows.count(); ++row) vertices.emplace_back(rows.data() + 3 * row);
-  return {vertices, read_pose(pose, "pose")};
+std::vector<Eigen::Vector3d> read_points(py::handle value, const char* name) {
+  const Vectors rows(value, name);
+  std::vector<Eigen::Vector3d> points(rows.count());
+  for (py::ssize_t row = 0; row < rows.count(); ++row) points[row] = rows[row];
+  return points;
 }
 
-py::object point_array(const Vec3<double>& point) {
-  const auto array = new_doubles({3});
-  std::ranges::copy(std::array{point.x, point.y, point.z}, array.data);
-  return array.object;
+Solid make_hull(py::handle vertices, py::handle pose) {
+  return {read_points(vertices, "vertices"), read_pose(pose, "pose")};
 }
+
+Solid make_mesh(py::handle corners, py::handle vertices, py::handle faces_argument, py::handle pose) {
+  std::vector<Face> faces;
+  for (const Eigen::Vector3d& row : read_points(faces_argument, "faces")) {
+    const Eigen::Vector3i indices = row.cwiseMax(-1).cwiseMin(1e9).cast<int>();
+    faces.push_back({indices.x(), indices.y(), indices.z()});
+  }
+  return {read_points(corners, "corners"), read_points(vertices, "vertices"), faces, read_pose(pose, "pose")};
+}
+
+py::object point_array(const Vec3<double>& point) { return to_array(to_eigen(point).data(), {3}); }
 
 py::tuple solid_proximity(const Solid& self, const Solid& other) {
   const Proximity found = proximity(self, other);
   return py::make_tuple(found.distance, point_array(found.on_a), point_array(found.on_b));
 }
 
-ArmShapes make_shapes(const std::vector<Spheres>& links, const Spheres& hand, const std::vector<Solid>& tool,
-                      const Spheres& left_finger, const Spheres& right_finger, const std::array<double, 3>& opening,
-                      double max_width, double width_speed, std::vector<std::pair<int, int>> self_pairs,
-                      const std::vector<std::pair<int, std::shared_ptr<Mesh>>>& meshes,
-                      std::vector<std::pair<int, int>> mesh_pairs, std::vector<std::pair<int, int>> tight_pairs) {
-  ArmShapes shapes{{},
-                   to_spheres(hand),
-                   {},
-                   to_spheres(left_finger),
-                   to_spheres(right_finger),
-                   Eigen::Vector3d(opening.data()),
-                   max_width,
-                   width_speed,
-                   std::move(self_pairs)};
-  for (const auto& [body, mesh] : meshes) shapes.meshes.push_back({body, mesh});
-  shapes.mesh_pairs = std::move(mesh_pairs);
-  shapes.tight_pairs = std::move(tight_pairs);
-  for (const Spheres& link : links) shapes.links.push_back(to_spheres(link));
-  for (const Solid& solid : tool) {
-    std::ranges::copy(cover(solid, Body::kMaxSpheres / static_cast<int>(tool.size())), std::back_inserter(shapes.tool));
-  }
-  return shapes;
+Body make_body(std::vector<Solid> pieces, const std::vector<std::tuple<int, float, float>>& rows) {
+  std::vector<PieceTag> tags;
+  for (const auto& [link, low, high] : rows) tags.push_back({link, {low, high}});
+  return {std::move(pieces), std::move(tags)};
 }
 
-std::shared_ptr<Mesh> make_mesh(py::handle value) {
-  const auto corners = Doubles::one_or_batch(value, "triangles", {3, 3});
-  std::vector<Triangle> triangles(corners.count());
-  const double* next = corners.data();
-  for (Triangle& triangle : triangles) {
-    for (Eigen::Vector3d& corner : triangle) corner = Eigen::Vector3d(std::exchange(next, next + 3));
+py::object body_spheres(const Body& self) {
+  const auto rows = new_doubles({py::ssize_t{self.block_count} * kLanes, 4});
+  double* next = rows.data;
+  for (const auto& [centres, radii] : std::span(self.blocks).first(self.block_count)) {
+    for (int lane = 0; lane < kLanes; ++lane)
+      next = std::ranges::copy(std::array{centres.x[lane], centres.y[lane], centres.z[lane], radii[lane]}, next).out;
   }
-  return std::make_shared<Mesh>(std::move(triangles));
+  return rows.object;
 }
 
-py::object mesh_clears(const Mesh& self, const Mesh& other, py::handle X_self_other, float distance) {
+py::object body_extents(const Body& self, py::handle directions_argument) {
+  const Directions directions(directions_argument, "directions");
+  const auto extents = new_doubles({directions.count()});
+  const MovingPieces pieces(MovingBody{&self, kIdentity, kIdentity, 0, 0});
+  for (py::ssize_t row = 0; row < directions.count(); ++row) {
+    const Eigen::Vector3d unit = directions.unit(row);
+    extents.data[row] = self.empty() ? -kUnbounded : to_eigen(pieces.support({unit.x(), unit.y(), unit.z()})).dot(unit);
+  }
+  return extents.object;
+}
+
+py::object body_clears(const Body& self, const Body& other, py::handle X_self_other, float distance,
+                       py::handle widths_argument) {
+  constexpr int kOffTheTick = 1'000'000;
   const auto poses = Doubles::one_or_batch(X_self_other, "X_self_other", {4, 4});
+  std::optional<Doubles> widths;
+  if (!widths_argument.is_none()) widths.emplace(widths_argument, "widths", ArrayShape{poses.count()});
   const NewArray<bool> clear = new_bools({poses.count()});
   for (py::ssize_t index = 0; index < poses.count(); ++index) {
     const auto pose = to_rigid<float>(load_pose(poses.data() + index * kPoseSize));
-    clear.data[index] = self.least_gap(other, {nullptr, pose, pose, 0, 0}, distance, distance) >= distance;
+    WidthRange range;
+    if (widths) range.low = range.high = static_cast<float>((*widths)[index]);
+    const MovingBody ours{&self, kIdentity, kIdentity, 0, 0, range}, theirs{&other, pose, pose, 0, 0, range};
+    clear.data[index] = length(pose.apply(other.centre) - self.centre) - self.radius - other.radius > distance ||
+                        keeps_gap(theirs, ours, distance, {.budget = kOffTheTick});
   }
   return clear.object;
+}
+
+ArmShapes make_shapes(std::vector<Body> links, const Body& hand, const Body& tool, const Body& left_finger,
+                      const Body& right_finger, const std::array<double, 3>& opening, double max_width,
+                      double width_speed, Pairs self_pairs, const Pairs& exempt_links, const Pairs& tight_links) {
+  ArmShapes shapes{std::move(links), hand,         tool,
+                   left_finger,      right_finger, Eigen::Vector3d(opening.data()),
+                   max_width,        width_speed,  std::move(self_pairs)};
+  for (const auto& [link, other] : exempt_links) shapes.link_rules.set(link, other, LinkRules::Rule::kExempt);
+  for (const auto& [link, other] : tight_links) shapes.link_rules.set(link, other, LinkRules::Rule::kTight);
+  return shapes;
 }
 
 /// Each part is a mass, its centre, and its inertia about that as xx, xy, xz, yy, yz, zz.
@@ -193,6 +209,7 @@ void bind_scene(py::module_& module) {
   py::class_<Solid>(module, "Solid")
       .def(py::init(&make_solid), "kind"_a, "half_extents"_a, "pose"_a)
       .def_static("hull", &make_hull, "vertices"_a, "pose"_a)
+      .def_static("mesh", &make_mesh, "corners"_a, "vertices"_a, "faces"_a, "pose"_a)
       .def("proximity", &solid_proximity, "other"_a);
   py::class_<Shape>(module, "Shape")
       .def(py::init<const Solid&, const std::vector<Solid>&, const std::vector<Solid>&>(), "main"_a,
@@ -204,13 +221,19 @@ void bind_scene(py::module_& module) {
             return self;
           },
           "pose"_a);
-  py::class_<Mesh, std::shared_ptr<Mesh>>(module, "Mesh")
-      .def(py::init(&make_mesh), "triangles"_a)
-      .def("clears", &mesh_clears, "other"_a, "X_self_other"_a, "distance"_a);
+  py::class_<Body>(module, "Body")
+      .def(py::init(&make_body), "pieces"_a = py::tuple(), "tags"_a = py::tuple())
+      .def_property_readonly("spheres", &body_spheres)
+      .def_readonly("reach", &Body::reach)
+      .def(
+          "moved", [](const Body& self, py::handle pose) { return self.moved(read_pose(pose, "X_new_old")); },
+          "X_new_old"_a)
+      .def("extents", &body_extents, "directions"_a)
+      .def("clears", &body_clears, "other"_a, "X_self_other"_a, "distance"_a, "widths"_a = py::none());
   py::class_<ArmShapes>(module, "ArmShapes")
       .def(py::init(&make_shapes), py::kw_only(), "links"_a, "hand"_a, "tool"_a, "left_finger"_a, "right_finger"_a,
-           "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a, "meshes"_a = py::tuple(),
-           "mesh_pairs"_a = py::tuple(), "tight_pairs"_a = py::tuple());
+           "opening_direction"_a, "max_width"_a, "width_speed"_a, "self_pairs"_a, "exempt_links"_a = py::tuple(),
+           "tight_links"_a = py::tuple());
   module.attr("GRIPPER_BODIES") =
       py::dict("hand"_a = kHand, "left_finger"_a = kLeftFinger, "right_finger"_a = kRightFinger);
   py::class_<Drive>(module, "Drive").def(py::init(&make_drive), "parts"_a, py::kw_only(), "rotor"_a, "torque"_a);

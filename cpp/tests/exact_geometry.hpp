@@ -10,7 +10,14 @@
 namespace duomind::exact {
 
 using Eigen::Vector3d;
-using Spheres = std::vector<Sphere>;
+
+/// A sphere, or a solid that lies inside it.
+struct Ball {
+  Vector3d centre;
+  double radius;
+  std::optional<Solid> solid{};
+};
+using Spheres = std::vector<Ball>;
 
 inline constexpr double kFar = std::numeric_limits<double>::infinity();
 
@@ -40,7 +47,31 @@ inline Solid random_solid(Random& random, const Vector3d& position, double size)
   return {kind, half, random_pose(random, position)};
 }
 
-/// Negative inside.
+/// The same, or half of the time a hull.
+inline Solid random_piece(Random& random, const Vector3d& position, double size) {
+  if (random.below(2) == 0) return random_solid(random, position, size);
+  std::vector<Vector3d> vertices(3 + random.below(20));
+  for (Vector3d& vertex : vertices) vertex = random_vector(random, size);
+  return {vertices, random_pose(random, position)};
+}
+
+inline Body body_of(const Spheres& balls) {
+  std::vector<Sphere> spheres;
+  std::vector<Solid> solids;
+  for (const auto& [centre, radius, solid] : balls) {
+    spheres.push_back({centre, radius});
+    if (solid) solids.push_back(*solid);
+  }
+  return solids.empty() ? Body(spheres) : Body(solids, {});
+}
+
+inline Solid solid_of(const Ball& ball) {
+  return ball.solid
+             ? *ball.solid
+             : Solid(SolidKind::kSphere, Vector3d::Constant(ball.radius), Pose(Eigen::Translation3d(ball.centre)));
+}
+
+/// From a primitive. Negative inside.
 inline double distance(const Solid& solid, const Vector3d& point) {
   const Vector3d local = solid.pose().inverse() * point;
   const Vector3d& half = solid.half_extents();
@@ -57,26 +88,39 @@ inline double distance(const Solid& solid, const Vector3d& point) {
 
 inline double gap(const Spheres& spheres, const Solid& solid) {
   double least = kFar;
-  for (const Sphere& sphere : spheres) least = std::min(least, distance(solid, sphere.centre) - sphere.radius);
+  for (const Ball& ball : spheres) {
+    const bool plain = !ball.solid && solid.kind() != SolidKind::kHull;
+    least =
+        std::min(least, plain ? distance(solid, ball.centre) - ball.radius : proximity(solid_of(ball), solid).distance);
+  }
   return least;
 }
 
 inline double gap(const Spheres& ours, const Spheres& theirs) {
   double least = kFar;
-  for (const Sphere& a : ours) {
-    for (const Sphere& b : theirs) least = std::min(least, (a.centre - b.centre).norm() - a.radius - b.radius);
+  for (const Ball& a : ours) {
+    for (const Ball& b : theirs) {
+      const double around = (a.centre - b.centre).norm() - a.radius - b.radius;
+      if (around < least)
+        least = std::min(least, a.solid || b.solid ? proximity(solid_of(a), solid_of(b)).distance : around);
+    }
   }
   return least;
 }
 
-/// An arm of 4 to 7 joints at random places, some sliding, with a hand, fingers, a tool and a load.
+/// An arm of 4 to 7 joints at random places, some sliding, with a hand, fingers, a tool and a load. Its bodies
+/// are spheres, or `solid` pieces of every kind.
 struct Arm {
-  Arm(Random& random, const Vector3d& position) : X_world_base(random_pose(random, position)) {
+  Arm(Random& random, const Vector3d& position, bool solid = false) : X_world_base(random_pose(random, position)) {
     const auto blob = [&](const Vector3d& from, const Vector3d& to, double radius) {
-      Spheres spheres(1 + random.below(11));
-      for (Sphere& sphere : spheres) {
+      Spheres spheres(1 + random.below(solid ? 2 : 11));
+      for (Ball& sphere : spheres) {
         sphere = {from + (to - from) * random.uniform(0, 1) + random_vector(random, radius / 2),
                   radius * random.uniform(0.3, 1)};
+        if (!solid) continue;
+        sphere.solid = random_piece(random, sphere.centre, 2 * radius);
+        sphere.centre = to_eigen(sphere.solid->frame().origin);
+        sphere.radius = sphere.solid->radius();
       }
       return spheres;
     };
@@ -86,19 +130,24 @@ struct Arm {
       const double end = slides ? 0.2 : 2.8;
       const Vector3d offset = random_vector(random, 1).normalized() * random.uniform(0.08, 0.2);
       joints.push_back({"joint", random_pose(random, offset), slides, {-end, end, 2, 10, 5000, 8, 0, -end, end}});
-      shapes.links.push_back(blob(Vector3d::Zero(), offset, 0.03));
+      links.push_back(blob(Vector3d::Zero(), offset, 0.03));
     }
     const Vector3d wrist = random_vector(random, 0.05), tip = 2 * wrist;
-    shapes.links.push_back(blob(Vector3d::Zero(), wrist, 0.03));
-    shapes.hand = blob(wrist, tip, 0.02);
-    shapes.tool = blob(wrist, wrist + random_vector(random, 0.04), 0.01);
-    shapes.left_finger = blob(tip, 1.3 * tip, 0.005);
-    shapes.right_finger = blob(tip, 1.3 * tip, 0.005);
+    links.push_back(blob(Vector3d::Zero(), wrist, 0.03));
+    hand = blob(wrist, tip, 0.02);
+    tool = blob(wrist, wrist + random_vector(random, 0.04), 0.01);
+    left_finger = blob(tip, 1.3 * tip, 0.005);
+    right_finger = blob(tip, 1.3 * tip, 0.005);
     shapes.opening_direction = random_vector(random, 1).normalized();
     shapes.max_width = 0.08;
     shapes.width_speed = 0.1;
     shapes.self_pairs = {{0, count}, {0, kHand}, {1, count}, {1, kLeftFinger}, {0, kRightFinger}, {count - 2, kHand}};
     load = blob(tip, tip + random_vector(random, 0.15), 0.015);
+    for (const Spheres& link : links) shapes.links.push_back(body_of(link));
+    shapes.hand = body_of(hand);
+    shapes.tool = body_of(tool);
+    shapes.left_finger = body_of(left_finger);
+    shapes.right_finger = body_of(right_finger);
   }
 
   [[nodiscard]] ArmModel model(Tracking tracking) const {
@@ -121,9 +170,13 @@ struct Arm {
     Pose pose = X_world_base;
     const auto put = [&](int body, const Spheres& spheres, double opening = 0) {
       bodies[body] = spheres;
-      for (Sphere& sphere : bodies[body]) sphere.centre = pose * (sphere.centre + opening * shapes.opening_direction);
+      const Pose X_world_body = pose * Eigen::Translation3d(opening * shapes.opening_direction);
+      for (Ball& ball : bodies[body]) {
+        ball.centre = X_world_body * ball.centre;
+        if (ball.solid) ball.solid = ball.solid->moved_to(X_world_body * ball.solid->pose());
+      }
     };
-    put(0, shapes.links[0]);
+    put(0, links[0]);
     for (int joint = 0; joint < std::ssize(joints); ++joint) {
       pose = pose * joints[joint].X_parent_joint;
       if (joints[joint].prismatic) {
@@ -131,12 +184,12 @@ struct Arm {
       } else {
         pose.rotate(Eigen::AngleAxisd(config[joint], Vector3d::UnitZ()));
       }
-      put(joint + 1, shapes.links[joint + 1]);
+      put(joint + 1, links[joint + 1]);
     }
-    put(kHand, shapes.hand);
-    put(kTool, shapes.tool);
-    put(kLeftFinger, shapes.left_finger, config[kWidth] / 2);
-    put(kRightFinger, shapes.right_finger, -config[kWidth] / 2);
+    put(kHand, hand);
+    put(kTool, tool);
+    put(kLeftFinger, left_finger, config[kWidth] / 2);
+    put(kRightFinger, right_finger, -config[kWidth] / 2);
     put(kLoad, load);
     return bodies;
   }
@@ -144,7 +197,8 @@ struct Arm {
   Pose X_world_base;
   std::vector<Joint> joints;
   ArmShapes shapes;
-  Spheres load;
+  std::vector<Spheres> links;
+  Spheres hand, tool, left_finger, right_finger, load;
 };
 
 }  // namespace duomind::exact

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
 #include "exact_geometry.hpp"
-#include "geometry/placed_body.hpp"
 
 using namespace duomind;
 using namespace duomind::exact;
@@ -36,27 +35,32 @@ TEST_CASE("a solid's distance is exact, and never falls below its tangent plane"
   }
 }
 
-TEST_CASE("a solid lies inside its bounds and its cover") {
+TEST_CASE("solids lie inside their bounds and their cover, insides included") {
   Random random(2);
-  for (int index = 0; index < case_count(200); ++index) {
-    const Solid solid = random_solid(random, random_vector(random, 1), 0.2);
-    const int count = 1 + random.below(64);
-    const Spheres spheres = cover(solid, count);
-    REQUIRE(std::ssize(spheres) <= count);
+  for (int index = 0; index < case_count(60); ++index) {
+    std::vector<Solid> solids;
+    for (int count = 1 + random.below(index % 4 == 0 ? 20 : 2); count > 0; --count)
+      solids.push_back(random_piece(random, random_vector(random, 0.3), 0.2));
+    // A flat hull, and one that is a single point.
+    if (index % 10 == 0)
+      solids.emplace_back(std::vector<Vector3d>(1 + index % 20 / 10, Vector3d::UnitX()), Pose::Identity());
+    Spheres spheres;
+    for (const auto& [centre, radius] : cover(solids)) spheres.push_back({centre, radius});
+    REQUIRE(spheres.size() <= 32);
     for (int sample = 0; sample < 200; ++sample) {
-      const Vector3d shares = random_vector(random, 1.5).cwiseMax(-1).cwiseMin(1);
-      const Vector3d point = solid.pose() * shares.cwiseProduct(solid.half_extents());
-      if (distance(solid, point) > 1e-12) continue;
-      REQUIRE(gap(spheres, {{point, 0}}) < 1e-9);
-      const Vec3<float> at = lane_of(in_lanes(point), 0);
-      REQUIRE(solid.bounds().within(1e-6F, {at, at}));
+      const Solid& solid = solids[random.below(static_cast<int>(solids.size()))];
+      const auto corner = [&] { return solid.support(random_vector(random, 1).normalized()); };
+      Vector3d point = corner();
+      for (int mixed = sample % 4; mixed > 0; --mixed) point += (corner() - point) * random.uniform(0, 1);
+      REQUIRE(gap(spheres, {{point, 0}}) < 1e-7);
+      REQUIRE(solid.bounds().within(1e-6F, {to_floats(point), to_floats(point)}));
     }
   }
 }
 
-TEST_CASE("the cover of a 45 mm cube sticks out by under 6 mm") {
+TEST_CASE("the cover of a 45 mm cube sticks out by under 1 cm") {
   const Solid cube(SolidKind::kBox, Vector3d::Constant(0.0225), Pose::Identity());
-  for (const Sphere& sphere : cover(cube, 32)) CHECK(distance(cube, sphere.centre) + sphere.radius < 0.006);
+  for (const Sphere& sphere : cover({&cube, 1})) CHECK(distance(cube, sphere.centre) + sphere.radius < 0.01);
 }
 
 TEST_CASE("no sphere moves further than its levers say, or leaves its body's reach") {
@@ -64,7 +68,7 @@ TEST_CASE("no sphere moves further than its levers say, or leaves its body's rea
   for (int index = 0; index < case_count(200); ++index) {
     const Arm arm(random, random_vector(random, 1));
     const ArmModel model = arm.model({0, 0});
-    const Body load(arm.load);
+    const Body load = body_of(arm.load);
     const ArmModel::Levers levers = model.levers(load);
     const Vector3d shoulder = model.chain().joint(0).X_parent_joint.translation();
     const Config from = arm.random_config(random), other = arm.random_config(random);
@@ -76,7 +80,7 @@ TEST_CASE("no sphere moves further than its levers say, or leaves its body's rea
       double excess = 0, overreach = 0;
       for (int body = 1; body < kBodyCount; ++body) {
         for (std::size_t sphere = 0; sphere < before[body].size(); ++sphere) {
-          const auto& [centre, radius] = after[body][sphere];
+          const auto& [centre, radius, solid] = after[body][sphere];
           const double moved = (centre - before[body][sphere].centre).norm();
           excess = std::max(excess, moved - levers[entry][body] * std::abs(to[entry] - from[entry]));
           const double reach = model.reach(body, body == kLoad ? load : model.body(body));
@@ -89,31 +93,11 @@ TEST_CASE("no sphere moves further than its levers say, or leaves its body's rea
   }
 }
 
-TEST_CASE("the gap between placed bodies is exact, whatever the hint") {
-  Random random(4);
-  for (int index = 0; index < case_count(300); ++index) {
-    const Arm arm(random, random_vector(random, 1));
-    const ArmModel model = arm.model({0, 0});
-    const std::array configs{arm.random_config(random), arm.random_config(random)};
-    ArmFrames<Float8> frames;
-    model.place(configs, frames);
-    const auto placed = [&](int body, int lane) {
-      return PlacedBody{&model.body(body), &frames[model.frame_of(body)], lane};
-    };
-    const int link = random.below(model.joint_count()), body = kHand + random.below(4);
-    const double expected = gap(arm.place(configs[0])[link], arm.place(configs[1])[body]);
-    const Vec3<float> hint = lane_of(in_lanes(random_vector(random, random.below(3))), 0);
-    const float enough = index % 2 == 0 ? kInfinity : static_cast<float>(random.uniform(0, 0.5));
-    const float found = least_gap(placed(link, 0), placed(body, 1), hint, enough);
-    REQUIRE(std::abs(found - std::min<double>(expected, enough)) < 3e-6);
-  }
-}
-
 TEST_CASE("a gap table lies under the gap at every angle of the last joint, and near the least") {
   Random random(5);
   int positive = 0;
   for (int index = 0; index < case_count(150); ++index) {
-    const Arm arm(random, Vector3d::Zero());
+    const Arm arm(random, Vector3d::Zero(), index % 3 == 0);
     const ArmModel model = arm.model({0, 0});
     const int link = model.joint_count() - 2;
     const GapTable* floor = model.gap_table(link, kHand);

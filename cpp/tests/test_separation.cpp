@@ -23,7 +23,7 @@ constexpr Tracking kTracking{0.002F, 0};
 struct Motion {
   /// No joint's step exceeds `pace` [rad].
   Motion(Random& random, const Arm& arm, const ArmModel& model, double pace) : arm(arm), sweep(model) {
-    sweep.carry(Body(arm.load));
+    sweep.carry(body_of(arm.load));
     points = {arm.random_config(random)};
     Config moving, lowest = Config::Zero(), highest = Config::Zero();
     for (double& share : moving) share = random.below(4) == 0 ? 0 : 1;
@@ -157,7 +157,7 @@ TEST_CASE("a sweep's samples lie on the true curve, and its bounds hold all of i
     Eigen::AlignedBox3d swept;
     for (const Bodies& bodies : motion.postures(motion.sweep.all(), 10)) {
       for (const Spheres& body : bodies) {
-        for (const auto& [centre, radius] : body) {
+        for (const auto& [centre, radius, solid] : body) {
           const Vector3d reach = Vector3d::Constant(radius - kRounding);
           swept.extend(centre - reach).extend(centre + reach);
         }
@@ -200,10 +200,10 @@ TEST_CASE("proofs against a solid agree with brute force") {
   const int cases = case_count(400);
   for (int index = 0; index < cases; ++index) {
     CAPTURE(index);
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(kTracking);
     const Motion motion(random, arm, model, pace_of(index));
-    const Solid solid = random_solid(random, near_the_hand(random, motion, 0.3), index % 4 < 2 ? 0.02 : 0.2);
+    const Solid solid = random_piece(random, near_the_hand(random, motion, 0.3), index % 4 < 2 ? 0.02 : 0.2);
     const StepRange steps = motion.some_steps(random);
     const auto placed = motion.postures(steps, 24);
     const BodyMask bodies = random.below(2) == 0 ? motion.sweep.bodies() : 1U << (kHand + random.below(5));
@@ -227,10 +227,10 @@ TEST_CASE("proofs against another arm agree with brute force, whatever the timin
     CAPTURE(index);
     // A wide allowance counts as fully as a wide margin.
     const Tracking tracking{index % 5 == 0 ? 0.06F : 0.002F, 0};
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(tracking);
     const Motion ours(random, arm, model, pace_of(index));
-    const Arm other(random, near_the_hand(random, ours, 0.6));
+    const Arm other(random, near_the_hand(random, ours, 0.6), index % 3 == 0);
     const ArmModel other_model = other.model(tracking);
     const Motion theirs(random, other, other_model, pace_of(index));
     const StepRange steps = ours.some_steps(random), other_steps = theirs.some_steps(random);
@@ -265,7 +265,7 @@ TEST_CASE("proofs of an arm against itself agree with brute force") {
   const int cases = case_count(200);
   for (int index = 0; index < cases; ++index) {
     CAPTURE(index);
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(kTracking);
     const Motion motion(random, arm, model, pace_of(index));
     const StepRange steps = motion.some_steps(random);

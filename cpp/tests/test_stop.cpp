@@ -40,7 +40,7 @@ struct Motion {
       points.emplace_back(points.back() + (step += any(0.002 * speed)));
     const int braking = 1 + static_cast<int>(step.abs().maxCoeff() / 0.004);
     for (int left = braking - 1; left >= 0; --left) points.emplace_back(points.back() + step * left / braking);
-    sweep.carry(Body(arm.load));
+    sweep.carry(body_of(arm.load));
     sweep.trace_spline(points[0], std::span(points).subspan(1));
     curve = {0, points, model.joint_count(), false};
     steps = random.below(2) == 0 ? sweep.all() : StepRange{1, 2 + random.below(3)};
@@ -140,10 +140,10 @@ TEST_CASE("proofs of a stop against a solid agree with brute force") {
   const int cases = case_count(120);
   for (int index = 0; index < cases; ++index) {
     CAPTURE(index);
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(kStopping);
     const Motion motion(random, arm, model, speed_of(index));
-    const Solid solid = random_solid(random, near_a_stop(random, motion, 0.3), index % 4 < 2 ? 0.02 : 0.2);
+    const Solid solid = random_piece(random, near_a_stop(random, motion, 0.3), index % 4 < 2 ? 0.02 : 0.2);
     const auto placed = motion.postures(random, 300);
     const BodyMask bodies = random.below(2) == 0 ? motion.sweep.bodies() : 1U << (kHand + random.below(5));
     std::vector<Gaps> pairs;
@@ -164,10 +164,10 @@ TEST_CASE("proofs of a stop against another arm's agree with brute force") {
   const int cases = case_count(30);
   for (int index = 0; index < cases; ++index) {
     CAPTURE(index);
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(kStopping);
     const Motion ours(random, arm, model, speed_of(index));
-    const Arm other(random, near_a_stop(random, ours, 0.6));
+    const Arm other(random, near_a_stop(random, ours, 0.6), index % 3 == 0);
     const ArmModel other_model = other.model(kStopping);
     const Motion theirs(random, other, other_model, speed_of(index));
     const auto placed = ours.postures(random, 50), other_placed = theirs.postures(random, 50);
@@ -197,7 +197,7 @@ TEST_CASE("proofs of a stop against the arm itself agree with brute force") {
   const int cases = case_count(50);
   for (int index = 0; index < cases; ++index) {
     CAPTURE(index);
-    const Arm arm(random, random_vector(random, 2));
+    const Arm arm(random, random_vector(random, 2), index % 3 == 0);
     const ArmModel model = arm.model(kStopping);
     const Motion motion(random, arm, model, speed_of(index));
     const auto placed = motion.postures(random, 150);
@@ -226,7 +226,7 @@ TEST_CASE("the bounds of a stretch hold all of its stops") {
     Eigen::AlignedBox3d swept;
     for (const Bodies& bodies : motion.postures(random, 100)) {
       for (const Spheres& body : bodies) {
-        for (const auto& [centre, radius] : body) {
+        for (const auto& [centre, radius, solid] : body) {
           const Vector3d reach = Vector3d::Constant(radius + kStopping.at_rest - kRounding);
           swept.extend(centre - reach).extend(centre + reach);
         }

@@ -91,7 +91,7 @@ def test_the_tracking_bound_shrinks_at_rest(loop):
     assert not loop.ctl.faulted
     loop.stream(1)
     loop.tick(loop.Q + bump)
-    assert "tracking error: A is 4.5 mm" in str(loop.ctl.status("A"))
+    assert "tracking error: A is 4.9 mm" in str(loop.ctl.status("A"))
 
 
 @pytest.mark.parametrize("missed", [1, 5, 40])

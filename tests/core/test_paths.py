@@ -75,7 +75,7 @@ def test_it_goes_round_a_wire_that_samples_would_miss():
 
 
 def test_a_start_inside_a_margin_is_left_but_is_no_goal():
-    cell = clutter.one_arm_among(plate(0.112))
+    cell = clutter.one_arm_among(plate(0.109))
     with pytest.raises(dm.InputError, match=r"arm: the goal is not free; its hand is too near plate"):
         cell.find_path(ARM, turned(-1), READY)
     assert len(cell.find_path(ARM, READY, turned(-1))) == 2

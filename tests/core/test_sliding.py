@@ -91,8 +91,8 @@ def test_it_slides_with_a_real_robots_allowances(speed):
 
 @pytest.mark.parametrize("kind", ["pose", "joints"])
 def test_in_a_corner_it_follows_the_edge(kind):
-    wall = {"wall": {"box": [0.1, 1, 0.15], "xyz": [0.6, 0, 0.075]}}
-    loop = loop_at(cell_with(fixtures=TABLE | wall), 0.4, -0.1, 0.1)
+    wall = {"wall": {"box": [0.1, 1, 0.1], "xyz": [0.6, 0, 0.05]}}
+    loop = loop_at(cell_with(fixtures=TABLE | wall), 0.4, -0.1, 0.05)
     led = drag(loop, kind, [0.58, -0.1, -0.03], [0.58, 0.1, -0.03], 2)
     assert_steady(led, 0.1)
     assert led[:, 0].min() > 0.48

@@ -1,4 +1,4 @@
-// Each sphere of the arm that is near an obstacle keeps to its own side of a tangent plane. Within those half-spaces,
+// Each part of the arm that is near an obstacle keeps to its own side of a tangent plane. Within those half-spaces,
 // the hand goes where it is nearest to its target.
 #include "control/slide.hpp"
 
@@ -13,11 +13,16 @@ namespace {
 
 /// The most that any joint's way is followed ahead [rad].
 constexpr double kHorizon = 0.5;
-/// Spheres count within this distance of an obstacle, unless others of their body are this much nearer to it [m].
+/// Places count within this distance of an obstacle, unless others of their body are this much nearer to it [m].
 constexpr float kRange = 0.1F, kShielded = 0.015F;
+/// Directions are tilted this far [rad]. Five of them find all four corners of any rectangle.
+constexpr double kTilt = 0.3;
+constexpr int kTilts = 5;
+/// Contacts that are nearer than this [m] to each other are one.
+constexpr double kSamePlace = 1e-3;
 /// Beyond what the guard asks for [m], since its proofs are not exact for a motion that turns.
 constexpr double kStandOff = 0.0015;
-/// A sphere that no joint moves this far from the surface cannot be steered [m/rad].
+/// A place that no joint moves this far from the surface cannot be steered [m/rad].
 constexpr double kLeastLever = 0.01;
 /// Beside a metre of the tool point's error, the square of what a radian counts for: of the hand, and of a joint.
 constexpr double kTurnWeight = 0.5, kJointWeight = 1e-3;
@@ -26,7 +31,7 @@ constexpr double kTurnWeight = 0.5, kJointWeight = 1e-3;
 constexpr double kCurvature = 1;
 /// The most of the hand's error that is taken on at once [m].
 constexpr double kLongestError = 0.3;
-/// The share of its distance to the stand-off that a sphere may cover in one tick.
+/// The share of its distance to the stand-off that a contact may cover in one tick.
 constexpr double kApproach = 0.25;
 /// A brake is straight in joint space and so leaves a surface, by about this many reaches per square radian. It is
 /// kept this short [rad].
@@ -38,8 +43,6 @@ constexpr double kDeepestChunk = 0.05;
 
 using Twist = Eigen::Matrix<double, 6, 1>;
 using Jacobian = Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints>;
-
-Eigen::Vector3d to_vector(const Vec3<float>& v) { return {v.x, v.y, v.z}; }
 
 /// The bodies that must keep clear of the obstacle.
 BodyMask guarded_bodies(const ArmState& arm, const Surroundings& surroundings, int obstacle) {
@@ -138,22 +141,43 @@ class Slide {
     for_each_body(bodies, [&](int body) {
       const MovingBody placed = arm_->way.still(body, 0);
       if (least_gap(placed.enclosing(), solid, Float8{})[0] > kRange) return;
-      const float within = std::min(kRange, least_gap(placed, solid, 0) + kShielded);
-      for (int block = 0; block < placed.body->block_count; ++block) {
-        const MovingSpheres spheres = placed.block(block);
-        const Solid::Distance distance = solid.distance(solid.frame().unapply(spheres.at));
-        const Float8 gaps = distance.value - spheres.radius;
-        for (unsigned lanes = lane_bits(gaps < within); lanes != 0; lanes &= lanes - 1) {
-          const int lane = std::countr_zero(lanes);
-          if (lane > 0 && gaps[lane] == gaps[lane - 1] && spheres.at.x[lane] == spheres.at.x[lane - 1] &&
-              spheres.at.y[lane] == spheres.at.y[lane - 1]) {
-            continue;  // Spare lanes repeat the last sphere.
-          }
-          add_sphere(body, to_vector(lane_of(spheres.at, lane)),
-                     solid.pose().linear() * to_vector(lane_of(distance.normal, lane)), gaps[lane]);
-        }
+      const MovingPieces pieces(placed);
+      Proximity closest = duomind::nearest(pieces, solid, kRange, {.hulls_only = true});
+      if (closest.distance < clearance_ + kShielded && std::ranges::any_of(pieces.solids, &Solid::mesh)) {
+        closest = duomind::nearest(pieces, solid, kRange, {});
       }
+      if (closest.distance >= kRange) return;
+      add_contact(body, to_eigen(closest.on_a), to_eigen(closest.normal), closest.distance);
+      add_corners(body, pieces, solid, closest);
     });
+  }
+
+  /// One contact would let two faces rock against each other. So the corners of both count too, which are their
+  /// farthest points along directions tilted from the normal.
+  void add_corners(int body, const MovingPieces& pieces, const Solid& solid, const Proximity& closest) {
+    const auto within = static_cast<float>(closest.distance + kShielded);
+    const Eigen::Vector3d normal = to_eigen(closest.normal), across = normal.unitOrthogonal();
+    const auto dot_at = [](const Eigen::Vector3d& at) {
+      return Solid(SolidKind::kSphere, Eigen::Vector3d::Zero(), Pose(Eigen::Translation3d(at)));
+    };
+    std::array<Eigen::Vector3d, 2 * kTilts + 1> seen{to_eigen(closest.on_a)};
+    auto* unseen = seen.begin() + 1;
+    const auto add = [&](const Proximity& found) {
+      const Eigen::Vector3d at = to_eigen(found.on_a);
+      // Only the hull of a concave body can be nearer than the closest place.
+      if (found.distance >= within || found.distance < closest.distance - kSamePlace) return;
+      if (std::any_of(seen.begin(), unseen,
+                      [&](const Eigen::Vector3d& other) { return (other - at).norm() < kSamePlace; }))
+        return;
+      *unseen++ = at;
+      add_contact(body, at, to_eigen(found.normal), found.distance);
+    };
+    for (int index = 0; index < kTilts; ++index) {
+      const Eigen::Vector3d tilted =
+          (normal + kTilt * (Eigen::AngleAxisd(2 * std::numbers::pi * index / kTilts, normal) * across)).normalized();
+      add(proximity(dot_at(to_eigen(pieces.support({-tilted.x(), -tilted.y(), -tilted.z()}))), solid, within));
+      add(duomind::nearest(pieces, dot_at(solid.support(tilted)), within, {.hulls_only = true}));
+    }
   }
 
   /// Each sphere keeps off the voxel that is nearest to it, by half a voxel more, as the next may stand further out.
@@ -171,15 +195,16 @@ class Slide {
         const float radius = spheres.radius[index % kLanes] + stand_off;
         const AlignedBox* leaf = cloud.nearest_leaf(centre, radius + kRange);
         if (leaf == nullptr) continue;
-        const Eigen::Vector3d away = to_vector(centre - leaf->nearest_to(centre));
-        add_sphere(body, to_vector(centre), away.normalized(), away.norm() - radius);
+        const Eigen::Vector3d away = to_eigen(centre - leaf->nearest_to(centre));
+        add_contact(body, to_eigen(centre), away.normalized(), away.norm() - radius);
       }
     });
   }
 
-  void add_sphere(int body, const Eigen::Vector3d& centre, const Eigen::Vector3d& normal, double gap) {
+  void add_contact(int body, const Eigen::Vector3d& point, const Eigen::Vector3d& normal, double gap) {
     Eigen::Matrix<double, 6, 1> wrench;
-    wrench << normal, (centre - X_world_tool_.translation()).cross(normal);
+    wrench.head<3>() = normal;
+    wrench.tail<3>() = (point - X_world_tool_.translation()).cross(normal);
     Contact contact{J_.transpose() * wrench, gap, body};
     if (body < J_.cols()) contact.gradient.tail(J_.cols() - body).setZero();
     if (contact.gradient.norm() < kLeastLever) return;

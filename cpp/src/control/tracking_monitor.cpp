@@ -67,19 +67,24 @@ TrackingMonitor::Comparison TrackingMonitor::judge_at(const Sweep& sweep, const 
   Comparison comparison{true, lag, 0};
   if (doubtful == 0) return comparison;
 
-  // The joints' errors need not add up, so measure each sphere.
+  // The joints' errors need not add up, so measure each vertex.
   ArmFrames<Float8> frames;
   arm.place(configs, frames);
   for (; doubtful != 0; doubtful &= doubtful - 1) {
     const int index = std::countr_zero(doubtful);
     const Rigid<Float8>& poses = frames[arm.frame_of(index)];
-    const MovingBody body{&sweep.body(index), lane_of(poses, 0), lane_of(poses, 1), 0, 0};
-    for (int block = 0; block < body.body->block_count; ++block) {
-      const Vec3<Float8> off = body.block(block).by;
-      const float error = -least(-sqrt(dot(off, off)));
-      comparison.within_bound &= error <= allowance[index];
-      comparison.error = std::max<double>(comparison.error, error);
+    const Body& body = sweep.body(index);
+    if (body.empty()) continue;
+    const MovingBody moving{&body, lane_of(poses, 0) * body.X_body_pieces, lane_of(poses, 1) * body.X_body_pieces, 0,
+                            0};
+    Float8 squares{};
+    for (const SphereBlock& vertices : body.pieces->outline) {
+      const Vec3<Float8> off = moving.move(vertices).by;
+      squares = max(squares, dot(off, off));
     }
+    const float error = std::sqrt(greatest(squares));
+    comparison.within_bound &= error <= allowance[index];
+    comparison.error = std::max<double>(comparison.error, error);
   }
   return comparison;
 }

@@ -38,18 +38,18 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
                          static_cast<float>(shapes.opening_direction.z())},
       max_width_(shapes.max_width),
       width_speed_(shapes.width_speed),
-      bodies_(kBodyCount) {
+      bodies_(kBodyCount),
+      link_rules_(shapes.link_rules) {
   if (link_count() > kMaxArmJoints) {
     throw InputError(name_ + " has too many joints for a cell; the limit is " + std::to_string(kMaxArmJoints));
   }
   if (std::ssize(shapes.links) != link_count() + 1 || std::ssize(drives_) != link_count())
     throw InputError(name_ + " needs shapes for its base and each link, and a drive for each joint");
-  for (int link = 0; link <= link_count(); ++link) bodies_[link] = Body(shapes.links[link]);
-  bodies_[kHand] = Body(shapes.hand);
-  bodies_[kTool] = Body(shapes.tool);
-  bodies_[kLeftFinger] = Body(shapes.left_finger);
-  bodies_[kRightFinger] = Body(shapes.right_finger);
-  set_meshes(shapes);
+  for (int link = 0; link <= link_count(); ++link) bodies_[link] = shapes.links[link];
+  bodies_[kHand] = shapes.hand;
+  bodies_[kTool] = shapes.tool;
+  bodies_[kLeftFinger] = shapes.left_finger;
+  bodies_[kRightFinger] = shapes.right_finger;
   for (int index = 0; index < kBodyCount; ++index) {
     if (bodies_[index].empty()) continue;
     present_ |= 1U << index;
@@ -72,50 +72,13 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
   }
 }
 
-void ArmModel::set_meshes(const ArmShapes& shapes) {
-  for (const auto& [index, mesh] : shapes.meshes) {
-    if (index < 0 || index >= kBodyCount || bodies_[index].empty() || !mesh)
-      throw InputError(name_ + " has a mesh that belongs to none of its bodies");
-    // The levers must bound how far a vertex moves, and vertices lie further out than the spheres' centres.
-    bodies_[index].reach = std::max(bodies_[index].reach, mesh->reach());
-    bodies_[index].axial_reach = std::max(bodies_[index].axial_reach, mesh->axial_reach());
-    if (index >= link_count()) continue;
-    for (const int body : {kTool, kLoad}) mesh_pairs_[index].push_back({body, mesh, nullptr});
-  }
-  for (const auto& [near, far] : shapes.mesh_pairs) {
-    if (std::min(near, far) < 0 || std::max(near, far) >= std::ssize(shapes.meshes) ||
-        std::ranges::count(shapes.self_pairs, std::pair(shapes.meshes[near].body, shapes.meshes[far].body)) == 0 ||
-        shapes.meshes[near].body >= link_count())
-      throw InputError(name_ + " has a pair of meshes that belongs to none of its self pairs");
-    const BodyMesh &ours = shapes.meshes[near], &theirs = shapes.meshes[far];
-    mesh_pairs_[ours.body].push_back(
-        {theirs.body, ours.mesh, theirs.mesh, std::ranges::count(shapes.tight_pairs, std::pair(near, far)) != 0});
-  }
-}
-
-float ArmModel::mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
-                         float margin) const {
-  bool measured = false;
-  float gap = enough;
-  for (const auto& [index, near, far, tight] : mesh_pairs_[link]) {
-    if (index != body) continue;
-    measured = true;
-    const float waived = tight ? margin : 0;
-    // The search goes a little further than needed, so that rounding in the sum cannot fail a pair that is far apart.
-    const float within = gap - waived + 1e-6F, least = too_little - waived - 1e-6F;
-    gap = std::min(
-        gap, waived + (far ? near->least_gap(*far, moving, within, least) : near->least_gap(moving, within, least)));
-    if (gap < too_little) break;
-  }
-  return measured ? gap : -kInfinity;
-}
-
 void ArmModel::set_gap_tables() {
   const int link = link_count() - 2;
   if (link < 0 || chain_.link_joint(link).prismatic || chain_.link_joint(link + 1).prismatic) return;
   for_each_body(self_pairs_[link] & present_, [&](int body) {
     if (frame_of(body) != link_count()) return;
-    gap_tables_[body].emplace(bodies_[link], chain_.link_joint(link), chain_.link_joint(link + 1), bodies_[body]);
+    gap_tables_[body].emplace(bodies_[link], chain_.link_joint(link), chain_.link_joint(link + 1), bodies_[body],
+                              link_rules_);
   });
 }
 
@@ -131,7 +94,8 @@ std::string ArmModel::body_name(int body) const {
 }
 
 void ArmModel::set_levers(int index, const Body& body, Levers& levers) const {
-  levers[kWidth].set(index, stroke(index) > 0 ? 0.5F : 0);
+  // A body whose pieces come and go with the width moves with it, as far as the proofs are concerned.
+  levers[kWidth].set(index, stroke(index) > 0 || body.changes_with_width() ? 0.5F : 0);
   double from_axis = body.axial_reach + stroke(index);
   double from_origin = body.reach + stroke(index);
   for (int joint = std::min(index, link_count()) - 1; joint >= 0; --joint) {
@@ -187,7 +151,7 @@ Load ArmModel::grip(int object, const Shape& shape, double mass, const Pose& X_t
   // That of a box, which no cylinder or sphere of the same extents exceeds.
   const Eigen::Array3d squares = shape.main().half_extents().array().square();
   const Eigen::Matrix3d own = (mass / 3 * (squares.sum() - squares)).matrix().asDiagonal();
-  return {object, X_tool_object, Body(shape.spheres_at(X_last_object)),
+  return {object, X_tool_object, shape.body_at(X_last_object),
           Inertia::at(mass, X_last_object * shape.main().centre(),
                       X_last_object.linear() * own * X_last_object.linear().transpose())};
 }

@@ -1,6 +1,7 @@
 #include "duomind/geometry/body.hpp"
 
-#include <limits>
+#include <algorithm>
+#include <bit>
 #include <string>
 
 #include "duomind/common/errors.hpp"
@@ -8,79 +9,114 @@
 namespace duomind {
 namespace {
 
-/// Steps toward the farthest sphere by ever less, which converges on the centre of the smallest enclosing one.
-Sphere enclose(std::span<const Sphere> spheres) {
-  constexpr int kSteps = 200;
-  Sphere around{spheres.front().centre, 0};
-  for (int step = 1;; ++step) {
-    const auto extent = [&](const Sphere& sphere) { return (sphere.centre - around.centre).norm() + sphere.radius; };
-    const Sphere& farthest = *std::ranges::max_element(spheres, {}, extent);
-    around.radius = extent(farthest);
-    if (step == kSteps) return around;
-    around.centre += (farthest.centre - around.centre) / (step + 1);
+std::vector<SphereBlock> in_blocks(std::span<const Sphere> spheres) {
+  std::vector<SphereBlock> blocks((spheres.size() + kLanes - 1) / kLanes);
+  for (int index = 0; index < std::ssize(blocks) * kLanes; ++index) {
+    const Sphere& sphere = spheres[std::min<std::size_t>(index, spheres.size() - 1)];
+    set_lane(blocks[index / kLanes].centre, index % kLanes, to_floats(sphere.centre));
+    blocks[index / kLanes].radius[index % kLanes] = static_cast<float>(sphere.radius);
   }
+  return blocks;
 }
 
-void set_lane(SphereBlock& block, int lane, const Sphere& sphere) {
-  block.centre.x[lane] = static_cast<float>(sphere.centre.x());
-  block.centre.y[lane] = static_cast<float>(sphere.centre.y());
-  block.centre.z[lane] = static_cast<float>(sphere.centre.z());
-  block.radius[lane] = static_cast<float>(sphere.radius);
+/// Steps toward the farthest sphere by ever less, which converges on the centre of the smallest enclosing one.
+std::pair<Vec3<float>, float> enclose(std::span<const SphereBlock> blocks) {
+  constexpr int kSteps = 100;
+  Vec3<float> centre = lane_of(blocks.front().centre, 0);
+  for (int step = 1;; ++step) {
+    Float8 most = splat(-kInfinity);
+    Int8 farthest{}, index{};
+    for (const SphereBlock& spheres : blocks) {
+      const Vec3<Float8> apart = spheres.centre - in_all_lanes(centre);
+      const Float8 extent = sqrt(dot(apart, apart)) + spheres.radius;
+      farthest = extent > most ? index : farthest;
+      most = max(extent, most);
+      index += 1;
+    }
+    if (step == kSteps) return {centre, greatest(most)};
+    const int lane = std::countr_zero(lane_bits(most == greatest(most))) % kLanes;
+    centre = centre + scaled(lane_of(blocks[farthest[lane]].centre, lane) - centre, 1 / static_cast<float>(step + 1));
+  }
 }
 
 }  // namespace
 
-Body::Body(std::span<const Sphere> spheres) {
-  if (spheres.empty()) return;
+Body::Body(const std::vector<Sphere>& spheres) {
   if (spheres.size() > kMaxSpheres) {
     throw InputError("a body has " + std::to_string(spheres.size()) + " spheres; the limit is " +
                      std::to_string(kMaxSpheres));
   }
-  const int count = static_cast<int>(spheres.size());
-  block_count = (count + kLanes - 1) / kLanes;
-  for (int index = 0; index < block_count * kLanes; ++index) {
-    const Sphere& sphere = spheres[std::min(index, count - 1)];
-    const Eigen::Vector3f at = sphere.centre.cast<float>();
-    set_lane(blocks[index / kLanes], index % kLanes, sphere);
-    reach = std::max(reach, at.norm());
-    axial_reach = std::max(axial_reach, at.head<2>().norm());
+  std::vector<Solid> solids;
+  solids.reserve(spheres.size());
+  for (const auto& [at, size] : spheres) {
+    solids.emplace_back(SolidKind::kSphere, Eigen::Vector3d::Constant(size), Pose(Eigen::Translation3d(at)));
   }
-  for (int first = 0; first < count; first += kLanes) {
-    set_lane(around_blocks, first / kLanes, enclose(spheres.subspan(first, std::min(kLanes, count - first))));
-  }
-  const Sphere around = enclose(spheres);
-  const Eigen::Vector3f at = around.centre.cast<float>();
-  centre = {at.x(), at.y(), at.z()};
-  radius = static_cast<float>(around.radius);
+  set(spheres, std::move(solids), {});
 }
 
-std::vector<Sphere> cover(const Solid& solid, int count) {
-  const Eigen::Array3d half = solid.half_extents();
-  if (solid.kind() == SolidKind::kSphere) return {{solid.pose().translation(), half.x()}};
+Body::Body(std::vector<Solid> solids, std::vector<PieceTag> tags) {
+  if (!tags.empty() && tags.size() != solids.size()) throw InputError("a body needs a tag for each piece, or none");
+  if (!std::ranges::all_of(tags, [](const PieceTag& tag) { return tag.widths.low <= tag.widths.high; }))
+    throw InputError("a piece's range of widths must run from low to high");
+  for (const Solid& solid : solids) solid.check("a piece of a body");
+  const std::vector<Sphere> spheres = cover(solids);
+  set(spheres, std::move(solids), std::move(tags));
+}
 
-  Eigen::Array3i grid = Eigen::Array3i::Ones();
-  double least_excess = std::numeric_limits<double>::infinity();
-  for (int x = 1; x <= count; ++x) {
-    for (int y = 1; x * y <= count; ++y) {
-      for (int z = 1; x * y * z <= count; ++z) {
-        const Eigen::Array3d cell = half / Eigen::Array3d(x, y, z);
-        const double excess = cell.matrix().norm() - cell.minCoeff();
-        if (excess < least_excess) {
-          least_excess = excess;
-          grid = {x, y, z};
-        }
-      }
-    }
+void Body::set(std::span<const Sphere> spheres, std::vector<Solid> solids, std::vector<PieceTag> tags) {
+  if (solids.empty()) return;
+  std::vector<Sphere> corners;
+  for (const Solid& solid : solids) std::ranges::copy(vertices_of(solid), std::back_inserter(corners));
+  tags.resize(solids.size());
+  pieces = std::make_shared<const Pieces>(Pieces{std::move(solids), std::move(tags), in_blocks(corners)});
+  std::tie(centre, radius) = enclose(pieces->outline);
+  for (const SphereBlock& block : in_blocks(spheres)) {
+    const auto [middle, size] = enclose({&block, 1});
+    set_lane(around_blocks.centre, block_count, middle);
+    around_blocks.radius[block_count] = size;
+    blocks[block_count++] = block;
   }
+  measure_reach();
+}
 
-  const Eigen::Array3d cell = half / grid.cast<double>();
-  std::vector<Sphere> spheres;
-  for (int index = 0; index < grid.prod(); ++index) {
-    const Eigen::Array3i place(index % grid.x(), index / grid.x() % grid.y(), index / grid.x() / grid.y());
-    const Eigen::Array3d centre = (2 * place.cast<double>() + 1) * cell - half + solid.centre().array();
-    spheres.push_back({solid.pose() * centre.matrix(), cell.matrix().norm()});
+void Body::measure_reach() {
+  Float8 squares{}, axial_squares{};
+  const auto include = [&](const Vec3<Float8>& at) {
+    squares = max(squares, dot(at, at));
+    axial_squares = max(axial_squares, at.x * at.x + at.y * at.y);
+  };
+  for (const SphereBlock& spheres : std::span(blocks).first(block_count)) include(spheres.centre);
+  for (const SphereBlock& corners : pieces->outline) include(X_body_pieces.apply(corners.centre));
+  reach = std::sqrt(greatest(squares));
+  axial_reach = std::sqrt(greatest(axial_squares));
+}
+
+bool Body::changes_with_width() const {
+  return pieces && std::ranges::any_of(pieces->tags, [](const PieceTag& tag) {
+           return std::isfinite(tag.widths.low) || std::isfinite(tag.widths.high);
+         });
+}
+
+Body Body::moved(const Pose& X_new_old) const {
+  Body body = *this;
+  if (empty()) return body;
+  const auto pose = to_rigid<float>(X_new_old);
+  body.centre = pose.apply(centre);
+  for (SphereBlock& spheres : body.blocks) spheres.centre = pose.apply(spheres.centre);
+  body.around_blocks.centre = pose.apply(around_blocks.centre);
+  body.X_body_pieces = pose * X_body_pieces;
+  body.measure_reach();
+  return body;
+}
+
+std::vector<Sphere> vertices_of(const Solid& solid) {
+  if (solid.kind() == SolidKind::kSphere) return {{solid.pose().translation(), solid.half_extents().x()}};
+  const auto [shape, pose] = solid.placed();
+  std::vector<Sphere> corners;
+  for (const Vec3<Float8>& eight : shape.points) {
+    for (int lane = 0; lane < kLanes; ++lane) corners.push_back({to_eigen(pose.apply(lane_of(eight, lane))), 0});
   }
-  return spheres;
+  return corners;
 }
 
 }  // namespace duomind

@@ -2,17 +2,53 @@
 
 #include <bit>
 
-#include "geometry/placed_body.hpp"
+#include "geometry/piece_search.hpp"
 
 namespace duomind {
 namespace {
 
-/// Two bodies' spheres can overlap this much while the bodies are apart, so a deeper overlap says nothing more.
+/// A deeper overlap is not measured [m].
 constexpr float kDeepest = -0.03F;
 /// More than single precision loses within 50 m of the origin.
 constexpr double kRounding = 2e-5;
 /// Whole turns are taken off angles beyond this [rad], which single precision would blur.
 constexpr double kLargestAngle = 8;
+
+/// How much a distance may be understated by [m], which saves most of the work of finding it.
+double tolerance(double distance) { return std::clamp(distance / 10, 1e-4, 0.02); }
+
+/// From one sphere to each of eight.
+Float8 gaps(const Vec3<float>& centre, float radius, const SphereBlock& others) {
+  const Vec3<Float8> apart = others.centre - in_all_lanes(centre);
+  return sqrt(dot(apart, apart)) - others.radius - radius;
+}
+
+/// A lower bound on the gap, within the tolerance, or `best` if that is less.
+double lower_to_bodies(double best, const MovingPieces& a, const MovingPieces& b) {
+  all_piece_pairs(a, b, best, {}, [&](const MovingConvex& ours, const MovingConvex& theirs) {
+    const GjkResult hulls =
+        gjk([&](const Vec3<double>& direction) { return probe(ours.start, theirs.start, direction); },
+            first_direction(ours.start, theirs.start), ours.start.shape.rounding + theirs.start.shape.rounding,
+            [&](double lower, double upper) { return lower >= best || upper - lower < tolerance(upper); });
+    if (hulls.lower >= best) return true;
+    double gap = hulls.upper > 0 && !hulls.overlaps ? hulls.lower : proximity(ours.start, theirs.start, best).distance;
+    if (is_bound(ours, theirs)) {
+      double of_surfaces = best;
+      int budget = std::numeric_limits<int>::max();
+      const auto apart = [&](const MovingConvex& one, const MovingConvex& other, Vec3<double>& normal) {
+        if (plane_between(one.start, other.start, std::max(of_surfaces, kTouching), normal)) return true;
+        if (is_bound(one, other)) return false;
+        const double distance = proximity(one.start, other.start, kUnbounded, kTouching).distance;
+        of_surfaces = std::min(of_surfaces, distance - tolerance(distance));
+        return distance >= kTouching;
+      };
+      if (MeshSearch(budget, apart).finds_apart(ours, theirs, hulls.normal)) gap = std::max(gap, of_surfaces);
+    }
+    best = std::min(best, gap);
+    return best > kDeepest;
+  });
+  return best;
+}
 
 /// One arm in one of eight rows.
 class PlacedArm {
@@ -41,7 +77,11 @@ class PlacedArm {
   [[nodiscard]] const SphereBlock& around(int half) const { return around_[row_][half]; }
   [[nodiscard]] Vec3<float> centre(unsigned body) const { return lane_of(around(body / kLanes).centre, body % kLanes); }
   [[nodiscard]] float radius(int body) const { return arm_->body(body).radius; }
-  [[nodiscard]] PlacedBody body(int body) const { return {&arm_->body(body), &frames_[arm_->frame_of(body)], row_}; }
+  [[nodiscard]] MovingBody body(int body) const {
+    const Rigid<float> pose = lane_of(frames_[arm_->frame_of(body)], row_);
+    const auto width = static_cast<float>(arm_->max_width());
+    return {&arm_->body(body), pose, pose, 0, 0, {width, width}};
+  }
 
  private:
   const ArmModel* arm_ = nullptr;
@@ -71,7 +111,7 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
     return lane_bits(values[0] <= limit) | lane_bits(values[1] <= limit) << kLanes;
   };
   const auto measure = [&](int body, int other) {
-    best = least_gap(a.body(body), b.body(other), b.centre(other) - a.centre(body), best);
+    best = static_cast<float>(lower_to_bodies(best, a.body(body), b.body(other)));
   };
   // The likeliest pair goes first, and rules out most of the others.
   const int nearest_other = std::countr_zero(at_most(nearest, bound));

@@ -60,14 +60,6 @@ Combination in_tetrahedron(const std::array<DifferencePoint, 4>& corners) {
   return outside.at.x == kUnbounded ? inside : outside;
 }
 
-/// From the nearest place of a box or cylinder's bounds to the point.
-Point away_from(const PlacedConvex& placed, const Point& point) {
-  if (placed.shape.kind == Convex::Kind::kPoints) return {};
-  const Point local = placed.pose.unapply(point), half = cast<double>(lane_of(placed.shape.points[0], kLanes - 1));
-  const auto excess = [](double at, double limit) { return at - std::clamp(at, -limit, limit); };
-  return placed.pose.rotate(Point{excess(local.x, half.x), excess(local.y, half.y), excess(local.z, half.z)});
-}
-
 }  // namespace
 
 Point Simplex::add(const DifferencePoint& corner) {
@@ -118,11 +110,17 @@ Point Convex::support(const Point& direction) const {
   return cast<double>(lane_of(points[best_block[lane]], lane));
 }
 
+Point offset_from(const PlacedConvex& placed, const Point& point) {
+  if (placed.shape.kind == Convex::Kind::kPoints) return point - placed.pose.apply(placed.shape.centre);
+  const Point local = placed.pose.unapply(point), half = cast<double>(lane_of(placed.shape.points[0], kLanes - 1));
+  const auto excess = [](double at, double limit) { return at - std::clamp(at, -limit, limit); };
+  return placed.pose.rotate(Point{excess(local.x, half.x), excess(local.y, half.y), excess(local.z, half.z)});
+}
+
 Point first_direction(const PlacedConvex& a, const PlacedConvex& b) {
   const Point centre_a = a.pose.apply(a.shape.centre), centre_b = b.pose.apply(b.shape.centre);
-  // The centre of a large box, such as a table, says little of the way to it.
   const Point from_larger =
-      b.shape.radius >= a.shape.radius ? away_from(b, centre_a) : scaled(away_from(a, centre_b), -1.0);
+      b.shape.radius >= a.shape.radius ? offset_from(b, centre_a) : scaled(offset_from(a, centre_b), -1.0);
   for (const Point& guess : {from_larger, centre_a - centre_b}) {
     if (const double size = length(guess); size > 1e-9) return scaled(guess, 1 / size);
   }
@@ -148,10 +146,7 @@ std::vector<Vec3<Float8>> in_blocks(std::span<const Eigen::Vector3d> points) {
   std::vector<Vec3<Float8>> blocks((points.size() + kLanes - 1) / kLanes);
   for (std::size_t index = 0; index < blocks.size() * kLanes; ++index) {
     const Eigen::Vector3d& point = points[std::min(index, points.size() - 1)];
-    Vec3<Float8>& block = blocks[index / kLanes];
-    block.x[index % kLanes] = static_cast<float>(point.x());
-    block.y[index % kLanes] = static_cast<float>(point.y());
-    block.z[index % kLanes] = static_cast<float>(point.z());
+    set_lane(blocks[index / kLanes], static_cast<int>(index % kLanes), to_floats(point));
   }
   return blocks;
 }

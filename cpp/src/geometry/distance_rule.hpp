@@ -44,6 +44,14 @@ class GapsNow {
   std::array<std::array<Entry, kBodyCount>, kBodyCount> entries_;
 };
 
+/// Between a link and a body further out on the same arm, in the link's frame.
+inline float own_gap_now(const Stretch& mover, int link, int body, float enough, float waived) {
+  MovingBody near = mover.sweep->still(link, mover.now), far = mover.sweep->still(body, mover.now);
+  far.start = far.end = relative(near.start, far.start);
+  near.start = near.end = kIdentity;
+  return gap_at_start(far, near, enough, {&mover.sweep->arm().link_rules(), waived});
+}
+
 /// Those of `bodies` for which `near(half)` sets a bit.
 template <class Near>
 BodyMask sifted(BodyMask bodies, Near&& near) {

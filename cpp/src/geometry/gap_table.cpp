@@ -2,26 +2,24 @@
 
 #include <numbers>
 
-#include "duomind/geometry/moving_spheres.hpp"
-
 namespace duomind {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
-constexpr int kStepsPerTurn = 48;
-/// Larger gaps [m] are not worth knowing.
-constexpr float kHighest = 0.02F;
+constexpr int kStepsPerTurn = 32;
+/// Larger gaps [m] are not worth knowing, and smaller ones are rounded down to a multiple of the second.
+constexpr float kHighest = 0.014F, kLevel = 0.001F;
 
 Pose turned(double angle) { return Pose(Eigen::AngleAxisd(angle, Eigen::Vector3d::UnitZ())); }
 
-/// `lever` is how far the body's spheres are from the axis.
+/// `lever` is how far the body's points are from the axis.
 MovingBody turning(const Body& body, const Pose& start, const Pose& end, double lever, double angle) {
   return {&body, to_rigid<float>(start), to_rigid<float>(end), 0, static_cast<float>(lever * angle * angle / 2)};
 }
 
 }  // namespace
 
-GapTable::GapTable(const Body& near, const Joint& first, const Joint& second, const Body& far) {
+GapTable::GapTable(const Body& near, const Joint& first, const Joint& second, const Body& far, const LinkRules& rules) {
   const double lower = std::max(first.limits.lower, -kTurn);
   const double cell_size = (std::clamp(first.limits.upper, lower, lower + 2 * kTurn) - lower) / kCells;
   lower_ = static_cast<float>(lower);
@@ -29,19 +27,21 @@ GapTable::GapTable(const Body& near, const Joint& first, const Joint& second, co
 
   // Seen from the link between the two joints, each body turns about one of them.
   constexpr double kStep = kTurn / kStepsPerTurn;
-  std::array<MovingBody, kStepsPerTurn> far_steps;
+  std::vector<MovingPieces> far_steps;
+  far_steps.reserve(kStepsPerTurn);
   for (int step = 0; step < kStepsPerTurn; ++step) {
     const Pose start = second.X_parent_joint * turned(step * kStep);
-    far_steps[step] = turning(far, start, start * turned(kStep), far.axial_reach, kStep);
+    far_steps.emplace_back(turning(far, start, start * turned(kStep), far.axial_reach, kStep));
   }
+  const GapOptions options{.rules = &rules, .thorough = false, .hulls_only = true};
   const Pose X_joint_near = first.X_parent_joint.inverse();
   const double near_lever = near.reach + X_joint_near.translation().norm();
   for (int cell = 0; cell < kCells; ++cell) {
     const Pose start = turned(-lower - cell * cell_size) * X_joint_near;
-    const MovingBody near_step = turning(near, start, turned(-cell_size) * start, near_lever, cell_size);
+    const MovingPieces near_step = turning(near, start, turned(-cell_size) * start, near_lever, cell_size);
     float floor = kHighest;
-    for (const MovingBody& far_step : far_steps) {
-      if (floor > 0) floor = least_gap(far_step, near_step, floor, 0);
+    for (const MovingPieces& far_step : far_steps) {
+      while (floor > 0 && !keeps_gap(far_step, near_step, floor, options)) floor -= kLevel;
     }
     least_gaps_[cell] = floor > 0 ? floor : -kInfinity;
   }

@@ -73,6 +73,9 @@ inline Probe probe(const PlacedConvex& a, const PlacedConvex& b, const Vec3<doub
   return {{apart, on_a}, dot(direction, apart) - a.shape.rounding - b.shape.rounding};
 }
 
+/// Roughly the way from the shape to the point: from its centre, or from its box, since a table's centre says little.
+Vec3<double> offset_from(const PlacedConvex& placed, const Vec3<double>& point);
+
 /// A unit guess at the normal from `b` to `a`.
 Vec3<double> first_direction(const PlacedConvex& a, const PlacedConvex& b);
 

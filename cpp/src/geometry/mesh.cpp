@@ -1,216 +1,183 @@
 #include "duomind/geometry/mesh.hpp"
 
-#include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "duomind/common/errors.hpp"
+#include "geometry/median_split.hpp"
 
 namespace duomind {
 namespace {
 
-/// Surfaces that are nearer than this [m] touch, as far as single precision can tell.
-constexpr float kTouching = 1e-5F;
-constexpr float kTiny = 1e-20F;
+/// Up to this many triangles are bounded by their own hull, and more by a box.
+constexpr int kMostInHull = 64;
+/// More than a box's corners lose to rounding [m].
+constexpr float kRounding = 2e-6F;
 
-using Corners = std::array<Vec3<Float8>, 3>;
-
-void set_lane(Vec3<Float8>& points, std::size_t lane, const Eigen::Vector3d& point) {
-  points.x[lane] = static_cast<float>(point.x());
-  points.y[lane] = static_cast<float>(point.y());
-  points.z[lane] = static_cast<float>(point.z());
+/// The least and the greatest coordinates of the points along these axes.
+std::array<Vec3<float>, 2> extremes(std::span<const Vec3<Float8>> points, const Rigid<float>& axes) {
+  Vec3<Float8> low = axes.unrotate(points.front()), high = low;
+  for (const Vec3<Float8>& eight : points) {
+    const Vec3<Float8> at = axes.unrotate(eight);
+    low = {min(low.x, at.x), min(low.y, at.y), min(low.z, at.z)};
+    high = {max(high.x, at.x), max(high.y, at.y), max(high.z, at.z)};
+  }
+  return {{{least(low.x), least(low.y), least(low.z)}, {greatest(high.x), greatest(high.y), greatest(high.z)}}};
 }
 
-/// Halves along the longest axis at a power of two, so that each run of 8, 64, 512... lies close together.
-void sort_into_runs(std::span<Triangle> triangles) {
-  if (triangles.size() <= kLanes) return;
-  Eigen::AlignedBox3d centres;
-  for (const auto& [a, b, c] : triangles) centres.extend(a + b + c);
-  int axis = 0;
-  centres.sizes().maxCoeff(&axis);
-  const std::size_t half = std::bit_floor(triangles.size() - 1);
-  std::ranges::nth_element(triangles, triangles.begin() + static_cast<std::ptrdiff_t>(half), {},
-                           [&](const Triangle& at) { return at[0][axis] + at[1][axis] + at[2][axis]; });
-  sort_into_runs(triangles.first(half));
-  sort_into_runs(triangles.subspan(half));
+/// Along the longest edge and the normal of a triangle.
+Rigid<float> axes_of(const std::array<Vec3<float>, 3>& corners) {
+  const auto edge = [&](int from) { return cast<double>(corners[(from + 1) % 3]) - cast<double>(corners[from]); };
+  const Vec3<double> normal = cross(edge(0), edge(1));
+  if (length(normal) < 1e-12) return kIdentity;
+  const Vec3<double> longest = std::ranges::max({edge(0), edge(1), edge(2)}, {}, length<double>);
+  const Vec3<double> x = scaled(longest, 1 / length(longest)), z = scaled(normal, 1 / length(normal));
+  return {cast<float>(x), cast<float>(cross(z, x)), cast<float>(z), {}};
 }
 
-Vec3<Float8> magnitudes(const Vec3<Float8>& v) { return {abs(v.x), abs(v.y), abs(v.z)}; }
-
-/// The direction of the shortest line from an edge of `a` to an edge of `b`.
-Vec3<Float8> between_edges(const Corners& a, const Corners& b) {
-  Vec3<Float8> shortest{};
-  Float8 least_squared = splat(kInfinity);
-  for (int edge = 0; edge < 9; ++edge) {
-    const int ours = edge / 3, theirs = edge % 3;
-    const Vec3<Float8> u = a[(ours + 1) % 3] - a[ours], v = b[(theirs + 1) % 3] - b[theirs];
-    const Vec3<Float8> apart = b[theirs] - a[ours], normal = cross(u, v);
-    const Float8 of_lines = as_share(dot(cross(apart, v), normal) / (dot(normal, normal) + kTiny));
-    const Float8 along_v = as_share((of_lines * dot(u, v) - dot(apart, v)) / (dot(v, v) + kTiny));
-    const Float8 along_u = as_share((along_v * dot(u, v) + dot(apart, u)) / (dot(u, u) + kTiny));
-    const Vec3<Float8> line = apart + scaled(v, along_v) - scaled(u, along_u);
-    const Int8 shorter = dot(line, line) < least_squared;
-    shortest = {shorter ? line.x : shortest.x, shorter ? line.y : shortest.y, shorter ? line.z : shortest.z};
-    least_squared = min(least_squared, dot(line, line));
+std::vector<Vec3<float>> one_of_each_shell(std::span<const Eigen::Vector3d> vertices, std::span<const Face> faces) {
+  std::vector<int> parents(vertices.size());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto root = [&](int vertex) {
+    while (parents[vertex] != vertex) vertex = parents[vertex] = parents[parents[vertex]];
+    return vertex;
+  };
+  for (const auto& [a, b, c] : faces) {
+    const int shell = root(a);
+    parents[root(b)] = shell;
+    parents[root(c)] = shell;
   }
-  return scaled(shortest, 1.0F / sqrt(least_squared + kTiny));
+  std::vector<Vec3<float>> found;
+  std::vector<bool> seen(vertices.size());
+  for (const Face& face : faces) {
+    const int shell = root(face[0]);
+    if (!seen[shell]) found.push_back(to_floats(vertices[shell]));
+    seen[shell] = true;
+  }
+  return found;
 }
-
-/// One triangle in every lane. A sphere is one whose corners coincide, and have its radius.
-struct MovingTriangle {
-  std::array<MovingSpheres, 3> corners;
-  Vec3<Float8> normal;
-
-  /// Any direction gives a lower bound, so an error in finding the best one costs only sharpness.
-  [[nodiscard]] Float8 gap_along(const Vec3<Float8>& direction, const Corners& fixed) const {
-    Float8 nearest = splat(kInfinity);
-    for (const MovingSpheres& corner : corners) {
-      nearest =
-          min(nearest, dot(direction, corner.at) - corner.radius + corner.worst_change(dot(direction, corner.by)));
-    }
-    return nearest - max(max(dot(direction, fixed[0]), dot(direction, fixed[1])), dot(direction, fixed[2]));
-  }
-
-  [[nodiscard]] Float8 gap_across(const Vec3<Float8>& face_normal, const Corners& fixed) const {
-    return gap_along(scaled(face_normal, dot(face_normal, corners[0].at - fixed[0]) < 0 ? splat(-1) : splat(1)), fixed);
-  }
-
-  [[nodiscard]] Corners at(float share) const {
-    const auto place = [&](int corner) { return corners[corner].at + scaled(corners[corner].by, share); };
-    return {place(0), place(1), place(2)};
-  }
-};
 
 }  // namespace
 
-/// Descends both trees at once, in the frame of the fixed mesh.
-struct Mesh::Search {
-  /// Entry `index` of `level` and the box around it, or at level -1 a triangle.
-  struct Node {
-    int level, index;
-    Vec3<float> centre{}, half{kInfinity, kInfinity, kInfinity};
-
-    [[nodiscard]] Node child(const Boxes& boxes, int lane) const {
-      return {level - 1, index * kLanes + lane, lane_of(boxes.centre, lane), lane_of(boxes.half, lane)};
-    }
-  };
-
-  const Mesh& fixed;
-  const Mesh* other;  ///< Without one, `sphere` is what moves.
-  const MovingBody& motion;
-  float gap, too_little;
-  MovingSpheres sphere{};
-
-  static Node root(const Mesh& mesh) { return {static_cast<int>(mesh.levels_.size()) - 1, 0}; }
-  [[nodiscard]] bool ended() const { return gap < std::max(too_little, kTouching); }
-  [[nodiscard]] float result() const { return gap < kTouching ? -kInfinity : gap; }
-
-  [[nodiscard]] unsigned lanes_near(const Boxes& boxes, const Node& node) const {
-    const Vec3<Float8> apart =
-        magnitudes(boxes.centre - in_all_lanes(node.centre)) - boxes.half - in_all_lanes(node.half);
-    const Vec3<Float8> outside{max(apart.x, Float8{}), max(apart.y, Float8{}), max(apart.z, Float8{})};
-    return boxes.lanes & lanes_within(outside, splat(gap + motion.drift + motion.bow / 4 + kTouching));
-  }
-
-  /// Around the chords of all their points.
-  [[nodiscard]] Boxes swept(const Boxes& boxes) const {
-    const auto extent = [&](const Rigid<float>& pose) {
-      return magnitudes(scaled(pose.x, boxes.half.x)) + magnitudes(scaled(pose.y, boxes.half.y)) +
-             magnitudes(scaled(pose.z, boxes.half.z));
-    };
-    const Vec3<Float8> start = motion.start.apply(boxes.centre), end = motion.end.apply(boxes.centre);
-    const Vec3<Float8> first = extent(motion.start), last = extent(motion.end);
-    const Vec3<Float8> wider{max(first.x, last.x), max(first.y, last.y), max(first.z, last.z)};
-    return {scaled(start + end, 0.5F), wider + scaled(magnitudes(end - start), 0.5F), boxes.lanes};
-  }
-
-  [[nodiscard]] MovingTriangle triangle(int index) const {
-    if (other == nullptr) return {std::array{sphere, sphere, sphere}, Vec3<Float8>{}};
-    const Triangles& block = other->triangles_[index / kLanes];
-    const auto one = [&](const Vec3<Float8>& points) { return in_all_lanes(lane_of(points, index % kLanes)); };
-    const auto corner = [&](int which) { return motion.move({one(block.corners[which]), Float8{}}); };
-    return {{corner(0), corner(1), corner(2)}, motion.start.rotate(one(block.normal))};
-  }
-
-  /// Out of line: "no closer than now" compares two of its results, which must round alike.
-  [[gnu::noinline]] void measure(const Triangles& ours, unsigned lanes, int index) {
-    const MovingTriangle theirs = triangle(index);
-    // Two triangles come nearest across the face of one, or between two edges.
-    Float8 gaps = max(theirs.gap_across(ours.normal, ours.corners), theirs.gap_across(theirs.normal, ours.corners));
-    for (const float share : {0.0F, 0.5F, 1.0F}) {
-      if ((lane_bits(gaps < gap) & lanes) == 0) return;
-      gaps = max(gaps, theirs.gap_along(between_edges(ours.corners, theirs.at(share)), ours.corners));
-    }
-    for (; lanes != 0; lanes &= lanes - 1) gap = std::min(gap, gaps[std::countr_zero(lanes)]);
-  }
-
-  void descend(const Node& ours, const Node& theirs) {
-    if (theirs.level >= 0 && (ours.level == 0 || dot(theirs.half, theirs.half) > dot(ours.half, ours.half))) {
-      const Boxes boxes = swept(other->levels_[theirs.level][theirs.index]);
-      for (unsigned lanes = lanes_near(boxes, ours); lanes != 0 && !ended(); lanes &= lanes - 1) {
-        descend(ours, theirs.child(boxes, std::countr_zero(lanes)));
-      }
-      return;
-    }
-    const Boxes& boxes = fixed.levels_[ours.level][ours.index];
-    unsigned lanes = lanes_near(boxes, theirs);
-    if (ours.level == 0) {
-      if (lanes != 0) measure(fixed.triangles_[ours.index], lanes, theirs.index);
-      return;
-    }
-    for (; lanes != 0 && !ended(); lanes &= lanes - 1) descend(ours.child(boxes, std::countr_zero(lanes)), theirs);
-  }
+struct Mesh::Triangle {
+  std::array<Vec3<float>, 3> corners;
+  Vec3<float> sum;
+  float area;
 };
 
-Mesh::Mesh(std::vector<Triangle> triangles) {
-  if (triangles.empty()) throw InputError("a mesh needs at least one triangle");
-  sort_into_runs(triangles);
-  triangles_.resize((triangles.size() + kLanes - 1) / kLanes);
-  std::vector<Eigen::AlignedBox3d> boxes(triangles.size());
-  for (std::size_t index = 0; index < triangles.size(); ++index) {
-    const Triangle& corners = triangles[index];
-    Triangles& block = triangles_[index / kLanes];
-    set_lane(block.normal, index % kLanes, (corners[1] - corners[0]).cross(corners[2] - corners[0]).normalized());
-    for (int corner = 0; corner < 3; ++corner) {
-      if (!corners[corner].allFinite()) throw InputError("a mesh has a vertex that is not finite");
-      set_lane(block.corners[corner], index % kLanes, corners[corner]);
-      boxes[index].extend(corners[corner]);
-      reach_ = std::max(reach_, static_cast<float>(corners[corner].norm()));
-      axial_reach_ = std::max(axial_reach_, static_cast<float>(corners[corner].head<2>().norm()));
-    }
+Mesh::Mesh(std::span<const Eigen::Vector3d> vertices, std::span<const Face> faces) {
+  if (faces.empty()) throw InputError("a mesh needs at least one triangle");
+  std::vector<Triangle> triangles;
+  triangles.reserve(faces.size());
+  for (const Face& face : faces) {
+    if (!std::ranges::all_of(face,
+                             [&](int at) { return at >= 0 && at < std::ssize(vertices) && vertices[at].allFinite(); }))
+      throw InputError("a mesh has a face whose vertex is missing or not finite");
+    const Vec3<float> a = to_floats(vertices[face[0]]), b = to_floats(vertices[face[1]]),
+                      c = to_floats(vertices[face[2]]);
+    triangles.push_back({{a, b, c}, a + b + c, length(cross(b - a, c - a))});
   }
-  while (levels_.empty() || boxes.size() > 1) {
-    std::vector<Boxes>& level = levels_.emplace_back((boxes.size() + kLanes - 1) / kLanes);
-    std::vector<Eigen::AlignedBox3d> parents(level.size());
-    for (std::size_t index = 0; index < boxes.size(); ++index) {
-      Boxes& entry = level[index / kLanes];
-      set_lane(entry.centre, index % kLanes, boxes[index].center());
-      set_lane(entry.half, index % kLanes, boxes[index].sizes() / 2);
-      entry.lanes |= 1U << index % kLanes;
-      parents[index / kLanes].extend(boxes[index]);
-    }
-    boxes = std::move(parents);
-  }
+  corners_.resize(3 * ((triangles.size() + kLanes - 1) / kLanes));
+  add_node(triangles, 0);
+  shell_vertices_ = one_of_each_shell(vertices, faces);
 }
 
-float Mesh::least_gap(const Mesh& other, const MovingBody& motion, float enough, float too_little) const {
-  Search search{*this, &other, motion, std::max(enough, kTouching), too_little};
-  search.descend(Search::root(*this), Search::root(other));
-  return search.result();
-}
-
-float Mesh::least_gap(const MovingBody& moving, float enough, float too_little) const {
-  Search search{*this, nullptr, moving, std::max(enough, kTouching), too_little};
-  for (int block = 0; block < moving.body->block_count; ++block) {
-    const MovingSpheres spheres = moving.block(block);
-    const Vec3<Float8> halfway = scaled(spheres.by, 0.5F);
-    const Boxes boxes{spheres.at + halfway,
-                      magnitudes(halfway) + Vec3<Float8>{spheres.radius, spheres.radius, spheres.radius}};
-    for (int lane = 0; lane < kLanes && !search.ended(); ++lane) {
-      search.sphere = spheres.one(lane);
-      search.descend(Search::root(*this), Search::Node{0, 0}.child(boxes, lane));
+int Mesh::add_node(std::span<Triangle> triangles, int first) {
+  const int index = static_cast<int>(nodes_.size()), count = static_cast<int>(triangles.size());
+  nodes_.emplace_back();
+  Node node{{}, {}, first, count, -1, -1};
+  const auto corners = std::span(corners_).subspan(3L * (first / kLanes), 3L * ((count + kLanes - 1) / kLanes));
+  if (count > kLanes) {
+    const std::size_t half = half_in_blocks(triangles.size());
+    split_at(triangles, half, [](const Triangle& triangle) { return triangle.sum; });
+    add_node(triangles.first(half), first);
+    node.second_child = add_node(triangles.subspan(half), first + static_cast<int>(half));
+  } else {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int corner = 0; corner < 3; ++corner)
+        set_lane(corners[corner], lane, triangles[std::min(lane, count - 1)].corners[corner]);
     }
   }
-  return search.result();
+  const auto [least_corner, greatest_corner] = extremes(corners, kIdentity);
+  node.centre = scaled(least_corner + greatest_corner, 0.5F);
+  node.half = greatest_corner - node.centre + Vec3<float>{kRounding, kRounding, kRounding};
+  if (count > kMostInHull) {
+    // The largest triangle shows which way a flat or machined patch lies.
+    const Rigid<float> axes = axes_of(std::ranges::max_element(triangles, {}, &Triangle::area)->corners);
+    const auto [low, high] = extremes(corners, axes);
+    const Vec3<float> half = scaled(high - low, 0.5F) + Vec3<float>{kRounding, kRounding, kRounding};
+    node.box = static_cast<int>(boxes_.size());
+    boxes_.push_back(axes.rotate(in_all_lanes(scaled(low + high, 0.5F)) + box_corners(half)));
+  }
+  nodes_[index] = node;
+  return index;
+}
+
+std::span<Mesh::Part> Mesh::parts_of(const Part& whole, Parts& room) const {
+  const Node& node = nodes_[whole.node];
+  if (node.count > kLanes) {
+    const auto part = [&](int index) { return Part{index, -1, nodes_[index].centre, length(nodes_[index].half)}; };
+    room[0] = part(whole.node + 1);
+    room[1] = part(node.second_child);
+    return std::span(room).first(2);
+  }
+  const Vec3<Float8>* corners = &corners_[3L * (node.first / kLanes)];
+  const Vec3<Float8> centres = scaled(corners[0] + corners[1] + corners[2], 1.0F / 3);
+  Float8 squares{};
+  for (int corner = 0; corner < 3; ++corner)
+    squares = max(squares, dot(corners[corner] - centres, corners[corner] - centres));
+  const Float8 radii = sqrt(squares);
+  for (int lane = 0; lane < node.count; ++lane)
+    room[lane] = {whole.node, node.first + lane, lane_of(centres, lane), radii[lane]};
+  return std::span(room).first(node.count);
+}
+
+Convex Mesh::convex(const Part& part, Vec3<Float8>& room) const {
+  const Node& node = nodes_[part.node];
+  if (node.box >= 0) return {{&boxes_[node.box], 1}, part.centre, part.radius};
+  const auto corners =
+      std::span(corners_).subspan(3L * (node.first / kLanes), 3L * ((node.count + kLanes - 1) / kLanes));
+  if (part.triangle < 0) return {corners, part.centre, part.radius};
+  const auto corner = [&](int which) { return in_all_lanes(lane_of(corners[which], part.triangle % kLanes)); };
+  const Vec3<Float8> a = corner(0), b = corner(1), c = corner(2);
+  const auto mixed = [&](Float8 Vec3<Float8>::* axis) {
+    return __builtin_shufflevector(__builtin_shufflevector(a.*axis, b.*axis, 0, 9, 2, 3, 4, 5, 6, 7), c.*axis, 0, 1, 10,
+                                   3, 4, 5, 6, 7);
+  };
+  room = {mixed(&Vec3<Float8>::x), mixed(&Vec3<Float8>::y), mixed(&Vec3<Float8>::z)};
+  return {{&room, 1}, part.centre, part.radius};
+}
+
+/// Of the ray from the point along an axis: those that leave the solid, less those that enter it.
+int Mesh::crossings(int index, const Vec3<float>& point, int axis) const {
+  const Node& node = nodes_[index];
+  const Vec3<float> offset = point - node.centre;
+  const auto along = kAxes[axis], first = kAxes[(axis + 1) % 3], second = kAxes[(axis + 2) % 3];
+  if (offset.*along > node.half.*along || std::abs(offset.*first) > node.half.*first ||
+      std::abs(offset.*second) > node.half.*second)
+    return 0;
+  if (node.count > kLanes) return crossings(index + 1, point, axis) + crossings(node.second_child, point, axis);
+  const Vec3<Float8>* corners = &corners_[3L * (node.first / kLanes)];
+  const Vec3<Float8> a = corners[0] - in_all_lanes(point), b = corners[1] - in_all_lanes(point),
+                     c = corners[2] - in_all_lanes(point);
+  const auto lanes_axis = std::array{&Vec3<Float8>::x, &Vec3<Float8>::y, &Vec3<Float8>::z}[axis];
+  const Float8 u = cross(b, c).*lanes_axis, v = cross(c, a).*lanes_axis, w = cross(a, b).*lanes_axis;
+  const Float8 ahead = u * a.*lanes_axis + v * b.*lanes_axis + w * c.*lanes_axis;
+  const auto count = [&](Int8 hits) { return std::popcount(lane_bits(hits) & ((1U << node.count) - 1)); };
+  return count(min(min(u, v), min(w, ahead)) > 0) - count(max(max(u, v), max(w, ahead)) < 0);
+}
+
+bool Mesh::box_contains(const Vec3<float>& point) const {
+  const Vec3<float> offset = point - nodes_[0].centre;
+  return std::ranges::all_of(kAxes, [&](auto axis) { return std::abs(offset.*axis) <= nodes_[0].half.*axis; });
+}
+
+bool Mesh::contains(const Vec3<float>& point) const {
+  // A symmetric part would otherwise often put an edge right in a ray's way.
+  const Vec3<float> nudged = point + Vec3<float>{1.3e-6F, 3.1e-6F, -4.7e-6F};
+  const auto inside = [&](int axis) { return crossings(0, nudged, axis) != 0; };
+  const bool first = inside(0);
+  return first == inside(1) ? first : inside(2);
 }
 
 }  // namespace duomind

@@ -24,14 +24,13 @@ Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
 
 }  // namespace
 
-// These stay out of line: "no closer than now" compares two of their results, which must round alike.
-
+// Out of line: "no closer than now" compares distances at two of its results, which must round alike.
 [[gnu::noinline]] Rigid<float> relative(const Rigid<float>& X_world_a, const Rigid<float>& X_world_b) {
   return {X_world_a.unrotate(X_world_b.x), X_world_a.unrotate(X_world_b.y), X_world_a.unrotate(X_world_b.z),
           X_world_a.unapply(X_world_b.origin)};
 }
 
-[[gnu::noinline]] Float8 least_gap(const MovingSpheres& spheres, const Solid& solid, Float8 enough) {
+Float8 least_gap(const MovingSpheres& spheres, const Solid& solid, Float8 enough) {
   const Vec3<Float8> at = solid.frame().unapply(spheres.at);
   const Vec3<Float8> by = solid.frame().unrotate(spheres.by);
   const Solid::Distance start = solid.distance(at);
@@ -46,7 +45,7 @@ Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
   return max(gap, nearest.value - share * slope - spheres.radius + spheres.worst_change(slope) - kRounding);
 }
 
-[[gnu::noinline]] float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little) {
+float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little) {
   std::array<MovingSpheres, Body::kMaxBlocks> near_a;
   int near_count = 0;
   const MovingSpheres around_a = a.enclosing();
@@ -73,7 +72,7 @@ Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
   return least(gap);
 }
 
-[[gnu::noinline]] float least_gap(const MovingBody& moving, const Solid& solid, float enough) {
+float least_gap(const MovingBody& moving, const Solid& solid, float enough) {
   Float8 gap = splat(kInfinity);
   for (int block = 0; block < moving.body->block_count; ++block) {
     gap = min(gap, least_gap(moving.block(block), solid, splat(enough)));

@@ -14,7 +14,6 @@ constexpr int kMaxSteps = 64;
 constexpr double kSliding = 0.1;
 
 Vec3<double> to_vec3(const Vector3d& v) { return {v.x(), v.y(), v.z()}; }
-Vector3d to_eigen(const Vec3<double>& v) { return {v.x, v.y, v.z}; }
 
 PlacedConvex placed_point(const Vector3d& point) {
   static const Vec3<Float8> origin{};

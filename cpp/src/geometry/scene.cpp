@@ -7,12 +7,6 @@ namespace {
 
 bool is_size(double value) { return value >= 0 && std::isfinite(value); }
 
-void check_solid(const std::string& name, const Solid& solid) {
-  if (!std::ranges::all_of(solid.half_extents(), is_size) || !solid.pose().matrix().allFinite()) {
-    throw InputError(name + " needs a finite pose, and finite sizes of zero or more");
-  }
-}
-
 }  // namespace
 
 void Scene::check() const {
@@ -34,9 +28,9 @@ void Scene::check() const {
     }
   }
   for (const Obstacle& obstacle : obstacles) {
-    for (const Solid& piece : obstacle.shape.pieces()) check_solid(obstacle.name, piece);
+    for (const Solid& piece : obstacle.shape.pieces()) piece.check(obstacle.name);
   }
-  for (const Zone& zone : zones) check_solid(zone.name, zone.solid);
+  for (const Zone& zone : zones) zone.solid.check(zone.name);
 }
 
 }  // namespace duomind

@@ -42,6 +42,14 @@ BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
   return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
 }
 
+/// By the spheres, or else by the exact pieces.
+bool keeps(const MovingBody& moving, const Solid& solid, float needed, const GapOptions& options) {
+  return least_gap(moving, solid, needed) >= needed || keeps_gap(moving, solid, needed, options);
+}
+bool keeps(const MovingBody& a, const MovingBody& b, float needed, const GapOptions& options) {
+  return least_gap(a, b, needed, needed) >= needed || keeps_gap(a, b, needed, options);
+}
+
 struct SolidCheck {
   const Stretch& mover;
   const Solid& solid;
@@ -52,11 +60,11 @@ struct SolidCheck {
     const Sweep& sweep = *mover.sweep;
     const Rule rule{margin, slice.allowance(body), sweep.arm().tracking().at_rest};
     const MovingBody moving = sweep.moving(body, steps);
-    const auto gap_is = [&](float needed) { return least_gap(moving, solid, needed) >= needed; };
+    const auto gap_is = [&](float needed) { return keeps(moving, solid, needed, {.thorough = steps.single()}); };
     if (gap_is(rule.full())) return true;
     if (mover.now == Stretch::kNever) return false;
-    const float needed = rule.given(
-        gaps_now.get(body, 0, kInfinity, [&] { return least_gap(sweep.still(body, mover.now), solid, kInfinity); }));
+    const float needed = rule.given(gaps_now.get(
+        body, 0, rule.full(), [&] { return gap_at_start(sweep.still(body, mover.now), solid, rule.full()); }));
     return needed < rule.full() && gap_is(needed);
   }
 
@@ -87,12 +95,13 @@ struct ArmCheck {
     const Rule rule{margin, ours.slice(steps).allowance(body) + theirs.slice(other_steps).allowance(other_body),
                     ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
     const auto gap_is = [&](float needed) {
-      return least_gap(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed, needed) >= needed;
+      return keeps(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed,
+                   {.thorough = steps.single() && other_steps.single()});
     };
     if (gap_is(rule.full())) return true;
     if (mover.now == Stretch::kNever || other.now == Stretch::kNever) return false;
     const float needed = rule.given(gaps_now.get(body, other_body, rule.full(), [&] {
-      return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), rule.full(), -kInfinity);
+      return gap_at_start(ours.still(body, mover.now), theirs.still(other_body, other.now), rule.full());
     }));
     return needed < rule.full() && gap_is(needed);
   }
@@ -132,7 +141,7 @@ struct ArmCheck {
 struct SelfCheck {
   const Stretch& mover;
   float margin, waived;
-  GapsNow gaps_now, mesh_gaps_now;
+  GapsNow gaps_now;
 
   [[nodiscard]] Rigid<float> pose(int link, int body, int sample) const {
     return relative(mover.sweep->pose(link, sample), mover.sweep->pose(body, sample));
@@ -156,25 +165,15 @@ struct SelfCheck {
     }
     if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
 
-    constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
-    const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0};
-    const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow};
-    if (least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full()) return true;
-    const auto mesh_gap_is = [&](float needed) {
-      return arm.mesh_gap(link, body, moving, needed, needed, waived) >= needed;
-    };
-    if (mesh_gap_is(rule.full())) return true;
+    const GapOptions options{&arm.link_rules(), waived, steps.single()};
+    const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0, slice.widths};
+    const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow,
+                            slice.widths};
+    if (keeps(moving, fixed, rule.full(), options)) return true;
     if (mover.now == Stretch::kNever) return false;
-
-    const Rigid<float> now = pose(link, body, mover.now);
-    const MovingBody still{moving.body, now, now, 0, 0};
-    const float mesh_gap_now = mesh_gaps_now.get(
-        link, body, rule.full(), [&] { return arm.mesh_gap(link, body, still, rule.full(), 0, waived); });
-    // Spheres may part while the meshes in them close, so they decide only where meshes are missing or touch already.
-    if (mesh_gap_now > 0) return rule.given(mesh_gap_now) < rule.full() && mesh_gap_is(rule.given(mesh_gap_now));
     const float needed = rule.given(
-        gaps_now.get(link, body, rule.full(), [&] { return least_gap(still, fixed, rule.full(), -kInfinity); }));
-    return needed < rule.full() && least_gap(moving, fixed, needed, needed) >= needed;
+        gaps_now.get(link, body, rule.full(), [&] { return own_gap_now(mover, link, body, rule.full(), waived); }));
+    return needed < rule.full() && keeps(moving, fixed, needed, options);
   }
 
   std::optional<int> search(StepRange steps, BodyPairs pairs) {
@@ -205,6 +204,8 @@ std::optional<int> body_near_solid(const Stretch& mover, BodyMask bodies, const 
 std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, float margin, const BodyPairs& exempt) {
   BodyPairs pairs;
   for (int body = 0; body < kBodyCount; ++body) pairs[body] = other.sweep->bodies() & ~exempt[body];
+  // Bases never move, so however near they are, they cannot meet.
+  pairs[0] &= kMovingBodies;
   const auto body = ArmCheck{mover, other, margin, {}}.search(mover.sweep->all(), other.sweep->all(), pairs);
   return body || !mover.stops || !other.stops ? body : stop_near_arm(mover, other, margin, pairs);
 }
@@ -212,7 +213,7 @@ std::optional<int> body_near_arm(const Stretch& mover, const Stretch& other, flo
 std::optional<int> body_near_itself(const Stretch& mover, float margin, float waived) {
   BodyPairs pairs = mover.sweep->arm().self_pairs();
   for (auto& others : pairs) others &= mover.sweep->bodies();
-  const auto body = SelfCheck{mover, margin, waived, {}, {}}.search(mover.sweep->all(), pairs);
+  const auto body = SelfCheck{mover, margin, waived, {}}.search(mover.sweep->all(), pairs);
   return body || !mover.stops ? body : stop_near_itself(mover, margin, waived, pairs);
 }
 

@@ -1,18 +1,17 @@
 #include "duomind/geometry/shape.hpp"
 
-#include "duomind/common/errors.hpp"
+#include <mutex>
 
 namespace duomind {
-namespace {
 
-/// The parts share the rest of a body's spheres.
-constexpr int kMainSpheres = 32;
-
-}  // namespace
+/// Most shapes are never held, so this is fitted on first use.
+struct Shape::AsLoad {
+  std::once_flag fitted;
+  Body body;
+};
 
 Shape::Shape(const Solid& main, const std::vector<Solid>& walls, const std::vector<Solid>& parts)
-    : main_(main), own_(walls), part_count_(static_cast<int>(parts.size())) {
-  if (part_count_ > Body::kMaxSpheres - kMainSpheres) throw InputError("a shape has too many parts");
+    : main_(main), own_(walls), part_count_(static_cast<int>(parts.size())), as_load_(std::make_shared<AsLoad>()) {
   if (walls.empty() && !parts.empty()) own_.push_back(main.moved_to(Pose::Identity()));
   own_.insert(own_.end(), parts.begin(), parts.end());
   placed_ = own_;
@@ -28,13 +27,16 @@ void Shape::move_to(const Pose& pose) {
   }
 }
 
-std::vector<Sphere> Shape::spheres_at(const Pose& pose) const {
-  std::vector<Sphere> spheres = cover(main_.moved_to(pose), kMainSpheres);
-  for (const Solid& part : std::span(own_).last(part_count_)) {
-    const int share = (Body::kMaxSpheres - kMainSpheres) / part_count_;
-    std::ranges::copy(cover(part.moved_to(pose * part.pose()), share), std::back_inserter(spheres));
-  }
-  return spheres;
+Body Shape::body_at(const Pose& pose) const {
+  std::call_once(as_load_->fitted, [&] {
+    std::vector<Solid> solids = own_;
+    if (own_.empty() || main_.kind() != SolidKind::kHull) {
+      solids.erase(solids.begin(), solids.end() - part_count_);
+      solids.push_back(main_.moved_to(Pose::Identity()));
+    }
+    as_load_->body = Body(std::move(solids), {});
+  });
+  return as_load_->body.moved(pose);
 }
 
 }  // namespace duomind

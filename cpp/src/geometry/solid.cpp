@@ -5,8 +5,6 @@
 namespace duomind {
 namespace {
 
-Vec3<float> to_floats(const Eigen::Vector3d& v) { return cast<float>(Vec3<double>{v.x(), v.y(), v.z()}); }
-
 Eigen::AlignedBox3d box_around(std::span<const Eigen::Vector3d> vertices) {
   if (vertices.empty()) throw InputError("a hull needs at least one vertex");
   Eigen::AlignedBox3d box;
@@ -25,8 +23,7 @@ Solid::Solid(SolidKind kind, const Eigen::Vector3d& half_extents, const Pose& po
       core_(kind == SolidKind::kSphere ? Vec3<float>{} : to_floats(half_extents)),
       rounding_(kind == SolidKind::kSphere ? static_cast<float>(half_extents.x()) : 0.0F),
       radius_(length(kind == SolidKind::kCylinder ? Vec3<float>{core_.x, 0, core_.z} : core_) + rounding_),
-      corners_{Float8{-1, 1, -1, 1, -1, 1, -1, 1} * core_.x, Float8{-1, -1, 1, 1, -1, -1, 1, 1} * core_.y,
-               Float8{-1, -1, -1, -1, 1, 1, 1, 1} * core_.z} {
+      corners_(box_corners(core_)) {
   if (kind == SolidKind::kHull) throw InputError("a hull is made from its vertices");
   place(pose);
 }
@@ -40,6 +37,18 @@ Solid::Solid(std::span<const Eigen::Vector3d> vertices, const Pose& pose)
   for (Eigen::Vector3d& vertex : centred) radius_ = std::max(radius_, static_cast<float>((vertex -= centre_).norm()));
   vertices_ = std::make_shared<const std::vector<Vec3<Float8>>>(in_blocks(centred));
   place(pose);
+}
+
+Solid::Solid(std::span<const Eigen::Vector3d> corners, std::vector<Eigen::Vector3d> vertices,
+             std::span<const Face> faces, const Pose& pose)
+    : Solid(corners, pose) {
+  for (Eigen::Vector3d& vertex : vertices) vertex -= centre_;
+  mesh_ = std::make_shared<const Mesh>(vertices, faces);
+}
+
+void Solid::check(const std::string& name) const {
+  if (!half_extents_.allFinite() || half_extents_.minCoeff() < 0 || !pose_.matrix().allFinite())
+    throw InputError(name + " needs a finite pose, and finite sizes of zero or more");
 }
 
 void Solid::place(const Pose& pose) {

@@ -2,6 +2,7 @@
 #include "geometry/stop_separation.hpp"
 
 #include "geometry/distance_rule.hpp"
+#include "geometry/piece_search.hpp"
 #include "geometry/region_spread.hpp"
 
 namespace duomind {
@@ -42,55 +43,95 @@ struct SpreadBody {
     return {pose.apply(body.blocks[index].centre), body.blocks[index].radius};
   }
 
+  /// At the region's centre, with the pieces of all its widths.
+  [[nodiscard]] MovingBody at_centre() const {
+    const JointRegion& joints = spread.region->joints;
+    const float width = static_cast<float>(joints.centre[kWidth]), extent = joints.extent()[kWidth];
+    return {&body, pose, pose, 0, 0, {width - extent, width + extent}};
+  }
+
   Spread spread;
   SphereBlock around;
   const Body& body;
   const Rigid<float>& pose;
 };
 
-/// One bit a lane: for the spheres that may come too near, and for those that are so at the region's centre.
-struct Nearness {
-  unsigned possible, certain;
-
-  [[nodiscard]] Verdict verdict() const { return certain != 0 ? Verdict::kTooNear : Verdict::kDoubtful; }
-};
-
-Nearness nearness(const SphereBlock& spheres, const Spread& spread, const Solid& solid, Float8 needed) {
+/// One bit for each sphere that may come too near.
+unsigned lanes_near(const SphereBlock& spheres, const Spread& spread, const Solid& solid, Float8 needed) {
   const Solid::Distance distance = solid.distance(solid.frame().unapply(spheres.centre));
   const Float8 spare = distance.value - spheres.radius - needed;
-  if (lane_bits(spare < spread.reach) == 0) return {0, 0};
-  return {lane_bits(spare < spread.along(spheres.centre, solid.frame().rotate(distance.normal))), lane_bits(spare < 0)};
+  if (lane_bits(spare < spread.reach) == 0) return 0;
+  return lane_bits(spare < spread.along(spheres.centre, solid.frame().rotate(distance.normal)));
 }
 
-Nearness nearness(const SphereBlock& a, const Spread& spread_a, const SphereBlock& b, const Spread& spread_b,
-                  Float8 needed) {
+unsigned lanes_near(const SphereBlock& a, const Spread& spread_a, const SphereBlock& b, const Spread& spread_b,
+                    Float8 needed) {
   const Vec3<Float8> apart = a.centre - b.centre;
   const Float8 distance = sqrt(dot(apart, apart));
   const Float8 spare = distance - a.radius - b.radius - needed;
-  if (lane_bits(spare < spread_a.reach + spread_b.reach) == 0) return {0, 0};
+  if (lane_bits(spare < spread_a.reach + spread_b.reach) == 0) return 0;
   const Vec3<Float8> normal = scaled(apart, 1.0F / max(distance, splat(1e-9F)));
-  return {lane_bits(spare < spread_a.along(a.centre, normal) + spread_b.along(b.centre, normal)), lane_bits(spare < 0)};
+  return lane_bits(spare < spread_a.along(a.centre, normal) + spread_b.along(b.centre, normal));
 }
 
-Verdict judge(const SpreadBody& a, const SpreadBody& b, float needed) {
+bool spheres_near(const SpreadBody& a, const SpreadBody& b, float needed) {
   std::array<SphereBlock, Body::kMaxBlocks> near_a;
   int near_count = 0;
   for (int block = 0; block < b.body.block_count; ++block) {
     near_a[near_count] = b.block(block);
-    if (nearness(a.around, a.spread, near_a[near_count], b.spread, splat(needed)).possible != 0) ++near_count;
+    if (lanes_near(a.around, a.spread, near_a[near_count], b.spread, splat(needed)) != 0) ++near_count;
   }
   for (int block = 0; block < a.body.block_count && near_count > 0; ++block) {
     const SphereBlock spheres = a.block(block);
-    unsigned lanes = nearness(spheres, a.spread, b.around, b.spread, splat(needed)).possible;
-    for (; lanes != 0; lanes &= lanes - 1) {
+    for (unsigned lanes = lanes_near(spheres, a.spread, b.around, b.spread, splat(needed)); lanes != 0;
+         lanes &= lanes - 1) {
       const SphereBlock sphere = in_all_lanes(spheres, std::countr_zero(lanes));
       for (const SphereBlock& others : std::span(near_a).first(near_count)) {
-        const Nearness near = nearness(sphere, a.spread, others, b.spread, splat(needed));
-        if (near.possible != 0) return near.verdict();
+        if (lanes_near(sphere, a.spread, others, b.spread, splat(needed)) != 0) return true;
       }
     }
   }
-  return Verdict::kClear;
+  return false;
+}
+
+/// How much further back along the unit `direction` the shape may get than it is at the region's centre.
+double setback(const PlacedConvex& placed, const Spread* spread, const Vec3<double>& direction) {
+  if (spread == nullptr || spread->reach[0] == 0) return 0;
+  // The reach holds for the body's own points, but not for the corners of a box around some of them.
+  Spread unlimited = *spread;
+  unlimited.reach = splat(kInfinity);
+  const Rigid<float> pose = cast<float>(placed.pose);
+  const Vec3<Float8> directions = duomind::in_all_lanes(cast<float>(direction));
+  // A cylinder's hindmost point is none of its box's corners, but moves no further than they do.
+  const Vec3<float> local =
+      placed.shape.kind == Convex::Kind::kCylinder ? Vec3<float>{} : pose.unrotate(cast<float>(direction));
+  Float8 at_centre = splat(kInfinity), anywhere = at_centre;
+  for (const Vec3<Float8>& points : placed.shape.points) {
+    const Float8 place = dot(points, local);
+    at_centre = min(at_centre, place);
+    anywhere = min(anywhere, place - unlimited.along(pose.apply(points), directions));
+  }
+  return std::min(least(at_centre) - least(anywhere), spread->reach[0]);
+}
+
+/// By the plane that lies between each two pieces at the region's centre. Without a spread, `b` stands still.
+Verdict judge_pieces(const SpreadBody& a, const MovingPieces& b, const Spread* spread_b, float needed,
+                     const GapOptions& options) {
+  const double reach = a.spread.reach[0] + (spread_b != nullptr ? spread_b->reach[0] : 0);
+  bool too_near = false;
+  const auto apart = [&](const MovingConvex& ours, const MovingConvex& theirs, double gap, Vec3<double>& normal) {
+    const Proximity found = proximity(ours.start, theirs.start, gap + reach, gap);
+    normal = found.normal;
+    too_near = found.distance < gap && !is_bound(ours, theirs);
+    if (found.distance < gap || found.distance >= gap + reach) return found.distance >= gap;
+    return found.distance - setback(ours.start, &a.spread, normal) -
+               setback(theirs.start, spread_b, scaled(normal, -1.0)) >=
+           gap;
+  };
+  if (all_apart(a.at_centre(), b, needed, needed + reach, options, apart)) return Verdict::kClear;
+  // A mesh that touches may still pass by its hull's depth, and a smaller region has the pieces of fewer widths.
+  const bool settled = needed > 0 && !a.body.changes_with_width();
+  return too_near && (settled || reach < kBackingRoom) ? Verdict::kTooNear : Verdict::kDoubtful;
 }
 
 /// The two halves of a region, cut across whatever moves the body most as seen from the link `first_joint`.
@@ -177,23 +218,22 @@ struct SolidCheck {
     const Sweep& sweep = *mover.sweep;
     const SpreadBody body(sweep, spreads, index);
     const Rule rule{margin, body.spread.allowance[0], sweep.arm().tracking().at_rest};
+    unsigned near = 0;
+    for (int block = 0; block < body.body.block_count; ++block)
+      near |= lanes_near(body.block(block), body.spread, solid, splat(rule.full()));
+    if (near == 0) return Verdict::kClear;
+    const float enough = rule.full() + kBackingRoom;
     const float needed = needed_gap(rule, mover.now != Stretch::kNever, [&] {
-      return gaps_now.get(index, 0, kInfinity,
-                          [&] { return least_gap(sweep.still(index, mover.now), solid, kInfinity); });
+      return gaps_now.get(index, 0, enough, [&] { return gap_at_start(sweep.still(index, mover.now), solid, enough); });
     });
-    Nearness all{0, 0};
-    for (int block = 0; block < body.body.block_count; ++block) {
-      const Nearness near = nearness(body.block(block), body.spread, solid, splat(needed));
-      all = {all.possible | near.possible, all.certain | near.certain};
-    }
-    return all.possible == 0 ? Verdict::kClear : all.verdict();
+    return judge_pieces(body, solid, nullptr, needed, {});
   }
 
   bool meets(const PlacedRegion& region, BodyMask bodies) {
     const BodySpreads spreads(*mover.sweep, region);
     bodies = sifted(bodies & checked_bodies(mover, spreads), [&](int half) {
       const Spread& spread = spreads.halves[half];
-      return nearness(region.around[half], spread, solid, spread.allowance + margin).possible;
+      return lanes_near(region.around[half], spread, solid, spread.allowance + margin);
     });
     if (any_too_near(bodies, suspect, [&](int body) { return judge_body(spreads, body); })) return true;
     const auto distance = [&](const PlacedRegion& half) {
@@ -217,13 +257,14 @@ struct ArmCheck {
     const Sweep &ours = *mover.sweep, &theirs = *other.sweep;
     const Rule rule{margin, a.spread.allowance[0] + b.spread.allowance[0],
                     ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
+    if (!spheres_near(a, b, rule.full())) return Verdict::kClear;
     const float enough = rule.full() + kBackingRoom;
-    return judge(a, b, needed_gap(rule, mover.now != Stretch::kNever && other.now != Stretch::kNever, [&] {
-                   return gaps_now.get(body, other_body, enough, [&] {
-                     return least_gap(ours.still(body, mover.now), theirs.still(other_body, other.now), enough,
-                                      -kInfinity);
-                   });
-                 }));
+    const float needed = needed_gap(rule, mover.now != Stretch::kNever && other.now != Stretch::kNever, [&] {
+      return gaps_now.get(body, other_body, enough, [&] {
+        return gap_at_start(ours.still(body, mover.now), theirs.still(other_body, other.now), enough);
+      });
+    });
+    return judge_pieces(a, b.at_centre(), &b.spread, needed, {});
   }
 
   bool meets(const BodySpreads& ours, const BodySpreads& theirs, BodyPairs pairs) {
@@ -237,7 +278,7 @@ struct ArmCheck {
       others = sifted(others, [&](int half) {
         const Spread& spread = theirs.halves[half];
         const Float8 needed = a.spread.allowance + spread.allowance + margin;
-        return nearness(a.around, a.spread, their_region.around[half], spread, needed).possible;
+        return lanes_near(a.around, a.spread, their_region.around[half], spread, needed);
       });
       const bool too_near = any_too_near(others, other_body, [&](int index) {
         return judge_pair(a, body, SpreadBody(*other.sweep, theirs, index), index);
@@ -269,7 +310,7 @@ struct ArmCheck {
 struct SelfCheck {
   const Stretch& mover;
   float margin, waived;
-  GapsNow gaps_now, mesh_gaps_now;
+  GapsNow gaps_now;
   Halver halver{};
   int suspect = 0;
 
@@ -283,31 +324,12 @@ struct SelfCheck {
       if (table->between(centre - extent, centre + extent) >= rule.full()) return Verdict::kClear;
     }
     if (far.spread.remainder[0] > kMaxRemainder) return Verdict::kDoubtful;
-    const Verdict of_spheres = judge(far, near, rule.full());
-    if (of_spheres == Verdict::kClear) return of_spheres;
-
-    const auto mesh_gap = [&](const Rigid<float>& X_world_link, const Rigid<float>& X_world_body, float enough,
-                              float too_little) {
-      const Rigid<float> pose = relative(X_world_link, X_world_body);
-      return arm.mesh_gap(link, body, {&far.body, pose, pose, 0, 0}, enough, too_little, waived);
-    };
+    if (!spheres_near(far, near, rule.full())) return Verdict::kClear;
     const float enough = rule.full() + kBackingRoom;
-    float needed = rule.full();
-    if (mover.now != Stretch::kNever) {
-      const MovingBody link_now = sweep.still(link, mover.now), body_now = sweep.still(body, mover.now);
-      const float mesh_gap_now =
-          mesh_gaps_now.get(link, body, enough, [&] { return mesh_gap(link_now.start, body_now.start, enough, 0); });
-      // As for a trajectory, spheres decide only where meshes are missing or touch already.
-      needed = needed_gap(rule, true, [&] {
-        if (mesh_gap_now > 0) return mesh_gap_now;
-        return gaps_now.get(link, body, enough, [&] { return least_gap(body_now, link_now, enough, -kInfinity); });
-      });
-      if (mesh_gap_now <= 0) return needed < rule.full() ? judge(far, near, needed) : of_spheres;
-    }
-    const float reach = far.spread.reach[0];
-    const float gap = mesh_gap(near.pose, far.pose, needed + reach, needed);
-    if (gap == -kInfinity) return of_spheres;
-    return gap >= needed + reach ? Verdict::kClear : gap < needed ? of_spheres : Verdict::kDoubtful;
+    const float needed = needed_gap(rule, mover.now != Stretch::kNever, [&] {
+      return gaps_now.get(link, body, enough, [&] { return own_gap_now(mover, link, body, enough, waived); });
+    });
+    return judge_pieces(far, near.at_centre(), nullptr, needed, {&arm.link_rules(), waived});
   }
 
   bool meets(const PlacedRegion& region, int link, BodyMask bodies) {
@@ -316,7 +338,7 @@ struct SelfCheck {
     const SpreadBody near(sweep, spreads, link);
     bodies = sifted(bodies & checked_bodies(mover, spreads), [&](int half) {
       const Spread& spread = spreads.halves[half];
-      return nearness(near.around, near.spread, region.around[half], spread, spread.allowance + margin).possible;
+      return lanes_near(near.around, near.spread, region.around[half], spread, spread.allowance + margin);
     });
     const auto judge_body = [&](int body) { return judge_pair(near, link, SpreadBody(sweep, spreads, body), body); };
     if (any_too_near(bodies, suspect, judge_body)) return true;
@@ -353,7 +375,7 @@ std::optional<int> stop_near_arm(const Stretch& mover, const Stretch& other, flo
 }
 
 std::optional<int> stop_near_itself(const Stretch& mover, float margin, float waived, const BodyPairs& pairs) {
-  SelfCheck check{mover, margin, waived, {}, {}};
+  SelfCheck check{mover, margin, waived, {}};
   const bool meets = mover.sweep->any_stop(mover.steps, [&](const Stop& stop) {
     for (int link = 0; link < kBodyCount && stop.region.joints.moves_joints(); ++link) {
       if (pairs[link] != 0 && !mover.sweep->body(link).empty() && check.meets(stop.region, link, pairs[link]))

@@ -138,6 +138,9 @@ Sweep::Slack Sweep::slack(const JointMotion& motion, int first_joint, int half) 
 
 void Sweep::fill(StepRange steps, Slice& slice) const {
   slice.joints = joint_motion(steps);
+  const auto [narrow, wide] = std::minmax(samples_[steps.from][kWidth], samples_[steps.to][kWidth]);
+  slice.widths = {static_cast<float>(narrow) - slice.joints.drift[kWidth],
+                  static_cast<float>(wide) + slice.joints.drift[kWidth]};
   slice.moving = 0;
   Vec3<Float8> low = scaled(Vec3<float>{1, 1, 1}, splat(kInfinity));
   Vec3<Float8> high = scaled(low, -1.0F);
@@ -198,13 +201,14 @@ int Sweep::next_stop(int step) const {
 
 MovingBody Sweep::moving(int body, StepRange steps) const {
   const MovingSpheres& around = slice(steps).bodies[body / kLanes];
-  return {&this->body(body), pose(body, steps.from), pose(body, steps.to), around.drift[body % kLanes],
-          around.bow[body % kLanes]};
+  return {&this->body(body),           pose(body, steps.from),    pose(body, steps.to),
+          around.drift[body % kLanes], around.bow[body % kLanes], slice(steps).widths};
 }
 
 MovingBody Sweep::still(int body, int sample) const {
   const Rigid<float> at = pose(body, sample);
-  return {&this->body(body), at, at, 0, 0};
+  const auto width = static_cast<float>(samples_[sample][kWidth]);
+  return {&this->body(body), at, at, 0, 0, {width, width}};
 }
 
 }  // namespace duomind

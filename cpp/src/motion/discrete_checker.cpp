@@ -2,29 +2,19 @@
 
 #include <bit>
 
-#include "geometry/placed_body.hpp"
-
 namespace duomind {
 namespace {
 
 /// No body moves further than this [m] from one posture to the next. The bound is loose: most move far less.
 constexpr double kSpacing = 0.25;
-constexpr unsigned kAllLanes = (1U << kLanes) - 1;
 
-bool near_solid(const Body& body, const Rigid<Float8>& X_world_body, const Solid& solid, float distance) {
-  const Rigid<float>& frame = solid.frame();
-  const Rigid<Float8> X_solid_body{frame.unrotate(X_world_body.x), frame.unrotate(X_world_body.y),
-                                   frame.unrotate(X_world_body.z), frame.unapply(X_world_body.origin)};
-  std::uint64_t doubtful = 0;
-  for (int block = 0; block < body.block_count; ++block) {
-    const Vec3<Float8> centres = X_solid_body.apply(lane_of(body.around_blocks.centre, block));
-    const unsigned lanes = solid.lanes_within(centres, splat(body.around_blocks.radius[block] + distance));
-    doubtful |= std::uint64_t{lanes} << (block * kLanes);
-  }
-  for (; doubtful != 0; doubtful &= doubtful - 1) {
-    const SphereBlock& spheres = body.blocks[std::countr_zero(doubtful) / kLanes];
-    const Vec3<Float8> centres = lane_of(X_solid_body, std::countr_zero(doubtful) % kLanes).apply(spheres.centre);
-    if (solid.lanes_within(centres, spheres.radius + distance) != 0) return true;
+/// Whether `is_near(lane)` for one of the lanes whose gap is under `limit`, which are tried from the least.
+template <class IsNear>
+bool any_from_least(Float8 gaps, float limit, IsNear&& is_near) {
+  while (lane_bits(gaps < limit) != 0) {
+    const int lane = std::countr_zero(lane_bits(gaps == least(gaps))) % kLanes;
+    if (is_near(lane)) return true;
+    gaps[lane] = kInfinity;
   }
   return false;
 }
@@ -35,6 +25,8 @@ DiscreteChecker::DiscreteChecker(const Surroundings& surroundings, int arm, cons
     : sweep_(mover.claim.sweep), arm_(&sweep_->arm()) {
   const Scene& scene = *surroundings.scene;
   const float obstacle_margin = scene.obstacle_margin + surroundings.pad;
+  clouds_ = surroundings.clouds;
+  obstacle_distance_ = obstacle_margin + arm_->tracking().at_rest;
   self_margin_ = scene.self_margin();
   self_distance_ = self_margin_ + surroundings.pad + arm_->tracking().at_rest;
   levers_.setZero();
@@ -97,8 +89,8 @@ void DiscreteChecker::add_arm(const SweptArm& mover, const SweptArm& other, floa
   const float distance = margin + arm_->tracking().at_rest + theirs.arm().tracking().at_rest;
   for_each_body(theirs.bodies(), [&](int index) {
     const Body& body = theirs.body(index);
-    const Rigid<float> pose = theirs.pose(index, other.claim.steps.to);
-    const Vec3<float> centre = pose.apply(body.centre);
+    const MovingBody still = theirs.still(index, other.claim.steps.to);
+    const Vec3<float> centre = still.start.apply(body.centre);
     const Vec3<float> from_shoulder = centre - arm_->chain().offsets<float>()[0].origin;
     const float gap = std::sqrt(dot(from_shoulder, from_shoulder)) - body.radius - distance;
     BodyMask kept_off = 0;
@@ -106,9 +98,7 @@ void DiscreteChecker::add_arm(const SweptArm& mover, const SweptArm& other, floa
       if ((exempt[ours] >> index & 1U) == 0 && gap < sweep_->reach(ours)) kept_off |= 1U << ours;
     });
     if (kept_off == 0) return;
-    const Rigid<Float8> poses{in_all_lanes(pose.x), in_all_lanes(pose.y), in_all_lanes(pose.z),
-                              in_all_lanes(pose.origin)};
-    others_.push_back({&body, poses, centre, distance, kept_off});
+    others_.push_back({still, centre, distance, kept_off});
   });
 }
 
@@ -133,10 +123,11 @@ bool DiscreteChecker::passes_between(const Config& from, const Config& to) {
 bool DiscreteChecker::passes(const ConfigLanes& configs) {
   ++batches_;
   arm_->place(configs, frames_);
+  widths_ = configs[kWidth];
   for_each_body(sweep_->bodies(),
                 [&](int index) { centres_[index] = frames_[arm_->frame_of(index)].apply(sweep_->body(index).centre); });
   return std::ranges::none_of(parts_, [&](const Part& part) { return near_solids(part); }) && !near_arms() &&
-         !near_itself(configs);
+         !near_clouds() && !near_itself(configs);
 }
 
 bool DiscreteChecker::near_solids(const Part& part) {
@@ -167,7 +158,54 @@ bool DiscreteChecker::near_solids(const Part& part) {
     }
     for (; bodies != 0; bodies &= bodies - 1) {
       const int index = std::countr_zero(bodies);
-      if (near_solid(sweep_->body(index), frames_[arm_->frame_of(index)], solid, near->distance)) return true;
+      if (near_solid(index, solid, near->distance)) return true;
+    }
+  }
+  return false;
+}
+
+Float8 DiscreteChecker::sphere_gaps(int index, const Solid& solid, float distance) const {
+  const Body& body = sweep_->body(index);
+  const Rigid<Float8>& X_world_body = frames_[arm_->frame_of(index)];
+  const Rigid<float>& frame = solid.frame();
+  const Rigid<Float8> X_solid_body{frame.unrotate(X_world_body.x), frame.unrotate(X_world_body.y),
+                                   frame.unrotate(X_world_body.z), frame.unapply(X_world_body.origin)};
+  std::uint64_t doubtful = 0;
+  for (int block = 0; block < body.block_count; ++block) {
+    const Vec3<Float8> centres = X_solid_body.apply(lane_of(body.around_blocks.centre, block));
+    const unsigned lanes = solid.lanes_within(centres, splat(body.around_blocks.radius[block] + distance));
+    doubtful |= std::uint64_t{lanes} << (block * kLanes);
+  }
+  Float8 gaps = splat(kInfinity);
+  for (; doubtful != 0; doubtful &= doubtful - 1) {
+    const SphereBlock& spheres = body.blocks[std::countr_zero(doubtful) / kLanes];
+    const int lane = std::countr_zero(doubtful) % kLanes;
+    const Vec3<Float8> centres = lane_of(X_solid_body, lane).apply(spheres.centre);
+    if (solid.lanes_within(centres, spheres.radius + distance) == 0) continue;
+    gaps[lane] = std::min(gaps[lane], least(solid.distance(centres).value - spheres.radius));
+  }
+  return gaps;
+}
+
+bool DiscreteChecker::near_solid(int index, const Solid& solid, float distance) const {
+  // The posture whose spheres reach deepest is the likeliest to end the check.
+  return any_from_least(sphere_gaps(index, solid, distance), kInfinity,
+                        [&](int lane) { return !keeps_gap(placed(index, lane), solid, distance); });
+}
+
+bool DiscreteChecker::near_clouds() const {
+  for (const auto& cloud : clouds_) {
+    const float distance = obstacle_distance_ + cloud->padding();
+    for (BodyMask bodies = sweep_->bodies() & kMovingBodies; bodies != 0; bodies &= bodies - 1) {
+      const int index = std::countr_zero(bodies);
+      const Float8 reach = splat(sweep_->body(index).radius + distance);
+      const auto near = [&](const AlignedBox& box, bool is_leaf) {
+        const Solid solid = box.solid();
+        if (solid.lanes_within(solid.frame().unapply(centres_[index]), reach) == 0) return false;
+        return is_leaf ? near_solid(index, solid, distance)
+                       : lane_bits(sphere_gaps(index, solid, distance) < kInfinity) != 0;
+      };
+      if (cloud->find_leaf(near) != nullptr) return true;
     }
   }
   return false;
@@ -177,47 +215,43 @@ bool DiscreteChecker::near_arms() const {
   for (const NearBody& other : others_) {
     for (BodyMask bodies = other.kept_off; bodies != 0; bodies &= bodies - 1) {
       const int index = std::countr_zero(bodies);
-      if (near_body(index, *other.body, other.pose, in_all_lanes(other.centre), other.distance, kAllLanes)) return true;
+      const Float8 gaps = gaps_around(index, in_all_lanes(other.centre), other.still.body->radius);
+      if (any_from_least(gaps, other.distance,
+                         [&](int lane) { return !keeps_gap(placed(index, lane), other.still, other.distance); }))
+        return true;
     }
   }
   return false;
 }
 
 bool DiscreteChecker::near_itself(const ConfigLanes& configs) const {
+  const GapOptions options{&arm_->link_rules(), self_margin_};
   for (int link = 0; link < arm_->link_count(); ++link) {
     for (BodyMask bodies = arm_->self_pairs()[link] & sweep_->bodies(); bodies != 0; bodies &= bodies - 1) {
       const int index = std::countr_zero(bodies);
-      unsigned lanes = kAllLanes;
-      if (const GapTable* table = arm_->gap_table(link, index)) {
-        lanes = lane_bits(table->at(configs[link]) < self_distance_);
-      }
-      const auto spheres_near = [&](unsigned among) {
-        return near_body(index, sweep_->body(link), frames_[link], centres_[link], self_distance_, among);
-      };
-      if (!spheres_near(lanes)) continue;
-      for (; lanes != 0; lanes &= lanes - 1) {
-        const int lane = std::countr_zero(lanes);
-        if (!spheres_near(1U << lane)) continue;
-        const Rigid<float> pose = relative(lane_of(frames_[link], lane), lane_of(frames_[arm_->frame_of(index)], lane));
-        const MovingBody still{&sweep_->body(index), pose, pose, 0, 0};
-        if (arm_->mesh_gap(link, index, still, self_distance_, self_distance_, self_margin_) < self_distance_)
-          return true;
-      }
+      const float radius = sweep_->body(link).radius;
+      if (lanes_within(centres_[link] - centres_[index], splat(radius + sweep_->body(index).radius + self_distance_)) ==
+          0)
+        continue;
+      Float8 gaps = gaps_around(index, centres_[link], radius);
+      if (const GapTable* table = arm_->gap_table(link, index)) gaps = max(gaps, table->at(configs[link]));
+      if (any_from_least(gaps, self_distance_, [&](int lane) {
+            return !keeps_gap(placed(index, lane), placed(link, lane), self_distance_, options);
+          }))
+        return true;
     }
   }
   return false;
 }
 
-inline bool DiscreteChecker::near_body(int index, const Body& other, const Rigid<Float8>& poses,
-                                       const Vec3<Float8>& centres, float distance, unsigned lanes) const {
-  const Body& body = sweep_->body(index);
-  const Vec3<Float8> toward = centres - centres_[index];
-  for (lanes &= lanes_within(toward, splat(body.radius + other.radius + distance)); lanes != 0; lanes &= lanes - 1) {
-    const int lane = std::countr_zero(lanes);
-    const PlacedBody ours{&body, &frames_[arm_->frame_of(index)], lane};
-    if (least_gap(ours, {&other, &poses, lane}, lane_of(toward, lane), distance) < distance) return true;
-  }
-  return false;
+Float8 DiscreteChecker::gaps_around(int index, const Vec3<Float8>& centres, float radius) const {
+  const Vec3<Float8> apart = centres - centres_[index];
+  return sqrt(dot(apart, apart)) - (sweep_->body(index).radius + radius);
+}
+
+MovingBody DiscreteChecker::placed(int index, int lane) const {
+  const Rigid<float> pose = lane_of(frames_[arm_->frame_of(index)], lane);
+  return {&sweep_->body(index), pose, pose, 0, 0, {widths_[lane], widths_[lane]}};
 }
 
 }  // namespace duomind

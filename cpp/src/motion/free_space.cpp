@@ -26,10 +26,16 @@ std::optional<Blocker> FreeSpace::blocker_at(const Config& config, std::span<con
 
 std::optional<Blocker> FreeSpace::blocker_between(const Config& from, const Config& to,
                                                   std::span<const Touch> touches) {
-  // Over this much turning of all joints together [rad], a proof loses about a millimetre.
-  constexpr double kStepLength = 0.08;
-  sweep_.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kStepLength));
-  return check(traced(touches, 0));
+  // Over this much turning of all joints together [rad], a proof loses about this much [m], and less by the square.
+  constexpr double kStepLength = 0.08, kLoss = 0.001;
+  const auto check_in_steps = [&](double length) {
+    sweep_.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / length));
+    return check(traced(touches, 0));
+  };
+  const std::optional<Blocker> found = check_in_steps(kStepLength);
+  // With small margins that loss is too much, so a refusal is checked again more finely.
+  const double distance = std::max(surroundings_->scene->obstacle_margin + arm().tracking().at_rest, 1e-4F);
+  return found && distance < 2 * kLoss ? check_in_steps(kStepLength * std::sqrt(distance / (4 * kLoss))) : found;
 }
 
 std::optional<Blocker> FreeSpace::blocker_along(std::span<const Config> points, std::span<const Touch> touches) {

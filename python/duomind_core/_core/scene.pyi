@@ -7,8 +7,6 @@ from duomind_core.arrays import Array
 
 from .kinematics import Robot
 
-_Spheres = Sequence[Sequence[float]]  # x, y, z, radius
-
 GRIPPER_BODIES: dict[str, int]
 
 class Solid:
@@ -18,6 +16,10 @@ class Solid:
     @staticmethod
     def hull(vertices: ArrayLike, pose: ArrayLike) -> Solid:
         """The convex hull of `vertices` (N, 3), which are given in the frame `pose`."""
+
+    @staticmethod
+    def mesh(corners: ArrayLike, vertices: ArrayLike, faces: ArrayLike, pose: ArrayLike) -> Solid:
+        """A mesh that may be concave. Except in a `Body`, it counts as the hull of `corners`."""
 
     def proximity(self, other: Solid) -> tuple[float, Array, Array]:
         """The distance [m], or minus the depth of an overlap, and the point of each that it is measured between."""
@@ -37,27 +39,38 @@ class Shape:
         """At each pose, the signed distance to `other`, or inf if it is over `enough`; and (3, 3): the nearest point of
         this shape, that of the other, and the direction in which this one gets away soonest."""
 
-class Mesh:
-    def __init__(self, triangles: ArrayLike) -> None: ...
-    def clears(self, other: Mesh, X_self_other: ArrayLike, distance: float) -> Any:
-        """For each pose, whether the two surfaces do not touch and are at least that far apart."""
+class Body:
+    """A rigid part of an arm. A piece's tag is its link's number, and the two ends of its range of widths."""
+
+    def __init__(self, pieces: Sequence[Solid] = (), tags: Sequence[tuple[int, float, float]] = ()) -> None: ...
+    @property
+    def spheres(self) -> Array:
+        """That enclose it, as rows of x, y, z and radius."""
+
+    @property
+    def reach(self) -> float: ...
+    def moved(self, X_new_old: ArrayLike) -> Body: ...
+    def extents(self, directions: ArrayLike) -> Array:
+        """How far it reaches from its origin along each direction [m]."""
+
+    def clears(self, other: Body, X_self_other: ArrayLike, distance: float, widths: ArrayLike | None = None) -> Any:
+        """For each pose and its width, whether the two are at least that far apart, with neither inside the other."""
 
 class ArmShapes:
     def __init__(
         self,
         *,
-        links: Sequence[_Spheres],
-        hand: _Spheres,
-        tool: Sequence[Solid],
-        left_finger: _Spheres,
-        right_finger: _Spheres,
+        links: Sequence[Body],
+        hand: Body,
+        tool: Body,
+        left_finger: Body,
+        right_finger: Body,
         opening_direction: Sequence[float],
         max_width: float,
         width_speed: float,
         self_pairs: Sequence[tuple[int, int]],
-        meshes: Sequence[tuple[int, Mesh]] = (),
-        mesh_pairs: Sequence[tuple[int, int]] = (),
-        tight_pairs: Sequence[tuple[int, int]] = (),
+        exempt_links: Sequence[tuple[int, int]] = (),
+        tight_links: Sequence[tuple[int, int]] = (),
     ) -> None: ...
 
 class Drive:

@@ -18,7 +18,6 @@ from duomind_core.cell.grippers.protocol import Gripper
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.robots.cell_arms import body_names, robot_models
 from duomind_core.cell.robots.rail import rail_supports
-from duomind_core.cell.robots.robot_model import placed, sphere_gaps
 from duomind_core.cell.scene_query import SceneQuery
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound
@@ -27,6 +26,7 @@ from duomind_core.errors import CellError, InputError
 
 # Collision checks run in single precision, which resolves 0.01 mm within this distance of the origin [m].
 MAX_DISTANCE = 50.0
+_MOUNTING = 1e-4  # m; bases may be bolted together, and their poses are rounded
 _MIN_JOINT_SPEED = 0.002  # rad/s or m/s; the core keeps half of this in hand
 
 
@@ -164,17 +164,12 @@ class Cell(_core.Scene):
                 raise CellError(
                     f"arms.{name}.xyz", f"is over {MAX_DISTANCE:g} m from the origin; lengths are in metres"
                 )
-        spheres = {name: robot_model.links[0] for name, robot_model in self.builds.items()}
-        radii = {
-            name: (np.linalg.norm(rows[:, :3], axis=1) + rows[:, 3]).max(initial=0) for name, rows in spheres.items()
-        }
         for (first, X_first), (second, X_second) in combinations(self.bases.items(), 2):
             if (mount := self.builds[first].mount) and mount == self.builds[second].mount:
                 continue
-            distance = np.linalg.norm(X_first[:3, 3] - X_second[:3, 3])
-            if distance > radii[first] + radii[second]:
-                continue
-            if (sphere_gaps(placed(spheres[first], X_first), placed(spheres[second], X_second)) < 0).any():
+            ours, theirs = (self.builds[name].bodies.links[0] for name in (first, second))
+            if not ours.clears(theirs, np.linalg.solve(X_first, X_second), -_MOUNTING)[0]:
+                distance = np.linalg.norm(X_first[:3, 3] - X_second[:3, 3])
                 raise CellError(f"arms.{second}.xyz", f"its base overlaps that of {first}, {distance:.3f} m away")
 
     def __reduce__(self) -> tuple[Callable[[CellSpec], Self], tuple[CellSpec]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.robot_model import RobotModel, placed
+from duomind_core.cell.robots.robot_model import RobotModel
 from duomind_core.cell.schema import ArmSpec, CellSpec
 from duomind_core.cell.solids import Solid
 
@@ -15,7 +15,6 @@ _SIDE, _THICKNESS = 200.0, 10.0  # of the box that stands for the plane in the c
 _STANDING = 0.9  # the least upward part of the z axis of a base that can stand on a floor
 _HANGING = 0.01  # a first joint that lies this far under its base hangs from it [m]
 _ROOM_TO_MOVE = 0.005  # what a link needs beyond the margin and the tracking bound at rest [m]
-_SPHERE_EXCESS = 0.015  # by which a link's spheres may dip as it turns, while the link does not [m]
 _POSTURES = 32
 
 
@@ -60,7 +59,7 @@ def _undersides_that_stay(arm: ArmSpec, robot_model: RobotModel) -> list[float]:
     lower, upper = np.maximum(robot_model.robot.lower, -np.pi), np.minimum(robot_model.robot.upper, np.pi)
     postures = np.random.default_rng(0).uniform(np.minimum(lower, upper), upper, (_POSTURES, len(lower)))
     highest = np.max([_undersides(arm, robot_model, q) for q in postures], axis=0)
-    return list(np.maximum(_undersides(arm, robot_model), highest - _SPHERE_EXCESS))
+    return list(np.maximum(_undersides(arm, robot_model), highest))
 
 
 def _undersides(arm: ArmSpec, robot_model: RobotModel, q: Array | None = None) -> list[float]:
@@ -68,6 +67,9 @@ def _undersides(arm: ArmSpec, robot_model: RobotModel, q: Array | None = None) -
     frames = arm.pose @ np.array(
         robot_model.robot.joint_poses((arm.joints or robot_model.robot.ready) if q is None else q)
     )
-    bodies = [*robot_model.links[1:-1], np.vstack((robot_model.links[-1], robot_model.hand, *robot_model.fingers))]
-    spheres = (placed(body, X_world) for body, X_world in zip(bodies, frames, strict=True))
-    return [float((rows[:, 2] - rows[:, 3]).min(initial=np.inf)) for rows in spheres]
+    bodies = robot_model.bodies
+    groups = [*([link] for link in bodies.links[1:-1]), [bodies.links[-1], bodies.hand, *bodies.fingers]]
+    return [
+        float(X_world[2, 3] - max(body.extents(-X_world[2, :3])[0] for body in group))
+        for group, X_world in zip(groups, frames, strict=True)
+    ]

@@ -1,15 +1,14 @@
 """Finds solids that a cell file puts inside one another."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from duomind_core import _core
-from duomind_core.arrays import Array
-from duomind_core.cell import fr3
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.robots.fr3_shapes import mesh_vertices
+from duomind_core.cell.robots.link_hulls import link_hulls
 from duomind_core.cell.scene_state import CONTACT
 from duomind_core.errors import CellError
 
@@ -17,8 +16,6 @@ from duomind_core.errors import CellError
 _ROUNDING = 0.001
 # A calibrated base may lie a little under the table's top, and neither of the two can move [m].
 _MOUNTING = 0.01
-_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
-_STL_HEADER = 84  # bytes
 
 
 class _Overlap(NamedTuple):
@@ -99,22 +96,11 @@ def _are_joined(cell: Cell, first: str, second: str) -> bool:
 
 
 def _base_pieces(cell: Cell, arm: str) -> list[_core.Solid]:
-    robot = cell.spec.arms[arm].robot
-    if robot == "fr3":
-        hulls = [_fr3_base()]
-    elif cell.objects:
-        from duomind_core.cell.robots.urdf import Urdf
-        from duomind_core.cell.robots.urdf_bodies import Bodies
-
-        urdf = Urdf(robot.path(), base=robot.base, tip=robot.tip)
-        hulls = [surface.hull for surface in Bodies(urdf).surfaces(0, without=urdf.chain)]
+    spec, description = cell.spec.arms[arm], cell.builds[arm].description
+    if spec.robot == "fr3":
+        hulls = [mesh_vertices("link0")]
     else:
-        hulls = []
+        poses = description.poses({}) if cell.objects else {}
+        names = [name for name in poses if description.frame_of(name) == bool(spec.rail)]
+        hulls = [hull for name in names for hull in link_hulls(description.links[name], poses[name])]
     return [_core.Solid.hull(points, cell.bases[arm]) for points in hulls]
-
-
-@cache
-def _fr3_base() -> Array:
-    """The corners of the vendor's collision mesh."""
-    triangles = np.fromfile(fr3.vendor_assets() / "meshes/link0_coll.stl", _STL_TRIANGLE, offset=_STL_HEADER)
-    return np.array(triangles["corners"].reshape(-1, 3), float)

@@ -1,8 +1,6 @@
-"""The FR3's spheres against the vendor's hulls, by other means than the script that fitted them."""
+"""The FR3's bodies against the vendor's hulls, which coal and Pinocchio read by themselves."""
 
-import json
-from itertools import combinations, product
-from pathlib import Path
+from itertools import combinations
 
 import coal
 import numpy as np
@@ -11,12 +9,20 @@ import pytest
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
+import duomind_core as dm
+from duomind_core import _core
+from duomind_core.cell import fr3
+from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from validation import fr3_hulls
 from validation.fr3_limits import LOWER, READY, UPPER
+from validation.urdf_vendors import accepts
 
-SHAPES = json.loads((Path(__file__).parents[3] / "python/duomind_core/cell/robots/fr3_shapes.json").read_text())
-SPHERES = {body: np.array(rows) for body, rows in SHAPES["bodies"].items()}
-TOLERANCES = dict.fromkeys(fr3_hulls.LINKS, 0.0145) | {"hand": 0.010, "finger": 0.003}
+OURS = fr3_robot_model().bodies
+BODIES = dict(zip(fr3_hulls.LINKS, OURS.links, strict=True)) | {
+    "hand": OURS.hand.moved(np.linalg.inv(fr3.X_LINK7_HAND)),
+    "finger": OURS.fingers[0].moved(np.linalg.inv(fr3.X_LINK7_HAND @ fr3.X_HAND_FINGERS)),
+}
+HULLS = {body: fr3_hulls.convex(vertices) for body, vertices in fr3_hulls.hull_vertices().items()}
 DATA = fr3_hulls.model().createData()
 
 
@@ -39,58 +45,50 @@ def encloses(spheres, simplices):
 def body_poses(q):
     model = fr3_hulls.model()
     pinocchio.framesForwardKinematics(model, DATA, np.r_[q, 0.04, 0.04])
-    return {body: DATA.oMf[model.getFrameId(f"fr3_{body.replace('finger', 'leftfinger')}")] for body in SPHERES}
+    return {body: DATA.oMf[model.getFrameId(f"fr3_{body.replace('finger', 'leftfinger')}")] for body in BODIES}
 
 
-def least_sphere_distance(q):
-    centres = {body: fr3_hulls.transformed(X.homogeneous, SPHERES[body][:, :3]) for body, X in body_poses(q).items()}
-    pairs = SHAPES["self_pairs"]
-    return min((cdist(centres[a], centres[b]) - SPHERES[a][:, 3:] - SPHERES[b][:, 3]).min() for a, b in pairs)
+def distance(X, first, second):
+    return coal.distance(
+        HULLS[first], X[first], HULLS[second], X[second], coal.DistanceRequest(), coal.DistanceResult()
+    )
 
 
-def test_every_body_fills_whole_runs_of_eight():
-    assert list(SPHERES) == list(TOLERANCES)
-    assert {len(spheres) for spheres in SPHERES.values()} <= set(range(8, 65, 8))
+@pytest.mark.parametrize("body", BODIES)
+def test_a_body_is_the_vendor_s_hull(body):
+    directions = np.random.default_rng(0).normal(size=(500, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    expected = (directions @ fr3_hulls.hull_vertices()[body].T).max(1)
+    assert BODIES[body].extents(directions) == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("body", TOLERANCES)
-def test_spheres_enclose_the_surface_and_the_inside(body):
-    hull = ConvexHull(fr3_hulls.hull_vertices()[body])
+@pytest.mark.parametrize("body", BODIES)
+def test_spheres_enclose_the_surface_and_the_inside_closely(body):
+    hull, spheres = ConvexHull(fr3_hulls.hull_vertices()[body]), BODIES[body].spheres
     triangles = hull.points[hull.simplices]
-    tetrahedra = np.insert(triangles, 0, hull.points.mean(axis=0), axis=1)
-    assert encloses(SPHERES[body], triangles)
-    assert encloses(SPHERES[body], tetrahedra)
-    assert not encloses(SPHERES[body] - [0, 0, 0, 0.0002], triangles)
-
-
-@pytest.mark.parametrize("body", TOLERANCES)
-def test_spheres_stay_near_the_hull(body):
-    """A sphere whose centre is at depth d in a convex body sticks out by r - d."""
-    planes = ConvexHull(fr3_hulls.hull_vertices()[body]).equations
-    depths = -(SPHERES[body][:, :3] @ planes[:, :3].T + planes[:, 3]).max(axis=1)
-    assert (SPHERES[body][:, 3] - depths).max() <= TOLERANCES[body]
-
-
-def test_the_palm_is_tight():
-    palm = fr3_hulls.hull_vertices()["hand"][:, 2].max()
-    assert (SPHERES["hand"][:, 2] + SPHERES["hand"][:, 3]).max() - palm <= 0.0055
+    assert encloses(spheres, np.insert(triangles, 0, hull.points.mean(axis=0), axis=1))
+    # A sphere whose centre is at depth d in a convex body sticks out by r - d.
+    depths = -(spheres[:, :3] @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
+    assert (spheres[:, 3] - depths).max() < 0.03
 
 
 def test_self_pairs_are_those_that_can_meet():
-    hulls = {body: fr3_hulls.convex(vertices) for body, vertices in fr3_hulls.hull_vertices().items()}
-    bodies = list(SPHERES)
+    bodies = list(BODIES)
     pairs = {(a, b) for index, a in enumerate(bodies) for b in bodies[index + 2 :]}
     met, rng = set(), np.random.default_rng(0)
     for share in rng.uniform(-0.2, 1.2, (2000, 7)).clip(0, 1):  # bodies meet most often at the limits
         X = body_poses(LOWER + share * (UPPER - LOWER))
-        for a, b in pairs - met:
-            if coal.distance(hulls[a], X[a], hulls[b], X[b], coal.DistanceRequest(), coal.DistanceResult()) < 0.003:
-                met.add((a, b))
-    assert met == set(map(tuple, SHAPES["self_pairs"]))
+        met |= {pair for pair in pairs - met if distance(X, *pair) < 0.003}
+    names = dict(enumerate(fr3_hulls.LINKS)) | {at: name.split("_")[-1] for name, at in _core.GRIPPER_BODIES.items()}
+    assert met == {(names[near], names[far]) for near, far in OURS.self_pairs}
 
 
-def test_top_down_postures_clear_a_5_mm_margin():
-    """With joints 3 and 5 at zero the hand points down when joint 6 is joint 2 less joint 4."""
-    assert least_sphere_distance(READY) > 0.005
-    for q2, q4, q7 in product(np.linspace(-0.4, 1, 6), np.linspace(-2.4, -1.4, 6), np.linspace(-3, 3, 25)):
-        assert least_sphere_distance([0, q2, 0, q4, 0, q2 - q4, q7]) > 0.005, (q2, q4, q7)
+def test_a_wrist_posture_is_accepted_if_and_only_if_it_keeps_the_margin():
+    cell, verdicts = dm.Cell.load({"version": 1, "arms": {"a": {"xyz": [0, 0, 0]}}}), []
+    for sixth in (*np.linspace(LOWER[5], 1, 8), *np.linspace(4.2, UPPER[5], 8)):
+        for seventh in np.linspace(LOWER[6], UPPER[6], 25):
+            q = np.r_[READY[:5], sixth, seventh]
+            gap = min(distance(body_poses(q), "link5", other) for other in ("link7", "hand"))
+            verdicts.append(accepts(cell, q))
+            assert verdicts[-1] == (gap > 0.005) or abs(gap - 0.005) < 1e-5, (sixth, seventh, gap)
+    assert 0.8 < np.mean(verdicts) < 1

@@ -197,7 +197,10 @@ def test_the_distance_between_meshes_is_coal_s():
             for corners in soup:
                 model.addTriangle(*corners)
             model.endModel()
-        ours, theirs = map(_core.Mesh, soups)
+        # Each faces both ways, so that nothing lies inside them.
+        faces = np.arange(3 * count).reshape(-1, 3)
+        faces = np.vstack((faces, faces[:, ::-1]))
+        ours, theirs = (_core.Body([_core.Solid.mesh(at, at, faces, np.eye(4))]) for at in soups.reshape(2, -1, 3))
         X = np.eye(4)
         X[:3, :3], X[:3, 3] = Rotation.from_rotvec(rng.normal(size=3)).as_matrix(), rng.normal(0, 0.15, 3)
         poses = coal.Transform3s(), coal.Transform3s(X[:3, :3].copy(), X[:3, 3].copy())

@@ -1,13 +1,12 @@
 """What a URDF's mimic joints sweep, and how large its COLLADA meshes are."""
 
-import coal
 import numpy as np
 import pinocchio as pin
 import pytest
 
 import duomind_core as dm
-from duomind_core.cell.robots.urdf import Urdf
-from duomind_core.cell.robots.urdf_bodies import Bodies
+from duomind_core.cell.robots.urdf_bodies import link_pieces
+from duomind_core.cell.robots.urdf_description import UrdfTree
 from support.urdf_arms import Shapes, surface_points
 from support.urdf_writer import box_xml, joint_xml, write_urdf
 
@@ -55,11 +54,16 @@ SWEEPS = {
 }
 
 
+def only_piece(path, base=None):
+    (link,) = link_pieces(UrdfTree(path).describe(base, "hand"), None, np.eye(4))
+    (piece,) = link.pieces
+    return piece
+
+
 @pytest.mark.parametrize(("joints", "ends"), SWEEPS.values(), ids=SWEEPS)
 def test_a_mimic_joint_sweeps_what_its_leader_allows_and_no_more(tmp_path, joints, ends):
     path, rng = write_urdf(tmp_path / "arm.urdf", MOUNT, WRIST, joints), np.random.default_rng(0)
-    urdf, shapes = Urdf(path, base="base", tip="hand"), Shapes(path)
-    (hull,) = (surface.hull for surface in Bodies(urdf).surfaces(urdf.chain[-1], without=()))
+    shapes, hull = Shapes(path), only_piece(path, "base").corners()
     points = []
     for share in np.linspace(0, 1, 101):
         ((box, X_world_box),) = shapes.at({name: start + share * (end - start) for name, (start, end) in ends.items()})
@@ -121,16 +125,9 @@ def write_part(folder, asset, *, scale=1, name="part.dae"):
 )
 def test_a_collada_mesh_takes_its_unit_and_keeps_its_axes(tmp_path, up, unit, options, metres):
     path = write_part(tmp_path, f"{unit}<up_axis>{up}</up_axis>", **options)
-    (surface,) = Bodies(Urdf(path, base=None, tip=None)).surfaces(1, without=())
-    for points in (surface.hull, surface.triangles):
-        assert points.min(axis=0) == pytest.approx([0.5, 0, metres], abs=1e-7)
-        assert points.max(axis=0) == pytest.approx([0.5 + metres, 2 * metres, 4 * metres], abs=1e-7)
-
-
-def test_pinocchio_s_loader_drops_the_unit(tmp_path):
-    """If it stops doing so, the unit would count twice."""
-    write_part(tmp_path, '<unit meter="0.0254"/>')
-    assert coal.MeshLoader().load(str(tmp_path / "part.dae")).vertices().max() == pytest.approx(4)
+    points = only_piece(path).corners()
+    assert points.min(axis=0) == pytest.approx([0.5, 0, metres], abs=1e-7)
+    assert points.max(axis=0) == pytest.approx([0.5 + metres, 2 * metres, 4 * metres], abs=1e-7)
 
 
 @pytest.mark.parametrize("unit", ["0", "-1", "nan"])

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "duomind/geometry/gap_table.hpp"
-#include "duomind/geometry/mesh.hpp"
 #include "duomind/geometry/shape.hpp"
 #include "duomind/kinematics/dynamics.hpp"
 
@@ -70,25 +69,17 @@ struct Tracking {
   [[nodiscard]] bool declares_stop() const { return stop_reaction > 0 || stop_braking > 0; }
 };
 
-/// A part of a body, in the frame of that body's spheres and inside them.
-struct BodyMesh {
-  int body;
-  std::shared_ptr<const Mesh> mesh;
-};
-
-/// The spheres around an arm. Links are in their joints' frames, and the rest in the last joint's.
+/// The bodies of an arm. Links are in their joints' frames, and the rest in the last joint's.
 struct ArmShapes {
-  std::vector<std::vector<Sphere>> links{};  ///< The base first.
-  std::vector<Sphere> hand{}, tool{};
-  std::vector<Sphere> left_finger{}, right_finger{};             ///< When closed.
+  std::vector<Body> links{};  ///< The base first.
+  Body hand{}, tool{};
+  Body left_finger{}, right_finger{};                            ///< When closed.
   Eigen::Vector3d opening_direction = Eigen::Vector3d::UnitY();  ///< That of the left finger.
   double max_width = 0, width_speed = 0.1;                       ///< Of the opening between the fingers [m, m/s].
   std::vector<std::pair<int, int>> self_pairs{};                 ///< A link, and a body further out that could meet it.
-  /// Optional. Where the spheres of a self pair are too near, these pairs of meshes decide instead.
-  std::vector<BodyMesh> meshes{};
-  std::vector<std::pair<int, int>> mesh_pairs{};  ///< Indices into `meshes`, in the order of their self pair.
-  /// Those of `mesh_pairs` that often pass within the margin of each other. They keep only the tracking allowance.
-  std::vector<std::pair<int, int>> tight_pairs{};
+  /// Within those, by the links in the pieces' tags. A tight pair often passes within the margin, and keeps only the
+  /// tracking allowance.
+  LinkRules link_rules{};
 };
 
 /// What an arm stands on, and what its bodies are called.
@@ -149,10 +140,7 @@ class ArmModel {
     const std::optional<GapTable>& table = gap_tables_[body];
     return link == joint_count() - 2 && table ? &*table : nullptr;
   }
-  /// As `Mesh::least_gap`, for a self pair, in the link's frame. Minus infinity if it has no meshes.
-  /// `margin` is added to the gap of a tight pair.
-  [[nodiscard]] float mesh_gap(int link, int body, const MovingBody& moving, float enough, float too_little,
-                               float margin = 0) const;
+  [[nodiscard]] const LinkRules& link_rules() const { return link_rules_; }
   [[nodiscard]] std::string body_name(int body) const;
   /// The body's index in `ArmFrames`.
   [[nodiscard]] int frame_of(int body) const {
@@ -160,7 +148,7 @@ class ArmModel {
     return std::min(body, link_count());
   }
 
-  /// For each entry of a `Config`, the most that a unit change moves any sphere of each body.
+  /// For each entry of a `Config`, the most that a unit change moves any point of each body.
   using Levers = std::array<PerBody, kConfigSize>;
   [[nodiscard]] Levers levers(const Body& load) const;
   /// A joint with followers has a lever for each link that it drives. This gives the entry that a lever belongs to.
@@ -175,14 +163,6 @@ class ArmModel {
   [[nodiscard]] Load grip(int object, const Shape& shape, double mass, const Pose& X_tool_object) const;
 
  private:
-  /// Without `far`, the body's spheres stand in for it.
-  struct MeshPair {
-    int body;
-    std::shared_ptr<const Mesh> near, far;
-    bool tight = false;
-  };
-
-  void set_meshes(const ArmShapes& shapes);
   void set_gap_tables();
   void set_levers(int index, const Body& body, Levers& levers) const;
 
@@ -198,7 +178,7 @@ class ArmModel {
   std::vector<Body> bodies_;
   BodyMask present_ = 0;
   BodyPairs self_pairs_{};
-  std::array<std::vector<MeshPair>, kMaxArmJoints + 1> mesh_pairs_;  ///< By link.
+  LinkRules link_rules_;
   Levers levers_{};
   std::array<float, kMaxArmJoints + 1> frame_reach_{};
   std::array<std::optional<GapTable>, kBodyCount> gap_tables_;

@@ -11,6 +11,8 @@ namespace duomind {
 
 inline constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
+inline constexpr Rigid<float> kIdentity{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}};
+
 /// A view of the hull of some points, grown by `rounding`.
 struct Convex {
   /// A box or a cylinder is centred on the frame, and `points` are the corners of that box, the positive one last.
@@ -57,6 +59,18 @@ Vec3<To> cast(const Vec3<From>& v) {
 template <class To, class From>
 Rigid<To> cast(const Rigid<From>& pose) {
   return {cast<To>(pose.x), cast<To>(pose.y), cast<To>(pose.z), cast<To>(pose.origin)};
+}
+
+inline Vec3<float> to_floats(const Eigen::Vector3d& v) { return cast<float>(Vec3<double>{v.x(), v.y(), v.z()}); }
+template <class T>
+Eigen::Vector3d to_eigen(const Vec3<T>& v) {
+  return {v.x, v.y, v.z};
+}
+
+/// The positive one last.
+inline Vec3<Float8> box_corners(const Vec3<float>& half) {
+  return {Float8{-1, 1, -1, 1, -1, 1, -1, 1} * half.x, Float8{-1, -1, 1, 1, -1, -1, 1, 1} * half.y,
+          Float8{-1, -1, -1, -1, 1, 1, 1, 1} * half.z};
 }
 
 template <class T>

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "duomind/geometry/body.hpp"
+#include "duomind/geometry/exact_gap.hpp"
 #include "duomind/kinematics/chain.hpp"
 
 namespace duomind {
@@ -13,7 +13,7 @@ namespace duomind {
 class GapTable {
  public:
   /// Both joints must turn. `near` is in the frame before the first, and `far` in that of the second.
-  GapTable(const Body& near, const Joint& first, const Joint& second, const Body& far);
+  GapTable(const Body& near, const Joint& first, const Joint& second, const Body& far, const LinkRules& rules);
 
   /// A lower bound while the first joint is anywhere from `low` to `high`.
   [[nodiscard]] float between(float low, float high) const;

@@ -27,6 +27,11 @@ inline unsigned lanes_within(const Vec3<Float8>& vectors, Float8 length) {
 inline Vec3<float> lane_of(const Vec3<Float8>& points, int lane) {
   return {points.x[lane], points.y[lane], points.z[lane]};
 }
+inline void set_lane(Vec3<Float8>& points, int lane, const Vec3<float>& point) {
+  points.x[lane] = point.x;
+  points.y[lane] = point.y;
+  points.z[lane] = point.z;
+}
 inline Rigid<float> lane_of(const Rigid<Float8>& poses, int lane) {
   return {lane_of(poses.x, lane), lane_of(poses.y, lane), lane_of(poses.z, lane), lane_of(poses.origin, lane)};
 }

@@ -3,45 +3,54 @@
 #include <array>
 #include <vector>
 
-#include "duomind/geometry/moving_spheres.hpp"
+#include "duomind/geometry/convex.hpp"
 
 namespace duomind {
 
-using Triangle = std::array<Eigen::Vector3d, 3>;
+/// Three indices of vertices.
+using Face = std::array<int, 3>;
 
-/// A link's surface, as triangles in a tree of boxes. It decides between two links whose spheres are too near.
-///
-/// As for spheres, a plane between two triangles bounds their gap over a whole stretch of motion. Only surfaces count:
-/// a mesh that lies wholly inside another is apart from it.
+/// The surface of a solid that may be concave, as triangles in a tree of convex bounds.
 class Mesh {
  public:
-  explicit Mesh(std::vector<Triangle> triangles);
+  /// Throws InputError if there is no face, or one names no vertex.
+  Mesh(std::span<const Eigen::Vector3d> vertices, std::span<const Face> faces);
 
-  /// The farthest vertex from the frame's origin, and from its z axis.
-  [[nodiscard]] float reach() const { return reach_; }
-  [[nodiscard]] float axial_reach() const { return axial_reach_; }
+  /// A node of the tree, or one triangle. The default is the root.
+  struct Part {
+    int node = 0, triangle = -1;
+    Vec3<float> centre{};
+    float radius = 0;
+  };
+  using Parts = std::array<Part, kLanes>;
 
-  /// The least gap to `other` on the way, or minus infinity if they may touch. `motion` is in this mesh's frame.
-  /// The result need not be exact above `enough`, and the search ends early below `too_little`.
-  [[nodiscard]] float least_gap(const Mesh& other, const MovingBody& motion, float enough, float too_little) const;
-  /// The same for the body's own spheres.
-  [[nodiscard]] float least_gap(const MovingBody& moving, float enough, float too_little) const;
+  /// Those that a node is made of, at the front of `room`.
+  [[nodiscard]] std::span<Part> parts_of(const Part& whole, Parts& room) const;
+  /// Around the part, and exact for a triangle, whose corners go into `room`.
+  [[nodiscard]] Convex convex(const Part& part, Vec3<Float8>& room) const;
+
+  /// One vertex of each connected shell. A shell that crosses no surface lies on the same side of it as that vertex.
+  [[nodiscard]] std::span<const Vec3<float>> shell_vertices() const { return shell_vertices_; }
+  [[nodiscard]] bool box_contains(const Vec3<float>& point) const;
+  /// For a point that is not on the surface. Two of three rays decide, so that a mesh with holes has an inside too.
+  [[nodiscard]] bool contains(const Vec3<float>& point) const;
 
  private:
-  struct Search;
-  struct Triangles {
-    std::array<Vec3<Float8>, 3> corners;
-    Vec3<Float8> normal;
-  };
-  struct Boxes {
-    Vec3<Float8> centre, half;
-    unsigned lanes = 0;  ///< Those in use.
+  struct Triangle;
+  struct Node {
+    Vec3<float> centre, half;  ///< Of a box along the axes.
+    int first, count;          ///< Its triangles.
+    int second_child;          ///< The first follows the node itself.
+    int box;                   ///< In `boxes_`, if it has too many corners to serve as its own bound.
   };
 
-  std::vector<Triangles> triangles_;
-  /// Box k of level 0 holds triangle k, and box k of any other level holds entry k of the level below.
-  std::vector<std::vector<Boxes>> levels_;
-  float reach_ = 0, axial_reach_ = 0;
+  int add_node(std::span<Triangle> triangles, int first);
+  [[nodiscard]] int crossings(int index, const Vec3<float>& point, int axis) const;
+
+  std::vector<Vec3<Float8>> corners_;  ///< Three entries for each eight triangles.
+  std::vector<Vec3<Float8>> boxes_;
+  std::vector<Node> nodes_;
+  std::vector<Vec3<float>> shell_vertices_;
 };
 
 }  // namespace duomind

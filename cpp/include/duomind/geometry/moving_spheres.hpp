@@ -44,6 +44,7 @@ struct MovingBody {
   const Body* body;
   Rigid<float> start, end;
   float drift, bow;
+  WidthRange widths{};  ///< That the gripper passes through.
 
   [[nodiscard]] MovingSpheres move(const SphereBlock& spheres) const {
     const Rigid<float> change{end.x - start.x, end.y - start.y, end.z - start.z, end.origin - start.origin};
@@ -56,7 +57,8 @@ struct MovingBody {
 /// The pose of `b` in the frame of `a`.
 Rigid<float> relative(const Rigid<float>& X_world_a, const Rigid<float>& X_world_b);
 
-/// The least gap on the way. It need not be exact above `enough`, and the search ends early below `too_little`.
+/// The least gap of the spheres on the way. It need not be exact above `enough`, and the search ends early below
+/// `too_little`.
 float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little);
 float least_gap(const MovingBody& moving, const Solid& solid, float enough);
 

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
-#include "duomind/geometry/convex.hpp"
+#include "duomind/geometry/mesh.hpp"
 
 namespace duomind {
 
@@ -35,6 +36,13 @@ class Solid {
   /// The hull of `vertices`, which are given in the frame `pose`. Throws InputError if there are none, or one is not
   /// finite.
   Solid(std::span<const Eigen::Vector3d> vertices, const Pose& pose);
+  /// A closed mesh, which may be concave. `corners` are those of its hull, which it counts as except in the guard's
+  /// exact tests.
+  Solid(std::span<const Eigen::Vector3d> corners, std::vector<Eigen::Vector3d> vertices, std::span<const Face> faces,
+        const Pose& pose);
+
+  /// Throws InputError, with that name, for a pose or a size that is not finite.
+  void check(const std::string& name) const;
 
   [[nodiscard]] SolidKind kind() const { return kind_; }
   /// With `half_extents`, the box around it, in the frame `pose`. Only a hull's centre is not zero.
@@ -44,6 +52,10 @@ class Solid {
   /// That of the box around it.
   [[nodiscard]] const Rigid<float>& frame() const { return frame_; }
   [[nodiscard]] const Bounds& bounds() const { return bounds_; }
+  /// Of a sphere around it, at the origin of `frame`.
+  [[nodiscard]] float radius() const { return radius_; }
+  /// In `frame`. Null for a convex solid.
+  [[nodiscard]] const Mesh* mesh() const { return mesh_.get(); }
   /// It never allocates.
   [[nodiscard]] Solid moved_to(const Pose& pose) const;
 
@@ -112,10 +124,11 @@ class Solid {
   Rigid<float> frame_;
   Vec3<float> core_;  ///< A sphere is a box of no size, rounded.
   float rounding_;
-  float radius_;  ///< Of a sphere around it.
+  float radius_;
   Bounds bounds_;
   Vec3<Float8> corners_;                                       ///< Of the core.
   std::shared_ptr<const std::vector<Vec3<Float8>>> vertices_;  ///< Of a hull, in `frame`.
+  std::shared_ptr<const Mesh> mesh_;
 };
 
 inline Proximity proximity(const Solid& a, const Solid& b, double enough = kUnbounded) {

@@ -36,6 +36,7 @@ struct Slice {
   std::array<SphereBlock, 2> swept;  ///< Around all that each body passes through, allowance included.
   Bounds bounds;                     ///< Around all of it, allowance included.
   JointMotion joints;
+  WidthRange widths;
   float looseness;  ///< The most that any body may be off its chord.
   float length;     ///< The farthest that any body goes.
   BodyMask moving;

@@ -28,8 +28,7 @@ class DiscreteChecker {
     const Solid* solid;
   };
   struct NearBody {
-    const Body* body;
-    Rigid<Float8> pose;
+    MovingBody still;
     Vec3<float> centre;
     float distance;
     BodyMask kept_off;
@@ -48,14 +47,21 @@ class DiscreteChecker {
   void add_arm(const SweptArm& mover, const SweptArm& other, float margin);
   [[nodiscard]] bool passes(const ConfigLanes& configs);
   [[nodiscard]] bool near_solids(const Part& part);
+  /// For one of our bodies, in the batch that was placed last, as are the rest.
+  [[nodiscard]] bool near_solid(int index, const Solid& solid, float distance) const;
+  /// Infinite in the postures in which its spheres keep the distance.
+  [[nodiscard]] Float8 sphere_gaps(int index, const Solid& solid, float distance) const;
+  [[nodiscard]] bool near_clouds() const;
   [[nodiscard]] bool near_arms() const;
   [[nodiscard]] bool near_itself(const ConfigLanes& configs) const;
-  [[nodiscard]] bool near_body(int index, const Body& other, const Rigid<Float8>& poses, const Vec3<Float8>& centres,
-                               float distance, unsigned lanes) const;
+  /// Between the sphere around one of our bodies and other spheres.
+  [[nodiscard]] Float8 gaps_around(int index, const Vec3<Float8>& centres, float radius) const;
+  [[nodiscard]] MovingBody placed(int index, int lane) const;
 
   const Sweep* sweep_;
   const ArmModel* arm_;
-  float self_margin_, self_distance_;
+  PointClouds clouds_;
+  float obstacle_distance_, self_margin_, self_distance_;
   Config levers_;
   std::vector<Part> parts_;  ///< From the hand inward, which is the order in which they are likely to meet something.
   std::vector<NearBody> others_;
@@ -63,6 +69,7 @@ class DiscreteChecker {
 
   ArmFrames<Float8> frames_;
   std::array<Vec3<Float8>, kBodyCount> centres_;
+  Float8 widths_;
   std::vector<const NearSolid*> candidates_;
 };
 

@@ -11,7 +11,8 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import CellModel, subtree
 from duomind_core.cell.mesh_files import TriangleMesh
-from duomind_core.cell.robots.link_meshes import moved, primitive_mesh, shape_mesh
+from duomind_core.cell.robots.link_meshes import primitive_mesh
+from duomind_core.cell.robots.urdf_bodies import shape_pieces
 from duomind_core.cell.section import quaternion_pose
 
 _TOUCHING = 2e-4  # m between two surfaces, which covers the facets of a round one
@@ -44,7 +45,7 @@ class HullFilter:
             first, second = geoms[index].tolist()
             if (first, second) not in apart:
                 X_first_second = np.linalg.solve(self._body_pose(first), self._body_pose(second))
-                apart[first, second] = self._surface(first).clears(self._surface(second), X_first_second, _TOUCHING)
+                (apart[first, second],) = self._surface(first).clears(self._surface(second), X_first_second, _TOUCHING)
             contact = data.contact[index]
             if apart[first, second]:
                 self.dropped.append(index)
@@ -61,10 +62,10 @@ class HullFilter:
         X_world_body[:3, :3], X_world_body[:3, 3] = self._data.xmat[body].reshape(3, 3), self._data.xpos[body]
         return X_world_body
 
-    def _read_surface(self, geom: int) -> _core.Mesh:
+    def _read_surface(self, geom: int) -> _core.Body:
         """In its body's frame."""
         if geom in self._shapes:
-            return _core.Mesh(shape_mesh(self._shapes[geom]).triangles)
+            return _core.Body([piece.solid() for piece in shape_pieces(self._shapes[geom], np.eye(4))])
         model = self._model
         X_body_geom = quaternion_pose(model.geom_pos[geom], np.roll(model.geom_quat[geom], -1))
         kind, size = int(model.geom_type[geom]), model.geom_size[geom]
@@ -76,7 +77,7 @@ class HullFilter:
             mesh = primitive_mesh("box", (_GROUND, _GROUND, 1e-6))
         else:
             mesh = primitive_mesh(_KINDS[kind], size[:2]) if kind in _KINDS else primitive_mesh("box", size)
-        return _core.Mesh(moved(mesh, X_body_geom).triangles)
+        return _core.Body([_core.Solid.hull(mesh.vertices, X_body_geom)])
 
 
 class ContactLog:

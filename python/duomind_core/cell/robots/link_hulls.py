@@ -10,20 +10,23 @@ from duomind_core.arrays import Array
 from duomind_core.cell.cache import Arrays, cached_by_content
 from duomind_core.cell.mesh_files import parse_mesh, read_bytes
 from duomind_core.cell.robots.description import Geometry, Link
+from duomind_core.errors import InputError, os_errors_as
 
 _RING = np.array([(np.cos(angle), np.sin(angle), 0.0) for angle in np.arange(16) * np.pi / 8])
+_CONVEX = 1e-4  # A mesh is its hull if their areas and their volumes differ by less than this share.
 _Z = np.array([0.0, 0.0, 1.0])
 
 
 def link_hulls(link: Link, X_parent_link: Array) -> list[Array]:
     """The vertices (N, 3) of each, in the parent frame. Those of a round shape lie on its surface."""
     poses = (X_parent_link @ shape.X_link_shape for shape in link.collisions)
-    return [_vertices(shape) @ X[:3, :3].T + X[:3, 3] for shape, X in zip(link.collisions, poses, strict=True)]
+    return [shape_vertices(shape) @ X[:3, :3].T + X[:3, 3] for shape, X in zip(link.collisions, poses, strict=True)]
 
 
-def _vertices(shape: Geometry) -> Array:
+def shape_vertices(shape: Geometry) -> Array:
+    """The same of one shape, in its own frame."""
     if shape.path:
-        return _mesh_vertices(shape.path, shape.path.stat().st_mtime_ns, shape.scale)
+        return collision_mesh(shape)["corners"]
     if shape.kind == "box":
         return np.array(list(product(*((-half, half) for half in shape.half_extents))))
     radius, half_length = shape.half_extents[0], 0.0 if shape.kind == "sphere" else shape.half_extents[2]
@@ -32,14 +35,37 @@ def _vertices(shape: Geometry) -> Array:
     return np.concatenate((end + half_length * _Z, -end - half_length * _Z))
 
 
+def collision_mesh(shape: Geometry) -> Arrays:
+    """The `corners` of a mesh's hull, and its `vertices` and `faces`, which are empty if it is that hull."""
+    assert shape.path
+    with os_errors_as(InputError, f"cannot read {shape.path}"):
+        status = shape.path.stat()
+    return _read_mesh(shape.path, (status.st_ino, status.st_size, status.st_ctime_ns), shape.scale)
+
+
 @lru_cache(maxsize=256)
-def _mesh_vertices(path: Path, _version: int, scale: tuple[float, ...]) -> Array:
-    return _hull_of_mesh(read_bytes(path), path.suffix, scale)["vertices"]
+def _read_mesh(path: Path, _version: tuple[int, ...], scale: tuple[float, ...]) -> Arrays:
+    data = read_bytes(path)
+    try:
+        return _link_mesh(data, path.suffix, scale)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 @cached_by_content
-def _hull_of_mesh(data: bytes, suffix: str, scale: tuple[float, ...]) -> Arrays:
-    from scipy.spatial import ConvexHull  # slow to import
+def _link_mesh(data: bytes, suffix: str, scale: tuple[float, ...]) -> Arrays:
+    # SciPy and trimesh are slow to import.
+    from duomind_core.cell.convex import convex_hull
+    from duomind_core.cell.mesh_properties import welded
 
-    vertices = parse_mesh(data, suffix, scale=scale).vertices
-    return {"vertices": vertices[ConvexHull(vertices, qhull_options="QJ").vertices] if len(vertices) > 4 else vertices}
+    vertices, faces, _ = welded(parse_mesh(data, suffix, scale=scale))
+    hull = convex_hull(vertices)
+    a, b, c = (vertices - vertices.mean(0))[faces.T]
+    area, volume = np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2, np.vdot(a, np.cross(b, c)) / 6
+    if np.allclose((area, volume), (hull.area, hull.volume), rtol=_CONVEX, atol=0):
+        vertices, faces = vertices[:0], faces[:0]
+    return {
+        "corners": hull.points[hull.vertices],
+        "vertices": vertices.astype(np.float32),
+        "faces": faces.astype(np.int32),
+    }

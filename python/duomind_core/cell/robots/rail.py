@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from duomind_core import _core
 from duomind_core.cell.joint import Joint
 from duomind_core.cell.robots.description import Description, Inertial, Link, LinkJoint
 from duomind_core.cell.robots.robot import Robot
-from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
+from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel
 from duomind_core.cell.schema import ArmSpec, RailSpec
 from duomind_core.cell.solids import Solid
 from duomind_core.cell.values import MAX_JOINTS
@@ -42,20 +43,20 @@ def on_rail(arm: RobotModel, rail: RailSpec) -> RobotModel:
         first._replace(X_parent_joint=X_base_slide.T @ first.X_parent_joint),
         *others,
     ]
-    carriage = description.inertials()[0]
+    carriage, (base, *links) = description.inertials()[0], arm.bodies.links
 
     def shifted(body: int) -> int:
-        return body + (body < len(arm.links))
+        return body + (body <= len(links))
 
     return replace(
         arm,
         description=description,
         robot=Robot(chain, arm.robot.X_last_tool, [0.0, *arm.robot.ready]),
-        links=[np.empty((0, 4)), placed(arm.links[0], X_base_slide.T), *arm.links[1:]],
-        self_pairs=[(shifted(near), shifted(far)) for near, far in arm.self_pairs],
-        meshes=(),
-        mesh_pairs=(),
-        tight_pairs=(),
+        bodies=replace(
+            arm.bodies,
+            links=[_core.Body(), base.moved(X_base_slide.T), *links],
+            self_pairs=[(shifted(near), shifted(far)) for near, far in arm.bodies.self_pairs],
+        ),
         self_contact=lambda q: arm.self_contact(q[1:]),
         inertias=[(carriage.mass, (0.0,) * 3, (0.0,) * 6), *arm.inertias],
         rotors=[0.0, *arm.rotors],

@@ -20,26 +20,33 @@ Inertia = tuple[float, Sequence[float], Sequence[float]]
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class ArmBodies:
+    """What the guard keeps apart. Links are in their joints' frames, and the rest in the last joint's."""
+
+    links: Sequence[_core.Body]  # the base first
+    hand: _core.Body
+    fingers: tuple[_core.Body, _core.Body]  # when closed; the left one first
+    self_pairs: Sequence[tuple[int, int]]  # by the core's numbers for bodies
+    # Within those, by the numbers in the pieces' tags: links that are not kept apart, and links that keep no margin.
+    exempt_links: Sequence[tuple[int, int]] = ()
+    tight_links: Sequence[tuple[int, int]] = ()
+    may_touch: Sequence[tuple[str, str]] = ()  # by name: those exempt because they are listed, or always touch
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class RobotModel:
-    """Bodies are spheres, as rows of x, y, z and radius: links in their joints' frames, and the rest in the last's."""
+    """An arm without its place in a cell, and without a cell's `tool`."""
 
     description: Description
     mount: str | None = None  # if it shares its base with other arms, the name of the first of them
     robot: Robot  # without a cell's `tool`
     gripper: Fingers | None
     payload: float | None = None  # as rated, at the flange [kg]; None leaves it to the torques
-    links: Sequence[Array]  # the base first
-    hand: Array
-    fingers: tuple[Array, Array]  # when closed; the left one first
+    bodies: ArmBodies
     X_last_fingers: Array  # the frame of both on /tf when closed; the left one opens along its y axis
     finger_names: tuple[str, ...]
     max_width: float  # 0 without a gripper
     finger_speed: float
-    self_pairs: Sequence[tuple[int, int]]  # by the core's numbers for bodies
-    # Each link's body and mesh, and the pairs of them that decide where the spheres of a self pair are too near.
-    meshes: Sequence[tuple[int, _core.Mesh]] = ()
-    mesh_pairs: Sequence[tuple[int, int]] = ()
-    tight_pairs: Sequence[tuple[int, int]] = ()  # those of them that keep no margin
     # Says which links touch at these joints, if the arm's description has names for them.
     self_contact: Callable[[Array], str | None] = lambda q: None
     inertias: Sequence[Inertia]
@@ -51,21 +58,37 @@ class RobotModel:
         """The fingers' come last."""
         return (*self.robot.joint_names, *self.finger_names)
 
+    @property
+    def links(self) -> list[Array]:
+        """Spheres around each, as rows of x, y, z and radius. They stick out by a centimetre or two."""
+        return [link.spheres for link in self.bodies.links]
+
+    @property
+    def hand(self) -> Array:
+        return self.bodies.hand.spheres
+
+    @property
+    def fingers(self) -> list[Array]:
+        return [finger.spheres for finger in self.bodies.fingers]
+
+    @property
+    def self_pairs(self) -> Sequence[tuple[int, int]]:
+        return self.bodies.self_pairs
+
     def shapes(self, tool: ToolSpec | None) -> _core.ArmShapes:
-        X_last_tcp, extra = self.robot.X_last_tool, tool.shapes if tool else ()
+        bodies, X_last_tcp, extra = self.bodies, self.robot.X_last_tool, tool.bodies if tool else ()
         return _core.ArmShapes(
-            links=[link.tolist() for link in self.links],
-            hand=self.hand.tolist(),
-            tool=[_core.Solid(shape.kind, shape.half_extents, X_last_tcp @ shape.pose) for shape in extra],
-            left_finger=self.fingers[0].tolist(),
-            right_finger=self.fingers[1].tolist(),
+            links=bodies.links,
+            hand=bodies.hand,
+            tool=_core.Body([piece for shape in extra for piece in shape.convex_pieces(X_last_tcp @ shape.pose)]),
+            left_finger=bodies.fingers[0],
+            right_finger=bodies.fingers[1],
             opening_direction=self.X_last_fingers[:3, 1].tolist(),
             max_width=self.max_width,
             width_speed=2 * self.finger_speed,
-            self_pairs=self.self_pairs,
-            meshes=self.meshes,
-            mesh_pairs=self.mesh_pairs,
-            tight_pairs=self.tight_pairs,
+            self_pairs=bodies.self_pairs,
+            exempt_links=bodies.exempt_links,
+            tight_links=bodies.tight_links,
         )
 
     def drives(self, tool: ToolSpec | None) -> list[_core.Drive]:
@@ -86,11 +109,3 @@ class RobotModel:
 def placed(rows: Array, X_parent_body: Array) -> Array:
     """Points or spheres, in the parent frame."""
     return np.column_stack([rows[:, :3] @ X_parent_body[:3, :3].T + X_parent_body[:3, 3], rows[:, 3:]])
-
-
-def sphere_gaps(first: Array, second: Array) -> Array:
-    """Between each sphere of one body and each of the other."""
-    # A matrix product is quicker than a difference for each pair.
-    squares = (first[:, :3] ** 2).sum(1)[:, None] + (second[:, :3] ** 2).sum(1) - 2 * first[:, :3] @ second[:, :3].T
-    distances: Array = np.sqrt(np.maximum(squares, 0))
-    return distances - first[:, None, 3] - second[:, 3]

@@ -1,151 +1,208 @@
-"""A URDF's collision shapes, as convex pieces that hold them, and as triangles."""
+"""An arm's collision shapes, as the pieces of the bodies that the guard keeps apart."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, product
 from math import ceil, cos, pi
-from pathlib import Path
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
-import pinocchio as pin
-from scipy.spatial import ConvexHull
 
+from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.robots.collada import unit_scale
-from duomind_core.cell.robots.quick_cover import CUBE_CORNERS, coarse_hull, hull_points
+from duomind_core.cell.cache import Arrays, cached_by_content
+from duomind_core.cell.grippers.fingers import Fingers
+from duomind_core.cell.robots.description import Description, Geometry, Link, LinkJoint
+from duomind_core.cell.robots.link_hulls import collision_mesh, shape_vertices
 from duomind_core.cell.robots.robot_model import placed
-from duomind_core.cell.robots.urdf import Urdf
 from duomind_core.errors import InputError
 
-MAX_SHAPES = 1024
+MAX_SHAPES, MAX_LINKS = 1024, 256
 MAX_EXTENT = 5.0  # m
-_SIDES = 24  # of the polygon around a circle
+HAND, LEFT, RIGHT = (_core.GRIPPER_BODIES[name] for name in ("hand", "left_finger", "right_finger"))
+_CUBE_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 _SWEEP_STEP = 0.15  # rad
 _SWEEP_TOLERANCE = 0.01  # of the radius
+_WIDTH_STEPS = 96  # over a linkage's stroke
+_WIDTH_TOLERANCE = 0.0015  # how far a linkage's shape moves within one range of widths [m]
 
 
-class Surface(NamedTuple):
-    link: str
-    hull: Array  # its corners
-    triangles: Array | None  # (3 N, 3); None if the shape is its hull
-    swept: bool = False
+class Piece(NamedTuple):
+    """A solid in the frame of its body, as plain data, so that it can be part of a cache key."""
+
+    kind: Any  # a primitive's, "hull" or "mesh"
+    X_body_piece: Array
+    data: tuple[Any, ...]  # the half extents; or the hull's corners, and then a mesh's vertices and faces
+    widths: tuple[float, float] = (-np.inf, np.inf)  # the openings at which it is there
+
+    def solid(self) -> _core.Solid:
+        if self.kind == "mesh":
+            corners, vertices, faces = self.data
+            return _core.Solid.mesh(corners, vertices, faces, self.X_body_piece)
+        if self.kind == "hull":
+            return _core.Solid.hull(self.data[0], self.X_body_piece)
+        return _core.Solid(self.kind, self.data, self.X_body_piece)
+
+    def corners(self) -> Array:
+        """Their hull holds it."""
+        return placed(self.data[0] if self.kind in ("hull", "mesh") else _CUBE_CORNERS * self.data, self.X_body_piece)
 
 
-class Bodies:
-    """By Pinocchio's number for a joint, all that is fixed to it, in the URDF's frame for it. The base is 0."""
-
-    def __init__(self, urdf: Urdf) -> None:
-        self._urdf = urdf
-        self._fixed: defaultdict[int, list[Surface]] = defaultdict(list)
-        for shape in _read_shapes(urdf):
-            link, X_joint_shape = urdf.model.frames[shape.parentFrame].name, shape.placement.homogeneous
-            points = _points(shape.geometry) * unit_scale(Path(shape.meshPath), shape.meshScale)
-            if not (len(points) and np.abs(points).max() <= MAX_EXTENT):
-                raise InputError(
-                    f"a shape of link {link!r} is empty or over {MAX_EXTENT:g} m; a mesh in mm needs `scale`"
-                )
-            faces = _faces(shape.geometry)
-            triangles = placed(points[faces], X_joint_shape) if faces else None
-            self._fixed[shape.parentJoint].append(Surface(link, placed(hull_points(points), X_joint_shape), triangles))
-
-    def surfaces(self, joint: int, *, without: Collection[int]) -> list[Surface]:
-        """What hangs on other joints than `without` counts wherever it can go."""
-        surfaces = list(self._fixed[joint])
-        for branch in self._branches(joint, without):
-            for link, points, *_ in self._fixed[branch[0]]:
-                for _, coupled in groupby(branch, key=lambda index: self._urdf.travel(index).leader):
-                    points = self._swept(points, list(coupled))
-                surfaces.append(Surface(link, points, None, swept=True))
-        return surfaces
-
-    def _branches(self, joint: int, without: Collection[int]) -> Iterator[list[int]]:
-        """For each joint below this one, the joints from it back up to here."""
-        for child in self._urdf.model.children[joint]:
-            if child not in without:
-                yield [child]
-                yield from ([*branch, child] for branch in self._branches(child, without))
-
-    def _swept(self, points: Array, joints: Sequence[int]) -> Array:
-        """Around the points of the first joint as all move in step, in the frame of the last one's parent."""
-        urdf, turn, slide = self._urdf, 0.0, 0.0
-        moves = [(joint, *urdf.motion(joint), *urdf.travel(joint)[1:]) for joint in joints]
-        for joint, prismatic, _, start, end in moves:
-            if prismatic and abs(end - start) > MAX_EXTENT:
-                raise InputError(f"joint {urdf.model.names[joint]!r} slides over {MAX_EXTENT:g} m")
-            slide, turn = (slide + abs(end - start), turn) if prismatic else (slide, turn + abs(end - start))
-        steps = max(ceil(turn / _SWEEP_STEP), 1)
-        places, radius = [], 0.0
-        for share in np.linspace(0, 1, steps + 1):
-            moved = points
-            for joint, prismatic, X_urdf_ours, start, end in moves:
-                twist = np.zeros(6)
-                twist[slice(3) if prismatic else slice(3, 6)] = (start + share * (end - start)) * X_urdf_ours[:3, 2]
-                radius = max(radius, float(np.linalg.norm(moved, axis=1).max()))
-                moved = placed(moved, (urdf.model.jointPlacements[joint] * pin.exp6(twist)).homogeneous)
-            places.append(moved)
-        # A curve strays from its chord by an eighth of its second derivative at most. Taking a quarter also covers
-        # a radius that peaks between two steps.
-        off_chord = (radius * turn**2 + 2 * slide * turn) / steps**2 / 4
-        # Each joint of a branch would otherwise multiply the corners.
-        corners = coarse_hull(np.vstack(places), _SWEEP_TOLERANCE * radius) if turn else np.vstack(places)
-        return hull_points((corners[:, None] + off_chord * CUBE_CORNERS).reshape(-1, 3))
+class LinkPieces(NamedTuple):
+    name: str
+    body: int  # the core's number
+    pieces: Sequence[Piece]
+    swept: bool = False  # it hangs on a joint that the arm does not drive, so this is all that it can pass through
 
 
-def _read_shapes(urdf: Urdf) -> list[Any]:
-    links = urdf.document.findall("link")
-    count = sum(len(link.findall("collision")) for link in links)
-    if not 0 < count <= MAX_SHAPES:
+def core_body(links: Mapping[int, LinkPieces]) -> _core.Body:
+    """Of these links, by the numbers that their pieces are to carry."""
+    tagged = [(number, piece) for number, link in links.items() for piece in link.pieces]
+    return _core.Body([piece.solid() for _, piece in tagged], [(number, *piece.widths) for number, piece in tagged])
+
+
+def link_pieces(description: Description, gripper: Fingers | None, X_last_fingers: Array) -> list[LinkPieces]:
+    """Each link that has a collision shape, from the base outward. Raises InputError."""
+    links = [link for link in description.links.values() if link.collisions]
+    if not 0 < (count := sum(len(link.collisions) for link in links)) <= MAX_SHAPES:
         raise InputError(f"it has {count:,} collision shapes, and an arm in a cell needs 1 to {MAX_SHAPES:,}")
-    if bare := [link.get("name", "") for link in links if link.find("collision") is None and link.findall("visual")]:
-        logging.getLogger(__name__).warning(
-            f"{urdf.path}: not guarded, for lack of a collision shape: {', '.join(bare)}"
-        )
-    # The folder that holds a ROS package is one of those above its URDF.
-    folders = [str(folder) for folder in urdf.path.absolute().parents]
-    text = ElementTree.tostring(urdf.document, encoding="unicode")
-    try:
-        shapes = list(
-            pin.buildGeomFromUrdfString(urdf.model, text, pin.COLLISION, package_dirs=folders).geometryObjects
-        )
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"cannot read its collision shapes: {' '.join(str(error).split())}") from None
-    # The parser leaves out a shape that it cannot read, and goes on.
-    if len(shapes) != count:
-        raise InputError(f"only {len(shapes)} of its {count} collision shapes are boxes, cylinders, spheres or meshes")
-    return shapes
+    if len(links) > MAX_LINKS:
+        raise InputError(f"it has {len(links)} links with collision shapes, and an arm in a cell may have {MAX_LINKS}")
+    sorter = _Sorter(description, gripper, X_last_fingers)
+    found = [sorter.pieces_of(link) for link in links]
+    # The hand is all that is mounted on the last link, or else that link itself.
+    last, own = len(description.chain), description.chain_links[-1].name
+    mounted = [link.name for link in found if link.body == last and link.name != own] or [own]
+    return sorted(
+        (link._replace(body=HAND) if link.name in mounted else link for link in found), key=lambda at: at.body
+    )
 
 
-def _points(shape: Any) -> Array:
-    """Their hull holds the shape."""
-    match type(shape).__name__:
-        case "Box":
-            return np.array(CUBE_CORNERS * shape.halfSide)
-        case "Sphere":
-            return np.array(shape.radius * _around_ball())
-        case "Cylinder":
-            rim = shape.radius / cos(pi / _SIDES) * np.exp(2j * pi * (np.arange(_SIDES) + 0.5) / _SIDES)
-            return np.array([(at.real, at.imag, end * shape.halfLength) for at in rim for end in (-1, 1)])
-        case "Capsule":
-            return np.vstack([shape.radius * _around_ball() + (0, 0, end * shape.halfLength) for end in (-1, 1)])
-        case "Convex":
-            return np.array(shape.points())
-    return np.array(shape.vertices())
+class _Sorter:
+    """Tells links that are fixed to a frame of the chain from fingers, and from those that may be anywhere."""
+
+    def __init__(self, description: Description, gripper: Fingers | None, X_last_fingers: Array) -> None:
+        self._description, self._X_last_fingers = description, X_last_fingers
+        self._driven = gripper.joints if gripper else ()
+        self._is_linkage = len(self._driven) == 1
+        self._widths = np.linspace(0, gripper.stroke if gripper else 0, _WIDTH_STEPS + 1 if self._is_linkage else 2)
+        rows = gripper.joint_positions(self._widths) if gripper else [()]
+        self._poses = [description.poses_in_frames(dict(zip(self._driven, row, strict=True))) for row in rows]
+
+    def pieces_of(self, link: Link) -> LinkPieces:
+        description, branch = self._description, self._description.branch(link.name)
+        for shape in link.collisions:
+            if not np.abs(shape_vertices(shape)).max() <= MAX_EXTENT:
+                cause = f"is empty or over {MAX_EXTENT:g} m; a mesh in mm needs `scale`"
+                raise InputError(f"a shape of link {link.name!r} {cause}")
+        joints = [(index, above.joint) for index, above in enumerate(branch) if above.joint]
+        body = description.frame_of(link.name)
+        leaders = {description.travel(joint.name).leader for _, joint in joints}
+        if self._is_linkage and leaders == set(self._driven):
+            return self._of_linkage(link)
+        if joints and not self._is_linkage and joints[0][1].name in self._driven:
+            finger = branch[joints.pop(0)[0]].name
+            opening = (self._poses[-1][finger] - self._poses[0][finger])[:3, 3]
+            body = LEFT if opening @ self._X_last_fingers[:3, 1] > 0 else RIGHT
+        if not joints:
+            X_body_link = self._poses[0][link.name]
+            return LinkPieces(
+                link.name, body, [at for shape in link.collisions for at in shape_pieces(shape, X_body_link)]
+            )
+        return LinkPieces(link.name, body, self._swept(link, branch[joints[0][0] :]), swept=True)
+
+    def _of_linkage(self, link: Link) -> LinkPieces:
+        """The core slides a finger by half of the width, and each piece covers what is left over a range of widths."""
+        origin, opening = self._X_last_fingers[:3, 3], self._X_last_fingers[:3, 1]
+        places = [
+            np.array([placed(_corners(shape), poses[link.name]) for poses in self._poses]) for shape in link.collisions
+        ]
+        side = 1 if (np.vstack([place[-1] for place in places]).mean(0) - origin) @ opening > 0 else -1
+        limits, pieces = np.r_[-np.inf, self._widths[1:-1], np.inf], []
+        for place in places:
+            points, first = place - side * self._widths[:, None, None] / 2 * opening, 0
+            while first < _WIDTH_STEPS:
+                too_far = np.linalg.norm(points[first + 2 :] - points[first], axis=2).max(1) > _WIDTH_TOLERANCE
+                last = first + 1 + int(np.append(too_far, True).argmax())
+                corners = np.vstack(points[sorted({first, (first + last) // 2, last})])
+                pieces.append(Piece("hull", np.eye(4), (corners,), (limits[first], limits[last])))
+                first = last
+        return LinkPieces(link.name, LEFT if side > 0 else RIGHT, pieces)
+
+    def _swept(self, link: Link, branch: Sequence[Link]) -> list[Piece]:
+        """`branch` runs from the first link that may be anywhere, down to this one."""
+        moves, X_above = [], self._poses[0][branch[0].parent or ""]
+        for below in branch:
+            X_above = X_above @ below.X_parent_link
+            if joint := below.joint:
+                leader, start, end = self._description.travel(joint.name)
+                if joint.prismatic and not abs(end - start) <= MAX_EXTENT:
+                    raise InputError(f"joint {joint.name!r} slides over {MAX_EXTENT:g} m")
+                moves.append((leader, X_above, joint.axis, joint.prismatic, start, end))
+                X_above = np.eye(4)
+        shapes = [placed(_corners(shape), X_above) for shape in link.collisions]
+        return [Piece("hull", np.eye(4), (corners,)) for corners in _sweep(shapes, moves[::-1]).values()]
 
 
-def _faces(shape: Any) -> list[int]:
-    """Three indices of `_points` for each triangle of a mesh."""
-    faces = map(shape.tri_indices, range(shape.num_tris)) if type(shape).__name__.startswith("BVH") else ()
-    return [index for face in faces for index in (face[0], face[1], face[2])]
+def shape_pieces(shape: Geometry, X_body_link: Array) -> Iterator[Piece]:
+    """One, or three for a capsule."""
+    X_body_shape = X_body_link @ shape.X_link_shape
+    if shape.path:
+        mesh = collision_mesh(shape)
+        if len(mesh["faces"]):
+            yield Piece("mesh", X_body_shape, (mesh["corners"], mesh["vertices"], mesh["faces"]))
+        else:
+            yield Piece("hull", X_body_shape, (mesh["corners"],))
+        return
+    radius = shape.half_extents[0]
+    if shape.kind != "capsule":
+        yield Piece(shape.kind, X_body_shape, (radius,) * 3 if shape.kind == "sphere" else tuple(shape.half_extents))
+        return
+    yield Piece("cylinder", X_body_shape, tuple(shape.half_extents))
+    for end in (-1, 1):
+        X_body_cap = X_body_shape.copy()
+        X_body_cap[:3, 3] += end * shape.half_extents[2] * X_body_shape[:3, 2]
+        yield Piece("sphere", X_body_cap, (radius,) * 3)
 
 
-@cache
-def _around_ball() -> Array:
-    """A spiral of points, pushed out until their hull holds the unit ball."""
-    z = np.linspace(-1, 1, 300)
-    ring = np.sqrt(1 - z**2) * np.exp(1j * pi * (3 - 5**0.5) * np.arange(len(z)))
-    points = np.column_stack([ring.real, ring.imag, z])
-    return np.array(points / -ConvexHull(points).equations[:, 3].max())
+def _corners(shape: Geometry) -> Array:
+    """Their hull holds the shape, in its link's frame."""
+    across = 1 / cos(pi / 16)  # A round shape's vertices lie on its surface, at every sixteenth of a turn.
+    growth = {"cylinder": (across, across, 1.0), "sphere": (across**2,) * 3, "capsule": (across**2,) * 3}
+    return placed(shape_vertices(shape) * growth.get(shape.kind, (1.0,) * 3), shape.X_link_shape)
+
+
+@cached_by_content
+def _sweep(shapes: Sequence[Array], moves: Sequence[tuple[str, Array, Array, bool, float, float]]) -> Arrays:
+    """Around each shape's points, as the joints go through their travel. Those with one leader move in step."""
+    hulls = {}
+    for index, shape in enumerate(shapes):
+        points = shape
+        for _, coupled in groupby(moves, key=lambda move: move[0]):
+            points = _sweep_in_step(points, [move[1:] for move in coupled])
+        hulls[str(index)] = points
+    return hulls
+
+
+def _sweep_in_step(points: Array, moves: Sequence[tuple[Array, Array, bool, float, float]]) -> Array:
+    from duomind_core.cell.convex import convex_hull, enclosing_hull  # SciPy is slow to import.
+
+    turn, slide = (sum(abs(end - start) for *_, slides, start, end in moves if slides == kind) for kind in (0, 1))
+    steps = max(ceil(turn / _SWEEP_STEP), 1)
+    places, radius = [], 0.0
+    for share in np.linspace(0, 1, steps + 1):
+        moved = points
+        for X_parent_zero, axis, prismatic, start, end in moves:
+            radius = max(radius, float(np.linalg.norm(moved, axis=1).max()))
+            moved = placed(moved, X_parent_zero @ LinkJoint("", axis, prismatic).motion(start + share * (end - start)))
+        places.append(moved)
+    hull = convex_hull(np.vstack(places))
+    corners = hull.points[hull.vertices]
+    if not turn:
+        return np.asarray(corners)
+    # A curve strays from its chord by an eighth of its second derivative at most. Taking a quarter also covers a
+    # radius that peaks between two steps.
+    off_chord = (radius * turn**2 + 2 * slide * turn) / steps**2 / 4
+    # Each joint of a branch would otherwise multiply the corners.
+    corners, _ = enclosing_hull(corners, corners, _SWEEP_TOLERANCE * radius)
+    hull = convex_hull((corners[:, None] + off_chord * _CUBE_CORNERS).reshape(-1, 3))
+    return np.asarray(hull.points[hull.vertices])

@@ -1,43 +1,27 @@
 """Makes an arm for a cell out of a URDF."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
-from duomind_core import _core
-from duomind_core.arrays import Array
 from duomind_core.cell import fr3
-from duomind_core.cell.grippers.fingers import Fingers
 from duomind_core.cell.robots.description import Description
-from duomind_core.cell.robots.quick_cover import cover
 from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
-from duomind_core.cell.robots.robot_model import USABLE_TORQUE, RobotModel, placed
+from duomind_core.cell.robots.robot_model import USABLE_TORQUE, ArmBodies, RobotModel
 from duomind_core.cell.robots.srdf import srdf_exemptions
-from duomind_core.cell.robots.urdf import Urdf
-from duomind_core.cell.robots.urdf_bodies import Bodies, Surface
+from duomind_core.cell.robots.urdf_bodies import HAND, LEFT, RIGHT, LinkPieces, core_body, link_pieces
 from duomind_core.cell.robots.urdf_description import UrdfTree
 from duomind_core.cell.robots.urdf_fingers import measure_fingers
-from duomind_core.cell.robots.urdf_pairs import LinkShapes, SelfPairs
+from duomind_core.cell.robots.urdf_pairs import SelfPairs
 from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.cell.values import MAX_JOINTS, unknown
 from duomind_core.errors import CellError, InputError
 
-# How far the spheres should stick out at most [m].
-LINK_ALLOWANCE, HAND_ALLOWANCE, FINGER_ALLOWANCE = 0.015, 0.01, 0.004
 _NO_TORQUE_LIMIT = 1e9
-MAX_LINKS = 256  # with collision shapes
-_HAND, _LEFT, _RIGHT = (_core.GRIPPER_BODIES[name] for name in ("hand", "left_finger", "right_finger"))
-
-
-class _Finger(NamedTuple):
-    joint: int  # Pinocchio's number
-    X_last_closed: Array
-    opening: Array  # how far it slides, in the last joint's frame
 
 
 def urdf_robot_model(spec: UrdfSpec, *, self_distance: float, other_tips: Sequence[str | None] = ()) -> RobotModel:
@@ -55,7 +39,7 @@ def urdf_robot_model(spec: UrdfSpec, *, self_distance: float, other_tips: Sequen
             key = "srdf"
             exempt = srdf_exemptions(spec.path(spec.srdf), description)
             key, spec = "urdf", spec.model_copy(update={"may_touch": (*spec.may_touch, *exempt)})
-        return _robot_model(spec, description, Urdf(path, base=spec.base, tip=spec.tip), self_distance)
+        return _robot_model(spec, description, self_distance)
     except CellError:
         raise
     except InputError as error:
@@ -73,31 +57,43 @@ def _without_arms(description: Description, tips: Sequence[str | None]) -> Descr
     return description
 
 
-def _robot_model(spec: UrdfSpec, description: Description, urdf: Urdf, self_distance: float) -> RobotModel:
-    if len(urdf.chain) > MAX_JOINTS:
-        raise InputError(f"it has {len(urdf.chain)} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
+def _robot_model(spec: UrdfSpec, description: Description, self_distance: float) -> RobotModel:
+    if (count := len(description.chain)) > MAX_JOINTS:
+        raise InputError(f"it has {count} joints up to the tip, and an arm in a cell may have {MAX_JOINTS}")
     robot = _robot(spec, description)
     gripper = measure_fingers(description, spec.gripper) if spec.gripper else None
-    fingers = _slides(gripper, description, urdf) if gripper and len(gripper.joints) == 2 else []
-    bodies, links = _bodies(urdf, fingers)
-    _check_links(spec, links)
-    openings = {body: finger.opening for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False)}
-    pairs = SelfPairs(urdf, robot, links, openings=openings, may_touch=spec.may_touch, distance=self_distance)
+    X_last_fingers = robot.X_last_tool @ gripper.X_tip_tcp if gripper else robot.X_last_tool
+    links = link_pieces(description, gripper, X_last_fingers)
+    _check_links(spec, description, links)
+    pairs = SelfPairs(
+        robot.chain,
+        links,
+        opening=X_last_fingers[:3, 1] * (gripper.stroke if gripper else 0.0),
+        adjacent=description.adjacent_links(),
+        may_touch=spec.may_touch,
+        distance=self_distance,
+    )
+    *of_chain, hand, left, right = (
+        core_body({number: link for number, link in enumerate(links) if link.body == body})
+        for body in (*range(count + 1), HAND, LEFT, RIGHT)
+    )
     return RobotModel(
         description=description,
         robot=robot,
         gripper=gripper,
-        links=[bodies[link] for link in range(len(urdf.chain) + 1)],
-        hand=bodies[_HAND],
-        fingers=(bodies[_LEFT], bodies[_RIGHT]),
-        X_last_fingers=robot.X_last_tool @ gripper.X_tip_tcp if gripper else robot.X_last_tool,
+        bodies=ArmBodies(
+            links=of_chain,
+            hand=hand,
+            fingers=(left, right),
+            self_pairs=sorted({(links[near].body, links[far].body) for near, far in pairs.guarded}),
+            exempt_links=pairs.exempt,
+            tight_links=pairs.tight,
+            may_touch=pairs.touching,
+        ),
+        X_last_fingers=X_last_fingers,
         finger_names=gripper.joints if gripper else (),
         max_width=gripper.stroke if gripper else 0.0,
         finger_speed=gripper.speed if gripper else fr3.FINGER_SPEED,
-        self_pairs=sorted({(links[near].body, links[far].body) for near, far in pairs.guarded}),
-        meshes=[(link.body, link.mesh) for link in links],
-        mesh_pairs=pairs.guarded,
-        tight_pairs=pairs.tight,
         self_contact=pairs.contact,
         inertias=[
             (mass, centre.tolist(), about_centre[np.triu_indices(3)].tolist())
@@ -139,57 +135,11 @@ def _robot(spec: UrdfSpec, description: Description) -> Robot:
     return Robot(joints, X_last_tip, ready_posture(Robot(joints, X_last_tip, middles(joints))))
 
 
-def _slides(gripper: Fingers, description: Description, urdf: Urdf) -> list[_Finger]:
-    closed, opened = (
-        description.poses_in_frames(dict(zip(gripper.joints, row, strict=True))) for row in gripper.positions
-    )
-    links = [description.child(name).name for name in gripper.joints]
-    return [
-        _Finger(urdf.model.getJointId(name), closed[link], (opened[link] - closed[link])[:3, 3])
-        for name, link in zip(gripper.joints, links, strict=True)
-    ]
-
-
-def _bodies(urdf: Urdf, fingers: Sequence[_Finger]) -> tuple[dict[int, Array], list[LinkShapes]]:
-    """The spheres of each body, by the core's number for it, and the links that they enclose, from the base outward."""
-    shapes, separate = Bodies(urdf), [*urdf.chain, *(finger.joint for finger in fingers)]
-    parts = {body: shapes.surfaces(joint, without=separate) for body, joint in enumerate([0, *urdf.chain])}
-    X_ours_urdf = dict(enumerate([np.eye(4), *(urdf.motion(joint)[1].T for joint in urdf.chain)]))
-    # The hand is all that is mounted on the last link, or else that link itself.
-    last, own = len(urdf.chain), urdf.child_link(urdf.chain[-1])
-    mounted = [part for part in parts[last] if part.link != own]
-    parts[last], parts[_HAND] = ([p for p in parts[last] if p.link == own], mounted) if mounted else ([], parts[last])
-    X_ours_urdf[_HAND] = X_ours_urdf[last]
-    for body, finger in zip((_LEFT, _RIGHT), fingers, strict=False):
-        parts[body], X_ours_urdf[body] = shapes.surfaces(finger.joint, without=()), finger.X_last_closed
-    allowances = {_HAND: HAND_ALLOWANCE, _LEFT: FINGER_ALLOWANCE, _RIGHT: FINGER_ALLOWANCE}
-    spheres = dict.fromkeys((_LEFT, _RIGHT), np.empty((0, 4))) | {
-        body: placed(cover([part.hull for part in own], allowances.get(body, LINK_ALLOWANCE)), X_ours_urdf[body])
-        for body, own in parts.items()
-    }
-    return spheres, [
-        _link(body, [part for part in own if part.link == name], X_ours_urdf[body])
-        for body, own in parts.items()
-        for name in dict.fromkeys(part.link for part in own)
-    ]
-
-
-def _link(body: int, surfaces: Sequence[Surface], X_ours_urdf: Array) -> LinkShapes:
-    hulls, triangles, solids = [], [], []
-    for surface in surfaces:
-        hulls.append(placed(surface.hull, X_ours_urdf))
-        if surface.triangles is None:
-            solid = ConvexHull(hulls[-1])
-            triangles.append(solid.points[solid.simplices])
-            solids.append(solid.equations)
-        else:
-            triangles.append(placed(surface.triangles, X_ours_urdf).reshape(-1, 3, 3))
-    return LinkShapes(surfaces[0].link, body, _core.Mesh(np.vstack(triangles)), hulls, solids, surfaces[0].swept)
-
-
-def _check_links(spec: UrdfSpec, links: Sequence[LinkShapes]) -> None:
-    if len(links) > MAX_LINKS:
-        raise InputError(f"it has {len(links)} links with collision shapes, and an arm in a cell may have {MAX_LINKS}")
+def _check_links(spec: UrdfSpec, description: Description, links: Sequence[LinkPieces]) -> None:
+    if bare := [name for name, link in description.links.items() if link.visuals and not link.collisions]:
+        logging.getLogger(__name__).warning(
+            f"{spec.path()}: not guarded, for lack of a collision shape: {', '.join(bare)}"
+        )
     names = [link.name for link in links]
     for index, pair in enumerate(spec.may_touch):
         for name in pair:
