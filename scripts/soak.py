@@ -11,6 +11,7 @@ from validation.crossings import problem, solve_planned, solve_streamed
 from validation.cut_links import attack_with_cuts
 from validation.hostile import attack, attack_in_physics
 from validation.hostile_contact import attack_compliant
+from validation.mixed_cells import attack_mixed, judge_postures
 from validation.urdf_vendors import VENDORS, fold
 
 TICKS = 5000
@@ -25,12 +26,17 @@ def _row(outcome, *, wanted_contact=False):
     return row if passed else row | {"why": repr(outcome)}
 
 
+def _attack(seed):
+    """Every fifth cell has vendors' arms, a rail and meshes."""
+    return attack_mixed if seed % 5 == 4 else attack
+
+
 def hostile(seed):
-    return _row(attack(seed, TICKS))
+    return _row(_attack(seed)(seed, TICKS))
 
 
 def unguarded(seed):
-    return _row(attack(seed, TICKS, guarded=False), wanted_contact=True)
+    return _row(_attack(seed)(seed, TICKS, guarded=False), wanted_contact=True)
 
 
 def cuts(seed):
@@ -70,11 +76,13 @@ def crossings(seed):
 
 def vendors(seed):
     name = list(VENDORS)[seed % len(VENDORS)]
-    trial = fold(name, seed, postures=500, targets=10)
-    row = {"passed": not trial.contacts and trial.accepted >= 0.85 * trial.free}
-    if not row["passed"]:
-        return row | {"why": f"{name}: {trial}"}
-    return row | {key: getattr(trial, key) for key in ("colliding", "free", "accepted", "paths", "travel")}
+    trial = fold(name, seed, postures=200, targets=10)
+    verdicts = judge_postures(name, seed, 500)
+    tight = verdicts.wrongly_refused < 0.01 * verdicts.clear
+    if trial.contacts or verdicts.wrongly_accepted or not tight:
+        return {"passed": False, "why": f"{name}: {trial}, {verdicts}"}
+    counts = {key: getattr(verdicts, key) for key in ("colliding", "clear", "wrongly_refused")}
+    return {"passed": True, "paths": trial.paths, "travel": trial.travel} | counts
 
 
 CAMPAIGNS = {

@@ -34,8 +34,8 @@ def _example(urdf, rest, more="", **robot):
     return Vendor("example-robot-data", f"cmeel.prefix/share/example-robot-data/robots/{urdf}", rest, robot, more)
 
 
-def _toolbox(urdf, rest):
-    return Vendor("rtb-data", f"rtbdata/xacro/{urdf}", rest, {"tip": "tool0"})
+def _toolbox(urdf, rest, tip="tool0"):
+    return Vendor("rtb-data", f"rtbdata/xacro/{urdf}", rest, {"tip": tip})
 
 
 VENDORS = {
@@ -57,8 +57,16 @@ VENDORS = {
         base="torso_lift_link",
         tip="arm_tool_link",
     ),
+    "rethink_baxter": _example(
+        "baxter_description/urdf/baxter.urdf",
+        (0, -0.55, 0, 0.75, 0, 1.26, 0),
+        base="left_arm_mount",
+        tip="left_gripper",
+        may_touch=[["left_upper_shoulder", "left_upper_elbow"]],
+    ),
     "robot_studio_so101": _example("so_arm_description/urdf/so101.urdf", (0,) * 5, tip="gripper_frame_link"),
     "ufactory_xarm7": _example("xarm_description/urdf/xarm7.urdf", (0,) * 7, tip="link_eef"),
+    "unimation_puma560": _toolbox("unimation_puma560_description/urdf/puma560_robot.urdf", (0,) * 6, "link7"),
     "unitree_z1": _example("z1_description/urdf/z1.urdf", (0, 0.785, -0.261, -0.523, 0, 0), tip="gripperStator"),
     "ur3e": Vendor("airo-models", "airo_models/arms/ur3e/ur3e.urdf", UR_REST, {"tip": "tool0"}),
     "ur5_on_a_bench": _example("ur_description/urdf/ur5_gripper.urdf", UR_REST, BENCH, tip="tool0"),
@@ -66,7 +74,10 @@ VENDORS = {
 
 
 def content(vendor, folder):
-    """A cell file's. The URDF is copied, since some packages have renamed the folders that it names."""
+    """A cell file's. The URDF is copied, since some packages have renamed the folders that it names.
+
+    One that has no collision shapes collides as it looks.
+    """
     source = Path(distribution(vendor.package).locate_file(vendor.urdf))
 
     def found(match):
@@ -75,6 +86,8 @@ def content(vendor, folder):
         return f'<mesh filename="{next((path for path in paths if path.exists()), within)}"'
 
     text = re.sub('<mesh filename="([^"]*)"', found, source.read_text())
+    if "<collision" not in text:
+        text = re.sub("(</?)visual", r"\1collision", text)
     (path := Path(folder, source.name)).write_text(text.replace("</robot>", f"{vendor.more}</robot>"))
     robot = {"urdf": str(path), "max_acceleration": 8, "max_speed": 2} | vendor.robot
     return {"version": 1, "floor": False, "arms": {"a": {"xyz": [0, 0, 0], "joints": vendor.rest, "robot": robot}}}
@@ -88,7 +101,7 @@ class Judge:
         self.lower, self.upper = robot.lower.clip(-2 * np.pi), robot.upper.clip(None, 2 * np.pi)
         self.model = model = pin.buildModelFromUrdf(spec.urdf)
         self.geometry = pin.buildGeomFromUrdf(model, spec.urdf, pin.COLLISION)
-        joints = [model.getJointId(name) for name in robot.joint_names]
+        self.joints = joints = [model.getJointId(name) for name in robot.joint_names]
         self.columns = [model.joints[joint].idx_v for joint in joints]
         self.opened = np.zeros(model.nv)
         for name in spec.gripper.fingers if spec.gripper else ():
@@ -102,12 +115,14 @@ class Judge:
         shapes = self.geometry.geometryObjects
         lineages = [lineage(shape.parentFrame) for shape in shapes]
         self.links = [links[0] for links in lineages]
-        driven = [len(set(joints) & set(model.supports[shape.parentJoint])) for shape in shapes]
-        ours = [index for index, links in enumerate(lineages) if spec.base in (None, *links)]
+        self.driven = driven = [len(set(joints) & set(model.supports[shape.parentJoint])) for shape in shapes]
+        self.pairs = set()
+        self.ours = ours = [index for index, links in enumerate(lineages) if spec.base in (None, *links)]
         for a, b in combinations(ours, 2):
             adjacent = self.links[a] in lineages[b][:2] or self.links[b] in lineages[a][:2]
             if driven[a] != driven[b] and not adjacent:
                 self.geometry.addCollisionPair(pin.CollisionPair(a, b))
+                self.pairs.add((a, b))
         self.data, self.geometry_data = model.createData(), pin.GeometryData(self.geometry)
         self.exempt = set(map(frozenset, spec.may_touch))
 

@@ -5,6 +5,7 @@ import pytest
 from validation.crossings import problem, solve_planned, solve_streamed
 from validation.cut_links import attack_with_cuts
 from validation.hostile import attack, attack_in_physics
+from validation.mixed_cells import attack_mixed
 
 
 def assert_harmless_but_lively(outcome):
@@ -18,6 +19,16 @@ def assert_harmless_but_lively(outcome):
 @pytest.mark.parametrize("seed", range(14))
 def test_hostile_commands_cause_no_contact(seed):
     assert_harmless_but_lively(attack(seed, 1500))
+
+
+@pytest.mark.xdist_group("mixed_cells")
+@pytest.mark.parametrize("guarded", [True, False])
+def test_vendors_arms_on_a_rail_among_meshes_collide_only_without_the_guard(guarded):
+    outcome = attack_mixed(0, 1000, guarded=guarded)
+    if guarded:
+        assert_harmless_but_lively(outcome)
+    else:
+        assert outcome.contact
 
 
 @pytest.mark.parametrize("seed", range(4))

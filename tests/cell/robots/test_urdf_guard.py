@@ -12,10 +12,11 @@ import duomind_core as dm
 from duomind_core import _core
 from support.urdf_arms import JointBackend
 from support.urdf_writer import box_xml, joint_xml, write_urdf
+from validation.mixed_cells import judge_postures
 from validation.urdf_vendors import TICK, VENDORS, Judge, accepts, fold, vendor_arm
 
-# A second arm of one vendor, and meshes of 400,000 triangles.
-SLOW = {"kuka_kr16", "robot_studio_so101"}
+# These are left to the slow tests, for CI's time.
+SLOW = {"kuka_kr16", "rethink_baxter", "unimation_puma560", "robot_studio_so101"}
 
 
 def vendor(name):
@@ -35,6 +36,15 @@ def test_a_vendor_s_arm_never_touches_itself_and_stays_usable(name):
             goal = cell.start[0] + np.append(np.zeros(len(cell.start[0]) - 2), [abs(turn) / -4, turn])
             team["a"].move_joints(goal).wait()
             assert team["a"].state.q == pytest.approx(goal, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [vendor("franka_panda"), vendor("ufactory_xarm7")])
+def test_among_meshes_and_beside_another_arm_only_what_is_too_near_is_refused(name):
+    verdicts = judge_postures(name, seed=0, count=150)
+    assert verdicts.wrongly_accepted == []
+    assert verdicts.colliding > 10
+    assert verdicts.clear > 50
+    assert verdicts.wrongly_refused == 0
 
 
 def stream(cell, *targets):
