@@ -96,7 +96,7 @@ def _add_pieces(geoms: Geoms, body: mujoco.MjsBody, shape: Geometry) -> list[Any
 @cached_by_content
 def _pad_pieces(data: bytes, suffix: str, scale: tuple[float, ...]) -> Arrays:
     from duomind_core.cell.decomposition import decompose
-    from duomind_core.cell.mass_properties import welded
+    from duomind_core.cell.mesh_properties import welded
 
     pieces, _ = decompose(welded(parse_mesh(data, suffix, scale=scale)), _PAD_TOLERANCE)
     return {f"piece{index}": vertices for index, vertices in enumerate(pieces)}
