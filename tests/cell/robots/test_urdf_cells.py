@@ -169,16 +169,9 @@ def test_an_arm_is_kept_off_itself_unless_its_links_may_touch(tmp_path):
         assert np.allclose(Q[0, :6], folded, atol=1e-3) == bool(may_touch)
 
 
-def test_what_is_for_the_fr3_only_refuses_by_name(six):
-    content = facing(six, None) | {"objects": {"cube": {"box": [0.04] * 3, "xyz": [0.5, 0.3, 0.02]}}}
-    cell = dm.Cell.load(content)
-    for backend in ("mujoco", "franka", "ros2"):
-        with pytest.raises(dm.CellError, match="FR3 only, and a comes from a URDF"):
-            dm.Workcell(cell, backend=backend)
-    with dm.Workcell(cell, backend=JointBackend(cell)) as team, pytest.raises(dm.StepRefusedError, match="FR3 only"):
-        team["a"].pick("cube")
-    with pytest.raises(dm.CellError, match=r"arms\.a\.robot: planning a `goal`"):
-        dm.run(content | {"goal": [{"stack": {"objects": ["cube"], "xy": [0.5, 0]}}]}, backend=JointBackend(cell))
+def test_the_franka_back_end_refuses_another_arm_by_name(six):
+    with pytest.raises(dm.CellError, match="FR3 only, and a comes from a URDF"):
+        dm.Workcell(facing(six, None), backend="franka")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from math import inf
 
 import numpy as np
 
-from duomind_core.cell import fr3
 from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
@@ -22,6 +21,7 @@ from duomind_core.cell.values import MAX_JOINTS, unknown
 from duomind_core.errors import CellError, InputError
 
 _NO_TORQUE_LIMIT = 1e9
+_IDLE_FINGER_SPEED = 0.05  # m/s; the core wants one even of an arm without fingers
 
 
 def urdf_robot_model(spec: UrdfSpec, *, self_distance: float, other_tips: Sequence[str | None] = ()) -> RobotModel:
@@ -93,7 +93,7 @@ def _robot_model(spec: UrdfSpec, description: Description, self_distance: float)
         X_last_fingers=X_last_fingers,
         finger_names=gripper.joints if gripper else (),
         max_width=gripper.stroke if gripper else 0.0,
-        finger_speed=gripper.speed if gripper else fr3.FINGER_SPEED,
+        finger_speed=gripper.speed if gripper else _IDLE_FINGER_SPEED,
         self_contact=pairs.contact,
         inertias=[
             (mass, centre.tolist(), about_centre[np.triu_indices(3)].tolist())
