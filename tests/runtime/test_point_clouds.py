@@ -87,7 +87,7 @@ def test_a_planned_move_goes_round_the_clouds_of_all_sources(team):
 
 def interrupted(interrupt, delay, **options):
     """The arm's way while it brakes, and all of its way, if it is interrupted on the way across the wall."""
-    with dm.Workcell(BARE, backend=IdealBackend, **options) as team:
+    with dm.Workcell(BARE | {"point_clouds": {"patience": 0}}, backend=IdealBackend, **options) as team:
         team["left"].move_to(LEFT).wait()
         del team.backend.history[:-1]
         action = team["left"].move_to(RIGHT)
