@@ -143,7 +143,11 @@ def test_a_workcell_moves_streams_and_records_mixed_arms(six, tmp_path, monkeypa
 
     monkeypatch.chdir(tmp_path / "tasks")
     with cell_source(str(tmp_path / "run/summary.json")) as (stored, _):
-        assert dm.Cell.load(stored).spec.arms == cell.spec.arms
+        again = dm.Cell.load(stored)
+    copy = again.spec.arms["a"].robot
+    assert copy.path().is_relative_to(tmp_path / "run")
+    assert copy.model_copy(update={"urdf": cell.spec.arms["a"].robot.urdf}) == cell.spec.arms["a"].robot
+    assert again.tool_pose("a", goal) == pytest.approx(cell.tool_pose("a", goal))
 
 
 def test_one_arm_of_a_larger_robot(tmp_path):
