@@ -64,7 +64,12 @@ def pressing_forces(cell, *, bound):
     """The force [N] at each tick while a ball on the tool of `a` is sent 8 mm into a wall, in 1 s, and stays."""
     keys = cell.spec.model_dump(exclude_defaults=True)
     keys["arms"]["a"]["tool"] = {"shapes": [{"sphere": 0.01, "xyz": [0, 0, 0.25]}]}
-    q, robot = cell.start[0], cell.robots["a"]
+    robot = cell.robots["a"]
+    # Many rest postures are singular, and an arm that is bent one way may meet itself or its table.
+    bent = (np.clip(cell.start[0] + bend, robot.lower + 0.1, robot.upper - 0.1) for bend in (0.3, -0.3, -0.1))
+    with_ball = dm.Cell.load(keys)
+    q = next(q for q in bent if accepts(with_ball, q))
+    keys["arms"]["a"]["joints"] = q
 
     def ball(joints):
         return (cell.tool_pose("a", joints) @ [0, 0, 0.25, 1])[:3]
@@ -87,4 +92,4 @@ if __name__ == "__main__":
             share, touched = tracking_share(arm, moves=4)
             pressed = pressing_forces(arm, bound=15)
         held = f"{pressed[-20:].min():.1f} to {pressed[-20:].max():.1f} N"
-        print(f"{name}: {share:.0%} of the allowance, contacts {touched}; presses {held}, peak {pressed.max():.0f} N")
+        print(f"{name}: {share:.1%} of the allowance, contacts {touched}; presses {held}, peak {pressed.max():.0f} N")

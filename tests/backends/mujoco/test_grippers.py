@@ -6,7 +6,9 @@ from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
+from support.mesh_shapes import blocks, bushing, saved
 from support.scripted import DOWN, Script, swing
+from support.urdf_writer import box_xml, joint_xml, write_urdf
 from support.vendor_arms import PANDA, UR5, ur5e_with
 
 SPOT = np.array([0.45, 0.1, 0.0])
@@ -92,6 +94,32 @@ def test_fingers_hold_a_box_through_a_fast_swing(kind, tmp_path):
     assert rig.load_pose()[2, 3] < 0.04
 
 
+def test_fingers_of_concave_meshes_close_on_a_box_with_their_true_faces(tmp_path):
+    # Each is an L, whose foot reaches 15 mm further in than its pad. The hull would fill the corner between them.
+    finger = blocks([-0.01, 0.01], [-0.015, 0, 0.01], [0, 0.01, 0.07], lambda _, j, k: j or not k)
+    shape = (
+        f'<collision><geometry><mesh filename="{saved(finger, tmp_path / "l.stl")["mesh"]}"/></geometry></collision>'
+    )
+    slide = {"axis": (0, 1, 0), "xyz": (0, 0, 0.02), "limits": (0.015, 0.04), "shapes": shape}
+    path = write_urdf(
+        tmp_path / "hand.urdf",
+        joint_xml(
+            "lift", "prismatic", "link0", "palm", xyz=(0.45, 0.1, 0.1), rpy=(np.pi, 0, 0), shapes=box_xml([0.02] * 3)
+        ),
+        joint_xml("left", "prismatic", "palm", "left_pad", **slide),
+        joint_xml("right", "prismatic", "palm", "right_pad", rpy=(0, 0, np.pi), **slide),
+    )
+    gripper = {"fingers": ["left", "right"], "speed": 0.05}
+    robot = {"urdf": str(path), "tip": "palm", "gripper": gripper, "max_acceleration": 1, "max_speed": 1}
+    arms, objects = {"a": {"xyz": [0, 0, 0], "joints": [0], "robot": robot}}, {"load": box([0.04, 0.04, 0.06], 0.1)}
+    backend = MujocoBackend(dm.Cell.load({"version": 1, "arms": arms, "objects": objects}).spec)
+    script = Script([0.0])
+    script.squeezing = True
+    for _ in range(30):
+        backend.advance([script])
+    assert backend.data.joint("arm0/left").qpos[0] == pytest.approx(0.02, abs=1e-3)
+
+
 @pytest.mark.parametrize("width", [0.015, 0.075])
 def test_a_linkage_presses_with_its_stated_force_at_any_opening(width, tmp_path):
     robot = ur5e_with(tmp_path, joint="finger_joint", force=60)
@@ -142,6 +170,13 @@ def test_suction_carries_a_load_and_lets_it_go(load, arm):
 )
 def test_a_seal_needs_the_whole_lip_on_the_surface(load, where, seals):
     assert cup_on(load, **where).grip().gripping == {"a": seals}
+
+
+@pytest.mark.parametrize(("shift", "seals"), [(0.0, False), (0.016, True)])
+def test_a_narrow_bore_in_a_mesh_leaks_though_the_lip_lies_round_it(shift, seals, tmp_path):
+    load = {**saved(bushing(bore=0.002), tmp_path / "bushing.stl"), "xyz": SPOT.tolist()}
+    rig = Rig({"robot": UR5, "tool": CUP}, load, np.add(SPOT, [shift, 0, 0.0405]))
+    assert rig.grip().gripping == {"a": seals}
 
 
 @pytest.mark.parametrize("lever", [0.0, 0.036])

@@ -26,7 +26,8 @@ _HINGE = {"type": mujoco.mjtJoint.mjJNT_HINGE, "frictionloss": 0.0005, "damping"
 
 def add_objects(geoms: Geoms, world: mujoco.MjsBody, objects: Mapping[str, ObjectSpec]) -> dict[str, Any]:
     """Their bodies, each named `object<index>`."""
-    names, bodies = {name: f"object{index}" for index, name in enumerate(objects)}, {}
+    names = {name: f"object{index}" for index, name in enumerate(objects)}
+    bodies: dict[str, Any] = {}
     parents = {name: item.joint and item.joint.to for name, item in objects.items()}
     for name in sorted(objects, key=lambda name: bool(parents[name])):
         item = objects[name]

@@ -15,7 +15,7 @@ from duomind_core.backends.protocol import Trajectory
 # that the admittance is tuned for; the servo's own are twenty times stiffer.
 _STIFFNESS = 1600.0  # 1/s²
 _DAMPING = 60.0  # 1/s
-_TUNED_MASS = 20.0  # kg; a heavier arm gets smaller gains, or it would ring against a hard surface
+_TUNED_MASS = 20.0  # kg; a joint that carries more gets smaller gains, or it would ring against a hard surface
 _FREE = 0.5  # N
 _FREE_STEPS = 50
 
@@ -51,7 +51,9 @@ class CompliantArm:
         self.dofs = np.flatnonzero((joints.arm_of == index) & ~joints.is_finger)  # its free joints and their mimics
         self._free = np.array([arm.joints[name].id for name in arm.robot_model.robot.joint_names])
         self._gearing = np.eye(len(self._free))[joints.column_of[self.dofs]] * joints.multipliers[self.dofs, None]
-        self._gain = min(1.0, _TUNED_MASS / sum(inertial.mass for inertial in arm.description.inertials()))
+        carried = scene.model.body_subtreemass[scene.model.dof_bodyid[self.dofs]]
+        self._scales = np.sqrt(np.minimum(1.0, _TUNED_MASS / carried))
+        self._accelerations, self._torques = np.zeros((2, scene.model.nv))
         self._model, self._data = scene.model, data
         self._tool, self._load = arm.tool.id, arm.load.id
         self._admittance, self._compliance, self._bound = Admittance(), Compliance(), 0.0
@@ -79,8 +81,8 @@ class CompliantArm:
             self._soft_steps -= 1
         return self.is_soft
 
-    def acceleration(self, reference: Array, force: Sequence[float]) -> Array:
-        """What `dofs` should do, given the trajectory's positions, velocities and accelerations."""
+    def command(self, reference: Array, force: Sequence[float]) -> tuple[Array, Array]:
+        """For `dofs`: the accelerations in `reference` (positions, velocities, accelerations), and torques to add."""
         data, jacobian = self._data, self._jacobian
         q, v, a = reference
         mujoco.mj_jacBody(self._model, data, jacobian[:3], jacobian[3:], self._tool)
@@ -90,7 +92,10 @@ class CompliantArm:
         wanted += _STIFFNESS * (q + self._offset - data.qpos[self._free])
         wanted += _DAMPING * (v - STEP / 2 * a + self._offset_velocity - data.qvel[self._free])
         self._offset, self._offset_velocity = offset, velocity
-        return np.asarray(self._gearing @ (a + self._gain * wanted))
+        # Scaling both sides of the inertia keeps the stiffness symmetric, as a spring's is, so it adds no energy.
+        self._accelerations[self.dofs] = self._scales * (self._gearing @ wanted)
+        mujoco.mj_mulM(self._model, data, self._torques, self._accelerations)
+        return self._gearing @ a, self._scales * self._torques[self.dofs]
 
     def load_torques(self, mass: float) -> Array:
         """Those that carry the load's weight."""

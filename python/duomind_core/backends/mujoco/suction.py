@@ -46,7 +46,7 @@ class Vacuum:
         body = self._body_under_lip() if on else None
         self._torn &= body is not None
         self.sealed = body is not None and not self._torn
-        if self.sealed and body in self._objects:
+        if self.sealed and body is not None and body in self._objects:
             self._attach(body)
             return True
         return False
