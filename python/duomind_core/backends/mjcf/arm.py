@@ -85,8 +85,10 @@ class ArmBodies:
         self.fingers = [self.links[name] for name in roots if description.links[name].parent not in self._finger_links]
         self.gripping = [*self.fingers, self.cup] if self.cup else self.fingers  # with all that hangs on them
         self._couple_joints()
-        may_touch = () if arm.robot == "fr3" else arm.robot.may_touch
-        pairs = [(self.links[near], self.links[far]) for near, far in (*self._unchecked_pairs(), *may_touch)]
+        pairs = [
+            (self.links[near], self.links[far])
+            for near, far in (*self._unchecked_pairs(), *robot_model.bodies.may_touch)
+        ]
         pairs += [(self.links[name], own) for name in self._finger_links for own in (self.mount, self.cup) if own]
         for near, far in sorted({tuple(sorted(body.name for body in pair)) for pair in pairs}):
             spec.add_exclude(bodyname1=near, bodyname2=far)
