@@ -38,6 +38,7 @@ TRIALS = [
 QUICK = [
     ("ur5_cup", "sheet"),
     ("ur5_cup", "heavy_carton"),
+    ("ur5e_2f85", "brick"),
     ("panda", "angle"),
     ("fr3", "plate"),
 ]

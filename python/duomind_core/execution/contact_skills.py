@@ -80,9 +80,9 @@ def swing(scene: SceneState, arm: str, X_world_tcp: Array, told: Swing) -> MoveR
     count = 1 + int(abs(told.position - now) / _ARC_STEP) if item.joint and item.joint.hinge else 1
     path = hand_path(scene, name, X_world_tcp, np.linspace(now, told.position, count + 1)[1:], told.turn)
     # Its joint, not the guard, keeps it clear of the furniture that it belongs to.
-    reach = item.radius + load_clearance(scene.cell, name) + float(np.linalg.norm(path[-1, :3, 3] - X_world_tcp[:3, 3]))
+    reach = item.radius + load_clearance(scene.cell) + float(np.linalg.norm(path[-1, :3, 3] - X_world_tcp[:3, 3]))
     around = scene.select(~scene.is_object & (scene.distances(scene.xy(name)) < reach))
-    touches: Touches = dict.fromkeys(around + scene.floor_near(name, load_clearance(scene.cell, name)), "load")
+    touches: Touches = dict.fromkeys(around + scene.floor_near(name, load_clearance(scene.cell)), "load")
     if item.joint and item.joint.to:
         touches[item.joint.to] = "load"
     approach = Corridor(0, touches | dict.fromkeys([name, *scene.contents(name)], "gripper"))

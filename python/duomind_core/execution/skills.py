@@ -25,7 +25,7 @@ from duomind_core.planning.grasps import (
     why_too_heavy,
     why_ungraspable,
 )
-from duomind_core.planning.gripper import hands
+from duomind_core.planning.gripper import EXCESS, hands
 from duomind_core.planning.level_areas import own_yaw
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
@@ -276,9 +276,9 @@ class Skills:
             return MoveRequest(poses=tools, straight=True, approach=Corridor(0, touches))
         approach = contact_skills.corridor(X_world_anchor[:3, :3] @ told.back, touches)
         if told.anchor and told.anchor in self._carried:
-            # It is part of another arm, whose spheres fill its hollow. The routine tried the hand on its true shape.
+            # It is part of another arm, which fills its hollow. The routine tried the hand on its true shape.
             touches[told.anchor] = "gripper"
-            further = self._cell.spec.margins.arms + 2 * load_clearance(self._cell, told.anchor)
+            further = self._cell.spec.margins.arms + 2 * load_clearance(self._cell)
             approach = replace(approach, length=approach.length + further)
         return MoveRequest(
             poses=tools,
@@ -369,7 +369,7 @@ class Skills:
         X_world_tcp = self._X_world_tcp if X_world_tcp is None else X_world_tcp
         width = self._width if width is None else width
         x, y, z = X_world_tcp[:3] @ (0.0, 0.0, hand.reach(width), 1.0)
-        tops, lowest = scene.tops_at((x, y)), z - hand.excess - surface_clearance(self._cell) + _DROP
+        tops, lowest = scene.tops_at((x, y)), z - EXCESS - surface_clearance(self._cell) + _DROP
         near = (tops > lowest) & (tops < z + _DROP) & (scene.distances((x, y)) < width / 2 + _FINGER_ROOM)
         names, floor = scene.select(near, without=self._carried), self._cell.floor
         if floor.guarded and floor.height > lowest:
@@ -414,7 +414,7 @@ class Skills:
                 back = way_out(scene, self._hand, inside, self._X_world_tcp, shared=inside in self._carried)
                 return contact_skills.corridor(back, touches, opened)
             return Corridor(rise_to_clear(scene, self._hand, inside, self._X_world_tcp), touches, opened)
-        clearance = load_clearance(self._cell, name)
+        clearance = load_clearance(self._cell)
         near = scene.distances(scene.xy(name)) < scene.radius(name) + clearance
         near &= (scene.tops > scene.bottom(name) - clearance) & (scene.bottoms < scene.top(name) - CONTACT)
         touched = scene.select(near, without=self._carried)
@@ -429,7 +429,7 @@ class Skills:
         """Straight down onto whatever will be just under the load."""
         scene = self._scene.copy()
         scene.move(name, X_world_object)
-        clearance, bottom = load_clearance(self._cell, name), scene.bottom(name)
+        clearance, bottom = load_clearance(self._cell), scene.bottom(name)
         under = scene.distances(scene.xy(name)) < scene.radius(name) + clearance
         under &= (scene.tops > bottom - clearance) & (scene.tops < bottom + CONTACT / 2)
         if (support := scene.support(name)) and scene.rests_on(name, support):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice, product
-from math import atan2, cos, degrees, pi, prod, sin
+from math import atan2, cos, degrees, pi, sin
 from typing import NamedTuple
 
 import numpy as np
@@ -76,10 +76,9 @@ def surface_clearance(cell: Cell) -> float:
     return cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.0015
 
 
-def load_clearance(cell: Cell, name: str) -> float:
-    """What a carried object keeps from others. The spheres around it bulge out by about a sixth of its size."""
-    clearance = cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.003
-    return clearance + 0.3 * float(prod(cell.solids[name].half_extents) ** (1 / 3))
+def load_clearance(cell: Cell) -> float:
+    """What a carried object keeps from others [m]. The guard's shape of it may be 2 mm larger."""
+    return cell.spec.margins.fixtures + cell.spec.tracking.at_rest + 0.005
 
 
 def why_ungraspable(scene: SceneState, name: str, arm: str | None = None) -> str | None:

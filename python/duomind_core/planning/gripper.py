@@ -16,7 +16,7 @@ from duomind_core.poses import relative
 
 FINGER_GAP = 0.004  # between each open finger and the object [m]
 _GRAZE = 0.001  # by which the hand's hulls may overlap an object that it has room beside [m]
-_FINGER_BULGE = 0.0035
+EXCESS = 0.001  # of the guard's hulls over a gripper's true shapes [m]
 
 
 class Hand:
@@ -26,8 +26,7 @@ class Hand:
         self.gripper = gripper = cell.grippers[arm]
         self.fingers = gripper if isinstance(gripper, Fingers) else None
         self.X_tcp_tool = relative(gripper.X_tip_tcp, cell.tools[arm])
-        self.excess = _FINGER_BULGE * bool(gripper.stroke)  # of the guard's shapes over the true ones [m]
-        self.length = gripper.length + self.excess  # past its frame, as guarded [m]
+        self.length = gripper.length + EXCESS  # past its frame, as guarded [m]
         self._model, self._tool, self._objects = cell.builds[arm], cell.spec.arms[arm].tool, cell.spec.objects
         self._offers: dict[str, tuple[list[Grasp], str | None]] = {}
         self._obstructions: dict[tuple[str, Grasp], str | None] = {}

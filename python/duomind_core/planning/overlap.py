@@ -7,9 +7,9 @@ import numpy as np
 
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.robots.fr3_shapes import mesh_vertices
-from duomind_core.cell.robots.link_hulls import link_hulls
+from duomind_core.cell.robots.link_hulls import frame_hulls
 from duomind_core.cell.scene_state import CONTACT
+from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.errors import CellError
 
 # Typed numbers are rounded, so solids may be up to CONTACT deep in each other, and even the thinnest this deep [m].
@@ -27,7 +27,7 @@ class _Overlap(NamedTuple):
 
 
 def check_overlaps(cell: Cell) -> None:
-    """Raises CellError for an object that lies in an object, a fixture or a base, and for an FR3's base in a fixture.
+    """Raises CellError for an object that lies in an object, a fixture or a base, and for a base in a fixture.
 
     Fixtures may overlap each other, as may an object and the one that it is joined to.
     """
@@ -43,8 +43,8 @@ def check_overlaps(cell: Cell) -> None:
             _check(cell, "objects", overlap, _tolerance(cell, name, other))
 
     # A URDF may hold the very table or stand that the file lists as a fixture.
-    fr3_bases = [(arm, shape) for arm, shape in bases if spec.arms[arm].robot == "fr3"]
-    for overlap in _overlaps(fr3_bases, fixtures, _MOUNTING):
+    built_in = [(arm, shape) for arm, shape in bases if not isinstance(spec.arms[arm].robot, UrdfSpec)]
+    for overlap in _overlaps(built_in, fixtures, _MOUNTING):
         _check(cell, "arms", overlap, _MOUNTING)
 
 
@@ -96,11 +96,8 @@ def _are_joined(cell: Cell, first: str, second: str) -> bool:
 
 
 def _base_pieces(cell: Cell, arm: str) -> list[_core.Solid]:
-    spec, description = cell.spec.arms[arm], cell.builds[arm].description
-    if spec.robot == "fr3":
-        hulls = [mesh_vertices("link0")]
-    else:
-        poses = description.poses({}) if cell.objects else {}
-        names = [name for name in poses if description.frame_of(name) == bool(spec.rail)]
-        hulls = [hull for name in names for hull in link_hulls(description.links[name], poses[name])]
-    return [_core.Solid.hull(points, cell.bases[arm]) for points in hulls]
+    """On a rail, those of the carriage where it starts."""
+    frame, X_world_frame = 0, cell.bases[arm]
+    if cell.spec.arms[arm].rail:
+        frame, X_world_frame = 1, X_world_frame @ cell.robots[arm].joint_poses(cell.row(arm, cell.start))[0]
+    return [_core.Solid.hull(points, X_world_frame) for points in frame_hulls(cell.builds[arm].description, frame)]

@@ -29,7 +29,7 @@ def explain_payload(cell: Cell, arm: str, *, with_tool: bool = True) -> str:
 
 @lru_cache(maxsize=64)
 def _hand_mass(model: RobotModel) -> float:
-    """Of what is fixed to the last link. A Franka Hand's stated mass includes its fingers."""
+    """Of what is fixed to the last link. Makers count the fingers in a hand's mass."""
     description = model.description
     links = (description.links[name] for name in description.subtree(description.chain_links[-1].name)[1:])
     fixed = (link for link in links if not any(above.joint for above in description.branch(link.name)))

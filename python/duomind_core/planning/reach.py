@@ -3,27 +3,27 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import dist
-from typing import Literal
+from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.grippers.fingers import Fingers
+from duomind_core.cell.robots.link_hulls import frame_hulls
 from duomind_core.cell.scene_state import UP, UPRIGHT, SceneState, once_per_cell
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import grasps, set_down_poses, surface_clearance
-from duomind_core.planning.gripper import FINGER_GAP, hands
+from duomind_core.planning.gripper import EXCESS, FINGER_GAP, hands
 
 # An arm that reaches a place must also be able to rise this far from it [m].
 _LIFT = 0.05
 # Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
 _FINGER_SPACE, _HAND_SPACE, _ARM_RISE = (-0.025, 0.09), (0.015, 0.22), 0.07
 _ARM_SPACE = 0.3  # beyond the longest arm's radius [m]
-_NEAR_BASE = 0.4  # within this of a base, its own shapes count and not a box around them [m]
+_AROUND = np.array([way / np.linalg.norm(way) for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +121,7 @@ def obstacles_for(scene: SceneState, arm: str, ignoring: Collection[str]) -> lis
     """Every fixture and object but those, the floor, and the other arms' bases."""
     shapes = [scene.cell.shapes[name].moved_to(scene.pose(name)) for name in scene.names if name not in ignoring]
     shapes += scene.cell.floor_shapes.values()
-    return shapes + [shape for other, (whole, _) in _bases(scene.cell).items() if other != arm for shape in whole]
+    return shapes + [shape for other, base in _bases(scene.cell).items() if other != arm for shape in base]
 
 
 def first_reachable(
@@ -146,9 +146,7 @@ def _first_reachable(
     hand = hands(cell)[arm]
     poses = X_world_tcp @ hand.X_tcp_tool
     if X_world_tcp[0, 2, 2] < -UPRIGHT:
-        poses[:, 2, 3] += max(
-            level + surface_clearance(cell) + hand.reach(held) + hand.excess - X_world_tcp[0, 2, 3], 0.0
-        )
+        poses[:, 2, 3] += max(level + surface_clearance(cell) + hand.reach(held) + EXCESS - X_world_tcp[0, 2, 3], 0.0)
     return cell._first_reachable(arm, poses, width=hand.opening(width), lift=(0, 0, _LIFT), obstacles=obstacles)
 
 
@@ -165,43 +163,32 @@ def _obstacles(scene: SceneState, arm: str, name: str, xyz: Array, ignoring: Col
         if other != name and other not in ignoring
     ]
     found += cell.floor_shapes.values()
-    for other, (whole, parts) in _bases(cell).items():
+    for other, base in _bases(cell).items():
         if other != arm and other not in ignoring:
-            found += parts if dist(cell.bases[other][:3, 3], xyz) < _NEAR_BASE else whole
+            found += base
     return found
 
 
 @once_per_cell
-def _bases(cell: Cell) -> dict[str, tuple[list[_core.Shape], list[_core.Shape]]]:
-    """What cannot get out of the way, roughly and closely: each arm's base, and a post up to its shoulder.
+def _bases(cell: Cell) -> dict[str, list[_core.Shape]]:
+    """What cannot get out of the way: each arm's base, and a post as thick as the link that turns on it.
 
     They are grown so that a fixture's margin from them is an arm's margin.
     """
     growth = max(cell.spec.margins.arms + cell.spec.tracking.at_rest - cell.spec.margins.fixtures, 0.0)
-
-    def solid(kind: Literal["box", "cylinder", "sphere"], half: ArrayLike, base: Array, xyz: ArrayLike) -> _core.Shape:
-        X_world = base.copy()
-        X_world[:3, 3] += base[:3, :3] @ np.asarray(xyz)
-        return _core.Shape(_core.Solid(kind, (np.asarray(half) + growth).tolist(), X_world))
-
-    found: dict[str, tuple[list[_core.Shape], list[_core.Shape]]] = {}
+    found = {}
     for arm, base in cell.bases.items():
-        model = cell.builds[arm]
-        foot, turret, first = model.links[0], model.links[1], model.robot.chain[0]
-        if not len(foot) or model.mount:  # It rides on a rail, or shares its base.
+        model, first = cell.builds[arm], cell.robots[arm].chain[0]
+        if first.prismatic or model.mount:  # It rides on a rail, or shares its base.
             continue
-        low, high = (foot[:, :3] - foot[:, 3:]).min(0), (foot[:, :3] + foot[:, 3:]).max(0)
-        post = []
-        if len(turret) and not first.prismatic:
-            radius, bottom, top = (
-                turret[:, 3].max(),
-                (turret[:, 2] - turret[:, 3]).min(),
-                (turret[:, 2] + turret[:, 3]).max(),
-            )
-            half, middle = (radius, radius, (top - bottom) / 2), (0, 0, (top + bottom) / 2)
-            post = [solid("cylinder", half, base @ first.X_parent_joint, middle)]
-        parts = [solid("sphere", row[[3, 3, 3]], base, row[:3]) for row in foot]
-        found[arm] = [*post, solid("box", (high - low) / 2, base, (low + high) / 2)], [*post, *parts]
+        foot, turret = (frame_hulls(model.description, frame) for frame in (0, 1))
+        solids = [_core.Solid.hull(hull[(_AROUND @ hull.T).argmax(1)] + growth * _AROUND, base) for hull in foot]
+        if turret:
+            points, X_world_post = np.vstack(turret), base @ first.X_parent_joint
+            radius = (_AROUND[_AROUND[:, 2] == 0] @ points.T).max(1).mean() + growth
+            X_world_post[:3, 3] += X_world_post[:3, 2] * (points[:, 2].min() + points[:, 2].max()) / 2
+            solids.append(_core.Solid("cylinder", (radius, radius, np.ptp(points[:, 2]) / 2 + growth), X_world_post))
+        found[arm] = list(map(_core.Shape, solids))
     return found
 
 

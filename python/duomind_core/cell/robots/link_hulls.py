@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.cache import Arrays, cached_by_content
 from duomind_core.cell.mesh_files import parse_mesh, read_bytes
-from duomind_core.cell.robots.description import Geometry, Link
+from duomind_core.cell.robots.description import Description, Geometry, Link
 from duomind_core.errors import InputError, os_errors_as
 
 _RING = np.array([(np.cos(angle), np.sin(angle), 0.0) for angle in np.arange(16) * np.pi / 8])
@@ -21,6 +21,13 @@ def link_hulls(link: Link, X_parent_link: Array) -> list[Array]:
     """The vertices (N, 3) of each, in the parent frame. Those of a round shape lie on its surface."""
     poses = (X_parent_link @ shape.X_link_shape for shape in link.collisions)
     return [shape_vertices(shape) @ X[:3, :3].T + X[:3, 3] for shape, X in zip(link.collisions, poses, strict=True)]
+
+
+def frame_hulls(description: Description, frame: int) -> list[Array]:
+    """Those of all links that this frame of the chain carries, in that frame. The base's is 0."""
+    poses = description.poses_in_frames({})
+    names = (name for name in poses if description.frame_of(name) == frame)
+    return [hull for name in names for hull in link_hulls(description.links[name], poses[name])]
 
 
 def shape_vertices(shape: Geometry) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations, islice, pairwise, product
-from math import sqrt
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from duomind_core.planning.routines.set_down import DROP, bring
 from duomind_core.planning.routines.sweeps import first_met
 from duomind_core.poses import relative
 
-_EXTRA_RISE, _FLAT_BULGE = 0.02, 0.25  # in metres, and as a share of its half width
+_EXTRA_RISE = 0.02  # m
 _HURDLES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)  # further rises, to pass over what stands on the way [m]
 _MAX_GRIPS, _PATH_POINTS, _MAX_SPOTS = 16, 24, 12
 # A load that would pass this near an arm's base goes round it, by a point that far off [m].
@@ -114,9 +113,7 @@ def _check_weight(plan_state: PlanState, name: str, key: str) -> None:
 
 def _way(plan_state: PlanState, name: str, over: Array | None, key: str, *, height: float = -np.inf) -> list[Array]:
     """Straight up, until its centre is at least that high, and then across to above a point."""
-    scene, (_, width, length) = plan_state.scene, sorted(plan_state.cell.solids[name].half_extents)
-    # The spheres around a flat load, such as a tray, bulge out further than those around a compact one.
-    clearance = max(load_clearance(plan_state.cell, name), _FLAT_BULGE * sqrt(width * length)) + _EXTRA_RISE
+    scene, clearance = plan_state.scene, load_clearance(plan_state.cell) + _EXTRA_RISE
     raised = scene.pose(name).copy()
     rises = [clearance, height - raised[2, 3]]
     raised[2, 3] += max(rises if over is None else [*rises, over[2] + clearance - scene.bottom(name)])

@@ -121,7 +121,7 @@ def put_lid_on(plan_state: PlanState, lid: str, key: str) -> None:
             raise CellError(key, f"{name} sticks out of {container}, so {lid} cannot lie on its rim")
 
     def finish(arm: str, grip: Grip) -> Bring | None:
-        back = load_clearance(plan_state.cell, lid) * UP
+        back = load_clearance(plan_state.cell) * UP
         targets = [X_world for X_world in closing if plan_state.can_set(arm, lid, grip, X_world, back)]
         return bring(scene, lid, f"put {lid} on {container}", targets, container, back, drop=DROP)
 
@@ -160,7 +160,7 @@ def _into(
         ).any()
     )
     for drop, (xy, fitting) in product(np.arange(DROP, rim - floor + 2 * _DROP_STEP, _DROP_STEP).tolist(), spots):
-        back = (max(rim - floor - drop, 0) + load_clearance(plan_state.cell, name)) * UP
+        back = (max(rim - floor - drop, 0) + load_clearance(plan_state.cell)) * UP
         level = poses(fitting, np.array([*xy, floor + half_height + drop]))
         if targets := [X_world for X_world in level if plan_state.can_set(arm, name, grip, X_world, back)]:
             # Only turns that cover the same ground may stand in for the one that is rehearsed.

@@ -11,11 +11,10 @@ from duomind_core.cell.grippers.fingers import declared_pinch
 from duomind_core.cell.scene_state import UP, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.grasps import HALF_TURN, grasps, load_clearance, pinches
-from duomind_core.planning.gripper import FINGER_GAP, Hand, hands
+from duomind_core.planning.gripper import EXCESS, FINGER_GAP, Hand, hands
 from duomind_core.poses import relative
 
 _LEVEL = -0.45  # a hand whose axis points down by less than this cannot leave upward
-_BULGES = (0.002, 0.008)
 _NEARLY_LEVEL = 0.2
 _SPARE = 0.003  # what planning keeps beyond the margins, and more [m]
 
@@ -40,7 +39,7 @@ def way_out(scene: SceneState, hand: Hand, name: str, X_world_tcp: Array, *, sha
     back, spec = -X_world_tcp[:3, 2], scene.cell.spec
     clearance = spec.margins.fixtures + spec.tracking.at_rest + 2 * _SPARE
     if shared:
-        clearance += spec.margins.arms + load_clearance(scene.cell, name)
+        clearance += spec.margins.arms + load_clearance(scene.cell)
     return back * (scene.reach(name, back) - float(X_world_tcp[:3, 3] @ back) + hand.length + clearance)
 
 
@@ -103,11 +102,10 @@ def _why_impossible(hand: Hand, name: str, X_object_pads: Array, span: float) ->
 def leave_room(cell: Cell, one: Grip, other: Grip) -> bool:
     """Whether two hands can hold the object so. Only their palms keep the margin between arms."""
     spec, X_other_one = cell.spec, relative(other.X_object_tcp, one.X_object_tcp)[None]
-    allowance = 2 * spec.tracking.at_rest + _SPARE
+    allowance = 2 * (spec.tracking.at_rest + EXCESS) + _SPARE
     for our_part, ours in enumerate(one.hand.shapes(one.width)):
         for their_part, theirs in enumerate(other.hand.shapes(other.width)):
             least = allowance + (spec.margins.arms if our_part and their_part else spec.margins.fixtures)
-            least += _BULGES[our_part] + _BULGES[their_part]
             if ours and theirs and ours.proximities(X_other_one, theirs, least)[0][0] < least:
                 return False
     return True

@@ -68,7 +68,7 @@ def setting_down(
     scene, item = plan_state.scene, plan_state.cell.solids[name]
 
     def finish(arm: str, grip: Grip) -> Bring | None:
-        back = load_clearance(plan_state.cell, name) * UP
+        back = load_clearance(plan_state.cell) * UP
         turns = resting_turns(scene, name, -grip.X_object_tcp[:3, 2], _HEADINGS, upright=upright)
         # Later steps count on the turn that is rehearsed, so it gets one: the least.
         turns = turns[np.argsort(-(turns * scene.pose(name)[:3, :3]).sum((1, 2)))]
@@ -109,14 +109,14 @@ def bring(
 
 def headroom(scene: SceneState, name: str) -> float:
     """What the object alone needs above a surface, to be brought in and let down."""
-    return 2 * (scene.cell.solids[name].radius + load_clearance(scene.cell, name))
+    return 2 * (scene.cell.solids[name].radius + load_clearance(scene.cell))
 
 
 def _is_roomy(scene: SceneState, name: str, point: Array) -> bool:
-    """For the spheres around a load, which take in the corners of its bounding box, and for its neighbours' parts."""
+    """For the load at any heading, and for its neighbours' parts."""
     around = np.linalg.norm(scene.centres[:, :2] - point[:2], axis=1) - scene.radii
     near = np.where(scene.plain, scene.distances(point[:2]), around) < scene.cell.solids[name].radius + load_clearance(
-        scene.cell, name
+        scene.cell
     )
     near &= scene.bottoms < point[2] + headroom(scene, name)
     return not scene.select(near & (scene.tops > point[2] + CONTACT), without=[name])

@@ -62,7 +62,7 @@ def _threaded(scene: SceneState, name: str, carrier: str) -> Iterator[tuple[Arra
     outward, X_loop_object = X_world_hook[:3, 0], np.linalg.inv(item.points[LOOP].pose)
     for X_world in (X_world_hook @ X_loop_object, X_world_hook @ HALF_TURN @ X_loop_object):
         trailing = item.reach(-outward @ X_world[:3, :3]) - X_world[:3, 3] @ outward
-        yield X_world, (scene.reach(carrier, outward) + trailing + load_clearance(scene.cell, name)) * outward
+        yield X_world, (scene.reach(carrier, outward) + trailing + load_clearance(scene.cell)) * outward
 
 
 def _shifted(X_world: Array, by: Array) -> Array:
