@@ -355,7 +355,7 @@ class Skills:
 
     def _span(self, name: str) -> float:
         """The opening at which the fingers meet the object."""
-        item, X_world_object = self._cell.spec.objects[name], self._scene.pose(name)
+        item, X_world_object = self._cell.solids[name], self._scene.pose(name)
         if (fingers := self._cell.builds[self._arm].gripper) is None:
             return 0.0
         if item.mesh:

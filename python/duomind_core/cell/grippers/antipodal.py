@@ -10,7 +10,7 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.grippers.sides import approaches, bounds, centre_of_mass, frame_along, pose, steps
-from duomind_core.cell.solids import ObjectSpec
+from duomind_core.cell.solids import ObjectSpec, Solid
 
 _ROWS, _COLUMNS = 48, 160  # of a depth image, at most
 _ROW_SPACING, _COLUMN_SPACING = 0.003, 0.0015  # at least [m]
@@ -50,7 +50,7 @@ class Pads:
             kept += _spread(sorted(found, key=lambda pinch: pinch.cost))
         return sorted(kept, key=lambda pinch: pinch.cost)
 
-    def touch(self, item: ObjectSpec, frame: Array, middles: Array, spans: Array) -> tuple[Array, Array, Array]:
+    def touch(self, item: Solid, frame: Array, middles: Array, spans: Array) -> tuple[Array, Array, Array]:
         """Closes pads that stand `spans` apart round `middles`, which are given along the axes of `frame`.
 
         Returns points of a pad (P, 3), and for each middle, side and point its way to the object and the skew there.

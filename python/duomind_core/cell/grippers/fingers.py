@@ -13,7 +13,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.grippers.antipodal import Pads
 from duomind_core.cell.grippers.protocol import Grasp
 from duomind_core.cell.grippers.sides import frame_along, pose
-from duomind_core.cell.solids import GraspSpec, ObjectSpec
+from duomind_core.cell.solids import GraspSpec, ObjectSpec, Solid
 from duomind_core.errors import InputError
 
 TIP_LENGTH = 0.009  # from their frame to the fingertips [m]
@@ -138,7 +138,7 @@ class Fingers:
         """Whether they have closed through where the object should be."""
         return self._pad_gap(item, X_tcp_object, width) < -self.pad_depth
 
-    def closing_width(self, item: ObjectSpec, X_object_tcp: Array, width: float) -> float | None:
+    def closing_width(self, item: Solid, X_object_tcp: Array, width: float) -> float | None:
         """The opening at which pads that close from about `width` meet the object. None if one of them misses it."""
         frame, opened = X_object_tcp[:3, :3], width + self.gap + 2 * self.pad_gap
         middle = X_object_tcp[:3, 3] @ frame - (0.0, 0.0, self.retreat(width))
