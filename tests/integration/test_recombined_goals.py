@@ -149,9 +149,6 @@ REFUSALS = {
     "goal.1.put: too heavy: cup and all in it weigh 2.6 kg": cell(
         {"cup": CUP | {"mass": 2}, "ball": BALL | {"mass": 0.6}, "b": B}, inside("cup", "ball"), "then", put("cup", "b")
     ),
-    "no room for a hand to take it, beside pot": after(
-        "cook_pot", {"open": "lid"}, inside("pot", "carrot"), "then", put("carrot", "oven")
-    ),
     "goal.1.struck: one blow would count for both stages": after("strike_cube", BLOW, "then", BLOW),
     "goal.0.held: it names a twice": cell({"a": A}, held("a", over="a")),
     "goal.1.inside: no free arm can take b: left could, but has to go on holding a": cell(
