@@ -31,6 +31,16 @@ class _Measured(MujocoBackend):
         self.share = max(self.share, (errors / (self.tracking.at_rest + self.tracking.per_speed * speeds)).max())
 
 
+def vendor_cell(name, folder):
+    """With the arm at rest or, if that makes it touch itself, in a random posture that does not."""
+    cell, random = dm.Cell.load(keys := content(VENDORS[name], folder)), np.random.default_rng(0)
+    q, robot = cell.start[0], cell.robots["a"]
+    while not accepts(cell, q):
+        q = random.uniform(robot.lower.clip(-np.pi), robot.upper.clip(None, np.pi))
+    keys["arms"]["a"]["joints"] = q
+    return dm.Cell.load(keys)
+
+
 def tracking_share(cell, *, moves, seed=0):
     """Over planned moves of the arm `a` to random postures, at full speed. Also the links that touched."""
     robot, random, backend = cell.robots["a"], np.random.default_rng(seed), _Measured(cell)
@@ -86,9 +96,9 @@ def pressing_forces(cell, *, bound):
 
 
 if __name__ == "__main__":
-    for name, vendor in VENDORS.items():
+    for name in VENDORS:
         with tempfile.TemporaryDirectory() as folder:
-            arm = dm.Cell.load(content(vendor, folder))
+            arm = vendor_cell(name, folder)
             share, touched = tracking_share(arm, moves=4)
             pressed = pressing_forces(arm, bound=15)
         held = f"{pressed[-20:].min():.1f} to {pressed[-20:].max():.1f} N"

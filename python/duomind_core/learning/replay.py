@@ -77,7 +77,7 @@ def replay(cell: Cell, actions: ArrayLike, *, seed: int, fps: int) -> Replay:
     if missing := [name for goal_monitor in goal_monitors for name in goal_monitor.missing(state.scene(), state.held)]:
         failure = failure or f"{', '.join(dict.fromkeys(missing))} did not end up in place"
     if simulator.contacts:
-        failure = " touched ".join(min(simulator.contacts))
+        failure = " touched ".join(min(simulator.contacts, key=simulator.contacts.__getitem__))  # the first
     return Replay(failure, *map(np.array, zip(*frames[: len(steps)], strict=True)))
 
 

@@ -15,8 +15,8 @@ from support.mesh_shapes import angle, blocks, bowl, bushing, saved, tray
 from support.scripted import Script, swing
 from support.urdf_writer import box_xml, joint_xml, write_urdf
 from support.vendor_arms import UR5
-from validation.sim_tracking import pressing_forces, tracking_share
-from validation.urdf_vendors import VENDORS, content
+from validation.sim_tracking import pressing_forces, tracking_share, vendor_cell
+from validation.urdf_vendors import VENDORS
 
 TABLE = {"table": {"box": [3, 3, 0.1], "xyz": [0, 0, -0.05]}}
 needs_gl = pytest.mark.skipif(not (find_library("EGL") or find_library("OSMesa")), reason="needs EGL or OSMesa")
@@ -40,7 +40,7 @@ def hold_still(backend, cell, ticks):
     "name", [name if name == "ur3e" else pytest.param(name, marks=pytest.mark.slow) for name in VENDORS]
 )
 def test_a_vendors_arm_tracks_at_full_speed(name, tmp_path):
-    share, contacts = tracking_share(dm.Cell.load(content(VENDORS[name], tmp_path)), moves=2)
+    share, contacts = tracking_share(vendor_cell(name, tmp_path), moves=2)
     assert (0 < share < 0.5, contacts) == (True, {})
 
 
