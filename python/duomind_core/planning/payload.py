@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.robots.robot_model import RobotModel
 from duomind_core.planning.arm_reach import joint_ranges
@@ -43,10 +44,10 @@ def _spare_mass(model: RobotModel, up: tuple[float, ...]) -> float:
     masses, centres = [one.mass for one in inertials], np.array([(*one.centre, 1.0) for one in inertials])
     tcp = robot.X_last_tool @ (model.gripper.X_tip_tcp if model.gripper else np.eye(4))[:, 3]
 
-    def energies(q: np.ndarray) -> np.ndarray:
+    def energies(q: Array) -> Array:
         """Of the arm, and of one kilogram at the gripper."""
         heights = np.array(up) @ robot.joint_poses(q)[:, :3]
-        return GRAVITY * np.array([masses @ (heights * centres).sum(1), heights[-1] @ tcp])
+        return np.array([GRAVITY * (masses @ (heights * centres).sum(1)), GRAVITY * (heights[-1] @ tcp)])
 
     lower, upper = joint_ranges(robot)
     nudges, spare = 1e-6 * np.eye(len(lower)), []

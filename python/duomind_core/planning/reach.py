@@ -23,7 +23,7 @@ _LIFT = 0.05
 # Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
 _FINGER_SPACE, _HAND_SPACE, _ARM_RISE = (-0.025, 0.09), (0.015, 0.22), 0.07
 _ARM_SPACE = 0.3  # beyond the longest arm's radius [m]
-_AROUND = np.array([way / np.linalg.norm(way) for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)])
+_AROUND = np.array([np.divide(way, np.linalg.norm(way)) for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)])
 
 
 @dataclass(frozen=True, slots=True)
