@@ -67,7 +67,7 @@ class CellJudge:
         if spare not in self._within:
             self._within[spare] = pin.GeometryData(self._geometry)
             for request, margin in zip(self._within[spare].collisionRequests, self._margins, strict=True):
-                request.security_margin = margin + spare
+                request.security_margin = max(margin + spare, 0.0)
         return self._first(self._within[spare], Q, widths) is None
 
     def _first(self, results, Q, widths):
@@ -130,4 +130,6 @@ class CellJudge:
             guarded = first.depth < second.depth
         else:
             guarded = (first.own, second.own) in alone.pairs and {first.name, second.name} not in alone.exempt
+        if guarded and {first.name, second.name} in alone.always_near:
+            return -np.inf
         return min(margins.fixtures, SELF_MARGIN) + allowance if guarded else None

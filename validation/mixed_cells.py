@@ -72,12 +72,14 @@ def judge_postures(name, seed, count):
     """The guard's verdicts on random postures of an arm and a neighbour, among fixtures, beside coal's."""
     random, reach, vendors = np.random.default_rng([seed, 4]), _reach(name), {"a": name, "b": "ur3e"}
     arms = {"a": _arm(name), "b": _arm("ur3e") | {"xyz": [0, 0.3 + 0.5 * reach, 0.8 * (name == "ur5_on_a_bench")]}}
-    while True:
+    for _ in range(100):
         fixtures = _fixtures(random, max(reach, 0.5), 3)
         cell = dm.Cell.load({"version": 1, "floor": False, "arms": arms, "fixtures": fixtures})
         judge, widths = CellJudge(cell, vendors), [build.max_width for build in cell.builds.values()]
         if judge.contact(cell.start, widths) is None:
             break
+    else:
+        raise AssertionError(f"{name} starts in contact: {judge.contact(cell.start, widths)}")
     wrongly_accepted, colliding, clear, wrongly_refused = [], 0, 0, 0
     for rows in zip(*(vendor_arm(vendor)[1].postures(count, random) for vendor in vendors.values()), strict=True):
         ctl, Q = dm.Controller(cell), cell.padded(rows)

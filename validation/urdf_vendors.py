@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import distribution
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -62,7 +62,7 @@ VENDORS = {
         (0, -0.55, 0, 0.75, 0, 1.26, 0),
         base="left_arm_mount",
         tip="left_gripper",
-        may_touch=[["left_upper_shoulder", "left_upper_elbow"]],
+        may_touch=[["left_upper_shoulder", "left_upper_elbow"], ["left_upper_forearm_visual", "left_wrist"]],
     ),
     "robot_studio_so101": _example("so_arm_description/urdf/so101.urdf", (0,) * 5, tip="gripper_frame_link"),
     "ufactory_xarm7": _example("xarm_description/urdf/xarm7.urdf", (0,) * 7, tip="link_eef"),
@@ -129,13 +129,22 @@ class Judge:
     def postures(self, count, rng):
         return rng.uniform(self.lower, self.upper, (count, len(self.lower)))
 
-    def contacts(self, q):
+    @cached_property
+    def always_near(self):
+        """The pairs of links that are within 7 mm in each of 30 postures, so that no margin can be asked of them."""
+        results = pin.GeometryData(self.geometry)
+        for request in results.collisionRequests:
+            request.security_margin = 0.007
+        return set.intersection(*(self.contacts(q, results) for q in self.postures(30, np.random.default_rng(2))))
+
+    def contacts(self, q, data=None):
+        data = data or self.geometry_data
         change = self.opened.copy()
         change[self.columns] = q
         posture = pin.integrate(self.model, pin.neutral(self.model), change)
-        if not pin.computeCollisions(self.model, self.data, self.geometry, self.geometry_data, posture, False):
+        if not pin.computeCollisions(self.model, self.data, self.geometry, data, posture, False):
             return set()
-        results = zip(self.geometry.collisionPairs, self.geometry_data.collisionResults, strict=True)
+        results = zip(self.geometry.collisionPairs, data.collisionResults, strict=True)
         pairs = (pair for pair, result in results if result.isCollision())
         return {frozenset((self.links[pair.first], self.links[pair.second])) for pair in pairs} - self.exempt
 

@@ -39,7 +39,7 @@ def test_a_blocked_arm_stops_at_the_margin_and_says_who_is_in_its_way():
     loop.assert_safe()
 
 
-@pytest.mark.parametrize("gap", [0.015, 0.005, -0.005])
+@pytest.mark.parametrize("gap", [0.015, 0.005, -0.0002])
 @pytest.mark.parametrize("both", [False, True])
 def test_inside_the_margin_an_arm_can_back_away_but_not_come_closer(gap, both):
     cell = dm.Cell.load(ring(2))

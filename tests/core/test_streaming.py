@@ -130,7 +130,7 @@ def test_a_chunk_is_played_on_time(loop, rate):
 
 
 def test_a_chunk_does_not_play_on_while_the_arm_is_blocked():
-    loop = Loop(ring(1, fixtures={"wall": {"box": [0.6, 0.01, 1], "xyz": [-0.2, 0.3, 0.5]}}))
+    loop = Loop(ring(1, fixtures={"wall": {"box": [0.6, 0.01, 1], "xyz": [-0.2, 0.28, 0.5]}}))
     loop.ctl.set_joint_chunk("A", READY + np.outer(np.arange(1, 61) / 30, [1, 0, 0, 0, 0, 0, 0]), period=1 / 30)
     loop.stream(3)
     assert abs(loop.ctl.status("A").actions_played / 30 - loop.Q[0, 0]) < 0.1

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "geometry/body_extent.hpp"
 #include "geometry/piece_search.hpp"
 
 namespace duomind {
@@ -23,14 +24,15 @@ Float8 gaps(const Vec3<float>& centre, float radius, const SphereBlock& others) 
   return sqrt(dot(apart, apart)) - others.radius - radius;
 }
 
-/// A lower bound on the gap, within the tolerance, or `best` if that is less.
-double lower_to_bodies(double best, const MovingPieces& a, const MovingPieces& b) {
+/// A lower bound on the gap, within the tolerance, or `best` if that is less. `toward` takes its direction.
+double lower_to_bodies(double best, const MovingPieces& a, const MovingPieces& b, Vec3<float>& toward) {
   all_piece_pairs(a, b, best, {}, [&](const MovingConvex& ours, const MovingConvex& theirs) {
     const GjkResult hulls =
         gjk([&](const Vec3<double>& direction) { return probe(ours.start, theirs.start, direction); },
             first_direction(ours.start, theirs.start), ours.start.shape.rounding + theirs.start.shape.rounding,
             [&](double lower, double upper) { return lower >= best || upper - lower < tolerance(upper); });
     if (hulls.lower >= best) return true;
+    toward = cast<float>(scaled(hulls.normal, -1.0));
     double gap = hulls.upper > 0 && !hulls.overlaps ? hulls.lower : proximity(ours.start, theirs.start, best).distance;
     if (is_bound(ours, theirs)) {
       double of_surfaces = best;
@@ -110,8 +112,14 @@ float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
   const auto at_most = [](const std::array<Float8, 2>& values, float limit) {
     return lane_bits(values[0] <= limit) | lane_bits(values[1] <= limit) << kLanes;
   };
+  Vec3<float> toward{};
   const auto measure = [&](int body, int other) {
-    best = static_cast<float>(lower_to_bodies(best, a.body(body), b.body(other)));
+    const MovingBody ours = a.body(body), theirs = b.body(other);
+    // Most pairs are ruled out along the line between their centres, or along the one that served the last pair.
+    if (dot(toward, toward) > 0 &&
+        (gap_along(ours, theirs, toward) >= best || gap_along(ours, theirs, b.centre(other) - a.centre(body)) >= best))
+      return;
+    best = static_cast<float>(lower_to_bodies(best, ours, theirs, toward));
   };
   // The likeliest pair goes first, and rules out most of the others.
   const int nearest_other = std::countr_zero(at_most(nearest, bound));

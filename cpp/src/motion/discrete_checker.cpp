@@ -2,21 +2,47 @@
 
 #include <bit>
 
+#include "geometry/body_extent.hpp"
+
 namespace duomind {
 namespace {
 
 /// No body moves further than this [m] from one posture to the next. The bound is loose: most move far less.
 constexpr double kSpacing = 0.25;
 
-/// Whether `is_near(lane)` for one of the lanes whose gap is under `limit`, which are tried from the least.
+/// Whether `near(lane)` for one of the lanes whose gap is under `limit`, which are tried from the least.
 template <class IsNear>
-bool any_from_least(Float8 gaps, float limit, IsNear&& is_near) {
+bool any_from_least(Float8 gaps, float limit, IsNear&& near) {
   while (lane_bits(gaps < limit) != 0) {
     const int lane = std::countr_zero(lane_bits(gaps == least(gaps))) % kLanes;
-    if (is_near(lane)) return true;
+    if (near(lane)) return true;
     gaps[lane] = kInfinity;
   }
   return false;
+}
+
+/// For a body that stands still. Most are decided by a tangent plane of the solid, or by one of their vertices.
+bool is_near(const MovingBody& placed, const Solid& solid, float distance) {
+  const Body& body = *placed.body;
+  const Pieces& pieces = *body.pieces;
+  if (pieces.solids.size() > 1 || pieces.solids[0].kind() == SolidKind::kCylinder || solid.kind() == SolidKind::kHull)
+    return !keeps_gap(placed, solid, distance);
+  const Rigid<float> X_solid_body = relative(solid.frame(), placed.start),
+                     X_solid_pieces = X_solid_body * body.X_body_pieces;
+  const Solid::Distance from_centre = solid.distance(in_all_lanes(X_solid_body.apply(body.centre)));
+  const Vec3<float> normal = lane_of(from_centre.normal, 0);
+  const float plane = dot(normal, X_solid_body.apply(body.centre)) - from_centre.value[0];
+  if (-extent_along(body, X_solid_body, scaled(normal, -1.0F)) - plane >= distance) return false;
+  const auto has_near_vertex = [&](const SphereBlock& vertices) {
+    return solid.lanes_within(X_solid_pieces.apply(vertices.centre), vertices.radius + distance) != 0;
+  };
+  return (pieces.tags[0].widths.overlaps(placed.widths) && std::ranges::any_of(pieces.outline, has_near_vertex)) ||
+         !keeps_gap(placed, solid, distance);
+}
+
+bool is_near(const MovingBody& a, const MovingBody& b, float distance, const GapOptions& options = {}) {
+  return gap_along(a, b, b.start.apply(b.body->centre) - a.start.apply(a.body->centre)) < distance &&
+         !keeps_gap(a, b, distance, options);
 }
 
 }  // namespace
@@ -190,7 +216,7 @@ Float8 DiscreteChecker::sphere_gaps(int index, const Solid& solid, float distanc
 bool DiscreteChecker::near_solid(int index, const Solid& solid, float distance) const {
   // The posture whose spheres reach deepest is the likeliest to end the check.
   return any_from_least(sphere_gaps(index, solid, distance), kInfinity,
-                        [&](int lane) { return !keeps_gap(placed(index, lane), solid, distance); });
+                        [&](int lane) { return is_near(placed(index, lane), solid, distance); });
 }
 
 bool DiscreteChecker::near_clouds() const {
@@ -217,7 +243,7 @@ bool DiscreteChecker::near_arms() const {
       const int index = std::countr_zero(bodies);
       const Float8 gaps = gaps_around(index, in_all_lanes(other.centre), other.still.body->radius);
       if (any_from_least(gaps, other.distance,
-                         [&](int lane) { return !keeps_gap(placed(index, lane), other.still, other.distance); }))
+                         [&](int lane) { return is_near(placed(index, lane), other.still, other.distance); }))
         return true;
     }
   }
@@ -227,6 +253,7 @@ bool DiscreteChecker::near_arms() const {
 bool DiscreteChecker::near_itself(const ConfigLanes& configs) const {
   const GapOptions options{&arm_->link_rules(), self_margin_};
   for (int link = 0; link < arm_->link_count(); ++link) {
+    if (sweep_->body(link).empty()) continue;
     for (BodyMask bodies = arm_->self_pairs()[link] & sweep_->bodies(); bodies != 0; bodies &= bodies - 1) {
       const int index = std::countr_zero(bodies);
       const float radius = sweep_->body(link).radius;
@@ -236,7 +263,7 @@ bool DiscreteChecker::near_itself(const ConfigLanes& configs) const {
       Float8 gaps = gaps_around(index, centres_[link], radius);
       if (const GapTable* table = arm_->gap_table(link, index)) gaps = max(gaps, table->at(configs[link]));
       if (any_from_least(gaps, self_distance_, [&](int lane) {
-            return !keeps_gap(placed(index, lane), placed(link, lane), self_distance_, options);
+            return is_near(placed(index, lane), placed(link, lane), self_distance_, options);
           }))
         return true;
     }
