@@ -62,7 +62,10 @@ VENDORS = {
         (0, -0.55, 0, 0.75, 0, 1.26, 0),
         base="left_arm_mount",
         tip="left_gripper",
-        may_touch=[["left_upper_shoulder", "left_upper_elbow"], ["left_upper_forearm_visual", "left_wrist"]],
+        may_touch=[
+            ["left_upper_shoulder", "left_upper_elbow"],
+            *(["left_upper_forearm_visual", name] for name in ("left_lower_forearm", "left_wrist")),
+        ],
     ),
     "robot_studio_so101": _example("so_arm_description/urdf/so101.urdf", (0,) * 5, tip="gripper_frame_link"),
     "ufactory_xarm7": _example("xarm_description/urdf/xarm7.urdf", (0,) * 7, tip="link_eef"),

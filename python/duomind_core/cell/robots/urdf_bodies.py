@@ -1,6 +1,6 @@
 """An arm's collision shapes, as the pieces of the bodies that the guard keeps apart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 from math import ceil, cos, pi
 from typing import Any, NamedTuple
@@ -54,10 +54,16 @@ class LinkPieces(NamedTuple):
     swept: bool = False  # it hangs on a joint that the arm does not drive, so this is all that it can pass through
 
 
-def core_body(links: Mapping[int, LinkPieces]) -> _core.Body:
-    """Of these links, by the numbers that their pieces are to carry."""
-    tagged = [(number, piece) for number, link in links.items() for piece in link.pieces]
-    return _core.Body([piece.solid() for _, piece in tagged], [(number, *piece.widths) for number, piece in tagged])
+class LinkSolids:
+    """The links' pieces in the core, where a mesh's tree is built once for all the bodies that hold it."""
+
+    def __init__(self, links: Sequence[LinkPieces]) -> None:
+        self._links, self._solids = links, [[piece.solid() for piece in link.pieces] for link in links]
+
+    def body(self, numbers: Sequence[int]) -> _core.Body:
+        """Of the links with these indices, which its pieces carry as tags."""
+        tags = [(number, *piece.widths) for number in numbers for piece in self._links[number].pieces]
+        return _core.Body([solid for number in numbers for solid in self._solids[number]], tags)
 
 
 def link_pieces(description: Description, gripper: Fingers | None, X_last_fingers: Array) -> list[LinkPieces]:
@@ -84,7 +90,9 @@ class _Sorter:
         self._description, self._X_last_fingers = description, X_last_fingers
         self._driven = gripper.joints if gripper else ()
         self._is_linkage = len(self._driven) == 1
-        self._widths = np.linspace(0, gripper.stroke if gripper else 0, _WIDTH_STEPS + 1 if self._is_linkage else 2)
+        self._widths = gripper.widths if gripper else np.zeros(1)
+        if self._is_linkage:  # A shape's way bends at each row of the gripper's table.
+            self._widths = np.union1d(self._widths, np.linspace(0, self._widths[-1], _WIDTH_STEPS + 1))
         rows = gripper.joint_positions(self._widths) if gripper else [()]
         self._poses = [description.poses_in_frames(dict(zip(self._driven, row, strict=True))) for row in rows]
 
@@ -120,10 +128,10 @@ class _Sorter:
         limits, pieces = np.r_[-np.inf, self._widths[1:-1], np.inf], []
         for place in places:
             points, first = place - side * self._widths[:, None, None] / 2 * opening, 0
-            while first < _WIDTH_STEPS:
+            while first < len(points) - 1:
                 too_far = np.linalg.norm(points[first + 2 :] - points[first], axis=2).max(1) > _WIDTH_TOLERANCE
                 last = first + 1 + int(np.append(too_far, True).argmax())
-                corners = np.vstack(points[sorted({first, (first + last) // 2, last})])
+                corners = np.vstack(points[first : last + 1])
                 pieces.append(Piece("hull", np.eye(4), (corners,), (limits[first], limits[last])))
                 first = last
         return LinkPieces(link.name, LEFT if side > 0 else RIGHT, pieces)

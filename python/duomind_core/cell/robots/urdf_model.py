@@ -12,7 +12,7 @@ from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, ArmBodies, RobotModel
 from duomind_core.cell.robots.srdf import srdf_exemptions
-from duomind_core.cell.robots.urdf_bodies import HAND, LEFT, RIGHT, LinkPieces, core_body, link_pieces
+from duomind_core.cell.robots.urdf_bodies import HAND, LEFT, RIGHT, LinkPieces, link_pieces
 from duomind_core.cell.robots.urdf_description import UrdfTree
 from duomind_core.cell.robots.urdf_fingers import measure_fingers
 from duomind_core.cell.robots.urdf_pairs import SelfPairs
@@ -73,10 +73,8 @@ def _robot_model(spec: UrdfSpec, description: Description, self_distance: float)
         may_touch=spec.may_touch,
         distance=self_distance,
     )
-    *of_chain, hand, left, right = (
-        core_body({number: link for number, link in enumerate(links) if link.body == body})
-        for body in (*range(count + 1), HAND, LEFT, RIGHT)
-    )
+    robot = Robot(robot.chain, robot.X_last_tool, pairs.free_near(robot.ready))
+    *of_chain, hand, left, right = map(pairs.body, (*range(count + 1), HAND, LEFT, RIGHT))
     return RobotModel(
         description=description,
         robot=robot,

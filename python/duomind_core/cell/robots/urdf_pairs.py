@@ -14,7 +14,7 @@ from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.cache import Arrays, cached_by_content
 from duomind_core.cell.joint import Joint
-from duomind_core.cell.robots.urdf_bodies import LEFT, RIGHT, LinkPieces, core_body
+from duomind_core.cell.robots.urdf_bodies import LEFT, RIGHT, LinkPieces, LinkSolids
 from duomind_core.errors import CellError
 
 # Random postures: to sort the pairs, and to look for one in which a pair does not touch.
@@ -46,7 +46,7 @@ class SelfPairs:
     ) -> None:
         """`links` go from the base outward. `opening` runs from one open finger to the other. The guard keeps
         `distance`."""
-        self._arm, self._may_touch = _Arm(chain, links, opening), may_touch
+        self._arm, self._may_touch, self._distance = _Arm(chain, links, opening), may_touch, distance
         found = _sort_pairs(chain, links, opening, [*may_touch, *adjacent], distance)
         self.guarded, self.tight, jammed, touching = (
             [(near, far) for near, far in found[kind].tolist()] for kind in ("guarded", "tight", "jammed", "touching")
@@ -63,12 +63,31 @@ class SelfPairs:
                 )
             raise CellError("may_touch", f"{cause}; {self._advice(jammed)}")
 
+    def body(self, body: int) -> _core.Body:
+        """By the core's number for it."""
+        return self._arm.solids.body([number for number, link in enumerate(self._arm.links) if link.body == body])
+
     def contact(self, q: Array) -> str | None:
         """Names the guarded links that touch at these joints with open fingers, and says what to do about them."""
         posture = self._arm.following(np.append(q, 1)[None])
         pairs = [pair for pair in self.guarded if not self._arm.clears(*pair, posture, _TOUCHING).all()]
         touching = ", and ".join(f"{far} touches {near}" for near, far in self._names(pairs))
         return f"{touching}; give it other `joints`, or {self._advice(pairs)}" if pairs else None
+
+    def free_near(self, q: Array) -> Array:
+        """`q` if the links keep their distance there, or else the nearest of some random postures in which they do."""
+        if self._are_free(np.append(q, 1)[None]).all():
+            return q
+        rows = np.random.default_rng(0).uniform(*self._arm.ends, (_POSTURES, len(q) + 1))
+        rows[:, -1] = 1
+        free = rows[self._are_free(rows), :-1]
+        return np.asarray(free[np.linalg.norm(free - q, axis=1).argmin()]) if len(free) else q
+
+    def _are_free(self, rows: Array) -> Any:
+        postures, free = self._arm.following(rows), np.ones(len(rows), bool)
+        for pair in self.guarded:
+            free &= self._arm.clears(*pair, postures, self._distance - _MARGIN * (pair in self.tight))
+        return free
 
     def _names(self, pairs: Sequence[tuple[int, int]]) -> list[tuple[str, str]]:
         return [(self._arm.links[near].name, self._arm.links[far].name) for near, far in pairs]
@@ -117,15 +136,16 @@ class _Arm:
 
     def __init__(self, chain: Sequence[Joint], links: Sequence[LinkPieces], opening: Array) -> None:
         self.links, self._chain, self._stroke = links, chain, float(np.linalg.norm(opening))
+        self.solids = LinkSolids(links)
         self._openings = {LEFT: opening / 2, RIGHT: -opening / 2}
         self._free = [joint for joint in chain if not joint.mimic]
         lower = np.array([joint.lower if np.isfinite(joint.lower) else 0.0 for joint in self._free])
         spans = [min(joint.upper - joint.lower, np.inf if joint.prismatic else 2 * np.pi) for joint in self._free]
-        self._ends = np.array([[*lower, 0], [*(lower + spans), 1]])
+        self.ends = np.array([[*lower, 0], [*(lower + spans), 1]])
 
     @cached_property
     def _bodies(self) -> list[_core.Body]:
-        return [core_body({0: link}) for link in self.links]
+        return [self.solids.body([number]) for number in range(len(self.links))]
 
     def following(self, rows: Array) -> Array:
         """Postures, from rows that leave out the mimic joints."""
@@ -134,7 +154,7 @@ class _Arm:
         return np.column_stack([*(offset + factor * columns[name] for name, factor, offset in mimics), rows[:, -1]])
 
     def random_postures(self, count: int) -> Array:
-        return self.following(np.random.default_rng(0).uniform(*self._ends, (count, self._ends.shape[1])))
+        return self.following(np.random.default_rng(0).uniform(*self.ends, (count, self.ends.shape[1])))
 
     def clears(self, near: int, far: int, postures: Array, distance: float, *, any_width: bool = False) -> Any:
         """For each posture, whether these two links are that far apart, with neither inside the other."""
@@ -163,7 +183,7 @@ class _Arm:
 
     def never_meet(self, near: int, far: int, budget: int) -> bool:
         """Halves the joints' ranges into boxes, until the gap at each one's centre is more than the box can close."""
-        ends = self.following(self._ends)
+        ends = self.following(self.ends)
         levers, half = self._levers(self.links[near], self.links[far]), np.ptp(ends, axis=0) / 2
         centres = ends.mean(0, keepdims=True)
         while (budget := budget - len(centres)) >= 0:
@@ -189,7 +209,7 @@ class _Arm:
         ours, theirs = (np.vstack([piece.corners() for piece in link.pieces]) for link in (near, far))
         ours = ours @ X_first_near[:3, :3].T + X_first_near[:3, 3]
         theirs = np.vstack([theirs, theirs + self._opening(far)])
-        furthest = np.abs(self.following(self._ends)).max(0)[near.body :]
+        furthest = np.abs(self.following(self.ends)).max(0)[near.body :]
         slides = [travel if joint.prismatic else 0.0 for joint, travel in zip(joints, furthest, strict=False)]
         offsets = np.cumsum([0, *(np.linalg.norm(joint.X_parent_joint[:3, 3]) for joint in joints[1:])])
         from_near = np.linalg.norm(ours, axis=1).max() + offsets + sum(slides)
