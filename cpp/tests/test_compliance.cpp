@@ -87,6 +87,35 @@ TEST_CASE("a stiff arm does not yield, and one whose claim stands still yields n
   CHECK(stalled.offset < 0.0091);
 }
 
+TEST_CASE("an arm that is pushed along itself, nearly stretched, yields at a bounded speed and within its reach") {
+  // Two links of 0.4 m in a plane. As on the robots, the Jacobian is taken with the offset in the joints.
+  const auto jacobian_at = [](const Eigen::Vector2d& q) {
+    const Eigen::Vector2d forearm = 0.4 * Eigen::Vector2d(-std::sin(q.sum()), std::cos(q.sum()));
+    Admittance<2>::Jacobian jacobian = Admittance<2>::Jacobian::Zero();
+    jacobian.col(0).head<2>() = forearm + 0.4 * Eigen::Vector2d(-std::sin(q[0]), std::cos(q[0]));
+    jacobian.col(1).head<2>() = forearm;
+    return jacobian;
+  };
+  Admittance<2> law;
+  Compliance compliance{.max_force = 8, .reach = 0.009};
+  Eigen::Vector2d offset = Eigen::Vector2d::Zero(), claimed = offset;
+  double fastest = 0, unclaimed = 0;
+  for (int step = 0; step < 4000; ++step) {
+    if (step < 3000 && step % 20 == 0) {
+      compliance.claimed_at = step;
+      claimed = offset;
+    }
+    const Eigen::Vector2d next = law.step(kStep, compliance, jacobian_at(Eigen::Vector2d(-0.3, 0.6) + offset),
+                                          {30, 0, 0}, Eigen::Vector2d::Zero());
+    fastest = std::max(fastest, (next - offset).norm() / kStep);
+    unclaimed = std::max(unclaimed, (next - claimed).norm());
+    offset = next;
+  }
+  CHECK(offset.norm() > 0.2);
+  CHECK(fastest < 0.8);
+  CHECK(0.3 * unclaimed < 0.0095);
+}
+
 TEST_CASE("following a pushed arm allocates nothing, and ends in a fault once it is too far off") {
   ToyLoop loop(2);
   loop.controller.set_force_limit(20);

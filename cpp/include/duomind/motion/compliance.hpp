@@ -41,24 +41,28 @@ class Admittance {
               const Joints& velocity) {
     if (compliance.restarts != restarts_) reset();
     restarts_ = compliance.restarts;
-    if (compliance.claimed_at != claimed_at_) claimed_shift_ = shift_;
+    if (compliance.claimed_at != claimed_at_) claimed_offset_ = inverse_ * shift_;
     claimed_at_ = compliance.claimed_at;
     const bool feels = compliance.max_force > 0 && force.allFinite();
     if (!yielding_ && !(feels && force.norm() > compliance.max_force)) return Joints::Zero();
 
     const Eigen::Matrix<double, 6, 6> damped =
         jacobian * jacobian.transpose() + kDamping * kDamping * Eigen::Matrix<double, 6, 6>::Identity();
-    const Eigen::Matrix<double, kJoints, 3> inverse =
-        jacobian.transpose() * damped.llt().solve(Eigen::Matrix<double, 6, 3>::Identity());
-    const auto length = [&](const Eigen::Vector3d& shift) {
-      return std::max(shift.norm(), kUpperArm * (inverse * shift).norm());
+    const Inverse inverse = jacobian.transpose() * damped.llt().solve(Eigen::Matrix<double, 6, 3>::Identity());
+    const auto travel = [&](const Joints& change) {
+      return std::max((jacobian.template topRows<3>() * change).norm(), kUpperArm * change.norm());
     };
+    const auto length = [&](const Eigen::Vector3d& shift) { return std::max(shift.norm(), travel(inverse_ * shift)); };
+    const double room = std::max(compliance.reach - travel(inverse_ * shift_ - claimed_offset_), 0.0);
+
+    // Near a singularity, one shift soon takes quite other joints. That is motion too, and would feed on itself.
+    const double drift = seconds * std::min(kMaxDrift, room / kDriftTime);
+    inverse_ += (inverse - inverse_) * share_within(travel((inverse - inverse_) * shift_), drift);
 
     Eigen::Vector3d wanted =
         wanted_velocity(seconds, feels ? compliance.max_force : kDefaultMaxForce,
                         feels ? force : Eigen::Vector3d::Zero(), jacobian.template topRows<3>() * velocity);
     if (!compliance.may_return && wanted.dot(shift_) < 0) wanted -= shift_ * wanted.dot(shift_) / shift_.squaredNorm();
-    const double room = std::max(compliance.reach - length(shift_ - claimed_shift_), 0.0);
     constexpr double kLagSpeed = kMaxAcceleration * kReactionTime;
     const double stoppable = std::sqrt(kLagSpeed * kLagSpeed + 2 * kMaxAcceleration * room) - kLagSpeed;
     wanted *= share_within(length(wanted), std::min(kMaxSpeed, stoppable));
@@ -70,21 +74,27 @@ class Admittance {
     shift_ += velocity_ * seconds;
     yielding_ = true;
     if (shift_.norm() < kNothing && velocity_.norm() < kNothing / kVelocityLag) reset();
-    return inverse * shift_;
+    return inverse_ * shift_;
   }
 
   /// For a robot that has stopped by itself, and will start again from its measured pose.
   void reset() {
-    shift_ = claimed_shift_ = velocity_ = acceleration_ = Eigen::Vector3d::Zero();
+    shift_ = velocity_ = acceleration_ = Eigen::Vector3d::Zero();
+    claimed_offset_.setZero();
     contact_ = 0;
     yielding_ = false;
   }
   [[nodiscard]] bool yielding() const { return yielding_; }
 
  private:
+  using Inverse = Eigen::Matrix<double, kJoints, 3>;
+
   /// Speed for each newton over the bound [m/s/N]. A higher one rings against a stiff surface, given the FR3's delay.
   static constexpr double kGain = 0.0012;
   static constexpr double kMaxSpeed = 0.25, kMaxAcceleration = 2.5;  // m/s, m/s²
+  /// How fast a change of posture alone may move the offset [m/s], and how long it takes over the last of its reach
+  /// [s].
+  static constexpr double kMaxDrift = 0.06, kDriftTime = 0.04;
   /// These keep the joints' jerk inside the FR3's limit [s].
   static constexpr double kVelocityLag = 0.007, kAccelerationLag = 0.003;
   static constexpr double kReactionTime = 0.025, kReturnTime = 0.03, kContactMemory = 0.15;  // s
@@ -124,7 +134,8 @@ class Admittance {
 
   /// Of the tool from the trajectory, and their rates.
   Eigen::Vector3d shift_ = Eigen::Vector3d::Zero(), velocity_ = shift_, acceleration_ = shift_;
-  Eigen::Vector3d claimed_shift_ = shift_;
+  Inverse inverse_ = Inverse::Zero();  ///< From a shift to its offset.
+  Joints claimed_offset_ = Joints::Zero();
   Eigen::Vector3d normal_ = shift_;  ///< Of the surface that it last pressed on.
   Stamp claimed_at_ = 0;
   int restarts_ = 0;
