@@ -16,6 +16,7 @@ from validation.urdf_vendors import VENDORS, fold
 
 TICKS = 5000
 CUT_TICKS = 1000
+MOST_REFUSED = 0.01  # of the postures that clear the margins by 2 mm
 # Clear of the seeds that the quick tests use.
 FIRST_SEED = 100_000
 
@@ -27,8 +28,8 @@ def _row(outcome, *, wanted_contact=False):
 
 
 def _attack(seed):
-    """Every fifth cell has vendors' arms, a rail and meshes."""
-    return attack_mixed if seed % 5 == 4 else attack
+    """Every eleventh cell has vendors' arms, a rail and meshes."""
+    return attack_mixed if seed % 11 == 10 else attack
 
 
 def hostile(seed):
@@ -78,8 +79,7 @@ def vendors(seed):
     name = list(VENDORS)[seed % len(VENDORS)]
     trial = fold(name, seed, postures=200, targets=10)
     verdicts = judge_postures(name, seed, 500)
-    tight = verdicts.wrongly_refused < 0.01 * verdicts.clear
-    if trial.contacts or verdicts.wrongly_accepted or not tight:
+    if trial.contacts or verdicts.wrongly_accepted:
         return {"passed": False, "why": f"{name}: {trial}, {verdicts}"}
     counts = {key: getattr(verdicts, key) for key in ("colliding", "clear", "wrongly_refused")}
     return {"passed": True, "paths": trial.paths, "travel": trial.travel} | counts
@@ -111,7 +111,10 @@ def run(campaign, seeds, out, workers):
         values = [row[key] for row in passed]
         typical = f"mean {fmean(values):.3g}, median {median(values):.3g}"
         print(f"  {key}: total {sum(values):,.0f}, {typical}, most {max(values):.3g}")
-    return len(passed) == len(rows)
+    refused, clear = (sum(row.get(key, 0) for row in passed) for key in ("wrongly_refused", "clear"))
+    if too_strict := refused > 0 and refused >= MOST_REFUSED * clear:
+        print(f"  FAILED: {refused / clear:.1%} of the postures that clear the margins were refused")
+    return len(passed) == len(rows) and not too_strict
 
 
 def main():

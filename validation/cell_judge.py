@@ -30,6 +30,21 @@ def coal_shape(solid):
     return coal.Box(*solid.box) if solid.box else coal.Sphere(solid.sphere)
 
 
+def _is_mesh(shape):
+    return isinstance(shape, coal.BVHModelBase)
+
+
+def _winds_around(mesh, point):
+    """By the solid angle of its triangles."""
+    offsets = mesh.vertices() - point
+    if (offsets.min(0) > 0).any() or (offsets.max(0) < 0).any():
+        return False
+    faces = np.array([[face[0], face[1], face[2]] for face in map(mesh.tri_indices, range(mesh.num_tris))])
+    a, b, c = (offsets / np.linalg.norm(offsets, axis=1, keepdims=True))[faces.T]
+    angles = 2 * np.arctan2((a * np.cross(b, c)).sum(1), 1 + (a * b + b * c + c * a).sum(1))
+    return abs(angles.sum()) > 2 * np.pi
+
+
 class CellJudge:
     """`vendors` maps each arm to its name in VENDORS, and `loads` an arm to the object that it holds from the start.
 
@@ -39,7 +54,7 @@ class CellJudge:
     def __init__(self, cell, vendors, loads=None):
         self._spec, self._model, self._geometry, self._parts = cell.spec, pin.Model(), pin.GeometryModel(), []
         self._alone = {arm: vendor_arm(name)[1] for arm, name in vendors.items()}
-        self._columns, self._fingers = [], []
+        self._columns, self._fingers, self._ranges = [], [], {}
         for index, arm in enumerate(cell.arms):
             last = self._add_arm(index, arm)
             if held := (loads or {}).get(arm):
@@ -62,23 +77,44 @@ class CellJudge:
         """The names of two parts that touch, or None."""
         return self._first(self._touching, Q, widths)
 
-    def clears_margins_by(self, spare, Q, widths):
-        """Whether each pair is further apart than its margin, its tracking allowance at rest, and `spare`."""
+    def clears_margins_by(self, spare, Q, widths, random=None):
+        """Whether each pair is further apart than its margin, its tracking allowance at rest, and `spare`.
+
+        Joints that no arm drives are at zero, or with `random` anywhere in their ranges.
+        """
         if spare not in self._within:
             self._within[spare] = pin.GeometryData(self._geometry)
             for request, margin in zip(self._within[spare].collisionRequests, self._margins, strict=True):
                 request.security_margin = max(margin + spare, 0.0)
-        return self._first(self._within[spare], Q, widths) is None
+        return self._first(self._within[spare], Q, widths, random) is None
 
-    def _first(self, results, Q, widths):
-        if not pin.computeCollisions(self._model, self._data, self._geometry, results, self._posture(Q, widths), True):
+    def has_part_inside_a_mesh(self, Q, widths):
+        """coal sees only a mesh's surface, so this goes by the winding number of one point of the other part."""
+        pin.updateGeometryPlacements(self._model, self._data, self._geometry, self._touching, self._posture(Q, widths))
+        shapes, poses = [shape.geometry for shape in self._geometry.geometryObjects], self._touching.oMg
+        for pair in self._geometry.collisionPairs:
+            for outer, inner in ((pair.first, pair.second), (pair.second, pair.first)):
+                point = shapes[inner].vertices()[0] if _is_mesh(shapes[inner]) else np.zeros(3)
+                if _is_mesh(shapes[outer]) and _winds_around(
+                    shapes[outer], poses[outer].actInv(poses[inner].act(point))
+                ):
+                    return True
+        return False
+
+    def _first(self, results, Q, widths, random=None):
+        if not pin.computeCollisions(
+            self._model, self._data, self._geometry, results, self._posture(Q, widths, random), True
+        ):
             return None
         judged = zip(self._geometry.collisionPairs, results.collisionResults, strict=True)
         pair = next(pair for pair, result in judged if result.isCollision())
         return tuple(f"{part.arm}/{part.name}" for part in (self._parts[pair.first], self._parts[pair.second]))
 
-    def _posture(self, Q, widths):
+    def _posture(self, Q, widths, random=None):
         change = np.zeros(self._model.nv)
+        if random:
+            for column, (lower, upper) in self._ranges.items():
+                change[column] = lower + (upper - lower) * np.clip(random.uniform(-0.2, 1.2), 0, 1)
         for columns, fingers, q, width in zip(self._columns, self._fingers, Q, widths, strict=False):
             change[columns], change[fingers] = q[: len(columns)], width / 2
         return pin.integrate(self._model, pin.neutral(self._model), change)
@@ -104,6 +140,9 @@ class CellJudge:
         for joint in range(1, own.njoints):
             placement = own.jointPlacements[joint] if own.parents[joint] else X_root * own.jointPlacements[joint]
             joints.append(model.addJoint(joints[own.parents[joint]], own.joints[joint], placement, f"{index}/{joint}"))
+            at = own.joints[joint]
+            limits = own.lowerPositionLimit[at.idx_q], own.upperPositionLimit[at.idx_q]
+            self._ranges[first + at.idx_v] = limits if at.nq == 1 else (-np.pi, np.pi)
         self._columns.append(columns + [first + column for column in alone.columns])
         self._fingers.append(first + np.flatnonzero(alone.opened))
         for at in alone.ours:

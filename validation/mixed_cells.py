@@ -86,6 +86,11 @@ def judge_postures(name, seed, count):
         ctl.tick(0, Q)
         accepted, contact = _is_free(ctl, cell, 0.0), judge.contact(Q, widths)
         is_clear = not contact and judge.clears_margins_by(0.002, Q, widths)
+        if is_clear and not accepted:  # These two are slow.
+            anywhere = np.random.default_rng(0)
+            is_clear = not judge.has_part_inside_a_mesh(Q, widths) and all(
+                judge.clears_margins_by(0.002, Q, widths, anywhere) for _ in range(100)
+            )
         if accepted and contact:
             wrongly_accepted.append(contact)
         colliding, clear = colliding + bool(contact), clear + is_clear

@@ -21,12 +21,12 @@ struct Clutter {
     const auto solid = [&] { return random_solid(random, 0.45 * random_vector(random, 1).normalized(), 0.12); };
     for (int index = 0; index < 6; ++index) scene.obstacles.push_back({"solid", solid()});
     scene.zones.push_back({"zone", solid()});
-    resting.carry(Body(other.load));
+    resting.carry(body_of(other.load));
     resting.rest_at(other_config);
     surroundings.emplace(scene);
     surroundings->arms[1].claim = {&resting, resting.all()};
     Load load;
-    load.body = Body(arm.load);
+    load.body = body_of(arm.load);
     space.emplace(*surroundings, 0, load, bit(0));
   }
 

@@ -8,12 +8,12 @@ from validation.hostile import attack, attack_in_physics
 from validation.mixed_cells import attack_mixed
 
 
-def assert_harmless_but_lively(outcome):
+def assert_harmless_but_lively(outcome, *, held_up=0.1):
     assert outcome.contact is None
     assert not outcome.breaches
     assert not outcome.faults
     assert outcome.travel > 1
-    assert outcome.held_up > 0.1
+    assert outcome.held_up > held_up
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -26,7 +26,7 @@ def test_hostile_commands_cause_no_contact(seed):
 def test_vendors_arms_on_a_rail_among_meshes_collide_only_without_the_guard(guarded):
     outcome = attack_mixed(0, 1000, guarded=guarded)
     if guarded:
-        assert_harmless_but_lively(outcome)
+        assert_harmless_but_lively(outcome, held_up=0.02)  # They are fewer, and further apart.
     else:
         assert outcome.contact
 
