@@ -131,7 +131,7 @@ class _Sorter:
             while first < len(points) - 1:
                 too_far = np.linalg.norm(points[first + 2 :] - points[first], axis=2).max(1) > _WIDTH_TOLERANCE
                 last = first + 1 + int(np.append(too_far, True).argmax())
-                corners = np.vstack(points[first : last + 1])
+                corners = points[first : last + 1].reshape(-1, 3)
                 pieces.append(Piece("hull", np.eye(4), (corners,), (limits[first], limits[last])))
                 first = last
         return LinkPieces(link.name, LEFT if side > 0 else RIGHT, pieces)

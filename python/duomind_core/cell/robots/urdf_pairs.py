@@ -78,7 +78,7 @@ class SelfPairs:
         """`q` if the links keep their distance there, or else the nearest of some random postures in which they do."""
         if self._are_free(np.append(q, 1)[None]).all():
             return q
-        rows = np.random.default_rng(0).uniform(*self._arm.ends, (_POSTURES, len(q) + 1))
+        rows = self._arm.random_rows(_POSTURES)
         rows[:, -1] = 1
         free = rows[self._are_free(rows), :-1]
         return np.asarray(free[np.linalg.norm(free - q, axis=1).argmin()]) if len(free) else q
@@ -106,7 +106,7 @@ def _sort_pairs(
     distance: float,
 ) -> Arrays:
     arm, named = _Arm(chain, links, opening), set(map(frozenset, left_out))
-    searched = arm.random_postures(_SEARCHED_POSTURES)
+    searched = arm.following(arm.random_rows(_SEARCHED_POSTURES))
     found: dict[str, list[tuple[int, int]]] = {"guarded": [], "tight": [], "jammed": [], "touching": []}
     for pair in combinations(range(len(links)), 2):
         near, far = (links[index] for index in pair)
@@ -141,7 +141,7 @@ class _Arm:
         self._free = [joint for joint in chain if not joint.mimic]
         lower = np.array([joint.lower if np.isfinite(joint.lower) else 0.0 for joint in self._free])
         spans = [min(joint.upper - joint.lower, np.inf if joint.prismatic else 2 * np.pi) for joint in self._free]
-        self.ends = np.array([[*lower, 0], [*(lower + spans), 1]])
+        self._ends = np.array([[*lower, 0], [*(lower + spans), 1]])
 
     @cached_property
     def _bodies(self) -> list[_core.Body]:
@@ -153,8 +153,8 @@ class _Arm:
         mimics = (joint.mimic or (joint.name, 1.0, 0.0) for joint in self._chain)
         return np.column_stack([*(offset + factor * columns[name] for name, factor, offset in mimics), rows[:, -1]])
 
-    def random_postures(self, count: int) -> Array:
-        return self.following(np.random.default_rng(0).uniform(*self.ends, (count, self.ends.shape[1])))
+    def random_rows(self, count: int) -> Array:
+        return np.random.default_rng(0).uniform(self._ends[0], self._ends[1], (count, self._ends.shape[1]))
 
     def clears(self, near: int, far: int, postures: Array, distance: float, *, any_width: bool = False) -> Any:
         """For each posture, whether these two links are that far apart, with neither inside the other."""
@@ -183,7 +183,7 @@ class _Arm:
 
     def never_meet(self, near: int, far: int, budget: int) -> bool:
         """Halves the joints' ranges into boxes, until the gap at each one's centre is more than the box can close."""
-        ends = self.following(self.ends)
+        ends = self.following(self._ends)
         levers, half = self._levers(self.links[near], self.links[far]), np.ptp(ends, axis=0) / 2
         centres = ends.mean(0, keepdims=True)
         while (budget := budget - len(centres)) >= 0:
@@ -209,7 +209,7 @@ class _Arm:
         ours, theirs = (np.vstack([piece.corners() for piece in link.pieces]) for link in (near, far))
         ours = ours @ X_first_near[:3, :3].T + X_first_near[:3, 3]
         theirs = np.vstack([theirs, theirs + self._opening(far)])
-        furthest = np.abs(self.following(self.ends)).max(0)[near.body :]
+        furthest = np.abs(self.following(self._ends)).max(0)[near.body :]
         slides = [travel if joint.prismatic else 0.0 for joint, travel in zip(joints, furthest, strict=False)]
         offsets = np.cumsum([0, *(np.linalg.norm(joint.X_parent_joint[:3, 3]) for joint in joints[1:])])
         from_near = np.linalg.norm(ours, axis=1).max() + offsets + sum(slides)
