@@ -15,6 +15,8 @@ using Bodies = std::array<Spheres, kBodyCount>;
 
 /// What single precision may lose [m].
 constexpr double kRounding = 5e-6;
+/// What the depth of an overlap of round shapes may be off by, in brute force too [m].
+constexpr double kDepthError = 1e-4;
 /// For each joint, 1 rad/s and 10 rad/s², as steps and their changes.
 constexpr double kGentlePace = 0.02, kGentleChange = 0.004;
 constexpr Tracking kTracking{0.002F, 0};
@@ -103,7 +105,9 @@ struct Judge {
     }
     // Where a pair comes nearer than it is now, the rule fails as soon as the full distance exceeds its least gap.
     double failing = kFar;
-    for (const Gaps& pair : pairs) failing = std::min(failing, pair.least < pair.now - kRounding ? pair.least : kFar);
+    for (const Gaps& pair : pairs) {
+      if (pair.least < pair.now - (pair.now < 0 ? kDepthError : kRounding)) failing = std::min(failing, pair.least);
+    }
     if (failing == kFar) return;
     ++nearing;
     for (const double beyond : {kRounding, 0.01, 0.2}) {
