@@ -137,7 +137,7 @@ def test_a_tracking_camera_that_is_unplugged_brakes_every_arm():
     class Unplugging(TrackedMujocoBackend):
         def render(self, camera):
             if self._stamp > 10**9:
-                speeds.append(np.abs(self._velocities[:, :7]).max())
+                speeds.append(np.abs(self.data.qvel[:7]).max())
                 raise OSError("No such device")
             return super().render(camera)
 

@@ -49,7 +49,7 @@ def test_robots_that_are_cut_off_stop_without_contact(seed):
     assert (outcome.planned_cuts > 0) == (seed % 3 > 0)
 
 
-@pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.parametrize("seed", [0, 6])
 def test_the_same_cuts_end_in_contact_if_the_stop_is_not_covered(seed):
     assert attack_with_cuts(seed, 2000, covered=False).contact
 

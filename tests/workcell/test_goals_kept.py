@@ -115,7 +115,7 @@ def test_a_move_clear_of_a_chunk_does_not_wait_and_endless_chunks_hold_up_none()
         assert str(team["A"].state.status) == "idle, with its last chunk cut short"
 
 
-WALL = {"wall": {"box": [0.6, 0.01, 1], "xyz": [-0.2, 0.3, 0.5]}}
+WALL = {"wall": {"box": [1.2, 0.01, 1], "xyz": [-0.5, 0.25, 0.5]}}
 
 
 @pytest.mark.parametrize("cause", ["nothing", "a pause", "a wall", "a target", "a stop", "its own haste"])

@@ -121,7 +121,7 @@ class MujocoRenderer:
         return self.draw(*self._size, self._fovy_deg, X_world_camera)
 
     def pose(self, qpos: Array, mocap: Array | None = None) -> None:
-        """Sets what `draw` shows, from a simulation of the same cell. `mocap` has each unlisted body's xyz, wxyz."""
+        """Sets what `draw` shows to the `qpos` of a simulation. `mocap` has each unlisted body's xyz and wxyz."""
         self._data.qpos[:] = qpos
         if mocap is not None:
             self._data.mocap_pos, self._data.mocap_quat = np.hsplit(mocap, [3])
@@ -134,7 +134,7 @@ class MujocoRenderer:
         return X_world_tip
 
     def grasp_pose(self, arm_index: int) -> Array:
-        """The same of the point between its fingers or, if it has none, of its tool point."""
+        """The world pose of the point between the fingers of arm `arm_index` or, without any, of its tool point."""
         arm = self._scene.arms[arm_index]
         fingers = arm.robot_model.gripper
         return self.tip_pose(arm_index) @ (fingers.X_tip_tcp if fingers else arm.tool_spec.pose)
@@ -156,7 +156,10 @@ class MujocoRenderer:
     def overview(
         self, fovy_deg: float, aspect: float, *, direction: ArrayLike = _VIEW_DIRECTION, also: ArrayLike = ()
     ) -> Array:
-        """The nearest camera pose, facing along `direction`, that sees every arm and object and the points `also`."""
+        """The nearest camera pose, facing along `direction`, that sees every arm and object and the points `also`.
+
+        The lens has the vertical field of view `fovy_deg`, and is `aspect` times as wide as high.
+        """
         room = np.array(
             [[x, y, z] for x in (-_ROOM_SHARE, _ROOM_SHARE) for y in (-_ROOM_SHARE, _ROOM_SHARE) for z in (0, 1)]
         )
@@ -185,7 +188,7 @@ class MujocoRenderer:
         return image[::-1].copy()
 
     def depth_through(self, pinhole: Intrinsics, X_world_camera: ArrayLike) -> NDArray[np.float32]:
-        """As `draw_through`, but the distance [m] along the camera's z axis, and inf where it sees nothing."""
+        """Distances [m] along the z axis of a `pinhole` camera at `X_world_camera`, and inf where it sees nothing."""
         if self._depth_context is None:
             self._make_current()
             self._model.vis.quality.offsamples = 0  # A smoothed pixel's depth is not that of its centre.

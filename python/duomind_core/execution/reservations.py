@@ -324,7 +324,7 @@ class Reservations:
         if arm in self._jobs.touching:
             raise ArmInTheWayError(f"{arm} is in its way, and must stay where it is in contact")
         skills = Skills(self._live.cell, planning_scene, arm)
-        requests = [skills.turn_from(turn_from) if turn_from else skills.refuge()]
+        requests = [skills.turn_from(turn_from)] if turn_from else [skills.retreat(), skills.refuge()]
         try:
             request, move = self._plan(planning_scene, auxiliary, requests, room_for=moves)
         except MotionError:

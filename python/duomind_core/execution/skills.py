@@ -158,6 +158,11 @@ class Skills:
         joints = np.vstack((self._nearby(), home, inside))
         return MoveRequest(joints=joints, outside_zones=True, departure=self._departure(), pace=self._pace())
 
+    def retreat(self) -> MoveRequest:
+        """Postures on the way home. They leave the arm on its own side, and well placed for its next job."""
+        raised, *_, home = np.vstack((self._nearby(), self._cell.row(self._arm, self._cell.start)))
+        return replace(self.refuge(), joints=np.linspace(raised, home, 9))
+
     def turn_from(self, other: str) -> MoveRequest:
         """Postures in which the whole arm leans away from another's base."""
         cell, swing = self._cell, self._reach.swing

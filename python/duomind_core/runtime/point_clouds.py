@@ -42,7 +42,7 @@ class CloudSummary:
 
 
 def checked_points(points: ArrayLike) -> NDArray[np.float32]:
-    """As (N, 3). An organized cloud, (height, width, 3), will do too. Raises InputError for anything else."""
+    """The `points` as (N, 3). An organized cloud, (height, width, 3), will do too. Else raises InputError."""
     try:
         given = np.asarray(points)
     except ValueError:
@@ -76,7 +76,7 @@ class PointClouds:
     def set_points(
         self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
     ) -> CloudSummary:
-        """Replaces the cloud of `source`, as `Workcell.set_obstacle_points` does."""
+        """Replaces the cloud of `source` by `points`. `age` and `max_age` are as in `Workcell.set_obstacle_points`."""
         rows, lifetime = checked_points(points), _lifetime(max_age)
         with self._lock:
             filtered = _core.filter_points(rows, self._known(source, self.span(age)), self._settings)
@@ -92,7 +92,10 @@ class PointClouds:
         *,
         max_age: float | None = None,
     ) -> CloudSummary:
-        """Renews the cloud of `source` where the `image` sees it, and keeps the rest."""
+        """Renews the cloud of `source` where the depth `image` sees it, and keeps the rest.
+
+        It was taken through `lens` at `X_world_camera`, within `span`, and is stale after `max_age` [s].
+        """
         (depths, lens), lifetime = pinhole_depths(image, lens), _lifetime(max_age)
         with self._lock:
             earlier, known = self._clouds.get(source), self._known(source, span)
@@ -115,7 +118,7 @@ class PointClouds:
         return stamp - STAMP_DOUBT, stamp + STAMP_DOUBT
 
     def note_objects(self, stamp: int, object_poses: Array) -> None:
-        """Call it on each tick, so that objects are taken out of a late cloud where they stood then."""
+        """Keeps the `object_poses` of the tick at `stamp`, to take objects out of a late cloud where they stood."""
         self._object_poses.append((stamp, object_poses))
 
     def take_news(self, time: float) -> list[CloudSummary]:
@@ -125,7 +128,7 @@ class PointClouds:
         return [summary for summary, _ in news]
 
     def overdue(self, time: float) -> str | None:
-        """Says which cloud is past its `max_age`, if one is."""
+        """Says which cloud is past its `max_age` at `time` [s], if one is."""
         for source, (since, lifetime) in self._lifetimes.items():
             if time - since > lifetime:
                 return f"the cloud {source!r} is stale: it has not been renewed within its `max_age` of {lifetime:g} s"
