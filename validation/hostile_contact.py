@@ -63,4 +63,7 @@ def attack_compliant(seed, ticks):
     judge = oracle(cell, without=cell.solids)
     judge.pairs, judge.pair_levers = judge.pairs[judge.arm_pairs], judge.pair_levers[judge.arm_pairs]
     contact = judge.first_contact(Q, widths, between_rows=True)
+    # The simulator looks between ticks too, where a blow can bend the motion.
+    between_arms = [pair for pair in backend.contacts if len(set(pair) & set(cell.arms)) == 2]
+    contact = contact or next(iter(between_arms), None)
     return Outcome(ticks, contact, sorted(faults), stops, float((shifts > YIELDED).mean()), float(shifts.max()))

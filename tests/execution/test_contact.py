@@ -11,7 +11,7 @@ from duomind_core.report.record import Record
 from support.policy_rig import TOOL, Scripted, steady
 from support.pressing import FINGERTIP, PLATE, TOP, Weighed, plate_cell
 from support.small_cells import ONE_ARM, TWO_ARMS, cube, small_cell
-from validation.loop import down
+from validation.loop import Loop, down
 
 ON_PLATE = TOP + FINGERTIP  # as the file has it
 HIGHER = 0.02
@@ -242,3 +242,17 @@ def test_a_compliant_arm_that_drifts_with_no_force_faults_as_a_stiff_one_does():
         Q[0, 3] -= 0.002 * (tick > 1)
         controller.tick(tick * 20_000_000, Q, forces=np.zeros((1, 3)))
     assert controller.status("left").fault.kind == "tracking"
+
+
+def test_a_stream_that_dives_at_a_fixture_it_may_touch_slows_down_before_it_meets_it():
+    loop = Loop(dm.Cell.load(small_cell({})))
+    loop.ctl.allow_contact("left", gripper=["bench"])
+    heights = []
+    for _ in range(150):
+        loop.ctl.set_pose_target("left", down(0.45, 0, -0.02))
+        loop.stream(0.02)
+        heights.append(loop.cell.tool_pose("left", loop.Q[0])[2, 3] - FINGERTIP)
+    speeds = -np.diff(heights) / 0.02
+    assert speeds.max() > 0.6
+    assert speeds[np.array(heights[:-1]) < 0.003].max() < 0.26
+    assert heights[-1] < -0.02

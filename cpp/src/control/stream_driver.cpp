@@ -8,6 +8,33 @@ constexpr double kNegligible = 1e-9;
 
 bool still(const Config& step) { return step.abs().maxCoeff() < kNegligible; }
 
+/// A stream meets a fixture no faster than this [m/s]. A hand that struck one at speed would glance off, out of its
+/// claim and perhaps into another arm.
+constexpr float kImpactSpeed = 0.25F;
+
+bool is_fast(const Sweep& sweep, int step, BodyMask bodies) {
+  float furthest = 0;
+  for_each_body(bodies & sweep.bodies(), [&](int body) {
+    const Vec3<float> centre = sweep.body(body).centre;
+    const Vec3<float> travel = sweep.pose(body, step + 1).apply(centre) - sweep.pose(body, step).apply(centre);
+    furthest = std::max(furthest, std::sqrt(dot(travel, travel)));
+  });
+  return furthest > kImpactSpeed * kTickSeconds;
+}
+
+/// Declared contact with a fixture holds only once the proposal has slowed down for good.
+std::optional<Blocker> impact_objection(const ArmState& arm, const Surroundings& surroundings, Tick now) {
+  for (const Touch& touch : arm.touches) {
+    if (surroundings.scene->obstacles[touch.obstacle].mass > 0) continue;
+    Stretch fast = arm.proposal->from(now, now);
+    fast.stops = false;
+    while (fast.steps.to > fast.steps.from && !is_fast(*fast.sweep, fast.steps.to - 1, touch.bodies)) --fast.steps.to;
+    if (fast.steps.to == fast.steps.from) continue;
+    if (const auto found = surroundings.obstacle_blocker(fast, touch.obstacle, touch.bodies)) return found;
+  }
+  return std::nullopt;
+}
+
 /// Commits `step` and a brake after it, or says what is in the way.
 std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const TicketQueue& tickets, Tick now) {
   CommittedTrajectory& proposal = *arm.proposal;
@@ -16,7 +43,8 @@ std::optional<Blocker> propose(ArmState& arm, Config step, Guard& guard, const T
     if (!proposal.push(proposal.end() + step)) return Blocker{Blocker::Kind::kItself, arm.index, 0};
   }
   proposal.trace();
-  const auto found = ticket_objection(arm, guard, tickets, now);
+  auto found = ticket_objection(arm, guard, tickets, now);
+  if (!found) found = impact_objection(arm, guard.surroundings(), now);
   if (!found) guard.commit(arm, now);
   return found;
 }
