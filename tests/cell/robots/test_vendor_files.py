@@ -1,5 +1,6 @@
 """Files as vendors ship them: xacro, SRDFs, packages in a source tree, and two arms in one URDF."""
 
+import re
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -87,14 +88,34 @@ def test_macros_run_only_where_the_name_or_the_cell_asks(source):
     assert dm.Robot.from_urdf(path, args={}).joint_names == ("j",)
 
 
-def test_a_vendors_xacro_gives_the_arm_of_its_expanded_file(tmp_path, monkeypatch):
-    for folder, name in (("kuka_kr16", "kuka_kr16_support"), ("kuka_resources", "kuka_resources")):
-        (tmp_path / name).symlink_to(TOOLBOX / "kuka_description" / folder)
-    monkeypatch.setenv("ROS_PACKAGE_PATH", str(tmp_path))
-    robot = dm.Robot.from_urdf(tmp_path / "kuka_kr16_support/urdf/kr16_2.xacro", tip="tool0")
-    oracle = PinocchioArm(tmp_path / "kuka_kr16_support/urdf/kr16_2.urdf", "tool0", robot.joint_names)
+def test_a_vendors_xacro_in_a_renamed_folder_gives_the_arm_of_its_expanded_file(tmp_path, caplog):
+    (tmp_path / "kuka").symlink_to(TOOLBOX / "kuka_description")
+    xacro, urdf = (tmp_path / f"kuka/kuka_kr16/urdf/kr16_2.{suffix}" for suffix in ("xacro", "urdf"))
+    robot = dm.Robot.from_urdf(xacro, tip="tool0")
     q = np.random.default_rng(0).uniform(robot.lower, robot.upper)
-    np.testing.assert_allclose(robot.fk(q), oracle.fk(q), atol=1e-9)
+    np.testing.assert_allclose(robot.fk(q), PinocchioArm(urdf, "tool0", robot.joint_names).fk(q), atol=1e-9)
+    assert UrdfTree(xacro).mesh_files() == UrdfTree(urdf).mesh_files() != {}
+    assert caplog.text.count("kr16_2.xacro: no package 'kuka_kr16_support'") == 1
+
+
+def test_find_reaches_yaml_and_meshes_in_a_package_without_a_manifest(tmp_path, monkeypatch):
+    (tmp_path / "copy/urdf").mkdir(parents=True)
+    (tmp_path / "copy/sizes.yaml").write_text("height: 0.3")
+    (mesh := tmp_path / "copy/part.obj").write_text(TETRAHEDRON.format(0.1))
+    (tmp_path / "copy/joint.xacro").write_text(re.sub(r"package://\w+", "file://$(find acme_tool)", JOINT))
+    sizes = """<xacro:property name="sizes" value="$(find acme_tool)/sizes.yaml"/>
+        <xacro:turning height="${xacro.load_yaml(sizes)['height']}"/>"""
+    (path := tmp_path / "copy/urdf/arm.xacro").write_text(re.sub("<xacro:turning.*/>", sizes, ARM))
+    end = UrdfTree(path).describe(None, None).links["end"]
+    assert (end.X_parent_link[2, 3], end.collisions[0].path) == (0.3, mesh)
+
+    path = path.rename(tmp_path / "arm.xacro")
+    with pytest.raises(dm.InputError, match=r"no package 'acme_tool'.*ROS_PACKAGE_PATH"):
+        UrdfTree(path)
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/acme_tool").symlink_to(tmp_path / "copy")
+    monkeypatch.setenv("ROS_PACKAGE_PATH", str(tmp_path / "links"))
+    assert [file.resolve() for file in UrdfTree(path).mesh_files().values()] == [mesh]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """Finds the packages and files that a URDF names, without ROS."""
 
-import logging
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
 
+from duomind_core.cell.file_warnings import warn_once
+
 MAX_FOLDERS = 10_000  # that are searched for manifests
+HOW_TO_POINT = "add a folder that holds the package, under that name or with its package.xml, to ROS_PACKAGE_PATH"
 _IGNORE_MARKERS = {"CATKIN_IGNORE", "COLCON_IGNORE", "AMENT_IGNORE"}
 
 
@@ -19,14 +21,13 @@ class Packages:
         self._path = path
         self._above = list(Path(os.path.normpath(path.absolute())).parents)
         self._search_path = _folders_in("ROS_PACKAGE_PATH")
-        self._guessed: set[str] = set()
 
     def folder(self, package: str) -> Path | None:
         return next(self._candidates(package), None)
 
     def file(self, name: str) -> Path | None:
-        """`name` is a mesh's: a path, or a `file`, `package` or `model` URI."""
-        scheme, _, rest = name.rpartition("://")
+        """`name` is a path, or a `file`, `package` or `model` URI."""
+        scheme, _, rest = name.removeprefix("file://").rpartition("://")
         if scheme not in ("package", "model"):
             return _first_file(folder / rest for folder in (*self._above, *self._search_path))
         package, _, within = rest.lstrip("/").partition("/")
@@ -35,11 +36,11 @@ class Packages:
         if self._own or self.folder(package):
             return None
         # A package that was copied without its manifest, into a folder of another name.
-        found = _first_file(folder / within for folder in self._above)
-        if found and package not in self._guessed:
-            self._guessed.add(package)
-            logging.getLogger(__name__).warning(f"{self._path}: no package {package!r} is known; using {found}")
-        return found
+        for folder in self._above:
+            if found := _first_file([folder / within]):
+                warn_once(f"{self._path}: no package {package!r} is known, so {folder} is taken for it")
+                return found
+        return None
 
     def _candidates(self, package: str) -> Iterator[Path]:
         if package in self._own:
@@ -79,7 +80,7 @@ def _folders_in(variable: str) -> list[Path]:
     return [Path(folder).absolute() for folder in os.environ.get(variable, "").split(os.pathsep) if folder]
 
 
-def _first_file(paths: Iterator[Path]) -> Path | None:
+def _first_file(paths: Iterable[Path]) -> Path | None:
     return next(filter(os.path.isfile, paths), None)
 
 

@@ -1,8 +1,8 @@
 """Which of an SRDF's exemptions the guard takes over."""
 
-import logging
 from pathlib import Path
 
+from duomind_core.cell.file_warnings import warn_once
 from duomind_core.cell.robots.description import Description
 from duomind_core.cell.robots.urdf_file import read_xml
 
@@ -29,5 +29,5 @@ def srdf_exemptions(path: Path, description: Description) -> list[tuple[str, str
     }
     if exempt:
         listed = "; ".join(f"{first} and {second} ({reason})" for (first, second), reason in exempt.items())
-        logging.getLogger(__name__).warning(f"{path}: not kept apart, as this file asks: {listed}")
+        warn_once(f"{path}: not kept apart, as this file asks: {listed}")
     return list(exempt)

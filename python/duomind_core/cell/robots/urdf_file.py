@@ -6,7 +6,7 @@ from threading import Lock
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from duomind_core.cell.robots.ros_packages import Packages
+from duomind_core.cell.robots.ros_packages import HOW_TO_POINT, Packages
 from duomind_core.errors import InputError, require
 
 MAX_BYTES = 16 * 2**20
@@ -50,14 +50,22 @@ def _expanded(path: Path, args: Mapping[str, str]) -> bytes:
     packages = Packages(path)
 
     def find(package: str) -> str:
-        if (folder := packages.folder(package)) is None:
-            raise InputError(f"no package {package!r} lies beside the file, in ROS_PACKAGE_PATH or AMENT_PREFIX_PATH")
-        return str(folder)
+        """An unknown package stays a URI, so that each file in it is looked for as a plain URDF's would be."""
+        return str(packages.folder(package) or f"package://{package}")
+
+    def locate(name: str) -> str:
+        """An included file, or one of YAML."""
+        if not name.startswith("package://"):
+            return str(beside_its_file(name))
+        if (found := packages.file(name)) is None:
+            raise InputError(f"no package {name.split('/')[2]!r} is known that has {name}; {HOW_TO_POINT}")
+        return str(found)
 
     with _XACRO_LOCK:
         # Its own `find` needs an installed ROS 2.
-        theirs = substitution_args._eval_find
+        theirs, beside_its_file = substitution_args._eval_find, xacro.abs_filename_spec
         substitution_args._eval_find = substitution_args._eval_dict["find"] = find
+        xacro.abs_filename_spec = locate
         try:
             return bytes(xacro.process_file(str(path.absolute()), mappings=dict(args)).toxml("utf-8"))
         except Exception as error:  # A file's expressions can raise anything.
@@ -66,3 +74,4 @@ def _expanded(path: Path, args: Mapping[str, str]) -> bytes:
             raise InputError(f"xacro failed{place}: {' '.join(str(cause).split())}") from None
         finally:
             substitution_args._eval_find = substitution_args._eval_dict["find"] = theirs
+            xacro.abs_filename_spec = beside_its_file
