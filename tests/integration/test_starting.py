@@ -9,7 +9,7 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from ruamel.yaml import YAML
 
 import duomind_core as dm
@@ -17,7 +17,8 @@ from duomind_core.cell.json_schema import json_schema
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cell.starter import starter_cell
 from duomind_core.planning.check import check_cell
-from duomind_core.report.reach_map import reach_of
+from duomind_core.report.charts import arm_color
+from duomind_core.report.reach_map import draw_reach, reach_of
 from support.small_cells import TWO_ARMS, small_cell
 from validation.judge import run_and_judge
 
@@ -106,6 +107,16 @@ def test_reach_ends_where_the_arm_s_does():
     distances = np.array([0.35, 0.6, 0.75, 0.9])
     points = np.column_stack((distances, np.zeros(4)))
     assert reach_of(SceneState.of_file(small_cell({})), "left", points).tolist() == [True, True, True, False]
+
+
+def test_the_drawing_has_a_rail_s_travel_and_the_reach_at_both_its_ends():
+    arm = {"xyz": [0, 0, 0], "yaw_deg": -90, "rail": {"axis": [0, 1, 0], "travel": 2}}
+    picture = np.asarray(draw_reach(dm.Cell.load({"version": 1, "arms": {"a": arm}})))[:-30]
+    tinted, drawn = (picture != 255).any(axis=2), (picture == ImageColor.getrgb(arm_color(0))).all(axis=2)
+    assert not tinted[:, [0, -1]].any()
+    rows, columns = np.nonzero(tinted)
+    metre = (np.ptp(np.nonzero(drawn)[1])) / 2.16  # from the base's circle to that at the rail's end
+    assert (np.ptp(columns) - np.ptp(rows)) / metre == pytest.approx(2, abs=0.1)
 
 
 def test_check_draws_the_shared_region_even_of_an_impossible_cell(tmp_path):

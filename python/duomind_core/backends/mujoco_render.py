@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Mapping
 from ctypes.util import find_library
+from functools import cached_property
 from importlib import import_module
+from itertools import product
 from typing import Any, Self
 
 import mujoco
@@ -112,7 +114,7 @@ class MujocoRenderer:
         Args:
             positions, widths: The joints [rad], (arms, joints), and the openings of the fingers [m], (arms,).
             objects: Poses in the world, by name. The other objects are drawn where the cell file puts them.
-            X_world_camera: The optical frame: x right, y down, z forward. By default it takes in all arms and objects.
+            X_world_camera: The optical frame: x right, y down, z forward. By default it takes in the whole cell.
         """
         self._data.qpos[:] = self._start
         self._scene.place_arms(self._data, positions, widths)
@@ -173,11 +175,25 @@ class MujocoRenderer:
         distance = ((np.abs(seen[:, :2]) / slopes).max(axis=1) - seen[:, 2]).max()
         return look_at(axes @ (centre - [0, 0, distance]), axes @ centre)
 
+    @cached_property
+    def _task_points(self) -> Array:
+        """Points around the objects, and around where the goals bring them. A long table counts only within reach."""
+        spec, goals = self._spec, (*self._spec.goal, *self._spec.success)
+        ends = [base + sign * reach / _REACH_SHARE for base, reach in self.workspaces() for sign in (-1, 1)]
+        named = {goal.destination for goal in goals}
+        places = [_corners(fixture) for name, fixture in spec.fixtures.items() if name in named]
+        objects = [_corners(item) for item in spec.objects.values()]
+        level = min((corners[:, 2].min() for corners in objects), default=0.0)
+        for stack in (goal.stack for goal in goals if goal.stack):
+            height = sum(2 * spec.objects[name].half_extents[2] for name in stack.objects)
+            places.append(np.array([[*stack.xy, level], [*stack.xy, level + height]]))
+        return np.vstack([np.empty((0, 3)), *objects, *(np.clip(p, np.min(ends, 0), np.max(ends, 0)) for p in places)])
+
     def draw(self, width: int, height: int, fovy_deg: float, X_world_camera: ArrayLike | None = None) -> Image:
         """Another view of the last pose: `width` by `height` pixels, spanning `fovy_deg`, from `X_world_camera`."""
         check_size(width, height)
         if X_world_camera is None:
-            X_world_camera = self.overview(fovy_deg, width / height)
+            X_world_camera = self.overview(fovy_deg, width / height, also=self._task_points)
         return self.draw_through(Intrinsics.from_fov(width, height, fovy_deg), X_world_camera)
 
     def draw_through(self, pinhole: Intrinsics, X_world_camera: ArrayLike) -> Image:
@@ -258,6 +274,15 @@ def open_gl(width: int, height: int) -> Any:
             f"cannot render through {platform} ({error}); install libegl1 or libosmesa6, and choose with MUJOCO_GL"
         ) from error
     return context
+
+
+def _corners(solid: Compound) -> Array:
+    """Of the bounding box of each of its pieces, in the world, where the cell file has it."""
+    signs, corners = np.array(list(product((-1, 1), repeat=3))), []
+    for piece in solid.pieces:
+        X_world_piece = solid.start_pose @ piece.pose
+        corners.append((piece.centre + signs * piece.half_extents) @ X_world_piece[:3, :3].T + X_world_piece[:3, 3])
+    return np.vstack(corners)
 
 
 def _simplify(model: mujoco.MjModel, smooth: bool) -> None:

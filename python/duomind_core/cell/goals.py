@@ -104,6 +104,18 @@ class Goal(Section):
         content = getattr(self, self.kind)
         return (content,) if isinstance(content, str) else getattr(content, "objects", None) or (content.object,)
 
+    @property
+    def destination(self) -> str | None:
+        """The fixture or object to which it brings them, if it names one."""
+        return (
+            (self.put and self.put.onto)
+            or (self.inside and self.inside.of)
+            or (self.hung and self.hung.on)
+            or (self.held and self.held.over)
+            or (self.struck and self.struck.object)
+            or (self.near and self.near.to)
+        )
+
 
 KINDS = tuple(kind for kind in Goal.model_fields if kind != THEN)
 _TESTS = ("near", "upright", "released")

@@ -7,11 +7,12 @@ from PIL import Image, ImageColor, ImageDraw
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState
+from duomind_core.planning.arm_reach import reaches
 from duomind_core.report.charts import arm_color
 
 _SIDE, _LEGEND = 900, 30  # pixels
 _STEPS = 80  # of the reach grid, along the longer side
-_BORDER = 0.95  # round the bases [m]
+_BORDER = 0.1  # round all that is drawn [m]
 _HEIGHT = 0.03  # of the tool point above a surface [m]
 _DOWN = np.diag([1.0, -1.0, -1.0, 1.0])
 _SHARED, _FIXTURE, _INK = (245, 200, 30), (228, 228, 228), (30, 30, 30)
@@ -19,25 +20,24 @@ _SHARED, _FIXTURE, _INK = (245, 200, 30), (228, 228, 228), (30, 30, 30)
 
 def reach_of(scene: SceneState, arm: str, xy: Array) -> NDArray[np.bool_]:
     """Whether the arm, obstacles aside, can point its tool straight down just above the fixture at each point."""
-    cell, base = scene.cell, scene.cell.bases[arm]
+    cell, base, reach = scene.cell, scene.cell.bases[arm], reaches(scene.cell)[arm]
     under = (scene.distances(xy) <= 0) & ~scene.is_object & (scene.bottoms < base[2, 3] + 0.5)
     heights = np.where(under, scene.tops, -np.inf).max(-1, initial=-np.inf)
     targets = np.tile(_DOWN, (len(xy), 1, 1))
     targets[:, :2, 3], targets[:, 2, 3] = xy, np.where(np.isfinite(heights), heights, base[2, 3]) + _HEIGHT
     # Facing away from the base, the last joint is near the middle of its range.
-    headings = np.arctan2(*(xy - base[:2, 3]).T[::-1])
+    headings = np.arctan2(*(xy - reach.shoulder(xy)).T[::-1])
     targets[:, 0, 0], targets[:, 1, 1] = np.cos(headings), -np.cos(headings)
     targets[:, 0, 1] = targets[:, 1, 0] = np.sin(headings)
-    reached: NDArray[np.bool_] = np.linalg.norm(xy - base[:2, 3], axis=1) < _BORDER + 0.5
+    reached: NDArray[np.bool_] = reach.distances(xy) < reach.radius + _BORDER
     reached[reached] = cell.robots[arm].ik(np.linalg.inv(base) @ targets[reached]).solved
     return reached
 
 
 def draw_reach(cell: Cell) -> Image.Image:
     scene = SceneState.of_file(cell)
-    bases = np.array([base[:2, 3] for base in cell.bases.values()])
-    spots = np.concatenate((bases - _BORDER, bases + _BORDER, scene.centres[scene.is_object, :2]))
-    low, span = spots.min(0) - 0.05, np.ptp(spots, axis=0) + 0.1
+    spots = np.vstack([*(reach.footprint for reach in reaches(cell).values()), scene.centres[scene.is_object, :2]])
+    low, span = spots.min(0) - _BORDER, np.ptp(spots, axis=0) + 2 * _BORDER
     scale = _SIDE / span.max()
     width, height = (span * scale).astype(int).tolist()
 
@@ -90,6 +90,10 @@ def draw_reach(cell: Cell) -> Image.Image:
     for name in cell.objects:
         pen.text(pixel(scene.xy(name) - [0, scene.radius(name)]), name, _INK, anchor="ma", font_size=13)
     for (arm, base), color in zip(cell.bases.items(), colors, strict=True):
+        if rail := cell.spec.arms[arm].rail:
+            end = pixel(base[:2, 3] + base[:2, :3] @ rail.axis * rail.travel / np.linalg.norm(rail.axis))
+            pen.line((pixel(base[:2, 3]), end), color, 3)
+            pen.circle(end, 0.08 * scale, outline=color, width=3)
         pen.line((pixel(base[:2, 3]), pixel(base[:2] @ [0.16, 0, 0, 1])), color, 5)
         pen.circle(pixel(base[:2, 3]), 0.08 * scale, color)
         shift, anchor = (0.09, "md") if base[1, 0] < -0.5 else (-0.09, "ma")  # clear of the line

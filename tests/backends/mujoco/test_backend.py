@@ -293,3 +293,14 @@ def test_the_renderer_draws_the_given_state_through_the_given_camera():
     assert (overviews[0] != overviews[1]).any(axis=2).mean() > 0.01
     with pytest.raises(InputError, match="closed"):
         renderer.render([READY], [0.08])
+
+
+@pytest.mark.skipif(not (find_library("EGL") or find_library("OSMesa")), reason="needs EGL or OSMesa")
+def test_the_default_view_has_all_of_a_goal_s_fixture():
+    tray = {"box": [0.2, 0.2, 0.02], "xyz": [0.5, -0.55, 0.01], "color": "lime"}
+    goal = [{"put": {"objects": ["b"], "onto": "tray"}}]
+    spec = cell(fixtures={"tray": tray}, objects={"b": {**BALL, "xyz": [0, 0.4, 0.0225]}}, goal=goal)
+    with MujocoRenderer(spec, width=160, height=90, shadows=False, detailed=False) as renderer:
+        image = renderer.render([READY], [0.08]).astype(int)
+    green = image[..., 1] - image[..., 0] > 60
+    assert green.sum() == green[1:-1, 1:-1].sum() > 50
