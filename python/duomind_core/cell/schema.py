@@ -212,6 +212,11 @@ class CellSpec(Section):
         check_distinct({name: item.tag for name, item in self.objects.items() if item.tag})
         return self
 
+    @property
+    def arms_with_cups(self) -> tuple[str, ...]:
+        """Those whose tool is a suction cup."""
+        return tuple(name for name, arm in self.arms.items() if arm.tool and arm.tool.suction)
+
     def camera_of(self, arm: str | None) -> str | None:
         """The first camera on the wrist of `arm` or, for None, the global camera."""
         if arm is None and self.global_camera:

@@ -31,8 +31,7 @@ class ArmColumns(BaseModel):
 
 def stroke_in_use(cell: Cell, arm: str) -> float:
     """0 for an arm without fingers, and for one with a cup, whose fingers stay where they are."""
-    tool = cell.spec.arms[arm].tool
-    return 0.0 if tool and tool.suction else cell.builds[arm].max_width
+    return 0.0 if arm in cell.spec.arms_with_cups else cell.builds[arm].max_width
 
 
 def robot_type(cell: Cell) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
+from numpy.typing import ArrayLike
+
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState, once_per_cell
@@ -22,6 +24,7 @@ class Controller(_core.Controller):
         self.cell = Cell.load(cell)
         super().__init__(self.cell, [self.cell.row(arm, self.cell.start) for arm in self.cell.arms])
         self._report: tuple[str, str] | None = None
+        self._cups = self.cell.spec.arms_with_cups
 
     def status(self, arm: str) -> Status:
         """Whether `arm` is moving, idle, waiting and for whom, or in a fault, as of the last tick."""
@@ -53,6 +56,36 @@ class Controller(_core.Controller):
     def blocked_seconds(self, arm: str) -> float:
         """How long `arm` has been blocked [s], as in `status` but at less cost."""
         return self._status(arm)[2]
+
+    def set_gripper(self, arm: str, width: float) -> None:
+        """Moves the fingers of `arm` to the opening `width` [m]. Unlike a target, it does not lapse.
+
+        Raises InputError if they cannot have that opening, or the arm has a suction cup or planned moves to make.
+        """
+        self._check_no_cup(arm)
+        super().set_gripper(arm, width)
+
+    def set_joint_chunk(self, arm: str, Q: ArrayLike, *, period: float, widths: ArrayLike | None = None) -> None:
+        """Plays a chunk of timed joint positions, in place of any earlier chunk or target.
+
+        Args:
+            arm: The arm's name.
+            Q: Up to 512 joint positions [rad or m], (steps, joints).
+            period: The time from each to the next [s].
+            widths: The opening between the fingers at each [m], (steps,). An arm with a suction cup takes none.
+
+        Raises:
+            InputError: The chunk is malformed or outside the limits, or the arm has planned moves to make
+                or shares its load with another.
+        """
+        if widths is not None:
+            self._check_no_cup(arm)
+        super().set_joint_chunk(arm, Q, period=period, widths=widths)
+
+    def _check_no_cup(self, arm: str) -> None:
+        """The core takes a streamed width for fingers, and would switch off a cup that holds a load."""
+        if arm in self._cups:
+            raise InputError(f"{arm} has a suction cup, which no width can switch; `hold` turns it on and off")
 
     def allow_contact(
         self,

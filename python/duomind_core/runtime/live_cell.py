@@ -304,7 +304,7 @@ class LiveCell:
 
     def _gripping(self, measurement: Measurement) -> dict[str, bool]:
         """A cup without a sensor is taken to seal while it is on."""
-        cups = (arm for arm, spec in self.cell.spec.arms.items() if spec.tool and spec.tool.suction)
+        cups = self.cell.spec.arms_with_cups
         unsensed = {arm: self.controller.trajectory(arm).squeezing for arm in cups if arm not in measurement.gripping}
         return {**unsensed, **measurement.gripping}
 

@@ -45,6 +45,10 @@ def assign_policies(
     by_arm = isinstance(profiles, Mapping) and bool(profiles) and all(key in cell.arms for key in profiles)
     groups: list[tuple[list[str], PolicySource, Profile]] = []
     for arm in sorted(sources, key=cell.index):
+        if arm in cell.spec.arms_with_cups:
+            raise InputError(
+                f"{arm} has a suction cup, which a policy cannot switch; give policies by arm, and leave this one out"
+            )
         declared = profiles.get(arm) if by_arm and isinstance(profiles, Mapping) else profiles
         if declared is None:
             raise InputError(

@@ -56,3 +56,20 @@ def test_a_figure_in_the_wrong_unit_is_refused(suction, key):
     with pytest.raises(dm.CellError) as caught:
         dm.Cell.load({"version": 1, "arms": {"a": {"xyz": [0, 0, 0], "tool": {"suction": suction}}}})
     assert caught.value.key == f"arms.a.tool.suction.{key}"
+
+
+def test_hold_switches_a_streamed_cup_and_widths_and_policies_are_refused():
+    block = {"box": [0.04] * 3, "xyz": [0.5, 0, 0.02]}
+    cell = dm.Cell.load({"version": 1, "arms": {"a": {"xyz": [0, 0, 0], "tool": CUP}}, "objects": {"block": block}})
+    controller = dm.Controller(cell)
+    for tick, (load, is_on) in enumerate([("block", True), (None, False)]):
+        controller.hold("a", load)
+        controller.set_joint_chunk("a", cell.start, period=0.1)
+        controller.tick(tick * 20_000_000, cell.start)
+        assert controller.trajectory("a").squeezing == is_on
+    with pytest.raises(dm.InputError, match="a has a suction cup"):
+        controller.set_gripper("a", 0)
+    with pytest.raises(dm.InputError, match="a has a suction cup"):
+        controller.set_joint_chunk("a", cell.start, period=0.1, widths=[0])
+    with pytest.raises(dm.InputError, match="a has a suction cup, which a policy cannot switch"):
+        dm.Workcell(cell, policy="unused:factory", policy_profile="droid")
