@@ -46,7 +46,7 @@ def test_what_rests_on_what():
     objects = {"a": cube(0.5, 0, 0.02), "b": can(0.505, 0, 0.06), "c": cube(0.5, 0, 0.11), "next": cube(0.541, 0, 0.02)}
     fixtures = {"tray": slab(0.5, 0, 0.2), "ceiling": {"box": [2, 2, 0.1], "xyz": [0, 0, 2]}}
     scene = SceneState.of_file(small_cell(objects, fixtures=fixtures))
-    assert scene.column((0.5, 0)) == ["bench", "tray", "a", "b", "c"]
+    assert scene.column((0.5, 0)) == ["bench", "tray", "a", "b", "c", "ceiling"]
     assert [scene.support(name) for name in objects] == ["tray", "a", "b", "tray"]
     assert [scene.lying_on(name) for name in objects] == [["b", "c"], ["c"], [], []]
     assert scene.rests_on("a", "tray")

@@ -17,8 +17,7 @@ CONTACT = 0.004
 # An axis is upright if its vertical part is larger than this.
 UPRIGHT = 0.99
 UP = np.array([0.0, 0.0, 1.0])
-# A fixture that starts this far above the highest base is a ceiling, not a surface [m].
-_OVERHEAD = 0.85
+_FLUSH = 1e-5  # two fixtures whose tops are this near make one surface [m]
 
 _Result = TypeVar("_Result")
 
@@ -52,7 +51,6 @@ class _Constants:
         for normals, solid in zip(self.flats, solids, strict=True):
             normals[: len(solid.flats)] = solid.flats
         self.jointed = {name for name, item in cell.spec.objects.items() if item.joint}
-        self.ceiling = max(base[2, 3] for base in cell.bases.values()) + _OVERHEAD
 
 
 class SceneState(SceneQuery):
@@ -138,6 +136,14 @@ class SceneState(SceneQuery):
     def bottom(self, name: str) -> float:
         return float(self.bottoms[self.index[name]])
 
+    def bottom_at(self, name: str, xy: ArrayLike) -> float:
+        """As `bottom`, but for a mesh that lies at this point, its underside there: a gantry's beam, not its feet."""
+        if not self.is_mesh[self.index[name]]:
+            return self.bottom(name)
+        below = self.bottom(name) - CONTACT
+        rise = float(self.cast_rays(np.append(xy, below)[None], UP, [name]).distances[0])
+        return below + rise if rise < np.inf else self.bottom(name)
+
     def height(self, name: str) -> float:
         return self.top(name) - self.bottom(name)
 
@@ -172,8 +178,12 @@ class SceneState(SceneQuery):
 
     def column(self, xy: ArrayLike, *, without: Collection[str] = ()) -> list[str]:
         """All that lies at this point of the plane, lowest first."""
-        low = self.is_object | (self.bottoms < self._constants.ceiling)
-        return self.select((self.distances(xy) <= 0) & low, without=without, tops=self.tops_at(xy))
+        return self.select(self.distances(xy) <= 0, without=without, tops=self.tops_at(xy))
+
+    def cover(self, xy: ArrayLike, height: float) -> float:
+        """The lowest underside of a fixture over this point and height, such as a shelf's. It is infinite if none."""
+        over = self.select(~self.is_object & (self.tops > height) & (self.distances(xy) <= 0))
+        return min((bottom for name in over if (bottom := self.bottom_at(name, xy)) > height), default=np.inf)
 
     def support(self, name: str) -> str | None:
         """What lies next under the object's centre of mass, touching it or not. A mesh may hold it over a hole."""
@@ -233,7 +243,12 @@ class SceneState(SceneQuery):
         return levels
 
     def rests_on(self, name: str, support: str) -> bool:
-        return abs(self.bottom(name) - self.level(support, name)) <= CONTACT and self.support(name) == support
+        level = self.level(support, name)
+        if abs(self.bottom(name) - level) > CONTACT or (found := self.support(name)) is None:
+            return False
+        if found == support or self.is_object[[self.index[found], self.index[support]]].any():
+            return found == support
+        return abs(self.level(found, name) - level) < _FLUSH and bool(self.distances_to(support, self.xy(name)) <= 0)
 
     def point(self, name: str, point: str) -> Array:
         """The pose of one of its named points."""
@@ -268,7 +283,7 @@ class SceneState(SceneQuery):
         return list(dict.fromkeys([*self.filling(name), *joined, *resting]))
 
     def lying_on(self, name: str) -> list[str]:
-        """The objects anywhere above this one that would be disturbed if it were lifted, lowest first."""
+        """The objects above this one, short of any shelf, that would be disturbed if it were lifted, lowest first."""
         index = self.index[name]
         level = self.centres[index, 2]
         leaning = ~self.flat & (self.centres[:, 2] > level + CONTACT / 2)
@@ -279,4 +294,7 @@ class SceneState(SceneQuery):
         over[rows] |= self.distances_to(name, self.centres[rows, :2]) < 0
         if len(rows := np.flatnonzero(self.is_object & meshes)):
             over[rows] = self.cast(name, UP, map(self.names.__getitem__, rows)) < np.inf
-        return self.select(over, without=[name])
+        over[index] = False
+        if over.any():
+            over &= self.bottoms < self.cover(self.xy(name), self.top(name))
+        return self.select(over)

@@ -76,6 +76,8 @@ def must_follow(job: Job, earlier: Job, scene: SceneState) -> bool:
     match job.instruction, earlier.instruction:
         case Pick(name), _:
             return earlier.object in scene.lying_on(name)
+        case Place(onto=str(onto)), _ if earlier.object == onto:
+            return True
         case Place(xy), Place(other_xy):
             return dist(xy, other_xy) < _SAME_SITE
         case Place(xy), Pick(name):

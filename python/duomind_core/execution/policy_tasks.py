@@ -10,7 +10,7 @@ from duomind_core.execution.jobs import Job
 from duomind_core.planning import instructions as told
 from duomind_core.planning.gripper import hands
 from duomind_core.planning.placement_checks import STACK_TOLERANCE
-from duomind_core.planning.spots import beside
+from duomind_core.planning.surfaces import beside, open_column
 from duomind_core.policies.contact import named_in
 from duomind_core.runtime.live_cell import TICK, LiveCell
 
@@ -63,10 +63,12 @@ class _Placing(PolicyTask):
         self._released_at: float | None = None
         scene = live.state.scene()
         self._anchors = [place.anchor] if isinstance(place, told.PlaceRelative) else []
+        self._onto = place.onto if isinstance(place, told.Place) else None
         self._xy = place.xy if isinstance(place, told.Place) else beside(scene, load[0], place.anchor, place.relation)
 
     def named(self) -> list[str]:
-        return [self._name, *self._anchors, *self._live.state.scene().column(self._xy, without=[self._name])[-1:]]
+        column = open_column(self._live.state.scene(), self._xy, [self.job.arm], [self._name])
+        return [self._name, *self._anchors, *([self._onto] if self._onto else column[-1:])]
 
     def is_done(self) -> bool:
         if self._live.controller.load(self.job.arm):
@@ -79,6 +81,7 @@ class _Placing(PolicyTask):
         if (
             miss <= STACK_TOLERANCE
             and support
+            and (self._onto is None or scene.rests_on(name, self._onto))
             and scene.bottom(name) - scene.level_at(support, name, scene.xy(name)) <= CONTACT
         ):
             return self._fingers_are_clear(scene)

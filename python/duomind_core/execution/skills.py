@@ -29,7 +29,7 @@ from duomind_core.planning.gripper import EXCESS, hands
 from duomind_core.planning.level_areas import own_yaw
 from duomind_core.planning.reach import find_grasp
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
-from duomind_core.planning.spots import beside
+from duomind_core.planning.surfaces import destination
 from duomind_core.poses import relative
 from duomind_core.runtime.controller import with_floor
 
@@ -113,10 +113,8 @@ class Skills:
             case told.Carry(name, X_world):
                 X_object_tool = np.linalg.solve(self._scene.pose(name), self._X_world_tool)
                 return [self._move_to(np.array(X_world) @ X_object_tool, straight=True)]
-            case told.Place(xy, yaw_deg):
-                return [self._place(xy, yaw_deg)]
-            case told.PlaceRelative(anchor, relation):
-                return [self._place(beside(self._scene, self._held(), anchor, relation), None)]
+            case told.Place() | told.PlaceRelative():
+                return [self._place(instruction)]
             case told.MoveTo(straight=True):
                 return [self._move_linear(instruction)]
             case told.MoveTo(X_world):
@@ -244,21 +242,20 @@ class Skills:
             for room in ((_FINGER_ROOM, _GAP_ON_ARRIVAL) if roomy else (_GAP_ON_ARRIVAL,))
         ]
 
-    def _place(self, xy: tuple[float, float], yaw_deg: float | None) -> MoveRequest:
+    def _place(self, place: told.Place | told.PlaceRelative) -> MoveRequest:
         scene, name = self._scene, self._held()
-        column = scene.column(xy, without=self._carried)
-        if not column:
-            raise MotionError("there is no surface at that point")
-        if column[-1] in self._cell.objects and not ends_upright(scene, name, self._X_world_tcp[:3, :3]):
-            raise MotionError(f"as it is held, {name} would lie on its side on {column[-1]}")
-        surface = np.array([*xy, scene.top(column[-1]) + _DROP])
+        xy, support = destination(scene, self._arm, name, place, self._carried)
+        yaw_deg = place.yaw_deg if isinstance(place, told.Place) else None
+        if support in self._cell.objects and not ends_upright(scene, name, self._X_world_tcp[:3, :3]):
+            raise MotionError(f"as it is held, {name} would lie on its side on {support}")
+        surface = np.array([*xy, scene.top(support) + _DROP])
         yaws = None if yaw_deg is None else np.array([radians(yaw_deg)])
-        if yaws is None and scene.involves_mesh(column[-1]):
-            yaws = own_yaw(scene, column[-1]) + _POCKET_YAWS
+        if yaws is None and scene.involves_mesh(support):
+            yaws = own_yaw(scene, support) + _POCKET_YAWS
         targets = set_down_poses(scene, name, self._X_world_tcp[:3, :3], surface, yaws=yaws)
-        if scene.involves_mesh(column[-1]):  # Only the headings at which it sinks furthest will do, as into a pocket.
-            levels = np.array([scene.level_at(column[-1], name, xy, X[:3, :3]) for X in targets])
-            targets[:, 2, 3] += levels - scene.top(column[-1])
+        if scene.involves_mesh(support):  # Only the headings at which it sinks furthest will do, as into a pocket.
+            levels = np.array([scene.level_at(support, name, xy, X[:3, :3]) for X in targets])
+            targets[:, 2, 3] += levels - scene.top(support)
             targets = targets[levels < levels.min() + CONTACT / 4]
         return MoveRequest(
             poses=targets @ np.linalg.solve(scene.pose(name), self._X_world_tool),
@@ -267,7 +264,7 @@ class Skills:
             final_width=self._hand.opening(max(self._width, self._span(name)) + 2 * _GAP_ON_LEAVING),
             grip="release",
             drop=_DROP,
-            relies_on={column[-1]: scene.pose(column[-1])} if column[-1] in self._cell.objects else {},
+            relies_on={support: scene.pose(support)} if support in self._cell.objects else {},
         )
 
     def _bring(self, told: told.Bring) -> MoveRequest:

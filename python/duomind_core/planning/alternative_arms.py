@@ -7,6 +7,7 @@ from duomind_core.planning.grasps import is_toppled, why_too_heavy
 from duomind_core.planning.instructions import Place
 from duomind_core.planning.reach import find_grasp, find_placement
 from duomind_core.planning.routes import FailureCounts
+from duomind_core.planning.surfaces import open_column
 from duomind_core.planning.task_plan import PlanStep, TaskPlan
 
 
@@ -31,8 +32,9 @@ class AlternativeArms:
         if place.yaw_deg is not None or is_toppled(scene, name) or why_too_heavy(scene, arm, name):
             return False
         grasp = find_grasp(scene, arm, name, askew=False)
-        column = scene.column(place.xy, without=[moved for moved, _ in self._places])
-        if grasp is None or grasp.rank or not column:
+        moved = [other for other, _ in self._places]
+        column = [place.onto] if place.onto else open_column(scene, place.xy, [arm], moved)
+        if grasp is None or grasp.rank or not column or place.onto in moved:
             return False
         # Others may get there first, and raise the surface.
         rise = sum(scene.height(other) for other, step in self._places if step == place and other != name)

@@ -13,6 +13,7 @@ from duomind_core.cell.scene_state import once_per_cell
 from duomind_core.poses import relative
 
 _EASY = 0.625  # an arm works best at this share of its radius
+_MOUNTING = 0.01  # how far a base may reach into what it hangs from [m]
 _SAMPLES, _ROUNDS = 256, 14
 _SLACK = 0.0005  # for what the search misses [m]
 
@@ -34,6 +35,13 @@ class ArmReach:
         # Seen from above, with the hand pointing down [m].
         self.radius = floor(100 * (self._length + self._offset + hypot(*X_last_tcp[:2, 3]))) / 100
         self.easy = _EASY * self.radius
+        base, (start, end) = cell.bases[arm], self._track[:, 2]
+        # A URDF may turn its arm upside down by itself.
+        self.hangs = bool(base[2, 2] < -0.5 or (base[2, 2] > 0.5 and start < base[2, 3] - _MOUNTING))
+        # The height above which it sets nothing down unasked: that of its raised hand, pointing down, or of its mount.
+        self.ceiling = float(max(start, end) + self._length + self._centre[2] + self._offset * hypot(*self._axis[:2]))
+        if self.hangs:
+            self.ceiling = float(min(self.ceiling, base[2, 3] + max(end - start, 0.0) - _MOUNTING))
 
     @property
     def footprint(self) -> tuple[Array, Array]:

@@ -80,15 +80,24 @@ def cannot_stack(
         if set(reachers).isdisjoint(holders):
             return _no_relay(name, holders, reachers, f"{key}.xy")
         return CellError(f"{key}.xy", f"no arm can take {name} in a way that lets it set it down there")
-    suspects = [*neighbours(scene, point), *scene.cell.arms]
     for arm in _nearest_first(scene, point):
-        grasp = usual_grasp(scene, arm, name)
-        if grasp and (blockers := _blockers(scene, partial(find_placement, scene, arm, name, grasp, point), suspects)):
+        if blockers := blocking_place(scene, arm, name, point):
             return CellError(f"{key}.xy", f"no room for a hand to set {name} down there, beside {blockers}")
     if any(can_place(scene, arm, name, np.array([*point[:2], floor])) for arm in scene.cell.arms):
         cause = f"too tall: no arm reaches high enough to set {name} on the first {point[2] - floor:.2f} m of the stack"
         return CellError(f"{key}.objects", cause)
     return CellError(f"{key}.xy", f"unreachable: no arm can set {name} down there; {_nearest(scene, point)}")
+
+
+def blocking_place(scene: SceneState, arm: str, name: str, point: Array, gone: Collection[str] = ()) -> str | None:
+    """In words, what keeps the arm from setting the object down on a surface point that it would otherwise reach."""
+    if (grasp := usual_grasp(scene, arm, name)) is None:
+        return None
+
+    def attempt(ignoring: Collection[str]) -> Array | None:
+        return find_placement(scene, arm, name, grasp, point, ignoring={*ignoring, *gone})
+
+    return _blockers(scene, attempt, [*neighbours(scene, point), *scene.cell.arms])
 
 
 def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str], key: str) -> CellError:

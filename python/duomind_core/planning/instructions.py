@@ -21,13 +21,14 @@ class Pick:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Sets the held object down on whatever is highest at a point of the plane."""
+    """Sets the held object down at a point of the plane."""
 
     xy: tuple[float, float]
     yaw_deg: float | None = None  # None for whichever is quickest
+    onto: str | None = None  # None for whatever is highest there, and not overhead
 
     def __str__(self) -> str:
-        return f"place it at ({self.xy[0] + 0:.2f}, {self.xy[1] + 0:.2f})"
+        return f"place it at ({self.xy[0] + 0:.2f}, {self.xy[1] + 0:.2f})" + (f" on {self.onto}" if self.onto else "")
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from duomind_core.cell.goals import Goal, Stack
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.cell.solids import Solid
 from duomind_core.planning.grasps import is_toppled
+from duomind_core.planning.surfaces import open_column
 
 STACK_TOLERANCE = 0.015  # of an object's centre from the column's axis [m]; less for a narrow one
 # In a stack of any order, an object this many times wider than another still goes under it.
@@ -17,14 +18,14 @@ _WIDER = 1.25
 
 def stack_base(scene: SceneState, stack: Stack) -> str | None:
     """The fixture that the column stands on."""
-    return next((name for name in reversed(scene.column(stack.xy)) if name in scene.cell.spec.fixtures), None)
+    return next((name for name in reversed(open_column(scene, stack.xy)) if name in scene.cell.spec.fixtures), None)
 
 
 def stacked(scene: SceneState, stack: Stack, held: Collection[str | None] = ()) -> list[str]:
     """The objects that already stand as the stack wants them, from the bottom up."""
     done: list[str] = []
     below, filling = None, {other for name in stack.objects for other in scene.filling(name)}
-    column = scene.column(stack.xy, without=filling.difference(stack.objects))
+    column = open_column(scene, stack.xy, without=filling.difference(stack.objects))
     # A concave part's centre may lie in its bay or its hole.
     if scene.involves_mesh(*stack.objects):
         around = scene.select(scene.distances(stack.xy, convex=True) <= 0)

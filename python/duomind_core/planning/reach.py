@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from duomind_core import _core
 from duomind_core.arrays import Array
-from duomind_core.cell.cell import Cell
+from duomind_core.cell.cell import MAX_DISTANCE, Cell
 from duomind_core.cell.grippers.fingers import Fingers
 from duomind_core.cell.robots.link_hulls import frame_hulls
 from duomind_core.cell.scene_state import UP, UPRIGHT, SceneState, once_per_cell
+from duomind_core.cell.solids import Solid
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import grasps, set_down_poses, surface_clearance
 from duomind_core.planning.gripper import EXCESS, FINGER_GAP, hands
@@ -24,6 +25,8 @@ _LIFT = 0.05
 _FINGER_SPACE, _HAND_SPACE, _ARM_RISE = (-0.025, 0.09), (0.015, 0.22), 0.07
 _ARM_SPACE = 0.3  # beyond the longest arm's radius [m]
 _AROUND = np.array([np.divide(way, np.linalg.norm(way)) for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)])
+# Stands in for a fixture that is left out, far from any arm.
+_ABSENT = Solid(sphere=0.001, xyz=(0.0, 0.0, 0.0)).shape.moved_to(np.eye(4) + 10 * MAX_DISTANCE * np.eye(4, k=3))
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,8 +122,7 @@ def neighbours(scene: SceneState, xyz: Array) -> list[str]:
 
 def obstacles_for(scene: SceneState, arm: str, ignoring: Collection[str]) -> list[_core.Shape]:
     """Every fixture and object but those, the floor, and the other arms' bases."""
-    shapes = [scene.cell.shapes[name].moved_to(scene.pose(name)) for name in scene.names if name not in ignoring]
-    shapes += scene.cell.floor_shapes.values()
+    shapes = _shapes(scene, [name for name in scene.names if name not in ignoring])
     return shapes + [shape for other, base in _bases(scene.cell).items() if other != arm for shape in base]
 
 
@@ -157,16 +159,19 @@ def may_reach(cell: Cell, arm: str, X_world_tcp: Array, lift: Array) -> NDArray[
 
 def _obstacles(scene: SceneState, arm: str, name: str, xyz: Array, ignoring: Collection[str]) -> list[_core.Shape]:
     cell = scene.cell
-    found = [
-        cell.shapes[other].moved_to(scene.pose(other))
-        for other in neighbours(scene, xyz)
-        if other != name and other not in ignoring
-    ]
-    found += cell.floor_shapes.values()
+    found = _shapes(scene, [other for other in neighbours(scene, xyz) if other != name and other not in ignoring])
     for other, base in _bases(cell).items():
         if other != arm and other not in ignoring:
             found += base
     return found
+
+
+def _shapes(scene: SceneState, names: Sequence[str]) -> list[_core.Shape]:
+    """Those solids and the floor. The core knows what a rail rides on by its index, so each fixture keeps its own."""
+    cell = scene.cell
+    shapes = {name: cell.shapes[name].moved_to(scene.pose(name)) for name in names}
+    fixtures = [shapes.pop(name, _ABSENT) for name in cell.spec.fixtures]
+    return [*fixtures, *cell.floor_shapes.values(), *shapes.values()]
 
 
 @once_per_cell

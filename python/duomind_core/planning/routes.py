@@ -10,7 +10,8 @@ from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import ASKEW_RANK, ends_upright, why_too_heavy
 from duomind_core.planning.reach import TopGrasp, find_grasp, find_placement, usual_grasp
-from duomind_core.planning.spots import Spots, open_surfaces
+from duomind_core.planning.spots import Spots
+from duomind_core.planning.surfaces import open_surfaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,7 @@ class Transfer:
     height: float
     layer: tuple[int, int] | None = None  # transfers onto the same layer of a stack may come in any order
     yaw_deg: float | None = None  # None if any heading will do
+    onto: str | None = None  # None if the point alone tells the surface
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.planning.arm_reach import ArmReach, reaches
-from duomind_core.planning.instructions import Relation
 from duomind_core.planning.level_areas import level_points, lowest_level
+from duomind_core.planning.surfaces import NEIGHBOUR_GAP
 
 
 class _Room(NamedTuple):
@@ -23,7 +22,7 @@ class _Room(NamedTuple):
 
 
 _ROOMY = _Room(gap=0.055, edge=0.014, base=0.28, column=0.14)
-_TIGHT = _Room(gap=0.022, edge=0.0, base=0.17, column=0.04)
+_TIGHT = _Room(gap=NEIGHBOUR_GAP, edge=0.0, base=0.17, column=0.04)
 _HEADROOM = 0.3  # for a hand that comes from above [m]
 _SPACING = 0.02
 _MAX_GRID = 100
@@ -31,11 +30,6 @@ _HOLLOW = 0.1  # of its radius, by which an object may stand above the surface u
 _MAX_TRIED = 40
 # As bad as this much awkwardness in reach [m].
 _RESERVED_CHARGE = 1.0
-
-
-def open_surfaces(cell: Cell) -> list[str]:
-    """The fixtures that things may be set aside on."""
-    return [name for name, fixture in cell.spec.fixtures.items() if not fixture.wall]
 
 
 class Spots:
@@ -89,8 +83,9 @@ class Spots:
                 level = lowest_level(scene, surface, name, best[:2])
                 if level <= best[2] + CONTACT + _HOLLOW * scene.radius(name):
                     yield np.array([*best[:2], level])
-                # Its neighbours would fail for the same reason.
-                awkwardness[_lengths(points, best) < 1.5 * _SPACING] = np.inf
+                # Its neighbours would fail for the same reason, unlike the points of a shelf above or below.
+                alike = (owners == owners[index]) | (np.abs(points[:, 2] - best[2]) < CONTACT)
+                awkwardness[alike & (_lengths(points, best) < 1.5 * _SPACING)] = np.inf
 
     def _grid(self, surface: str, arm: str) -> "_Grid | None":
         scene = self._scene
@@ -133,7 +128,8 @@ class _Grid:
         usable = (inside > 0) & (reach.distances(points[:, :2]) < reach.radius)
         self.points, self._inside = points[usable], inside[usable]
         xy = self.points[:, :2]
-        self._from_bases = np.min([_lengths(xy, other[:2, 3]) for other in scene.cell.bases.values()], axis=0)
+        standing = (base for arm, base in scene.cell.bases.items() if not reaches(scene.cell)[arm].hangs)
+        self._from_bases = np.min([np.full(len(xy), np.inf), *(_lengths(xy, base[:2, 3]) for base in standing)], axis=0)
         self._from_columns = np.full(len(xy), np.inf)
         for axis, size in columns.items():
             self._from_columns = np.minimum(self._from_columns, _lengths(xy, np.array(axis)) - size)
@@ -185,11 +181,3 @@ class _Grid:
 def _lengths(points: Array, xy: Array) -> Array:
     lengths: Array = np.sqrt((points[:, 0] - xy[0]) ** 2 + (points[:, 1] - xy[1]) ** 2)
     return lengths
-
-
-def beside(scene: SceneState, name: str, anchor: str, relation: Relation) -> tuple[float, float]:
-    """The point of the plane at which an object stands in that relation to the anchor."""
-    heading = {"on_top_of": (0, 0), "front_of": (1, 0), "back_of": (-1, 0), "left_of": (0, 1), "right_of": (0, -1)}
-    offset = np.array(heading[relation]) * (scene.radius(anchor) + scene.radius(name) + _TIGHT.gap)
-    x, y = (scene.xy(anchor) + offset).tolist()
-    return x, y

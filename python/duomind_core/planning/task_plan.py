@@ -124,7 +124,7 @@ def _steps(transfers: Sequence[Transfer]) -> tuple[list[PlanStep], list[Array]]:
         if transfer.source is not None:
             add(transfer, Pick(transfer.object), transfer.source, None)
         x, y, _ = transfer.target.tolist()
-        add(transfer, Place((x, y), transfer.yaw_deg), transfer.target, transfer.layer)
+        add(transfer, Place((x, y), transfer.yaw_deg, transfer.onto), transfer.target, transfer.layer)
         if transfer.source is None:
             unloading[transfer.arm] = len(steps) - 1
     return steps, sites

@@ -16,7 +16,8 @@ from duomind_core.planning.grasps import heading_deg, is_unwieldy
 from duomind_core.planning.placement_checks import cargo, in_place, stack_base, stacked, stacking_order
 from duomind_core.planning.reach import TopGrasp, find_grasp, find_placement, in_the_way, neighbours
 from duomind_core.planning.routes import FailureCounts, Hop, Router, Transfer
-from duomind_core.planning.spots import Spots, open_surfaces
+from duomind_core.planning.spots import Spots
+from duomind_core.planning.surfaces import open_surfaces, support_to_name
 
 # Between outlines [m]: what a load needs on its way down, and within what a stack may shut a hand out.
 _LOAD_GAP, _SHADOW = 0.022, 0.25
@@ -126,7 +127,7 @@ class _PlanState:
         point = np.array([*stack.xy, scene.top(done[-1]) if done else floor])
         layer, name = todo[0]
         site = scene.distances(stack.xy) < max(scene.radius(name) for _, name in todo) + _LOAD_GAP
-        site &= scene.is_object & (scene.tops > point[2] + CONTACT)
+        site &= scene.is_object & (scene.tops > point[2] + CONTACT) & (scene.bottoms < scene.cover(stack.xy, point[2]))
         neighbouring = {other for goal in self._stacks.values() for other in stacked(scene, goal)} if site.any() else ()
         if done and (not scene.is_flat(done[-1]) or done[-1] in self._supports):
             self._set_aside(done[-1])
@@ -152,7 +153,8 @@ class _PlanState:
             self._carry(name, hops)
             # An object may change places within its layer only if its arm reaches every height that it may get.
             place = partial(find_placement, scene, hops[-1].arm, name, hops[-1].grasp, ignoring=self._moves)
-            if all(place(np.array([*stack.xy, z])) is not None for z in {floor, highest} - {point[2]}):
+            reached = (place(np.array([*stack.xy, z])) is not None for z in {floor, highest} - {point[2]})
+            if self._transfers[-1].onto is None and all(reached):
                 self._transfers[-1] = replace(self._transfers[-1], layer=(index, layer))
         return float(point[2])
 
@@ -262,7 +264,8 @@ class _PlanState:
             pinned = name in self._supports or (self._carried_later and scene.support(name) in self._carried_later)
             yaw_deg = heading_deg(scene, name) if pinned else None
             size = scene.radius(name), scene.height(name)
+            onto = support_to_name(scene, name, self._held)
             self._transfers.append(
-                Transfer(hop.arm, name, source, hop.target, hop.X_world_object, *size, yaw_deg=yaw_deg)
+                Transfer(hop.arm, name, source, hop.target, hop.X_world_object, *size, yaw_deg=yaw_deg, onto=onto)
             )
             self._router.work[hop.arm] += 1

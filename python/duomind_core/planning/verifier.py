@@ -7,9 +7,10 @@ from typing import get_args
 import numpy as np
 
 from duomind_core.cell.grippers.choice import NoGripper
-from duomind_core.cell.scene_state import SceneState
+from duomind_core.cell.scene_state import UP, SceneState
 from duomind_core.cell.values import unknown
-from duomind_core.errors import StepRefusedError
+from duomind_core.errors import MotionError, StepRefusedError
+from duomind_core.planning.causes import blocking_place
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
 from duomind_core.planning.instructions import (
     Act,
@@ -27,7 +28,7 @@ from duomind_core.planning.instructions import (
     TakeHold,
 )
 from duomind_core.planning.reach import can_pick, can_place, usual_grasp
-from duomind_core.planning.spots import beside
+from duomind_core.planning.surfaces import destination
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,23 +75,22 @@ def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction:
             solid = scene.cell.solids[name]
             if R_object_tcp is None and (np.abs(at - solid.centre) > solid.half_extents).any():
                 return f"the point {at} lies outside it"
+        case Place(onto=str(anchor)) | PlaceRelative(anchor) if anchor not in scene.index:
+            return unknown("fixture or object", str(anchor), scene.names)
         case Place() | PlaceRelative() if arm in intentions.grasping:
             return None  # What it will have in hand is not known yet, so only planning can tell.
         case Pick(name):
             return _pick_objection(scene, intentions, arm, name)
         case Place() | PlaceRelative() if held is None:
             return "it holds nothing"
-        case Place(xy) if held is not None:
-            return _place_objection(scene, intentions, arm, held, xy)
-        case PlaceRelative(anchor, relation) if held is not None:
-            if anchor not in scene.index:
-                return unknown("fixture or object", str(anchor), scene.names)
-            if relation not in get_args(Relation):
-                return unknown("relation", str(relation), get_args(Relation))
-            if holder := _holder(intentions, anchor):
-                return f"{anchor} is held by {holder}"
-            if anchor not in intentions.moving:
-                return _place_objection(scene, intentions, arm, held, beside(scene, held, anchor, relation))
+        case PlaceRelative(relation=relation) if relation not in get_args(Relation):
+            return unknown("relation", str(relation), get_args(Relation))
+        case Place(onto=str(anchor)) | PlaceRelative(anchor) if holder := _holder(intentions, anchor):
+            return f"{anchor} is held by {holder}"
+        case Place(onto=str(anchor)) | PlaceRelative(anchor) if anchor in intentions.moving:
+            return None
+        case Place() | PlaceRelative() if held is not None:
+            return _place_objection(scene, intentions, arm, held, instruction)
         case Act(touch=touch) | MoveTo(touch=touch) if strangers := [name for name in touch if name not in scene.index]:
             return unknown("fixture or object", str(strangers[0]), scene.names)
         case MoveTo(X_world, position_only=position_only):
@@ -122,14 +122,23 @@ def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: s
 
 
 def _place_objection(
-    scene: SceneState, intentions: Intentions, arm: str, held: str, xy: tuple[float, float]
+    scene: SceneState, intentions: Intentions, arm: str, held: str, place: Place | PlaceRelative
 ) -> str | None:
-    column = scene.column(xy, without=intentions.moving)
-    if not column:
-        return "there is no surface at that point"
+    try:
+        xy, support = destination(scene, arm, held, place, intentions.moving)
+    except MotionError as error:
+        return str(error)
     if why_ungraspable(scene, held, arm) or not usual_grasp(scene, arm, held):
         return None  # It was taken by hand, so only planning can tell.
     # Objects that are on their way may yet raise the surface there.
     rises = np.linspace(0, sum(scene.top(name) - scene.bottom(name) for name in intentions.moving if name != held), 4)
-    points = (np.array([*xy, scene.level_at(column[-1], held, xy) + rise]) for rise in rises)
-    return None if any(can_place(scene, arm, held, point) for point in points) else "the point is unreachable"
+    point = np.array([*xy, scene.level_at(support, held, xy)])
+    if any(can_place(scene, arm, held, point + rise * UP) for rise in rises):
+        return None
+    blockers = blocking_place(scene, arm, held, point, gone=[support, *scene.cell.objects])
+    reason = f"no room on {support} there, beside {blockers}" if blockers else f"the point is unreachable on {support}"
+    lower = (name for name in scene.column(xy, without=intentions.moving) if name in scene.cell.spec.fixtures)
+    under = [name for name in lower if scene.top(name) + scene.height(held) < scene.bottom_at(support, xy)]
+    if under and isinstance(place, Place) and place.onto is None and support in scene.cell.spec.fixtures:
+        reason += f"; to set it under {support}, give onto={under[-1]!r}"
+    return reason

@@ -126,16 +126,20 @@ class Arm:
         return self._do(instructions.Carry(self._load("carry"), _matrix(X_world_object)))
 
     @_command
-    def place(self, xy: ArrayLike, *, yaw_deg: float | None = None) -> Action:
-        """Sets the load down on whatever is highest at a point, and withdraws.
+    def place(self, xy: ArrayLike, yaw_deg: float | None = None, *, onto: str | None = None) -> Action:
+        """Sets the load down with its centre over a point, and withdraws.
 
         Args:
             xy: The point, in the world [m].
-            yaw_deg: The load's heading about the vertical [deg]. None leaves it to the planner.
+            yaw_deg: The load's heading about the vertical [deg]. With None, it may end at any: the quickest is taken.
+            onto: The fixture or object to set it on. By default whatever is highest at the point, short of a fixture
+                that is overhead: over the arm's base, above the mount that it hangs from, or higher than it reaches.
         """
+        if not isinstance(onto, str | None):
+            raise InputError(f"onto must be the name of a fixture or an object, not {onto!r}")
         x, y = _numbers("xy", xy, (2,))
         yaw_deg = None if yaw_deg is None else _numbers("yaw_deg", [yaw_deg], (1,))[0]
-        return self._do(instructions.Place((x, y), yaw_deg))
+        return self._do(instructions.Place((x, y), yaw_deg, onto))
 
     @_command
     def place_relative(self, anchor: str, relation: Relation = "on_top_of") -> Action:

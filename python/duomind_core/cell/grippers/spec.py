@@ -16,6 +16,7 @@ from duomind_core.errors import CellError
 MAX_TOOL_SHAPES = 16
 _ATMOSPHERE = 101_325.0  # Pa
 _MAX_CUP_RADIUS = 0.2  # m
+_MAX_TOOL = 3.0  # m; a longer one is taken to be in millimetres
 _CUP_HEIGHT, _STEM_RADIUS = 0.015, 0.01  # m
 
 _Pair = Annotated[tuple[Text, Text], listed(2, "names")]
@@ -63,6 +64,18 @@ class ToolSpec(Posed):
     mass: NonNegative = 0.0
     shapes: tuple[Solid, ...] = Field(default=(), max_length=MAX_TOOL_SHAPES)
     suction: SuctionSpec | None = Field(default=None, exclude_if=_is_none)
+
+    @model_validator(mode="after")
+    def _in_metres(self) -> Self:
+        lengths = {"xyz": np.linalg.norm(self.xyz)}
+        for index, shape in enumerate(self.shapes):
+            if not shape.mesh:  # Its origin may lie anywhere.
+                lengths[f"shapes.{index}"] = np.linalg.norm(shape.xyz) + max(shape.half_extents)
+        for key, length in lengths.items():
+            if length > _MAX_TOOL:
+                limit = f"a tool's limit is {_MAX_TOOL:g} m; lengths are in metres, not millimetres"
+                raise CellError(key, f"reaches {length:.3g} m from the hand, and {limit}")
+        return self
 
     @cached_property
     def bodies(self) -> tuple[Solid, ...]:

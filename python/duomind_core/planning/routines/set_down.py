@@ -15,7 +15,8 @@ from duomind_core.planning.reach import is_near, may_reach
 from duomind_core.planning.routines.delivery import Finish, deliver_in_hand
 from duomind_core.planning.routines.grips import Grip
 from duomind_core.planning.routines.plan_state import PlanState
-from duomind_core.planning.spots import Spots, open_surfaces
+from duomind_core.planning.spots import Spots
+from duomind_core.planning.surfaces import open_surfaces
 
 DROP = 0.0005  # an object is let go this far above its support [m]
 _MOST_SLANT = 0.45  # the least downward part of the hand's axis when it sets something down
