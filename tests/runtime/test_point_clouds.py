@@ -240,3 +240,27 @@ def test_a_mesh_takes_out_its_surface_and_not_the_box_around_it(tmp_path):
     slope = np.random.default_rng(0).dirichlet(np.ones(3), 2000) * 0.3 + [0.4, 0, 0]
     assert clouds.set_points(slope + 0.015 / 3**0.5).voxels == 0
     assert clouds.set_points(slope[slope[:, 2] > PADDING] + 0.025 / 3**0.5).known == 0
+
+
+def test_points_count_as_far_out_as_the_longest_object_could_be_swung():
+    def voxels(length):
+        objects = {"bar": {"box": [length, 0.02, 0.02], "xyz": [0.3, 0.4, 0.01]}}
+        return PointClouds(dm.Controller(dm.Cell.load(BARE | {"objects": objects}))).set_points([[0, 0, 2.4]]).voxels
+
+    assert (voxels(0.1), voxels(1.5)) == (0, 1)
+
+
+def test_a_fast_arm_that_lags_erases_no_more_than_the_padding_around_it():
+    cell = dm.Cell.load(BARE)
+    controller, commands = dm.Controller(cell), [cell.start] * 4
+    for tick in range(25):
+        controller.set_joint_target("left", cell.start[0] + 2.5 * np.eye(7)[0])
+        commands.append(controller.tick(tick * 20_000_000, commands[-4]).copy())
+    radius, _, height = cell.tool_pose("left", cell.start[0])[:3, 3]
+    fingertips, angles = height - 0.0095, np.arange(0, 2 * np.pi, 0.01)
+
+    def erased(below):
+        ring = np.column_stack((np.cos(angles), np.sin(angles), 0 * angles)) * radius + (0, 0, fingertips - below)
+        return PointClouds(controller).set_points(ring).known
+
+    assert erased(PADDING - 0.002) > 0 == erased(PADDING + 0.003)

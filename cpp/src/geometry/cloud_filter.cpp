@@ -10,7 +10,7 @@
 namespace duomind {
 namespace {
 
-/// Points count this far beyond the arms' reach [m], for the loads that they may yet take.
+/// Points count at least this far beyond the arms' reach [m], for the loads that they may yet take.
 constexpr float kLoadRoom = 0.5F;
 /// Known things are tried against this many voxels together before they are tried against each.
 constexpr std::size_t kGroupSize = 32;
@@ -29,10 +29,43 @@ void check(const CloudSettings& settings, std::size_t points) {
   }
 }
 
+/// An object may be held by its very end, and keeps the padding too.
+float load_room(const Scene& scene, const CloudSettings& settings) {
+  float room = kLoadRoom;
+  for (const Obstacle& obstacle : scene.obstacles) {
+    if (obstacle.mass == 0) continue;
+    for (const Solid& piece : obstacle.shape.pieces()) {
+      const float radius = length(piece.frame().origin - obstacle.shape.main().frame().origin) + piece.radius();
+      room = std::max(room, 2 * radius + settings.padding);
+    }
+  }
+  return room;
+}
+
+/// With no step longer than a tick allows. The proof of a longer one is loose, and would take more for the arm.
+std::vector<Config> in_ticks(const ArmModel& arm, std::span<const Config> path) {
+  constexpr double kMostSteps = 50;
+  std::vector<Config> points{path.front()};
+  for (const Config& next : path.subspan(1)) {
+    const Config from = points.back();
+    double ticks = 1;
+    for (int joint = 0; joint < arm.joint_count(); ++joint)
+      ticks =
+          std::max(ticks, std::abs(next[joint] - from[joint]) / (arm.chain().joint(joint).limits.speed * kTickSeconds));
+    const int steps = static_cast<int>(std::lround(std::min(ticks, kMostSteps)));
+    for (int step = 1; step < steps; ++step) points.emplace_back(from + (next - from) * step / steps);
+    points.push_back(next);
+  }
+  return points;
+}
+
 class Filter {
  public:
   Filter(const KnownGeometry& known, const CloudSettings& settings)
-      : known_(&known), settings_(settings), per_metre_(1 / settings.voxel) {
+      : known_(&known),
+        settings_(settings),
+        per_metre_(1 / settings.voxel),
+        load_room_(load_room(*known.scene, settings)) {
     for (int arm = 0; arm < std::ssize(known.arms); ++arm) add_arm(known.scene->arms[arm], known.arms[arm]);
   }
 
@@ -69,10 +102,11 @@ class Filter {
   void add_arm(const ArmModel& model, const KnownGeometry::Arm& arm) {
     Sweep& sweep = sweeps_.emplace_back(model);
     sweep.carry(arm.load);
-    sweep.trace_from_rest(arm.path);
+    sweep.ignore_speed();
+    sweep.trace_from_rest(in_ticks(model, arm.path));
     float reach = 0;
     for_each_body(sweep.bodies(), [&](int body) { reach = std::max(reach, sweep.reach(body)); });
-    reach += kLoadRoom;
+    reach += load_room_;
     const Vec3<float> shoulder = model.chain().offsets<float>()[0].origin;
     for (const auto axis : {&Vec3<float>::x, &Vec3<float>::y, &Vec3<float>::z}) {
       reach_.low.*axis = std::min(reach_.low.*axis, shoulder.*axis - reach);
@@ -174,7 +208,7 @@ class Filter {
 
   const KnownGeometry* known_;
   CloudSettings settings_;
-  float per_metre_;
+  float per_metre_, load_room_;
   AlignedBox reach_{{kInfinity, kInfinity, kInfinity}, {-kInfinity, -kInfinity, -kInfinity}};
   std::deque<Sweep> sweeps_;
   VoxelGrid grid_;

@@ -108,6 +108,7 @@ JointMotion Sweep::joint_motion(StepRange steps) const {
   for (int index = steps.from + 1; index < steps.to; ++index) include(point[index]);
   include(point[steps.to] + (point[steps.to - 1] - point[steps.to]) / 3);
   motion.drift = (drift - kNoise).max(0.0).cast<float>();
+  if (ignores_speed_) return motion;
 
   Config step = Config::Zero();
   for (int index = steps.from - 1; index <= steps.to; ++index) step = step.max((point[index + 1] - point[index]).abs());

@@ -63,6 +63,8 @@ class Sweep {
   explicit Sweep(const ArmModel& arm, int capacity = 1);
 
   void carry(const Body& load);
+  /// For tracing where an arm has been, rather than where it is told to go: speed then adds nothing to the allowance.
+  void ignore_speed() { ignores_speed_ = true; }
   /// Follows the cubic B-spline of these control points, one a tick, and then rests for one step. Sample k is the
   /// curve at point k, and `before` is the point ahead of the first.
   void trace_spline(const Config& before, std::span<const Config> points);
@@ -132,6 +134,7 @@ class Sweep {
 
   Bounds bounds_{};
   const ArmModel* arm_;
+  bool ignores_speed_ = false;
   std::vector<Config> points_;  ///< Empty for a line. Otherwise sample k lies at entry k + 1.
   std::vector<Config> samples_;
   std::vector<Block> blocks_;
