@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.cell import decomposition
-from duomind_core.cell.cache import cached_by_content
+from duomind_core.cell.cache import _source, cached_by_content
 from duomind_core.cell.loading import load_spec, parse_spec
 from duomind_core.cell.meshes import load_mesh
 from duomind_core.cell.solids import Compound
@@ -257,6 +257,17 @@ def test_a_cache_that_is_damaged_or_cannot_be_written_only_costs_time(tmp_path, 
     monkeypatch.setenv("DUOMIND_CACHE", str(entry / "under a file"))
     results.append(double(numbers))
     assert all((result["doubled"] == 2 * numbers).all() for result in results)
+
+
+def test_a_fit_is_made_anew_once_a_module_that_it_calls_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUOMIND_CACHE", str(tmp_path / "entries"))
+    monkeypatch.setattr("duomind_core.cell.cache.__file__", str(tmp_path / "cache.py"))
+    fit = cached_by_content(lambda: {"source": np.array((tmp_path / "helper.py").read_text())})
+    _source.cache_clear()
+    for source in ("before", "after"):
+        (tmp_path / "helper.py").write_text(source)
+        assert fit()["source"] == source
+        _source.cache_clear()
 
 
 @pytest.mark.slow

@@ -32,7 +32,8 @@ def cached_by_content(compute: Callable[_Arguments, Arrays]) -> Callable[_Argume
     """Decorates a function whose result, a dict of arrays, depends on nothing but its arguments.
 
     Arguments may be arrays, bytes, numbers, text, None, and lists, tuples and dicts of these. The key also covers the
-    release and the source of the function's module. Where the cache cannot be written, each call computes anew.
+    release, and the source of the function's module and of all in `duomind_core.cell`, which it may call. Where the
+    cache cannot be written, each call computes anew.
     """
 
     @wraps(compute)
@@ -66,7 +67,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @cache
 def _source(module: str) -> bytes:
-    return Path(sys.modules[module].__file__ or "").read_bytes()
+    paths = Path(sys.modules[module].__file__ or ""), *sorted(Path(__file__).parent.rglob("*.py"))
+    return sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 def _chunks(value: object) -> Iterator[bytes]:
