@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duomind/geometry/separation.hpp"
+#include "geometry/filling.hpp"
 
 namespace duomind {
 
@@ -44,12 +45,44 @@ class GapsNow {
   std::array<std::array<Entry, kBodyCount>, kBodyCount> entries_;
 };
 
-/// Between a link and a body further out on the same arm, in the link's frame.
-inline float own_gap_now(const Stretch& mover, int link, int body, float enough, float waived) {
+/// Two things where they are now.
+struct PairNow {
+  MovingPieces a, b;
+
+  [[nodiscard]] float gap(float enough, const GapOptions& options) const { return gap_at_start(a, b, enough, options); }
+};
+
+/// A body and a link nearer the base of the same arm, in the link's frame.
+inline PairNow own_pair_now(const Stretch& mover, int link, int body) {
   MovingBody near = mover.sweep->still(link, mover.now), far = mover.sweep->still(body, mover.now);
   far.start = far.end = relative(near.start, far.start);
   near.start = near.end = kIdentity;
-  return gap_at_start(far, near, enough, {&mover.sweep->arm().link_rules(), waived});
+  return {far, near};
+}
+
+/// Whether `keeps(a, b, needed)` holds, where `needed` follows from the gap now, less `room`.
+///
+/// An overlap excuses only the pieces that have it. Otherwise an arm that starts in the hull around all that a loose
+/// link may sweep could go as deep into the rest of that body.
+template <class Now, class Keeps>
+bool keeps_by_piece(const MovingPieces& a, const MovingPieces& b, float needed, const Rule& rule, float room,
+                    const GapOptions& options, Now&& pair_now, Keeps&& keeps) {
+  if (needed + room >= 0 || a.solids.size() * b.solids.size() == 1) return keeps(a, b, needed);
+  // A hand could not leave a cup if it had to keep the arms' whole margin from the walls.
+  constexpr float kMostMargin = 0.003F;
+  const float most = std::min(rule.margin, kMostMargin) + rule.allowance;
+  PairNow now = pair_now();
+  now.a.widths = now.b.widths = {};
+  for (std::size_t ours = 0; ours < a.solids.size(); ++ours) {
+    if (!a.tags[ours].widths.overlaps(a.widths)) continue;
+    for (std::size_t theirs = 0; theirs < b.solids.size(); ++theirs) {
+      if (!b.tags[theirs].widths.overlaps(b.widths)) continue;
+      const float gap = gap_at_start(now.a.only(ours), now.b.only(theirs), most + room, options);
+      if (gap < 0 && (is_filling(a.tags[ours]) || is_filling(b.tags[theirs]))) continue;
+      if (!keeps(a.only(ours), b.only(theirs), std::max(needed, std::min(most, rule.given(gap - room))))) return false;
+    }
+  }
+  return true;
 }
 
 /// Those of `bodies` for which `near(half)` sets a bit.

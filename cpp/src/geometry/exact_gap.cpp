@@ -209,7 +209,8 @@ Proximity nearest(const MovingPieces& a, const MovingPieces& b, float enough, co
         return leaves.distance >= touching;
       };
       // Too small a gap now would let the pair close in, so a search that was cut short gives what it has seen.
-      if (MeshSearch(budget, apart).finds_apart(ours, theirs, found.normal) || budget < 0) found = of_surfaces;
+      if (MeshSearch(budget, apart, options.insides).finds_apart(ours, theirs, found.normal) || budget < 0)
+        found = of_surfaces;
     }
     if (found.distance < best.distance) best = found;
     return true;

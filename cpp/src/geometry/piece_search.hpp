@@ -69,13 +69,13 @@ bool holds_inside(const MovingConvex& outer, const MovingConvex& inner, int& bud
 template <class Apart>
 class MeshSearch {
  public:
-  MeshSearch(int& budget, Apart apart) : budget_(&budget), apart_(apart) {}
+  MeshSearch(int& budget, Apart apart, bool insides = true) : budget_(&budget), apart_(apart), insides_(insides) {}
 
   /// Whether all parts are apart, and neither piece lies inside the other. False if the budget runs out.
   bool finds_apart(const MovingConvex& a, const MovingConvex& b, const Vec3<double>& normal) {
     // Surfaces that stay apart cannot change sides, so one moment settles that for the whole way.
-    return descend({&a, &b}, {}, normal) && !holds_inside(a, b, *budget_) && !holds_inside(b, a, *budget_) &&
-           *budget_ >= 0;
+    return descend({&a, &b}, {}, normal) &&
+           !(insides_ && (holds_inside(a, b, *budget_) || holds_inside(b, a, *budget_))) && *budget_ >= 0;
   }
 
  private:
@@ -113,6 +113,7 @@ class MeshSearch {
 
   int* budget_;
   Apart apart_;
+  bool insides_;
 };
 
 inline bool is_bound(const MovingConvex& a, const MovingConvex& b) { return a.mesh != nullptr || b.mesh != nullptr; }
@@ -129,7 +130,7 @@ bool all_apart(const MovingPieces& a, const MovingPieces& b, double needed, doub
     const auto parts_apart = [&](const MovingConvex& one, const MovingConvex& other, Vec3<double>& direction) {
       return apart(one, other, off_surface, direction);
     };
-    return is_bound(ours, theirs) && MeshSearch(budget, parts_apart).finds_apart(ours, theirs, normal);
+    return is_bound(ours, theirs) && MeshSearch(budget, parts_apart, options.insides).finds_apart(ours, theirs, normal);
   });
 }
 

@@ -50,6 +50,17 @@ bool keeps(const MovingBody& a, const MovingBody& b, float needed, const GapOpti
   return least_gap(a, b, needed, needed) >= needed || keeps_gap(a, b, needed, options);
 }
 
+/// For a pair that cannot be proved to keep the full distance.
+template <class Other, class Now>
+bool comes_no_nearer(const MovingBody& moving, const Other& other, const Rule& rule, float gap_now,
+                     const GapOptions& options, Now&& pair_now) {
+  const float needed = rule.given(gap_now);
+  if (needed >= 0) return needed < rule.full() && keeps(moving, other, needed, options);
+  return keeps_by_piece(
+      moving, other, needed, rule, 0, options, pair_now,
+      [&](const MovingPieces& a, const MovingPieces& b, float gap) { return keeps_gap(a, b, gap, options); });
+}
+
 struct SolidCheck {
   const Stretch& mover;
   const Solid& solid;
@@ -60,12 +71,13 @@ struct SolidCheck {
     const Sweep& sweep = *mover.sweep;
     const Rule rule{margin, slice.allowance(body), sweep.arm().tracking().at_rest};
     const MovingBody moving = sweep.moving(body, steps);
-    const auto gap_is = [&](float needed) { return keeps(moving, solid, needed, {.thorough = steps.single()}); };
-    if (gap_is(rule.full())) return true;
-    if (mover.now == Stretch::kNever) return false;
-    const float needed = rule.given(gaps_now.get(
-        body, 0, rule.full(), [&] { return gap_at_start(sweep.still(body, mover.now), solid, rule.full()); }));
-    return needed < rule.full() && gap_is(needed);
+    const bool from_now = mover.now != Stretch::kNever;
+    const GapOptions options{.thorough = steps.single(), .insides = !from_now};
+    if (keeps(moving, solid, rule.full(), options)) return true;
+    if (!from_now) return false;
+    const auto pair_now = [&] { return PairNow{sweep.still(body, mover.now), solid}; };
+    const float gap_now = gaps_now.get(body, 0, rule.full(), [&] { return pair_now().gap(rule.full(), options); });
+    return comes_no_nearer(moving, solid, rule, gap_now, options, pair_now);
   }
 
   std::optional<int> search(StepRange steps, BodyMask bodies) {
@@ -94,16 +106,15 @@ struct ArmCheck {
     const Sweep& theirs = *other.sweep;
     const Rule rule{margin, ours.slice(steps).allowance(body) + theirs.slice(other_steps).allowance(other_body),
                     ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
-    const auto gap_is = [&](float needed) {
-      return keeps(ours.moving(body, steps), theirs.moving(other_body, other_steps), needed,
-                   {.thorough = steps.single() && other_steps.single()});
-    };
-    if (gap_is(rule.full())) return true;
-    if (mover.now == Stretch::kNever || other.now == Stretch::kNever) return false;
-    const float needed = rule.given(gaps_now.get(body, other_body, rule.full(), [&] {
-      return gap_at_start(ours.still(body, mover.now), theirs.still(other_body, other.now), rule.full());
-    }));
-    return needed < rule.full() && gap_is(needed);
+    const MovingBody a = ours.moving(body, steps), b = theirs.moving(other_body, other_steps);
+    const bool from_now = mover.now != Stretch::kNever && other.now != Stretch::kNever;
+    const GapOptions options{.thorough = steps.single() && other_steps.single(), .insides = !from_now};
+    if (keeps(a, b, rule.full(), options)) return true;
+    if (!from_now) return false;
+    const auto pair_now = [&] { return PairNow{ours.still(body, mover.now), theirs.still(other_body, other.now)}; };
+    const float gap_now =
+        gaps_now.get(body, other_body, rule.full(), [&] { return pair_now().gap(rule.full(), options); });
+    return comes_no_nearer(a, b, rule, gap_now, options, pair_now);
   }
 
   std::optional<int> search(StepRange steps, StepRange other_steps, BodyPairs pairs) {
@@ -165,15 +176,17 @@ struct SelfCheck {
     }
     if (!steps.single() && drift + bow / 4 > kMaxLooseness) return false;
 
-    const GapOptions options{&arm.link_rules(), waived, steps.single()};
+    const bool from_now = mover.now != Stretch::kNever;
+    const GapOptions options{
+        .rules = &arm.link_rules(), .waived = waived, .thorough = steps.single(), .insides = !from_now};
     const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0, slice.widths};
     const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow,
                             slice.widths};
     if (keeps(moving, fixed, rule.full(), options)) return true;
-    if (mover.now == Stretch::kNever) return false;
-    const float needed = rule.given(
-        gaps_now.get(link, body, rule.full(), [&] { return own_gap_now(mover, link, body, rule.full(), waived); }));
-    return needed < rule.full() && keeps(moving, fixed, needed, options);
+    if (!from_now) return false;
+    const auto pair_now = [&] { return own_pair_now(mover, link, body); };
+    const float gap_now = gaps_now.get(link, body, rule.full(), [&] { return pair_now().gap(rule.full(), options); });
+    return comes_no_nearer(moving, fixed, rule, gap_now, options, pair_now);
   }
 
   std::optional<int> search(StepRange steps, BodyPairs pairs) {

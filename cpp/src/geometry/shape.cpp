@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "geometry/filling.hpp"
+
 namespace duomind {
 
 /// Most shapes are never held, so this is fitted on first use.
@@ -30,11 +32,13 @@ void Shape::move_to(const Pose& pose) {
 Body Shape::body_at(const Pose& pose) const {
   std::call_once(as_load_->fitted, [&] {
     std::vector<Solid> solids = own_;
-    if (own_.empty() || main_.kind() != SolidKind::kHull) {
-      solids.erase(solids.begin(), solids.end() - part_count_);
+    std::vector<PieceTag> tags(solids.size());
+    const bool is_container = main_.kind() != SolidKind::kHull && std::ssize(own_) - part_count_ > 1;
+    if (own_.empty() || is_container) {
       solids.push_back(main_.moved_to(Pose::Identity()));
+      tags.push_back(is_container ? kFilling : PieceTag{});
     }
-    as_load_->body = Body(std::move(solids), {});
+    as_load_->body = Body(std::move(solids), std::move(tags));
   });
   return as_load_->body.moved(pose);
 }

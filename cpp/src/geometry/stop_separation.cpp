@@ -115,8 +115,9 @@ double setback(const PlacedConvex& placed, const Spread* spread, const Vec3<doub
 }
 
 /// By the plane that lies between each two pieces at the region's centre. Without a spread, `b` stands still.
-Verdict judge_pieces(const SpreadBody& a, const MovingPieces& b, const Spread* spread_b, float needed,
-                     const GapOptions& options) {
+template <class Now>
+Verdict judge_pieces(const SpreadBody& a, const MovingPieces& b, const Spread* spread_b, const Rule& rule, float needed,
+                     const GapOptions& options, Now&& pair_now) {
   const double reach = a.spread.reach[0] + (spread_b != nullptr ? spread_b->reach[0] : 0);
   bool too_near = false;
   const auto apart = [&](const MovingConvex& ours, const MovingConvex& theirs, double gap, Vec3<double>& normal) {
@@ -128,7 +129,10 @@ Verdict judge_pieces(const SpreadBody& a, const MovingPieces& b, const Spread* s
                setback(theirs.start, spread_b, scaled(normal, -1.0)) >=
            gap;
   };
-  if (all_apart(a.at_centre(), b, needed, needed + reach, options, apart)) return Verdict::kClear;
+  const auto keeps = [&](const MovingPieces& ours, const MovingPieces& theirs, float gap) {
+    return all_apart(ours, theirs, gap, gap + reach, options, apart);
+  };
+  if (keeps_by_piece(a.at_centre(), b, needed, rule, kBackingRoom, options, pair_now, keeps)) return Verdict::kClear;
   // A mesh that touches may still pass by its hull's depth, and a smaller region has the pieces of fewer widths.
   const bool settled = needed > 0 && !a.body.changes_with_width();
   return too_near && (settled || reach < kBackingRoom) ? Verdict::kTooNear : Verdict::kDoubtful;
@@ -223,10 +227,13 @@ struct SolidCheck {
       near |= lanes_near(body.block(block), body.spread, solid, splat(rule.full()));
     if (near == 0) return Verdict::kClear;
     const float enough = rule.full() + kBackingRoom;
-    const float needed = needed_gap(rule, mover.now != Stretch::kNever, [&] {
-      return gaps_now.get(index, 0, enough, [&] { return gap_at_start(sweep.still(index, mover.now), solid, enough); });
+    const bool from_now = mover.now != Stretch::kNever;
+    const GapOptions options{.insides = !from_now};
+    const auto pair_now = [&] { return PairNow{sweep.still(index, mover.now), solid}; };
+    const float needed = needed_gap(rule, from_now, [&] {
+      return gaps_now.get(index, 0, enough, [&] { return pair_now().gap(enough, options); });
     });
-    return judge_pieces(body, solid, nullptr, needed, {});
+    return judge_pieces(body, solid, nullptr, rule, needed, options, pair_now);
   }
 
   bool meets(const PlacedRegion& region, BodyMask bodies) {
@@ -259,12 +266,13 @@ struct ArmCheck {
                     ours.arm().tracking().at_rest + theirs.arm().tracking().at_rest};
     if (!spheres_near(a, b, rule.full())) return Verdict::kClear;
     const float enough = rule.full() + kBackingRoom;
-    const float needed = needed_gap(rule, mover.now != Stretch::kNever && other.now != Stretch::kNever, [&] {
-      return gaps_now.get(body, other_body, enough, [&] {
-        return gap_at_start(ours.still(body, mover.now), theirs.still(other_body, other.now), enough);
-      });
+    const bool from_now = mover.now != Stretch::kNever && other.now != Stretch::kNever;
+    const GapOptions options{.insides = !from_now};
+    const auto pair_now = [&] { return PairNow{ours.still(body, mover.now), theirs.still(other_body, other.now)}; };
+    const float needed = needed_gap(rule, from_now, [&] {
+      return gaps_now.get(body, other_body, enough, [&] { return pair_now().gap(enough, options); });
     });
-    return judge_pieces(a, b.at_centre(), &b.spread, needed, {});
+    return judge_pieces(a, b.at_centre(), &b.spread, rule, needed, options, pair_now);
   }
 
   bool meets(const BodySpreads& ours, const BodySpreads& theirs, BodyPairs pairs) {
@@ -326,10 +334,13 @@ struct SelfCheck {
     if (far.spread.remainder[0] > kMaxRemainder) return Verdict::kDoubtful;
     if (!spheres_near(far, near, rule.full())) return Verdict::kClear;
     const float enough = rule.full() + kBackingRoom;
-    const float needed = needed_gap(rule, mover.now != Stretch::kNever, [&] {
-      return gaps_now.get(link, body, enough, [&] { return own_gap_now(mover, link, body, enough, waived); });
+    const bool from_now = mover.now != Stretch::kNever;
+    const GapOptions options{.rules = &arm.link_rules(), .waived = waived, .insides = !from_now};
+    const auto pair_now = [&] { return own_pair_now(mover, link, body); };
+    const float needed = needed_gap(rule, from_now, [&] {
+      return gaps_now.get(link, body, enough, [&] { return pair_now().gap(enough, options); });
     });
-    return judge_pieces(far, near.at_centre(), nullptr, needed, {&arm.link_rules(), waived});
+    return judge_pieces(far, near.at_centre(), nullptr, rule, needed, options, pair_now);
   }
 
   bool meets(const PlacedRegion& region, int link, BodyMask bodies) {

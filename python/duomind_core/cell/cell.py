@@ -84,6 +84,7 @@ class Cell(_core.Scene):
         self._check_speed()
         self.floor = floor = floor_of(spec, self.builds)
         self.floor_shapes = {floor.name: _core.Shape(floor.slab.hull(floor.slab.pose))} if floor.guarded else {}
+        fixtures = [*spec.fixtures.values(), *([floor.slab] if floor.guarded else [])]
         models = [
             _core.ArmModel(
                 name,
@@ -99,7 +100,7 @@ class Cell(_core.Scene):
                 stop_extrapolation=stop_extrapolation,
                 stepwise_fingers=stepwise_fingers,
                 shared_base=self.index(mount) if (mount := self.builds[name].mount) else -1,
-                supports=rail_supports(arm, [*spec.fixtures.values(), *([floor.slab] if floor.guarded else [])]),
+                supports=rail_supports(arm, self.builds[name], fixtures),
                 body_names={} if arm.is_built_in else body_names(self.builds[name]),
             )
             for name, arm in spec.arms.items()

@@ -31,7 +31,10 @@ struct GapOptions {
   float waived = 0;                  ///< Added to the gap of a tight pair [m].
   bool thorough = true;              ///< It also tries a plane that turns, at several times the cost.
   bool hulls_only = false;           ///< A mesh counts as its hull.
-  int budget = 4000;                 ///< Pairs of meshes' parts to look at. It bounds the time of a tick.
+  /// What lies wholly inside a mesh is not apart from it. A motion from where the arm is need not ask: surfaces that
+  /// stay apart cannot change sides, and the inside of a mesh with holes is only a guess.
+  bool insides = true;
+  int budget = 4000;  ///< Pairs of meshes' parts to look at. It bounds the time of a tick.
 };
 
 /// The pieces of a body over one stretch of motion, or one solid that stands still. It must not outlive them.
@@ -41,6 +44,12 @@ struct MovingPieces {
 
   /// Their farthest point along a unit direction, at the start.
   [[nodiscard]] Vec3<double> support(const Vec3<double>& direction) const;
+  [[nodiscard]] MovingPieces only(std::size_t index) const {
+    MovingPieces one = *this;
+    one.solids = solids.subspan(index, 1);
+    one.tags = tags.subspan(index, 1);
+    return one;
+  }
 
   std::span<const Solid> solids;
   std::span<const PieceTag> tags;

@@ -16,6 +16,7 @@ from duomind_core.cell.values import MAX_JOINTS
 from duomind_core.errors import CellError
 
 _FLUSH = 1e-4  # m
+_FLIPPED = np.diag([1.0, -1.0, -1.0, 1.0])
 
 
 def described_on_rail(arm: Description, rail: RailSpec) -> Description:
@@ -64,11 +65,25 @@ def on_rail(arm: RobotModel, rail: RailSpec) -> RobotModel:
     )
 
 
-def rail_supports(arm: ArmSpec, fixtures: Sequence[Solid]) -> list[int]:
-    """The indices of those that lie wholly under the arm's base all along its rail, so that it cannot hit them."""
+def rail_supports(arm: ArmSpec, model: RobotModel, fixtures: Sequence[Solid]) -> list[int]:
+    """The indices of those that the carriage rides on: they lie wholly under it all along its rail, or are level with
+    one that it is sunk in."""
     if arm.rail is None:
         return []
     lowest = min(0.0, arm.rail.travel * arm.rail.axis[2] / float(np.linalg.norm(arm.rail.axis)))
-    X_flipped_world = np.diag([1.0, -1.0, -1.0, 1.0]) @ np.linalg.inv(arm.pose)
-    tops = (-fixture.lowest(X_flipped_world @ fixture.pose) for fixture in fixtures)
-    return [index for index, top in enumerate(tops) if top <= lowest + _FLUSH]
+    X_base_world = np.linalg.inv(arm.pose)
+    tops = [-fixture.lowest(_FLIPPED @ X_base_world @ fixture.pose) - lowest for fixture in fixtures]
+    # A base link's shapes may reach below its frame, as on a gantry.
+    carriage = model.bodies.links[1].moved(model.robot.chain[0].X_parent_joint)
+    underside = -float(carriage.extents([0.0, 0.0, -1.0])[0])
+
+    def is_sunk_in(fixture: Solid) -> bool:
+        body = _core.Body(fixture.convex_pieces(np.eye(4)))
+        return not carriage.clears(body, X_base_world @ fixture.pose, 0.0)[0]
+
+    levels = [top for top, at in zip(tops, fixtures, strict=True) if underside < top <= _FLUSH and is_sunk_in(at)]
+    return [
+        index
+        for index, top in enumerate(tops)
+        if top <= min(underside, 0.0) + _FLUSH or any(abs(top - level) <= _FLUSH for level in levels)
+    ]

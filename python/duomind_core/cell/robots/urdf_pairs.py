@@ -140,7 +140,12 @@ class _Arm:
         self._openings = {LEFT: opening / 2, RIGHT: -opening / 2}
         self._free = [joint for joint in chain if not joint.mimic]
         lower = np.array([joint.lower if np.isfinite(joint.lower) else 0.0 for joint in self._free])
-        spans = [min(joint.upper - joint.lower, np.inf if joint.prismatic else 2 * np.pi) for joint in self._free]
+        # One turn has all of a joint's postures, unless a follower is elsewhere after it.
+        geared = {joint.mimic[0] for joint in chain if joint.mimic and (joint.prismatic or joint.mimic[1] % 1)}
+        spans = [
+            min(joint.upper - joint.lower, np.inf if joint.prismatic or joint.name in geared else 2 * np.pi)
+            for joint in self._free
+        ]
         self._ends = np.array([[*lower, 0], [*(lower + spans), 1]])
 
     @cached_property
