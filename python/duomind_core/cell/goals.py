@@ -113,7 +113,7 @@ class Goal(Section):
             or (self.hung and self.hung.on)
             or (self.held and self.held.over)
             or (self.struck and self.struck.object)
-            or (self.near and self.near.to)
+            or (self.near.to if self.near else None)
         )
 
 
