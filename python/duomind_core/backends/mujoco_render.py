@@ -166,7 +166,8 @@ class MujocoRenderer:
             [[x, y, z] for x in (-_ROOM_SHARE, _ROOM_SHARE) for y in (-_ROOM_SHARE, _ROOM_SHARE) for z in (0, 1)]
         )
         arms = [base + reach * room for base, reach in self.workspaces()]
-        points = np.vstack([*arms, *(item.xyz for item in self._spec.objects.values()), np.reshape(also, (-1, 3))])
+        centres = [item.pose[:3] @ (*item.centre, 1) for item in self._spec.objects.values()]
+        points = np.vstack([*arms, *centres, np.reshape(also, (-1, 3))])
         axes = look_at([0, 0, 0], direction)[:3, :3]
         seen = points @ axes
         centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
