@@ -67,19 +67,29 @@ class Bundle:
         return self._copied[path]
 
     def _with_copies(self, robot: dict[str, Any]) -> dict[str, Any]:
-        """Arms from one URDF get one copy, since that is how they are known to share a base."""
         spec = UrdfSpec.model_validate(robot)
-        if (source := (path := spec.path(), spec.args)) not in self._copied:
-            tree = UrdfTree(path, spec.xacro_args)
+        robot = _naming(robot, self._add_urdf(spec.path(), spec.xacro_args))
+        if spec.srdf:
+            robot["srdf"] = self._add(Path(spec.srdf), ElementTree.tostring(read_xml(spec.path(spec.srdf))), ".srdf")
+        if spec.gripper and (path := spec.gripper.path()):
+            robot["gripper"] = _naming(robot["gripper"], self._add_urdf(path, None))
+        return robot
+
+    def _add_urdf(self, path: Path, args: dict[str, str] | None) -> str:
+        """Arms from one URDF get one copy, since that is how they are known to share a base."""
+        if (source := (path, str(args))) not in self._copied:
+            tree = UrdfTree(path, args)
             meshes = tree.mesh_files()
             for element in tree.document.iter("mesh"):
                 if (mesh := meshes.get(element.get("filename", ""))) and mesh.suffix.lower() in SUFFIXES:
                     element.set("filename", self._add_mesh(mesh))
             self._copied[source] = self._add(path, ElementTree.tostring(tree.document), ".urdf")
-        copies = {"urdf": self._copied[source]}
-        if spec.srdf:
-            copies["srdf"] = self._add(Path(spec.srdf), ElementTree.tostring(read_xml(spec.path(spec.srdf))), ".srdf")
-        return {key: value for key, value in robot.items() if key not in ("package", "args")} | copies
+        return self._copied[source]
+
+
+def _naming(keys: dict[str, Any], copy: str) -> dict[str, Any]:
+    """The keys of a robot or a gripper, with that `copy` in place of its URDF."""
+    return {key: value for key, value in keys.items() if key not in ("package", "args")} | {"urdf": copy}
 
 
 def is_entry(name: str, content: bytes | None = None) -> bool:

@@ -93,6 +93,8 @@ def _with_urdfs_in(folder: Path, data: Any, keys: tuple[str, ...] = ("arms", "*"
         return data
     if keys:
         return {k: _with_urdfs_in(folder, v, keys[1:]) if keys[0] in ("*", k) else v for k, v in data.items()}
+    if "gripper" in data:
+        data = {**data, "gripper": _with_urdfs_in(folder, data["gripper"], ())}
     files = {key: fspath(data[key]) for key in ("urdf", "srdf") if isinstance(data.get(key), str | PathLike)}
     if data.get("package"):
         return {**data, **files}

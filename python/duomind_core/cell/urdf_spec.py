@@ -1,13 +1,13 @@
 """An arm that a cell file describes by a URDF, and by what a URDF does not say."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from duomind_core.cell.grippers.spec import GripperSpec as GripperSpec
+from duomind_core.cell.package_files import Package, path_in
 from duomind_core.cell.section import Section
 from duomind_core.cell.values import MAX_JOINTS, Positive, Text, describe, listed, unwrap
 from duomind_core.errors import CellError
@@ -41,7 +41,7 @@ _Args = Annotated[
 
 class UrdfSpec(Section):
     urdf: Text
-    package: Text | None = None  # an installed Python package, in whose folder `urdf` lies
+    package: Package | None = None  # an installed Python package, in whose folder `urdf` lies
     args: _Args | None = Field(default=None, exclude_if=lambda args: args is None)  # for xacro
     srdf: Text | None = Field(default=None, exclude_if=lambda srdf: srdf is None)  # found as `urdf` is
     base: Text | None = None  # None is the URDF's root
@@ -54,9 +54,9 @@ class UrdfSpec(Section):
     may_touch: tuple[_Pair, ...] = Field(default=(), max_length=1024)  # links of its own that are not kept apart
 
     @model_validator(mode="after")
-    def _package(self) -> Self:
-        if self.package is not None and not self.package.isidentifier():
-            raise CellError("package", f"expected the name of a top-level Python package, got {self.package!r}")
+    def _tip_for_the_gripper(self) -> Self:
+        if self.gripper and self.gripper.urdf and self.tip is None:
+            raise CellError("tip", "needed, as the link on which the gripper's `urdf` is mounted")
         return self
 
     @property
@@ -64,13 +64,8 @@ class UrdfSpec(Section):
         return None if self.args is None else dict(self.args)
 
     def path(self, file: str | None = None) -> Path:
-        """Of the URDF, or of another `file` that the spec names. The package is looked up, and not imported."""
-        if self.package is None:
-            return Path(file or self.urdf)
-        found = find_spec(self.package)
-        if found is None or not found.submodule_search_locations:
-            raise CellError("package", f"no Python package {self.package!r} is installed")
-        return Path(next(iter(found.submodule_search_locations)), file or self.urdf)
+        """Of the URDF, or of another `file` that the spec names."""
+        return path_in(self.package, file or self.urdf)
 
 
 def _robot(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a cell file says of an arm's gripper, and of what is mounted on its hand."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 
 from duomind_core.arrays import Array
 from duomind_core.cell.grippers.suction import SuctionCup
+from duomind_core.cell.package_files import Package, path_in
 from duomind_core.cell.section import Posed, Section
 from duomind_core.cell.solids import Cylinder, Solid
 from duomind_core.cell.values import NonNegative, Positive, Text, Xyz, listed
@@ -33,12 +35,25 @@ class GripperSpec(Section):
     joint: Text | None = Field(default=None, exclude_if=_is_none)  # the one that drives the linkage
     speed: Positive | None = None  # of each finger [m/s]; None follows from the URDF's limit
     force: Positive | None = Field(default=None, exclude_if=_is_none)  # with which each finger presses [N]
+    urdf: Text | None = Field(default=None, exclude_if=_is_none)  # None if the gripper is in the arm's
+    package: Package | None = Field(default=None, exclude_if=_is_none)  # an installed one, in whose folder `urdf` lies
+    mount: Posed | None = Field(default=None, exclude_if=_is_none)  # of that file's root, from the arm's tip
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if (self.fingers is None) == (self.joint is None):
             raise ValueError("needs either `fingers`, two joints that slide, or `joint`, the one that drives a linkage")
+        if self.urdf is None and (self.package or self.mount):
+            raise CellError("urdf", "needed with `package` or `mount`, which are for a gripper in a file of its own")
+        if self.mount and np.linalg.norm(self.mount.xyz) > _MAX_TOOL:
+            raise CellError(
+                "mount.xyz", f"at most {_MAX_TOOL:g} m from the tip; lengths are in metres, not millimetres"
+            )
         return self
+
+    def path(self) -> Path | None:
+        """Of its own URDF, if it has one. Raises CellError, with a key of the arm's `robot`."""
+        return None if self.urdf is None else path_in(self.package, self.urdf, "gripper.package")
 
 
 class SuctionSpec(Section):

@@ -11,7 +11,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.joint import Mimic
 from duomind_core.cell.robots.description import Description, Geometry, Inertial, Link, LinkJoint
-from duomind_core.cell.robots.ros_packages import Packages
+from duomind_core.cell.robots.ros_packages import HOW_TO_POINT, Packages
 from duomind_core.cell.robots.urdf_file import read_xml
 from duomind_core.cell.section import quaternion_pose
 from duomind_core.errors import InputError
@@ -39,9 +39,7 @@ class UrdfTree:
 
     def describe(self, base: str | None, tip: str | None, *, shapes: bool = True) -> Description:
         """What hangs on `base`, by default the root. Without `shapes`, only the bare way to the tip."""
-        names = [self._root() if base is None else _one_of(base, list(self._links))]
-        for name in names:  # grows as it is read
-            names += [child for child in self._children[name] if child != names[0]]
+        names = self._subtree(base)
         ends = [name for name in names if not self._children[name]]
         if tip is None and len(ends) != 1:
             raise InputError(f"it has several ends, so name one link as the `tip`; the ends are: {', '.join(ends)}")
@@ -49,11 +47,7 @@ class UrdfTree:
         while way[0] != names[0]:
             way.insert(0, self._end(self._joint_above[way[0]], "parent"))
         names = names if shapes else way
-        moving = {self._joint_above[name].get("name", "") for name in names[1:]} & {
-            name for name, joint in self._joints.items() if joint.get("type") != "fixed"
-        }
-        links = {name: self._link(name, name == names[0], moving, shapes) for name in names}
-        description = Description(links, way[-1])
+        description = Description(self._described(names, shapes), way[-1])
         if not description.chain:
             raise InputError(f"no moving joint lies between the root and {description.tip!r}")
         on_chain = {joint.name for joint in description.chain}
@@ -62,10 +56,26 @@ class UrdfTree:
                 raise InputError(f"joint {name!r} mimics {mimic.leader!r}, which is not on the way to the tip")
         return description
 
+    def links(self) -> dict[str, Link]:
+        """All of them, from the root outward."""
+        return self._described(self._subtree(None), shapes=True)
+
     def mesh_files(self) -> dict[str, Path]:
         """By each name that `document` gives a mesh, the file, if there is one."""
         names = {mesh.get("filename", "") for mesh in self.document.iter("mesh")}
         return {name: path for name in sorted(names) if (path := self._packages.file(name.strip()))}
+
+    def _subtree(self, base: str | None) -> list[str]:
+        names = [self._root() if base is None else _one_of(base, list(self._links))]
+        for name in names:  # grows as it is read
+            names += [child for child in self._children[name] if child != names[0]]
+        return names
+
+    def _described(self, names: list[str], shapes: bool) -> dict[str, Link]:
+        moving = {self._joint_above[name].get("name", "") for name in names[1:]} & {
+            name for name, joint in self._joints.items() if joint.get("type") != "fixed"
+        }
+        return {name: self._link(name, name == names[0], moving, shapes) for name in names}
 
     def _end(self, joint: Element, which: str) -> str:
         if (name := _part(joint, which).get("link")) not in self._links:
@@ -138,9 +148,7 @@ class UrdfTree:
                 )
             case "mesh":
                 if (path := self._packages.file(name := shape.get("filename", "").strip())) is None:
-                    raise InputError(
-                        f"cannot find its mesh {name}; if that is in another package, set ROS_PACKAGE_PATH"
-                    )
+                    raise InputError(f"cannot find its mesh {name}; if that lies elsewhere, {HOW_TO_POINT}")
                 # Some exporters write one number for all three axes.
                 uniform = len(shape.get("scale", "").split()) == 1
                 scale = _numbers(shape, "scale", 1) * 3 if uniform else _numbers(shape, "scale", 3, "1 1 1")

@@ -1,13 +1,14 @@
 """Makes an arm for a cell out of a URDF."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
+from duomind_core.cell.file_warnings import warn_once
 from duomind_core.cell.robots.description import Description
+from duomind_core.cell.robots.mounting import with_gripper
 from duomind_core.cell.robots.ready_posture import ready_posture
 from duomind_core.cell.robots.robot import Robot, chain_of, middles
 from duomind_core.cell.robots.robot_model import USABLE_TORQUE, ArmBodies, RobotModel
@@ -34,7 +35,7 @@ def urdf_robot_model(spec: UrdfSpec, *, self_distance: float, other_tips: Sequen
     key, path = "urdf", spec.path()
     try:
         description = _with_limits(spec, UrdfTree(path, spec.xacro_args).describe(spec.base, spec.tip))
-        description = _without_arms(description, other_tips)
+        description = with_gripper(_without_arms(description, other_tips), spec.gripper)
         if spec.srdf:
             key = "srdf"
             exempt = srdf_exemptions(spec.path(spec.srdf), description)
@@ -135,9 +136,7 @@ def _robot(spec: UrdfSpec, description: Description) -> Robot:
 
 def _check_links(spec: UrdfSpec, description: Description, links: Sequence[LinkPieces]) -> None:
     if bare := [name for name, link in description.links.items() if link.visuals and not link.collisions]:
-        logging.getLogger(__name__).warning(
-            f"{spec.path()}: not guarded, for lack of a collision shape: {', '.join(bare)}"
-        )
+        warn_once(f"{spec.path()}: not guarded, for lack of a collision shape: {', '.join(bare)}")
     names = [link.name for link in links]
     for index, pair in enumerate(spec.may_touch):
         for name in pair:
