@@ -102,6 +102,24 @@ def test_a_goal_is_relayed_between_different_grippers(folder, arm):
     assert (result.success, result.contacts) == (True, [])
 
 
+@pytest.mark.parametrize(
+    ("arm", "height"),
+    [
+        ("fr3_cup", 0.33),
+        ("ur5_cup", 0.4),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in product(["fr3_cup", "ur5_cup"], [0.2, 0.25, 0.5])),
+    ],
+)
+def test_a_cup_keeps_a_tall_load_that_is_just_within_its_limit(folder, arm, height):
+    with dm.Workcell(with_part(ARMS[arm](folder), box_part([0.15, 0.15, height], mass=1.38))) as team:
+        reasons, tell = [], team.live.event
+        team.live.event = lambda topic, **fields: (reasons.append(fields.get("reason")), tell(topic, **fields))
+        team["a"].pick("part").wait()
+        team["a"].place((0.4, 0.3)).wait()
+        assert not any(reasons)
+        assert team.state.centres["part"] == pytest.approx([0.4, 0.3, height / 2], abs=0.003)
+
+
 class Leaking(MujocoBackend):
     """Its vacuum switch drops for a tick once told to, and nothing else shows that."""
 

@@ -17,6 +17,8 @@ from duomind_core.runtime.live_cell import TICK
 
 MAX_LOAD = 0.7  # of the grip's strength. The rest is for what the arm does besides its plan, such as braking.
 _SPARE = 0.95
+# This share of the planned acceleration may act sideways, as an arm strays under a load. A tall load has a long lever.
+_STRAY = 0.15
 
 
 def bearable_pace(cell: Cell, planning_scene: PlanningScene, arm: str, move: Move) -> float:
@@ -39,7 +41,10 @@ def bearable_pace(cell: Cell, planning_scene: PlanningScene, arm: str, move: Mov
         forces = np.array(masses)[:, None] * apparent @ R
         return np.array(list(map(hand.gripper.load, forces.sum(1), np.cross(levers, forces).sum(1))))
 
-    moving = loads(-GRAVITY * UP - accelerations)
+    sideways = np.array(masses)[:, None] * np.eye(3)[:2, None]  # 1 m/s² along the gripper's x, and along its y
+    per_stray = max(map(hand.gripper.load, sideways.sum(1), np.cross(levers, sideways).sum(1)))
+    strays = _STRAY * np.linalg.norm(np.average(accelerations, 1, masses), axis=1)
+    moving = loads(-GRAVITY * UP - accelerations) + per_stray * strays
     if not (over := moving > MAX_LOAD).any():
         return 1.0
     still = loads(-GRAVITY * UP + 0 * accelerations)[over]

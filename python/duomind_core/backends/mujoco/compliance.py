@@ -8,6 +8,7 @@ import numpy as np
 from duomind_core._core import Admittance, Compliance
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import CellModel
+from duomind_core.backends.mjcf.drives import STIFFNESS
 from duomind_core.backends.mjcf.settings import STEP
 from duomind_core.backends.protocol import Trajectory
 
@@ -18,6 +19,8 @@ _DAMPING = 60.0  # 1/s
 _TUNED_MASS = 20.0  # kg; a joint that carries more gets smaller gains, or it would ring against a hard surface
 _FREE = 0.5  # N
 _FREE_STEPS = 50
+# The servo takes over during the last of them. At once, it would snap up the error, and jolt a load off a cup.
+_FADE_STEPS = 45
 
 
 class ForceSensor:
@@ -72,6 +75,12 @@ class CompliantArm:
     @property
     def is_soft(self) -> bool:
         return self._soft_steps > 0
+
+    @property
+    def share(self) -> float:
+        """Of `command` in what drives the arm. The rest is the servo's, so that the stiffness grows geometrically."""
+        stiffness = _STIFFNESS * (STIFFNESS / _STIFFNESS) ** max(1 - self._soft_steps / _FADE_STEPS, 0.0)
+        return float((STIFFNESS - stiffness) / (STIFFNESS - _STIFFNESS))
 
     def feel(self, force: float) -> bool:
         """Takes the size of this step's force, and says whether the arm is soft in it."""

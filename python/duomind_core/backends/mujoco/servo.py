@@ -99,8 +99,9 @@ class Servo:
             keep_sliding_contacts_down(self._model, self._data, holding)
         for index in soft:
             arm, reference = self._arms[index], self._reference[:, step, index, : self._joints.lengths[index]]
-            self._acceleration[arm.dofs], torques = arm.command(reference, forces[index])
-            self._losses[step, arm.dofs] += torques + arm.load_torques(self.sensor.masses[index, 0])
+            (acceleration, torques), share = arm.command(reference, forces[index]), arm.share
+            self._acceleration[arm.dofs] = share * acceleration + (1 - share) * self._acceleration[arm.dofs]
+            self._losses[step, arm.dofs] += share * (torques + arm.load_torques(self.sensor.masses[index, 0]))
 
 
 def _within(values: Array, bound: Array | float) -> Array:

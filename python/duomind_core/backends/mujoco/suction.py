@@ -5,8 +5,11 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.backends.mjcf.cell_model import CellModel
+from duomind_core.cell.scene_state import UPRIGHT
 
 _TORQUE_SCALE = 1.0  # m; how the weld weighs an angle against a distance
+# A lip flexes as its load leaves a surface. The weld levers it on an edge instead, and then rings for this long [s].
+_LIFT_OFF = 0.07
 
 
 class Vacuum:
@@ -25,6 +28,7 @@ class Vacuum:
         self._reaches = np.array([solid.radius + np.linalg.norm(solid.centre) for solid in scene.solids.values()])
         self._held: int | None = None
         self._torn = False  # A seal that broke does not form again until the lip has left, or the suction stops.
+        self._stood_at = -np.inf  # when its load last stood on something
         self._wrench, self._steps = np.zeros(6), 0
 
     @property
@@ -36,6 +40,10 @@ class Vacuum:
         """Once a tick. Says whether the constraints have changed."""
         if self._held is not None:
             force, moment = self._mean_load()
+            if self._rests(self._held):
+                self._stood_at = self._data.time
+            if force[2] > 0 and self._data.time - self._stood_at < _LIFT_OFF:
+                moment[:2] = 0.0
             if on and self._cup.load(force, moment) <= 1:
                 return False
             self.release()
@@ -70,6 +78,12 @@ class Vacuum:
         self._wrench[:], self._steps = 0.0, 0
         return -force @ self._rotation(), -moment * _TORQUE_SCALE / 2
 
+    def _rests(self, body: int) -> bool:
+        """Whether it touches a level surface."""
+        contact = self._data.contact
+        touching = (self._model.geom_bodyid[contact.geom] == body).any(1)
+        return bool((np.abs(contact.frame[touching, 2]) > UPRIGHT).any())
+
     def _rotation(self) -> Array:
         return np.asarray(self._data.xmat[self._frame].reshape(3, 3))
 
@@ -95,7 +109,7 @@ class Vacuum:
         mujoco.mju_negQuat(back, data.xquat[body])
         mujoco.mju_mulQuat(settings[6:10], back, data.xquat[self._frame])
         settings[10] = _TORQUE_SCALE
-        self._wrench[:], self._steps = 0.0, 0
+        self._wrench[:], self._steps, self._stood_at = 0.0, 0, data.time if self._rests(body) else -np.inf
         self._switch(welded=True)
 
     def _switch(self, *, welded: bool) -> None:
