@@ -12,11 +12,16 @@ def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:
     return {"xyz": (pose[:3].round(6) + 0.0).tolist(), "xyzw": (pose[3:].round(7) + 0.0).tolist()}  # without -0.0
 
 
-def has_moved(X_world_object: Array, expected: Array) -> bool:
-    """Whether it is further from the expected pose than a grasp forgives: 4 mm, or about 0.12 rad."""
-    shift, turn = 0.004, 0.12
-    difference = np.abs(X_world_object - expected)
-    return bool(difference.max() > shift and (difference[:3, 3].max() > shift or difference.max() > turn))
+def has_moved(
+    X_world_object: Array, expected: Array, centre: Array | None = None, *, shift: float = 0.004, turn: float = 0.12
+) -> bool:
+    """Whether it is further from the expected pose than that [m, and about rad]; by default, than a grasp forgives.
+
+    The shift is that of `centre`, in its own frame. A slight turn would swing an origin that lies far from a mesh.
+    """
+    change = X_world_object[:3] - expected[:3]
+    shifts = change[:, 3] if centre is None else change[:, :3] @ centre + change[:, 3]
+    return bool(np.abs(shifts).max() > shift or np.abs(change[:, :3]).max() > turn)
 
 
 def facing(eye: Array, target: Array, up: Array) -> Array:

@@ -1,7 +1,7 @@
 """Fixtures and objects: a main shape, and the walls, parts, grasps and joint that it may have."""
 
 from functools import cached_property
-from math import cos, degrees, hypot, pi, sin, tan
+from math import cos, degrees, dist, hypot, pi, sin, tan
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -93,6 +93,10 @@ class Solid(Posed):
     def centre(self) -> Array:
         """The middle of its bounding box, in its own frame. Only a mesh has it away from the origin."""
         return self.geometry.bounds.mean(0) if self.geometry else np.zeros(3)
+
+    def centre_at(self, X_parent_solid: Array) -> Array:
+        """Where `centre` is in the parent frame, at that pose."""
+        return X_parent_solid[:3, :3] @ self.centre + X_parent_solid[:3, 3]
 
     @property
     def centroid(self) -> Array:
@@ -272,8 +276,8 @@ class Compound(Solid):
 
     @cached_property
     def radius(self) -> float:
-        """Of a sphere around it and its parts, about its origin."""
-        return max(hypot(*piece.xyz) + hypot(*(np.abs(piece.centre) + piece.half_extents)) for piece in self.pieces)
+        """Of a sphere around it and its parts, about `centre`."""
+        return max(dist(piece.centre_at(piece.pose), self.centre) + hypot(*piece.half_extents) for piece in self.pieces)
 
     def _hollowed(self) -> list[_core.Solid]:
         return [wall.hull(wall.pose) for wall in self.walls] or super()._hollowed()

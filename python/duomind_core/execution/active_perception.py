@@ -76,7 +76,8 @@ class ActivePerception:
     def _remedies(self, name: str) -> Iterator[tuple[str, Array] | None]:
         cell, live = self._cell, self._live
         # For an object that was never seen, the file's pose is no more than the first place to look.
-        point = (cell.solids[name].pose if name in live.unlocated else live.state.objects[name])[:3, 3]
+        item = cell.solids[name]
+        point = item.centre_at(item.pose if name in live.unlocated else live.state.objects[name])
         arms = sorted(cell.arms, key=lambda arm: float(((live.state.tools[arm][:3, 3] - point) ** 2).sum()))
         while live.age(name) <= MAX_POSE_AGE:
             yield None  # It is in sight, but moving.

@@ -99,7 +99,7 @@ def pinched_piece(scene: SceneState, X_world_tcp: Array, within: float = _PINCH)
     """The object that the point between the fingertips lies in, or that near to."""
     for name, item in scene.cell.spec.objects.items():
         X_world = scene.pose(name)
-        offset = X_world_tcp[:3, 3] - X_world[:3, 3]
-        if np.abs(offset).max() < 1 and item.piece_at(offset @ X_world[:3, :3], within=within):
+        offset, near = X_world_tcp[:3, 3] - X_world[:3, 3], np.abs(X_world_tcp[:3, 3] - scene.centre(name)).max() < 1
+        if near and item.piece_at(offset @ X_world[:3, :3], within=within):
             return name
     return None

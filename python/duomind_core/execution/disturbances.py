@@ -56,10 +56,11 @@ class Disturber:
             name, shift, heading = random.choice(waiting), random.uniform(*_SHIFT), random.uniform(-pi, pi)
             support, moved, X_world = scene.support(name), scene.copy(), scene.pose(name).copy()
             X_world[:2, :3] = np.array([[cos(heading), -sin(heading)], [sin(heading), cos(heading)]]) @ X_world[:2, :3]
+            X_world[:3, 3] += scene.centre(name) - scene.solids[name].centre_at(X_world)
             X_world[:2, 3] += shift * cos(heading), shift * sin(heading)
             moved.move(name, X_world)
             distances, radius = moved.distances(moved.xy(name)), moved.radius(name)
-            crowding = moved.select((distances < radius + _ROOM) & (moved.tops > X_world[2, 3]), without=[name])
+            crowding = moved.select((distances < radius + _ROOM) & (moved.tops > moved.centre(name)[2]), without=[name])
             supported = support is not None and distances[moved.index[support]] < -radius
             if supported and not crowding and any(can_pick(moved, arm, name) for arm in self._live.cell.arms):
                 self._backend.move_object(name, X_world)
@@ -76,9 +77,7 @@ class Disturber:
 
     def _is_unattended(self, name: str, clearance: float) -> bool:
         state = self._live.state
-        return all(
-            np.linalg.norm(tool[:3, 3] - state.objects[name][:3, 3]) > clearance for tool in state.tools.values()
-        )
+        return all(np.linalg.norm(tool[:3, 3] - state.centres[name]) > clearance for tool in state.tools.values())
 
     def _announce(self, what: Mapping[str, Any]) -> None:
         self._live.event("disturbances", **what)

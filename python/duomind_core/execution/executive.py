@@ -164,9 +164,7 @@ class Executive:
         self._earlier_failure, self._failure = self._failure, None
         self.plan += 1
         moved = {step.object for step in task_plan.steps}
-        self._placed = {
-            name: scene.pose(name)[:3, 3] for name in self._wanted if name not in moved and not task_plan.fixed
-        }
+        self._placed = {name: scene.centre(name) for name in self._wanted if name not in moved and not task_plan.fixed}
         steps = [str(step) for step in task_plan.steps]
         self._live.event("plans", outcome="made", steps=steps, turns=task_plan.turns, lower_bound=task_plan.lower_bound)
         if self._scheduler and not task_plan.fixed:
@@ -208,7 +206,7 @@ class Executive:
                 and job.object
                 and not any(_may_move(step, job.object) for step in later)
             ):
-                self._placed[job.object] = self._loop.state.objects[job.object][:3, 3]
+                self._placed[job.object] = np.array(self._loop.state.centres[job.object])
 
     def _follow_stages(self) -> None:
         for goal_monitor in (self._goal_monitor, self._judge):
@@ -218,7 +216,7 @@ class Executive:
         if self._live.objects_still_for > 0:
             return
         for name, centre in self._placed.items():
-            if np.abs(self._loop.state.objects[name][:3, 3] - centre).max() > STACK_TOLERANCE:
+            if np.abs(centre - self._loop.state.centres[name]).max() > STACK_TOLERANCE:
                 self._failure = self._failure or f"{name} has been knocked out of place"
 
     def _verdict(self) -> str | None:

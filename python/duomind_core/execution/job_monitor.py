@@ -92,7 +92,7 @@ class JobMonitor:
             self._recovery.start_over(job, None)  # It has waited so long for its turn that the pose has grown old.
         elif all(earlier.ended for earlier in job.after):
             for name, expected in reservation.request.relies_on.items():
-                if has_moved(self._live.state.objects[name], expected):
+                if has_moved(self._live.state.objects[name], expected, self._live.cell.solids[name].centre):
                     self._recovery.start_over(job, f"{name} has moved")
 
     def _load_is_secure(self, arm: str, job: Job | None) -> bool:
@@ -100,7 +100,8 @@ class JobMonitor:
             return True
         name, X_tool_object = load
         state = self._live.state
-        if state.gripping.get(arm, True) and not has_moved(state.objects[name], state.tools[arm] @ X_tool_object):
+        expected, centre = state.tools[arm] @ X_tool_object, state.cell.solids[name].centre
+        if state.gripping.get(arm, True) and not has_moved(state.objects[name], expected, centre):
             return True
         slipped = state.held[arm] == name
         self._controller.hold(arm, name if slipped else None)

@@ -283,7 +283,7 @@ def _askew_closings(fingers: Fingers, half_x: float, half_y: float) -> Iterator[
 
 def _closings(fingers: Fingers, solid: Solid, R_world_object: Array) -> tuple[Array, list[_Closing]]:
     """The object's upright frame, and the ways in which the fingers fit it squarely."""
-    upright, half = _level_axes(solid, R_world_object), solid.half_extents
+    upright, half = level_axes(solid, R_world_object), solid.half_extents
     along, across = np.array([0, pi]), np.array([pi / 2, -pi / 2])
     if solid.kind == "box":
         x, y, _ = (2 * np.abs(upright.T @ R_world_object) @ half).tolist()
@@ -310,7 +310,7 @@ def set_down_poses(
     R_object_tcp = rotation.T @ R_world_tcp
     if is_toppled(scene, name) and ends_upright(scene, name, R_world_tcp):
         rotation = _stood_up(rotation, R_world_tcp)
-    if -_level_axes(solid, rotation)[:, 2] @ rotation @ R_object_tcp[:, 2] < cos(_MAX_SLANT):
+    if -level_axes(solid, rotation)[:, 2] @ rotation @ R_object_tcp[:, 2] < cos(_MAX_SLANT):
         # The arm has stopped in mid-swing, so the face that is now lowest is not the one to rest on.
         rotation = _DOWN @ R_object_tcp.T
     return _resting_poses(solid, rotation, xyz_surface, _YAWS if yaws is None else yaws)
@@ -318,7 +318,7 @@ def set_down_poses(
 
 def heading_deg(scene: SceneState, name: str) -> float:
     """The yaw for which `set_down_poses` gives the object's present heading."""
-    x, y, _ = _level_axes(scene.cell.solids[name], scene.pose(name)[:3, :3])[:, 0]
+    x, y, _ = level_axes(scene.cell.solids[name], scene.pose(name)[:3, :3])[:, 0]
     return round(degrees(atan2(y, x)), 6)
 
 
@@ -330,10 +330,13 @@ def ends_upright(scene: SceneState, name: str, R_world_tcp: Array) -> bool:
 
 def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:
     """The object set level with its centre over a surface point, on the face that is now lowest, at each yaw."""
-    R_level_object = _level_axes(solid, R_world_object).T @ R_world_object
-    half_height = half_extent(solid, R_level_object, -UP)
-    turns = about_z(yaws) @ R_level_object
-    return poses(turns, xyz_surface + half_height * UP - turns @ solid.centre * (1.0, 1.0, 0.0))
+    R_level_object = level_axes(solid, R_world_object).T @ R_world_object
+    return standing_poses(solid, about_z(yaws) @ R_level_object, xyz_surface)
+
+
+def standing_poses(solid: Solid, turns: Array, xyz_surface: Array) -> Array:
+    """The object on a surface point, with its centre over it, at rotations that differ only in their heading."""
+    return poses(turns, xyz_surface + solid.reach(-turns[0, 2]) * UP - turns @ solid.centre * (1.0, 1.0, 0.0))
 
 
 def _stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
@@ -342,7 +345,7 @@ def _stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
     return _frame(np.cross(axis, [0.0, 0.0, 1.0]), axis).T @ R_world_object
 
 
-def _level_axes(solid: Solid, R_world_object: Array) -> Array:
+def level_axes(solid: Solid, R_world_object: Array) -> Array:
     """A frame whose z axis is the object's most nearly upright one, and whose x axis is another of its own."""
     if solid.kind == "sphere":
         return np.eye(3)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from duomind_core._core import DEFAULT_MAX_FORCE
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState
+from duomind_core.poses import has_moved
 from duomind_core.runtime.live_cell import LiveCell
 
 # A load that has shifted this far in the fingers [m, or about a tenth of as many radians] is claimed anew.
@@ -70,8 +71,8 @@ class Contact:
     def _has_slipped(self) -> bool:
         state, load = self._live.state, self._controller.load(self._arm)
         assert load
-        difference = abs(state.objects[load[0]] - state.tools[self._arm] @ load[1])
-        return bool(difference[:3, 3].max() > _SLIP or difference.max() > 10 * _SLIP)
+        expected, centre = state.tools[self._arm] @ load[1], state.cell.solids[load[0]].centre
+        return has_moved(state.objects[load[0]], expected, centre, shift=_SLIP, turn=10 * _SLIP)
 
     def _carried_by_another(self, name: str) -> bool:
         """One arm claims a load at a time: the controller would let neither of two holders stream."""

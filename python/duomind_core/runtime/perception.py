@@ -172,19 +172,22 @@ class Perception:
             elif stamp >= (belief.handled_at or 0):
                 try:
                     X_world = self._seen.lookup(self._world, frame, stamp)
+                    centre = self._cell.solids[name].centre
                     if name in loads:
-                        self._see_held(belief, X_world, min(stamp, now), *loads[name])
+                        self._see_held(belief, X_world, centre, min(stamp, now), *loads[name])
                     else:
                         # Our own tracker's poses are steady already.
-                        _see_lying(belief, X_world, now, 1 if name in self.unplaced else _SMOOTHING)
+                        _see_lying(belief, X_world, centre, now, 1 if name in self.unplaced else _SMOOTHING)
                     belief.seen_at, belief.located = min(stamp, now), True
                 except TransformError as error:
                     self._warn_once("history", f"a sighting of {name} was left out: {error}")
 
-    def _see_held(self, belief: _Belief, X_world: Array, stamp: int, arm: str, X_tool_object: Array) -> None:
+    def _see_held(
+        self, belief: _Belief, X_world: Array, centre: Array, stamp: int, arm: str, X_tool_object: Array
+    ) -> None:
         """The hand has moved on since the sighting, so the two are compared as they were then."""
         X_world_tool = self.tool_pose(arm, stamp)
-        moved = has_moved(X_world, X_world_tool @ X_tool_object)
+        moved = has_moved(X_world, X_world_tool @ X_tool_object, centre)
         belief.X_tool_object = np.asarray(np.linalg.solve(X_world_tool, X_world), float) if moved else None
 
     def _warn_once(self, kind: str, text: str) -> None:
@@ -193,14 +196,14 @@ class Perception:
             logging.getLogger(__name__).warning(text)
 
 
-def _see_lying(belief: _Belief, X_world: Array, now: int, smoothing: int) -> None:
+def _see_lying(belief: _Belief, X_world: Array, centre: Array, now: int, smoothing: int) -> None:
     """A sighting near the last ones is averaged with them, so that noise is not taken for motion."""
     if belief.X_world_rest is None:
         belief.X_world_rest = belief.X_world if belief.located else X_world
-    belief.agreeing = 1 if has_moved(X_world, belief.X_world) else min(belief.agreeing + 1, smoothing)
+    belief.agreeing = 1 if has_moved(X_world, belief.X_world, centre) else min(belief.agreeing + 1, smoothing)
     belief.X_world = belief.X_world + (X_world - belief.X_world) / belief.agreeing
     left, _, right = np.linalg.svd(belief.X_world[:3, :3])
     belief.X_world[:3, :3] = left @ right
-    belief.moved_at = now if has_moved(belief.X_world, belief.X_world_rest) else None
+    belief.moved_at = now if has_moved(belief.X_world, belief.X_world_rest, centre) else None
     if belief.moved_at is not None:
         belief.X_world_rest = belief.X_world

@@ -33,8 +33,11 @@ class WorkspaceState:
 
     @cached_property
     def centres(self) -> dict[str, tuple[float, float, float]]:
-        centres = (self.object_poses[:, :3] @ _own_centres(self.cell))[..., 0]
-        return dict(zip(self.cell.objects, map(tuple, centres.tolist()), strict=True))
+        return dict(zip(self.cell.objects, map(tuple, self._centres.tolist()), strict=True))
+
+    @cached_property
+    def _centres(self) -> Array:
+        return (self.object_poses[:, :3] @ _own_centres(self.cell))[..., 0]
 
     @cached_property
     def tools(self) -> dict[str, Array]:
@@ -57,7 +60,7 @@ class WorkspaceState:
     def _held_by(self, arm: str) -> str | None:
         gripper, width = self.cell.grippers[arm], self.widths[arm]
         X_world_tcp = self.tools[arm] @ _grip_frames(self.cell)[arm]
-        gaps = np.linalg.norm(self.object_poses[:, :3, 3] - X_world_tcp[:3, 3], axis=1) - _radii(self.cell)
+        gaps = np.linalg.norm(self._centres - X_world_tcp[:3, 3], axis=1) - _radii(self.cell)
         for index in np.flatnonzero(gaps < _NEAR):
             name = self.cell.objects[index]
             if gripper.holds(self.cell.spec.objects[name], relative(X_world_tcp, self.object_poses[index]), width):

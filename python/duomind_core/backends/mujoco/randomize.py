@@ -73,7 +73,13 @@ class _Placement:
             self._index_of[model.body_rootid == body] = index
         self._poses = [data.qpos[scene.objects.first_position[name] :][:7] for name in objects]  # xyz, wxyz
         self._start = np.array(self._poses)
-        self._probes = [_PROBES * min(item.half_extents) / 2 for item in objects.values()]
+        # From each origin, in the world's axes. A mesh's may lie far from the part.
+        offsets = np.array([item.pose[:3, :3] @ item.centre for item in objects.values()])
+        self._centres = self._start[:, :3] + offsets
+        self._probes = [
+            offset + _PROBES * min(item.half_extents) / 2
+            for offset, item in zip(offsets, objects.values(), strict=True)
+        ]
         self._start_contacts = self._contacts(_RESTING_GAP)
         self._start_overlaps: dict[tuple[int, int], float] = {}
         for first, second, distance, _ in self._start_contacts:
@@ -85,14 +91,14 @@ class _Placement:
         pile_of = [[index] for index in range(len(self._start))]
         for first, second, _, rise in self._start_contacts:
             if min(first, second) >= 0 and rise > 0.5 and pile_of[first] is not pile_of[second]:
-                joined = sorted(pile_of[first] + pile_of[second], key=lambda index: self._start[index, 2])
+                joined = sorted(pile_of[first] + pile_of[second], key=lambda index: self._centres[index, 2])
                 for index in joined:
                     pile_of[index] = joined
         return [pile for index, pile in enumerate(pile_of) if pile[0] == index]
 
     def place(self, pile: list[int], shift: list[float], yaw: float) -> None:
         turn = np.array([np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)])
-        pivot = self._start[pile[0], :3]
+        pivot = self._centres[pile[0]]
         for index in pile:
             mujoco.mju_rotVecQuat(self._poses[index][:3], self._start[index, :3] - pivot, turn)
             self._poses[index][:3] += pivot + shift

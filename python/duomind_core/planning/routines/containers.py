@@ -12,7 +12,7 @@ from duomind_core.cell.goals import Goal, Inside
 from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.goal_checks import UP, failing, is_closed, is_inside, is_open, top_centre
-from duomind_core.planning.grasps import about_z, is_unwieldy, load_clearance, poses
+from duomind_core.planning.grasps import about_z, is_unwieldy, level_axes, load_clearance, standing_poses
 from duomind_core.planning.instructions import Bring
 from duomind_core.planning.placement_checks import cargo
 from duomind_core.planning.reach import is_near, may_reach
@@ -87,7 +87,7 @@ def _shuts(scene: SceneState, lid: str, container: str) -> bool:
     if not item.joint:
         return item.covers == container
     # The lid of a fixture is joined to the world, and is known by where it lies when it is closed.
-    x, y, z = scene.closed_pose(lid)[:3, 3]
+    x, y, z = item.centre_at(scene.closed_pose(lid))
     on_top = 0 < z - scene.top(container) < min(item.half_extents) + 2 * CONTACT
     return container in (lid, item.joint.to) or bool(on_top and scene.distances_to(container, (x, y)) < 0)
 
@@ -109,9 +109,9 @@ def put_lid_on(plan_state: PlanState, lid: str, key: str) -> None:
 
     if is_closed(scene, lid):
         return
-    centre = top_centre(scene, container) + (plan_state.cell.solids[lid].half_extents[2] + DROP) * UP
+    rim = top_centre(scene, container) + DROP * UP
     trial, closing = scene.copy(), []
-    for X_world in poses(_headings(scene, container), centre):
+    for X_world in standing_poses(scene.solids[lid], _headings(scene, container), rim):
         trial.move(lid, X_world)
         closing += [X_world] * is_closed(trial, lid)
     if not closing:
@@ -146,7 +146,7 @@ def _into(
     if lying and _sticks_out(scene, name, container, turns):
         return None
     floor, rim = scene.level(container, name), scene.top(container)
-    half_height = scene.cell.solids[name].reach(-turns[0, 2])
+    standing = partial(standing_poses, scene.solids[name])
     base = plan_state.cell.bases[arm][:2, 3]
     if (case := (arm, turns.tobytes())) not in known:
         known[case] = list(islice(_spots(scene, name, goal, turns, base, more_to_come), _MAX_SPOTS))
@@ -154,14 +154,12 @@ def _into(
         (xy, fitting[near])
         for xy, fitting in known[case]
         if (
-            near := may_reach(
-                scene.cell, arm, poses(fitting, np.array([*xy, rim + half_height])) @ grip.X_object_tcp, 0 * UP
-            )
+            near := may_reach(scene.cell, arm, standing(fitting, np.array([*xy, rim])) @ grip.X_object_tcp, 0 * UP)
         ).any()
     )
     for drop, (xy, fitting) in product(np.arange(DROP, rim - floor + 2 * _DROP_STEP, _DROP_STEP).tolist(), spots):
         back = (max(rim - floor - drop, 0) + load_clearance(plan_state.cell)) * UP
-        level = poses(fitting, np.array([*xy, floor + half_height + drop]))
+        level = standing(fitting, np.array([*xy, floor + drop]))
         if targets := [X_world for X_world in level if plan_state.can_set(arm, name, grip, X_world, back)]:
             # Only turns that cover the same ground may stand in for the one that is rehearsed.
             same = [
@@ -186,24 +184,23 @@ def _spots(
     spacing = max(_SPACING, 2 * room.max() / _MAX_GRID)
     grid = np.array(list(product(*(np.arange(-(half // spacing), half // spacing + 1) * spacing for half in room))))
     grid = grid[np.linalg.norm(grid, axis=1) <= max((goal.within or np.inf) - _WALL_GAP, 0)]
-    others = [
-        other for other in scene.cell.objects if other not in (name, container) and scene.is_inside(other, container)
-    ]
+    others = [scene.index[other] for other in scene.filling(container) if other != name]
     fits = np.empty((len(turns), len(grid)), dtype=bool)
     for index, turn in enumerate(turns):
         # The object's outline is a disc, or a rectangle along its own level axes.
-        level = [axis for axis in range(3) if abs(turn[2, axis]) < UPRIGHT]
-        half = np.array([max(item.reach(sign * np.eye(3)[axis]) for sign in (1, -1)) for axis in level])
-        sides = turn[:2, level].T @ axes
-        outline = _DISC if item.is_plain and (item.sphere or (item.cylinder and 2 not in level)) else _OUTLINE
+        level = level_axes(item, turn)[:, :2].T
+        half = np.array([max(item.reach(way) - way @ item.centre for way in (own, -own)) for own in level @ turn])
+        sides = level[:, :2] @ axes
+        outline = (
+            _DISC if item.is_plain and (item.sphere or (item.cylinder and abs(turn[2, 2]) > UPRIGHT)) else _OUTLINE
+        )
         points = grid[:, None] + (outline * (half + _WALL_GAP)) @ sides
         fits[index] = ((np.abs(points) < room).all(-1) if shape.box else np.linalg.norm(points, axis=-1) < room[0]).all(
             -1
         )
         around = X_world[:2, 3] + (grid[fits[index], None] + (outline * (half + _NEIGHBOUR_GAP)) @ sides) @ axes.T
-        fits[index, fits[index].copy()] = np.all(
-            [(scene.distances_to(other, around) > 0).all(-1) for other in others], 0
-        )
+        # A thin leg of a concave part could pass between the points.
+        fits[index, fits[index].copy()] = (scene.distances(around, others, convex=True) > 0).all((1, 2))
     toward = (base - X_world[:2, 3]) @ axes
     ideal = (
         toward / max(float(np.linalg.norm(toward)), CONTACT) * more_to_come * (scene.radius(name) + _NEIGHBOUR_GAP / 2)

@@ -162,7 +162,8 @@ def _meeting(plan_state: PlanState, name: str, taker: _Hand) -> Array | None:
     ease = np.min([turns @ hand.grip.X_object_tcp[:3, 2] @ way for hand, way in zip(hands, easy, strict=True)], axis=0)
     best = turns[np.argsort(-ease.round(6), kind="stable")[:_MAX_TURNS_TRIED]]
     for sideways, height in product(_SIDEWAYS, _HEIGHTS):
-        for X_world_object in poses(best, (start + end) / 2 + heading @ [0, sideways, height]):
+        centre = (start + end) / 2 + heading @ [0, sideways, height]
+        for X_world_object in poses(best, centre - best @ scene.solids[name].centre):
             scene.move(name, X_world_object)
             ways = (
                 way_out(scene, hand.grip.hand, name, X_world_object @ hand.grip.X_object_tcp, shared=True)

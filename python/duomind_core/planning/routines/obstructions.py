@@ -79,7 +79,7 @@ def _sites(scene: SceneState, name: str) -> Iterator[tuple[Array, float]]:
     yield scene.xy(name).copy(), scene.radius(name)
     if (item := scene.cell.spec.objects.get(name)) and item.joint:
         for position in np.linspace(0, item.joint.open, _JOINT_POSITIONS):
-            yield (scene.closed_pose(name) @ item.joint.motion(position))[:2, 3], scene.radius(name)
+            yield item.centre_at(scene.closed_pose(name) @ item.joint.motion(position))[:2], scene.radius(name)
 
 
 def _suspects(plan_state: PlanState, involved: list[str], sites: dict[tuple[float, float], float]) -> list[str]:

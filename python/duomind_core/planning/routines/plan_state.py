@@ -65,8 +65,7 @@ class PlanState:
         self, arm: str, name: str, grip: Grip, X_world_object: Array, back: Array, *, ignoring: Collection[str] = ()
     ) -> bool:
         """Whether the hand can hold the object at that pose, and come to it from `back` further off."""
-        hands = grip.hands(X_world_object)
-        return first_reachable(self.scene, arm, hands, grip.opened, back, ignoring={name, *ignoring}) is not None
+        return _reaches(self.scene, arm, grip, X_world_object, back, {name, *ignoring})
 
     def can_set(self, arm: str, name: str, grip: Grip, X_world_object: Array, back: Array) -> bool:
         """As `reaches`, and the hand can then let go and back off."""
@@ -96,7 +95,7 @@ class PlanState:
         return scene
 
     def ways_to_take(self, arm: str, name: str) -> Iterator[Grip]:
-        near = is_near(self.cell, arm, self.scene.pose(name)[:3, 3], self.cell.solids[name].radius)
+        near = is_near(self.cell, arm, self.scene.centre(name), self.cell.solids[name].radius)
         return (
             grip for grip in (taking_grips(self.scene, arm, name) if near else ()) if self.can_take(arm, name, grip)
         )
@@ -166,8 +165,12 @@ class PlanState:
 
 
 def _can_take(scene: SceneState, arm: str, name: str, grip: Grip) -> bool:
-    hands = grip.hands(scene.pose(name))
-    return (
-        first_reachable(scene, arm, hands, grip.opened, way_out(scene, grip.hand, name, hands[0]), ignoring={name})
-        is not None
-    )
+    back = way_out(scene, grip.hand, name, scene.pose(name) @ grip.X_object_tcp)
+    return _reaches(scene, arm, grip, scene.pose(name), back, {name})
+
+
+def _reaches(scene: SceneState, arm: str, grip: Grip, X_world_object: Array, back: Array, ignoring: set[str]) -> bool:
+    # A linkage's fingertips advance as they close.
+    advances, hands = grip.hand.reach(grip.width) > grip.hand.reach(grip.opened), grip.hands(X_world_object)
+    widths = (grip.opened, grip.width) if advances else (grip.opened,)
+    return all(first_reachable(scene, arm, hands, width, back, ignoring=ignoring) is not None for width in widths)
