@@ -13,6 +13,7 @@ from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.goal_checks import joint_position
 from support.small_cells import BENCH, ONE_ARM, cube, pose
+from validation.pick_trials import CUP
 from validation.task_judge import Witness, witnessed_run
 
 EXAMPLE = Path(__file__).parents[2] / "examples/tidy_up.yaml"
@@ -153,6 +154,15 @@ MISTAKES = {
 def test_a_mistake_is_named(message):
     with pytest.raises(dm.CellError, match=message):
         check_cell(cell(*MISTAKES[message]))
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"), [(0.6, "left reaches a, and cannot grasp it: a cup cannot"), (2, "unreachable")]
+)
+def test_a_drawer_that_a_cup_cannot_open_is_called_unreachable_only_if_it_is(x, cause):
+    drawer = cube(x, 0, joint={"slide": [-1, 0, 0], "open": 0.1}, grasps=[{"xyz": [0, 0, 0], "across": [0, 1, 0]}])
+    with pytest.raises(dm.CellError, match=f"goal.0.open: {cause}"):
+        check_cell(cell({"a": drawer}, {"open": "a"}, arms={"left": ONE_ARM["left"] | {"tool": CUP}}))
 
 
 def test_a_schedule_of_turns_is_refused_for_routines():

@@ -1,5 +1,6 @@
 """The skills whose geometry a routine has worked out: a grasp from any side, bringing a load, and working a joint."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +38,10 @@ def off_contact(X_world_commanded: Array, X_world_measured: Array, touches: Touc
     return corridor(direction * (depth + _LIFT_OFF), touches)
 
 
-def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> list[MoveRequest]:
+def take_hold(
+    scene: SceneState, arm: str, told: TakeHold, grazed: Callable[[Array, float], Touches], *, shared: bool
+) -> list[MoveRequest]:
+    """`grazed` says what the gripper comes near at a pose and an opening."""
     X_object_tcp = np.eye(4)
     X_object_tcp[:3, :3], X_object_tcp[:3, 3] = told.R_object_tcp, told.at
     hand, name = hands(scene.cell)[arm], told.object
@@ -53,7 +57,9 @@ def take_hold(scene: SceneState, arm: str, told: TakeHold, *, shared: bool) -> l
         MoveRequest(
             poses=tools if joints is None else None,
             joints=joints,
-            approach=corridor(back, {name: "gripper"}, hand.opening(grip.opened + 2 * room)),
+            approach=corridor(
+                back, grazed(poses[0], grip.width) | {name: "gripper"}, hand.opening(grip.opened + 2 * room)
+            ),
             width=grip.opened,
             final_width=grip.width,
             grip="grasp",

@@ -41,13 +41,13 @@ class PolicyTask:
 class _Picking(PolicyTask):
     def __init__(self, live: LiveCell, job: Job, name: str) -> None:
         super().__init__(live, job)
-        self._name, self._grasped_at = name, float(live.state.objects[name][2, 3])
+        self._name, self._grasped_at = name, live.state.centres[name][2]
 
     def named(self) -> list[str]:
         return [self._name]
 
     def is_done(self) -> bool:
-        height = float(self._live.state.objects[self._name][2, 3])
+        height = self._live.state.centres[self._name][2]
         load = self._live.controller.load(self.job.arm)
         if load is None or load[0] != self._name:
             self._grasped_at = height

@@ -21,13 +21,12 @@ from duomind_core.planning.grasps import (
     half_extent,
     load_clearance,
     set_down_poses,
-    surface_clearance,
     why_too_heavy,
     why_ungraspable,
 )
-from duomind_core.planning.gripper import EXCESS, hands
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.level_areas import own_yaw
-from duomind_core.planning.reach import find_grasp
+from duomind_core.planning.reach import find_grasp, grazed
 from duomind_core.planning.routines.grips import backs_off_along_itself, rise_to_clear, way_out
 from duomind_core.planning.surfaces import destination
 from duomind_core.poses import relative
@@ -98,7 +97,7 @@ class Skills:
                 return self._pick(name)
             case told.TakeHold(R_object_tcp=rotation) if rotation is not None:
                 ways = contact_skills.take_hold(
-                    self._scene, self._arm, instruction, shared=instruction.object in self._carried
+                    self._scene, self._arm, instruction, self._grazed, shared=instruction.object in self._carried
                 )
                 ways = [replace(request, departure=self._departure()) for request in ways]
                 if self._load is None and self._between_fingers() == instruction.object:
@@ -272,7 +271,8 @@ class Skills:
         X_world_anchor = scene.pose(told.anchor) if told.anchor else np.eye(4)
         targets = X_world_anchor @ np.array(told.poses)
         landing = self._landing(name, targets[0])
-        touches: Touches = (landing.touches if landing else {}) | ({told.anchor: "load"} if told.anchor else {})
+        touches: Touches = {told.anchor: "load"} if told.anchor else {}
+        touches |= landing.touches if landing else {}
         tools = targets @ np.linalg.solve(scene.pose(name), self._X_world_tool)
         if told.straight:
             return MoveRequest(poses=tools, straight=True, approach=Corridor(0, touches))
@@ -370,12 +370,7 @@ class Skills:
         scene, hand = self._scene, self._hand
         X_world_tcp = self._X_world_tcp if X_world_tcp is None else X_world_tcp
         width = self._width if width is None else width
-        x, y, z = X_world_tcp[:3] @ (0.0, 0.0, hand.reach(width), 1.0)
-        tops, lowest = scene.tops_at((x, y)), z - EXCESS - surface_clearance(self._cell) + _DROP
-        near = (tops > lowest) & (tops < z + _DROP) & (scene.distances((x, y)) < width / 2 + _FINGER_ROOM)
-        names, floor = scene.select(near, without=self._carried), self._cell.floor
-        if floor.guarded and floor.height > lowest:
-            names.append(floor.name)
+        names = grazed(scene, hand, X_world_tcp, width, without=self._carried)
         return dict.fromkeys(names, "fingers" if hand.gripper.stroke else "gripper")
 
     def _between_fingers(self) -> str | None:

@@ -10,6 +10,7 @@ from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
+from duomind_core.planning.gripper import hands
 from duomind_core.planning.reach import (
     can_place,
     find_grasp,
@@ -72,6 +73,15 @@ def cannot_take(scene: SceneState, name: str) -> CellError:
     return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(scene, centre)}")
 
 
+def cannot_hold(scene: SceneState, name: str, key: str, otherwise: str) -> CellError:
+    """Blames the grippers if none of the arms that reach the object has a grasp for it, from any side."""
+    cell, centre = scene.cell, scene.centre(name)
+    near = [arm for arm in _nearest_first(scene, centre) if is_near(cell, arm, centre, cell.solids[name].radius)]
+    if near and all(reasons := [hands(cell)[arm].refusal(name) for arm in near]):
+        return CellError(key, f"{near[0]} reaches {name}, and cannot grasp it: {reasons[0]}")
+    return CellError(key, f"unreachable: {otherwise}")
+
+
 def cannot_stack(
     scene: SceneState, name: str, point: Array, floor: float, holders: Collection[str], key: str
 ) -> CellError:
@@ -107,7 +117,8 @@ def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str]
         angles = np.arange(12) * np.pi / 6
         ring = base[:2, 3] + reaches(scene.cell)[arm].easy * np.column_stack((np.cos(angles), np.sin(angles)))
         xy = np.vstack((np.linspace(scene.xy(onto), base[:2, 3], 40), ring))
-        xy = xy[scene.distances_to(onto, xy) <= -min(scene.inner_radius(name), scene.inner_radius(onto) - 1e-6)]
+        inside = -scene.distances_to(onto, xy)
+        xy = xy[inside >= min(scene.inner_radius(name), inside.max() - 1e-6)]
         if any(can_place(scene, arm, name, np.array([x, y, scene.level_at(onto, name, (x, y))])) for x, y in xy):
             reachers.append(arm)
     if not reachers:

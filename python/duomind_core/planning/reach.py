@@ -17,12 +17,14 @@ from duomind_core.cell.scene_state import UP, UPRIGHT, SceneState, once_per_cell
 from duomind_core.cell.solids import Solid
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import grasps, set_down_poses, surface_clearance
-from duomind_core.planning.gripper import EXCESS, FINGER_GAP, hands
+from duomind_core.planning.gripper import EXCESS, FINGER_GAP, Hand, hands
 
 # An arm that reaches a place must also be able to rise this far from it [m].
 _LIFT = 0.05
 # Something that rises this far above the fingertips, and is within this distance, may be in the way [m].
 _FINGER_SPACE, _HAND_SPACE, _ARM_RISE = (-0.025, 0.09), (0.015, 0.22), 0.07
+_FINGER_ROOM = 0.01  # beside the opening, within which a surface is under a fingertip [m]
+_FLUSH = 0.0005  # m
 _ARM_SPACE = 0.3  # beyond the longest arm's radius [m]
 _AROUND = np.array([np.divide(way, np.linalg.norm(way)) for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)])
 # Stands in for a fixture that is left out, far from any arm.
@@ -126,16 +128,32 @@ def obstacles_for(scene: SceneState, arm: str, ignoring: Collection[str]) -> lis
     return shapes + [shape for other, base in _bases(scene.cell).items() if other != arm for shape in base]
 
 
+def grazed(scene: SceneState, hand: Hand, X_world_tcp: Array, width: float, *, without: Collection[str]) -> list[str]:
+    """The surfaces just under the gripper, within its margin, as when it holds a thin object. Skills may touch them."""
+    x, y, z = X_world_tcp[:3] @ (0.0, 0.0, hand.reach(width), 1.0)
+    tops, lowest = scene.tops_at((x, y)), z - EXCESS - surface_clearance(scene.cell) + _FLUSH
+    near = (tops > lowest) & (tops < z + _FLUSH) & (scene.distances((x, y)) < width / 2 + _FINGER_ROOM)
+    floor = scene.cell.floor
+    return scene.select(near, without=without) + ([floor.name] if floor.guarded and floor.height > lowest else [])
+
+
 def first_reachable(
     scene: SceneState, arm: str, X_world_tcp: Array, width: float, back: Array, *, ignoring: Collection[str]
 ) -> int | None:
-    """The first of these poses, at any slant, to which the hand can come from `back` [m] further off."""
+    """The first of these poses, at any slant, to which the hand can come from `back` [m] further off.
+
+    They share one position. If the hand points down and grazes a surface, it is tried where it just clears that.
+    """
     cell = scene.cell
     if not may_reach(cell, arm, X_world_tcp, back).any():
         return None
     obstacles = obstacles_for(scene, arm, ignoring)
     hand = hands(cell)[arm]
     poses = X_world_tcp @ hand.X_tcp_tool
+    if X_world_tcp[0, 2, 2] < -UPRIGHT and (under := grazed(scene, hand, X_world_tcp[0], width, without=ignoring)):
+        tops = scene.tops_at(X_world_tcp[0, :2, 3])
+        level = max(tops[scene.index[name]] if name in scene.index else cell.floor.height for name in under)
+        poses[:, 2, 3] += _rise(cell, hand, X_world_tcp[0], width, level)
     return cell._first_reachable(arm, poses, width=hand.opening(width), lift=back.tolist(), obstacles=obstacles)
 
 
@@ -148,8 +166,13 @@ def _first_reachable(
     hand = hands(cell)[arm]
     poses = X_world_tcp @ hand.X_tcp_tool
     if X_world_tcp[0, 2, 2] < -UPRIGHT:
-        poses[:, 2, 3] += max(level + surface_clearance(cell) + hand.reach(held) + EXCESS - X_world_tcp[0, 2, 3], 0.0)
+        poses[:, 2, 3] += _rise(cell, hand, X_world_tcp[0], held, level)
     return cell._first_reachable(arm, poses, width=hand.opening(width), lift=(0, 0, _LIFT), obstacles=obstacles)
+
+
+def _rise(cell: Cell, hand: Hand, X_world_tcp: Array, width: float, level: float) -> float:
+    """What takes a hand that points down clear of a surface at that level."""
+    return max(level + surface_clearance(cell) + hand.reach(width) + EXCESS - float(X_world_tcp[2, 3]), 0.0)
 
 
 def may_reach(cell: Cell, arm: str, X_world_tcp: Array, lift: Array) -> NDArray[np.bool_]:

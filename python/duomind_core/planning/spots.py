@@ -125,6 +125,7 @@ class _Grid:
         else:
             points = np.column_stack((xy, np.full(len(xy), scene.top(surface))))
             inside = -scene.distances_to(surface, xy)
+        self._roomiest = float(inside.max(initial=0.0))  # On a concave mesh, far less than its outline suggests.
         usable = (inside > 0) & (reach.distances(points[:, :2]) < reach.radius)
         self.points, self._inside = points[usable], inside[usable]
         xy = self.points[:, :2]
@@ -144,17 +145,18 @@ class _Grid:
     def update(self) -> None:
         poses = self._scene.poses
         for index in np.flatnonzero((poses != self._seen).any(axis=(1, 2))):
-            for xy in (self._seen[index, :2, 3], poses[index, :2, 3]):
-                near = np.flatnonzero(_lengths(self.points, xy) < 2 * self._horizon)
+            solid = self._scene.solids[self._scene.names[index]]
+            for X_world in (self._seen[index], poses[index]):
+                near = np.flatnonzero(_lengths(self.points, solid.centre_at(X_world)) < 2 * self._horizon)
                 self._clearances[near] = self._measure(near)
         self._seen = poses.copy()
 
     def fits(self, radius: float, inner_radius: float, room: _Room) -> np.ndarray:
-        scene, needed = self._scene, radius + room.edge
+        needed = radius + room.edge
         if room is _TIGHT:
             # Corners may overhang. On a smaller surface an object goes in the middle, but never on a mere ridge.
-            least = 0.0 if self.surface in scene.cell.spec.objects else inner_radius / 2
-            needed = max(min(inner_radius, scene.inner_radius(self.surface) - 1e-6), least)
+            least = 0.0 if self.surface in self._scene.cell.spec.objects else inner_radius / 2
+            needed = max(min(inner_radius, self._roomiest - 1e-6), least)
         fitting: np.ndarray = (self._inside >= needed) & (self._clearances >= radius + room.gap)
         fitting &= (self._from_bases > radius + room.base) & (self._from_columns > radius + room.column)
         return fitting

@@ -135,7 +135,7 @@ def _zones_at(scene: SceneState, sites: Sequence[Array]) -> list[list[object]]:
     points = np.reshape(sites, (-1, 3)) + np.array([0, 0, _NEARBY])
     zones: list[list[object]] = [[(x, y)] for x, y, _ in points.round(3).tolist()]
     for name, zone in scene.cell.spec.zones.items():
-        local = (points - zone.xyz) @ zone.pose[:3, :3]
+        local = (points - zone.xyz) @ zone.pose[:3, :3] - zone.centre
         for index in np.flatnonzero((np.abs(local) < np.array(zone.half_extents) + _NEARBY).all(1)):
             zones[index].append(name)
     return zones

@@ -161,7 +161,8 @@ class _PlanState:
     def _shut_in_by(self, name: str, X_world_object: Array, below: Sequence[str]) -> str | None:
         """An object that is still needed, and that no hand could take once this one stands there."""
         scene, X_world_before = self._scene, self._scene.pose(name).copy()
-        near = scene.select(scene.distances(X_world_object[:2, 3]) < _SHADOW, without=[name, *below])
+        xy = scene.solids[name].centre_at(X_world_object)[:2]
+        near = scene.select(scene.distances(xy) < _SHADOW, without=[name, *below])
         needed = [other for other in near if other in self._goal_of and not self._is_in_place(other)]
         scene.move(name, X_world_object)
         stuck = [other for other in needed if not self._router.takers(other)]

@@ -102,8 +102,14 @@ class Arm:
         return self._do(instructions.Pick(name))
 
     @_command
-    def take_hold(self, name: str, *, at: ArrayLike = (0.0, 0.0, 0.0)) -> Action:
-        """Grasps the object `name` at the point `at` [m] of its own frame, and stays. Another arm may hold it too."""
+    def take_hold(self, name: str, *, at: ArrayLike | None = None) -> Action:
+        """Grasps the object `name` at the point `at` [m] of its own frame, or else at its centre, and stays.
+
+        Another arm may hold it too.
+        """
+        if at is None:
+            item = self._loop.cell.solids.get(name) if isinstance(name, str) else None
+            at = item.centre if item else np.zeros(3)  # The verifier refuses an unknown name.
         x, y, z = _numbers("at", at, (3,))
         return self._do(instructions.TakeHold(name, (x, y, z)))
 

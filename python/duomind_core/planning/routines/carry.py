@@ -38,7 +38,8 @@ def hold(plan_state: PlanState, goal: Held, key: str) -> None:
     """Either no arm holds the object yet, or as many as the goal asks for."""
     scene, name, way = plan_state.scene, goal.object, []
     if goal.raised or goal.over:
-        height = plan_state.cell.solids[name].xyz[2] + goal.raised + _EXTRA_RISE
+        item = scene.solids[name]
+        height = item.centre_at(item.pose)[2] + goal.raised + _EXTRA_RISE
         over = np.array([*scene.xy(goal.over), scene.reach(goal.over, UP)]) if goal.over else None
         way = _way(plan_state, name, over, key, height=height)
     where = f" over {goal.over}" if goal.over else " up" if goal.raised else ""
@@ -68,7 +69,9 @@ def hold(plan_state: PlanState, goal: Held, key: str) -> None:
         if way and goal.by == 1 and is_unwieldy(scene, name):
             raise causes.unwieldy(name)
         who = "no free arm" if goal.by == 1 else "no two free arms"
-        raise CellError(key, f"unreachable: {who} can take hold of {name}" + f" and hold it{where}" * bool(way))
+        raise causes.cannot_hold(
+            scene, name, key, f"{who} can take hold of {name}" + f" and hold it{where}" * bool(way)
+        )
     _carry(plan_state, name, way, words)
 
 
@@ -90,7 +93,7 @@ def carry_level(plan_state: PlanState, name: str, points: Iterable[Array], words
             _let_go(plan_state, name, words)
             return
         who = f"one hand cannot bear {name}, and no two free arms" if counts == (2,) else "no free arm, nor any two,"
-        refusal = CellError(key, f"unreachable: {who} can take hold of {name} and carry it there level")
+        refusal = causes.cannot_hold(scene, name, key, f"{who} can take hold of {name} and carry it there level")
     raise refusal
 
 
@@ -115,13 +118,13 @@ def _way(plan_state: PlanState, name: str, over: Array | None, key: str, *, heig
     """Straight up, until its centre is at least that high, and then across to above a point."""
     scene, clearance = plan_state.scene, load_clearance(plan_state.cell) + _EXTRA_RISE
     raised = scene.pose(name).copy()
-    rises = [clearance, height - raised[2, 3]]
+    rises = [clearance, height - scene.centre(name)[2]]
     raised[2, 3] += max(rises if over is None else [*rises, over[2] + clearance - scene.bottom(name)])
     if over is None:
         return [raised]
-    corners = _across(plan_state, raised[:2, 3], over[:2])
+    corners = _across(plan_state, scene.xy(name), over[:2])
     way = np.tile(raised, (len(corners), 1, 1))
-    way[:, :2, 3] = corners
+    way[:, :2, 3] = np.array(corners) + (raised[:2, 3] - scene.xy(name))
     others = [other for other in scene.names if other not in (name, *scene.contents(name))]
     met = None
     for hurdle in _HURDLES:

@@ -9,6 +9,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import UPRIGHT, SceneState
 from duomind_core.cell.solids import JointSpec
 from duomind_core.errors import CellError
+from duomind_core.planning.causes import cannot_hold
 from duomind_core.planning.goal_checks import is_closed, is_open, joint_position
 from duomind_core.planning.gripper import hands
 from duomind_core.planning.instructions import GoHome, Swing
@@ -40,14 +41,14 @@ def swing(plan_state: PlanState, name: str, key: str, *, opening: bool) -> None:
         raise CellError(f"objects.{name}.grasps", "an object with a `joint` needs one to be opened or closed by")
     gap = _STOP_GAP["slide" if joint.slide else "hinge"]
     ends, now = [joint.open - gap if opening else gap], joint_position(scene, name)
-    if opening and abs(_leverage(scene.closed_pose(name), joint, np.array(ends))[0]) < _TIPPED / 10:
+    if opening and abs(_leverage(scene, name, joint, np.array(ends))[0]) < _TIPPED / 10:
         ends += [share * joint.open for share in _NEARLY_OPEN]  # It stays where it is left.
     words = f"{'open' if opening else 'close'} {name}", f"{name} is {'open' if opening else 'closed'}"
     if obstacle := _obstacle(scene, name, np.linspace(now, ends[0], 4 * _STEPS), scene.contents(name)):
         raise CellError(key, f"{obstacle} as {name} {'opens' if opening else 'closes'}")
     if not any(_follow(plan_state, name, np.linspace(now, end, _STEPS + 1), words) for end in ends):
-        raise CellError(
-            key, f"unreachable: no free arm can take hold of {name}, follow its joint far enough and back off"
+        raise cannot_hold(
+            scene, name, key, f"no free arm can take hold of {name}, follow its joint far enough and back off"
         )
 
 
@@ -98,7 +99,7 @@ def _stops(scene: SceneState, path: Array, contents: list[str]) -> Iterator[int]
     wrists, begun = path[:, :3, 3] - _WRIST_BEHIND * path[:, :3, 2], 0
     for index in range(2, len(path)):
         lagging = wrists[index] - (path[begun, :3, 3] - path[0, :3, 3])
-        gaps = (np.linalg.norm(lagging - scene.pose(name)[:3, 3]) - scene.cell.solids[name].radius for name in contents)
+        gaps = (np.linalg.norm(lagging - scene.centre(name)) - scene.cell.solids[name].radius for name in contents)
         if index - begun > len(path) // _MAX_MOVES and min(gaps, default=np.inf) < _WRIST_RADIUS:
             yield (begun := index - 1)
     yield len(path) - 1
@@ -148,15 +149,16 @@ def _last_needed(plan_state: PlanState, arm: str, name: str, width: float, path:
     reached = len(list(takewhile(lambda X: plan_state.reaches(arm, name, hand, X, _STILL, ignoring=along), path)))
     if reached == len(path):
         return reached - 1
-    falling = _leverage(scene.closed_pose(name), joint, positions) * np.sign(positions[-1] - positions[0]) > _TIPPED
+    falling = _leverage(scene, name, joint, positions) * np.sign(positions[-1] - positions[0]) > _TIPPED
     return next((index for index in range(1, reached) if falling[index:].all()), None)
 
 
-def _leverage(X_world_closed: Array, joint: JointSpec, positions: Array) -> Array:
+def _leverage(scene: SceneState, name: str, joint: JointSpec, positions: Array) -> Array:
     """How hard gravity turns a hinged object toward larger positions, from -1 to 1."""
-    if not joint.hinge or not any(joint.at):
+    offset = scene.solids[name].centroid - joint.at
+    if not joint.hinge or not offset.any():
         return np.zeros(len(positions))
-    R_world, lever = X_world_closed[:3, :3], -np.array(joint.at) / np.linalg.norm(joint.at)
+    R_world, lever = scene.closed_pose(name)[:3, :3], offset / np.linalg.norm(offset)
     levers = np.array([R_world @ about_axis(joint.axis, position) @ lever for position in positions])
     leverage: Array = np.cross(levers, [0, 0, -1]) @ (R_world @ joint.axis)
     return leverage

@@ -9,7 +9,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.planning.goal_checks import UP
-from duomind_core.planning.grasps import about_z, load_clearance, poses
+from duomind_core.planning.grasps import about_z, level_axes, load_clearance, standing_poses
 from duomind_core.planning.instructions import Bring, matrix
 from duomind_core.planning.reach import is_near, may_reach
 from duomind_core.planning.routines.delivery import Finish, deliver_in_hand
@@ -75,11 +75,11 @@ def setting_down(
         turns = turns[np.argsort(-(turns * scene.pose(name)[:3, :3]).sum((1, 2)))]
         if not len(turns):
             return None
-        rise = (item.reach(-turns[0, 2]) + DROP) * UP
+        lever = float(np.linalg.norm(grip.X_object_tcp[:3, 3] - item.centre))
         for point in points(arm):
-            if not is_near(scene.cell, arm, point + rise, float(np.linalg.norm(grip.X_object_tcp[:3, 3]))):
+            level = standing_poses(item, turns, point + DROP * UP)
+            if not is_near(scene.cell, arm, item.centre_at(level[0]), lever):
                 continue
-            level = poses(turns, point + rise)
             level = level[may_reach(scene.cell, arm, level @ grip.X_object_tcp, back)]
             if not (len(level) and _is_roomy(scene, name, point)):
                 continue
@@ -128,7 +128,10 @@ def resting_turns(scene: SceneState, name: str, toward_hand: Array, headings: Ar
 
     A plain shape may be turned over, with `upright` only onto a like face. Any other stays as the file has it.
     """
-    item = scene.cell.spec.objects[name]
+    item, least = scene.cell.spec.objects[name], -_LEVEL if upright else _MOST_SLANT
+    if item.mesh:  # Its own axes need not be square to any of its faces.
+        R_level_object = level_axes(item, item.pose[:3, :3]).T @ item.pose[:3, :3]
+        return headings @ R_level_object if R_level_object[2] @ toward_hand >= least else np.empty((0, 3, 3))
     up = item.pose[2, :3]
     axis = int(np.abs(up).argmax())
     sign = np.sign(up[axis])
@@ -140,7 +143,7 @@ def resting_turns(scene: SceneState, name: str, toward_hand: Array, headings: Ar
             low = [other for other in alike if not item.cylinder or (other == 2) == (axis == 2)]
         axis = max(low, key=lambda other: abs(toward_hand[other]))
         sign = np.sign(toward_hand[axis]) or 1.0
-    if sign * toward_hand[axis] < (-_LEVEL if upright else _MOST_SLANT):
+    if sign * toward_hand[axis] < least:
         return np.empty((0, 3, 3))
     z, x = sign * np.eye(3)[axis], np.eye(3)[(axis + 1) % 3]
     turns: Array = headings @ np.array([x, np.cross(z, x), z])

@@ -7,7 +7,7 @@ import numpy as np
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import HOOK, LOOP, Hung, Struck
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.errors import CellError
+from duomind_core.planning.causes import cannot_hold
 from duomind_core.planning.goal_checks import UP, striking_face, top_centre
 from duomind_core.planning.grasps import HALF_TURN, about_z, load_clearance, poses
 from duomind_core.planning.hooks import sag
@@ -50,7 +50,7 @@ def take_down(plan_state: PlanState, name: str, carrier: str, key: str) -> None:
                     plan_state.add(arm, Bring(name, words[0], (local,), carrier, straight=True), name, words)
                     plan_state.move(name, target)
                 return
-    raise CellError(key, f"unreachable: no free arm can take hold of {name} and slide it off {carrier}")
+    raise cannot_hold(scene, name, key, f"no free arm can take hold of {name} and slide it off {carrier}")
 
 
 def _threaded(scene: SceneState, name: str, carrier: str) -> Iterator[tuple[Array, Array]]:
