@@ -63,6 +63,22 @@ TEST_CASE("the cover of a 45 mm cube sticks out by under 1 cm") {
   for (const Sphere& sphere : cover({&cube, 1})) CHECK(distance(cube, sphere.centre) + sphere.radius < 0.01);
 }
 
+TEST_CASE("a body's inner balls lie inside it, and fill most of a cube's cover") {
+  Random random(3);
+  for (int index = 0; index < case_count(60); ++index) {
+    const Solid solid = random_solid(random, random_vector(random, 0.3), 0.2);
+    const Body body({solid}, {});
+    for (int ball = 0; ball < body.block_count * kLanes; ++ball) {
+      const Vector3d centre = to_eigen(lane_of(body.blocks[ball / kLanes].centre, ball % kLanes));
+      REQUIRE(body.pieces->inner_radii[ball / kLanes][ball % kLanes] <= -distance(solid, centre));
+    }
+  }
+  const Solid cube(SolidKind::kBox, Vector3d::Constant(0.0225), Pose::Identity());
+  const Body always({cube}, {}), at_some_widths({cube}, {{.widths = {0, 0.01F}}});
+  CHECK(greatest(always.blocks[0].radius - always.pieces->inner_radii[0]) < 0.011);
+  CHECK(greatest(at_some_widths.pieces->inner_radii[0]) < 0);
+}
+
 TEST_CASE("no sphere moves further than its levers say, or leaves its body's reach") {
   Random random(3);
   for (int index = 0; index < case_count(200); ++index) {

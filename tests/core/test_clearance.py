@@ -31,12 +31,13 @@ CELLS = {
 
 
 @pytest.mark.parametrize("name", CELLS)
-def test_it_never_overstates_and_understates_by_at_most_30_mm(name):
+def test_it_never_overstates_and_understates_by_at_most_a_tenth_or_30_mm(name):
     cell = CELLS[name]()
     Q = postures(cell, 400)
     exact, found = MeshOracle(list(cell.bases.values())).arm_distance(Q), cell.clearance(Q)
     assert (found <= exact).all()
     assert (found >= exact - 0.03).all()
+    assert (found >= 0.9 * exact - 2e-4)[exact > 0].all()
     assert (found[exact == 0] < 0).all()
     assert (exact == 0).sum() > 3
     assert ((exact > 0) & (exact < 0.05)).sum() > 3

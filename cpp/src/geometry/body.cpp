@@ -39,6 +39,30 @@ std::pair<Vec3<float>, float> enclose(std::span<const SphereBlock> blocks) {
   }
 }
 
+bool comes_and_goes(const PieceTag& tag) { return std::isfinite(tag.widths.low) || std::isfinite(tag.widths.high); }
+
+/// Only a convex solid that is there at every width counts, and only a few are looked at.
+std::vector<Float8> inner_radii(std::span<const SphereBlock> blocks, std::span<const Solid> solids,
+                                std::span<const PieceTag> tags) {
+  constexpr std::size_t kMostSolids = 8;
+  constexpr double kDepthError = 5e-4;  // More than that of a round shape's depth [m].
+  std::vector<Float8> radii(blocks.size(), splat(-kInfinity));
+  const Vec3<Float8> origin{};
+  PlacedConvex point{{{&origin, 1}}, cast<double>(kIdentity)};
+  for (std::size_t piece = 0; piece < std::min(solids.size(), kMostSolids); ++piece) {
+    if (solids[piece].mesh() != nullptr || comes_and_goes(tags[piece])) continue;
+    const PlacedConvex solid = solids[piece].placed();
+    for (std::size_t block = 0; block < blocks.size(); ++block) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        point.pose.origin = cast<double>(lane_of(blocks[block].centre, lane));
+        const double depth = -proximity(point, solid, 0).distance - kDepthError;
+        if (depth > 0) radii[block][lane] = std::max(radii[block][lane], static_cast<float>(depth));
+      }
+    }
+  }
+  return radii;
+}
+
 }  // namespace
 
 Body::Body(const std::vector<Sphere>& spheres) {
@@ -68,9 +92,12 @@ void Body::set(std::span<const Sphere> spheres, std::vector<Solid> solids, std::
   std::vector<Sphere> corners;
   for (const Solid& solid : solids) std::ranges::copy(vertices_of(solid), std::back_inserter(corners));
   tags.resize(solids.size());
-  pieces = std::make_shared<const Pieces>(Pieces{std::move(solids), std::move(tags), in_blocks(corners)});
+  const std::vector<SphereBlock> sphere_blocks = in_blocks(spheres);
+  std::vector<Float8> radii = inner_radii(sphere_blocks, solids, tags);
+  pieces =
+      std::make_shared<const Pieces>(Pieces{std::move(solids), std::move(tags), in_blocks(corners), std::move(radii)});
   std::tie(centre, radius) = enclose(pieces->outline);
-  for (const SphereBlock& block : in_blocks(spheres)) {
+  for (const SphereBlock& block : sphere_blocks) {
     const auto [middle, size] = enclose({&block, 1});
     set_lane(around_blocks.centre, block_count, middle);
     around_blocks.radius[block_count] = size;
@@ -91,11 +118,7 @@ void Body::measure_reach() {
   axial_reach = std::sqrt(greatest(axial_squares));
 }
 
-bool Body::changes_with_width() const {
-  return pieces && std::ranges::any_of(pieces->tags, [](const PieceTag& tag) {
-           return std::isfinite(tag.widths.low) || std::isfinite(tag.widths.high);
-         });
-}
+bool Body::changes_with_width() const { return pieces && std::ranges::any_of(pieces->tags, comes_and_goes); }
 
 Body Body::moved(const Pose& X_new_old) const {
   Body body = *this;

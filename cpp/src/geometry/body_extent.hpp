@@ -21,6 +21,25 @@ inline float extent_along(const Body& body, const Rigid<float>& X_world_body, co
   return greatest(most) + offset;
 }
 
+/// Whether a ball inside the body is nearer than `distance` to the solid, so that no exact test is needed. `centres`
+/// are those of that block of its spheres, in the solid's frame.
+inline bool has_ball_within(const Body& body, int block, const Vec3<Float8>& centres, const Solid& solid,
+                            float distance) {
+  const Float8 radii = body.pieces->inner_radii[block];
+  // A hull counts as the box around it here, which shows only what is far from it.
+  return solid.kind() != SolidKind::kHull &&
+         (solid.lanes_within(centres, radii + distance) & lane_bits(radii + distance > 0)) != 0;
+}
+
+/// The same for any of its blocks.
+inline bool has_ball_within(const Body& body, const Rigid<float>& X_world_body, const Solid& solid, float distance) {
+  const Rigid<float> X_solid_body = relative(solid.frame(), X_world_body);
+  for (int block = 0; block < body.block_count; ++block) {
+    if (has_ball_within(body, block, X_solid_body.apply(body.blocks[block].centre), solid, distance)) return true;
+  }
+  return false;
+}
+
 /// A lower bound on the gap between two bodies that stand still: that between their shadows on a line from `a` to `b`.
 inline float gap_along(const MovingBody& a, const MovingBody& b, const Vec3<float>& toward) {
   const Vec3<float> line = scaled(toward, 1 / std::sqrt(dot(toward, toward) + 1e-12F));

@@ -24,18 +24,39 @@ Float8 gaps(const Vec3<float>& centre, float radius, const SphereBlock& others) 
   return sqrt(dot(apart, apart)) - others.radius - radius;
 }
 
-/// A lower bound on the gap, within the tolerance, or `best` if that is less. `toward` takes its direction.
-double lower_to_bodies(double best, const MovingPieces& a, const MovingPieces& b, Vec3<float>& toward) {
-  all_piece_pairs(a, b, best, {}, [&](const MovingConvex& ours, const MovingConvex& theirs) {
+/// What the pairs that are done with show of the least distance.
+struct LeastGap {
+  double lower = kUnbounded;   ///< None of them is nearer.
+  double enough = kUnbounded;  ///< A bound this high is within the tolerance, and so need not be sharpened.
+
+  void include(double bound) {
+    lower = std::min(lower, bound);
+    enough = std::min(enough, bound);
+  }
+};
+
+/// Includes their gap in `found`. Returns the unit direction from `a` to `b` at their nearest pieces.
+Vec3<float> measure_bodies(const MovingPieces& a, const MovingPieces& b, LeastGap& found) {
+  Vec3<float> toward{0, 0, 1};
+  double nearest = kUnbounded;
+  all_piece_pairs(a, b, found.lower, {}, [&](const MovingConvex& ours, const MovingConvex& theirs) {
     const GjkResult hulls =
         gjk([&](const Vec3<double>& direction) { return probe(ours.start, theirs.start, direction); },
             first_direction(ours.start, theirs.start), ours.start.shape.rounding + theirs.start.shape.rounding,
-            [&](double lower, double upper) { return lower >= best || upper - lower < tolerance(upper); });
-    if (hulls.lower >= best) return true;
-    toward = cast<float>(scaled(hulls.normal, -1.0));
-    double gap = hulls.upper > 0 && !hulls.overlaps ? hulls.lower : proximity(ours.start, theirs.start, best).distance;
-    if (is_bound(ours, theirs)) {
-      double of_surfaces = best;
+            [&](double lower, double upper) { return lower >= found.enough || upper - lower < tolerance(upper); });
+    if (hulls.lower < nearest) {
+      nearest = hulls.lower;
+      toward = cast<float>(scaled(hulls.normal, -1.0));
+    }
+    const bool hulls_apart = hulls.upper > 0 && !hulls.overlaps;
+    // A mesh may be further off than its hull.
+    if (hulls_apart && !is_bound(ours, theirs))
+      found.enough = std::min(found.enough, hulls.upper - tolerance(hulls.upper));
+    double gap = hulls_apart || hulls.lower >= found.enough
+                     ? hulls.lower
+                     : proximity(ours.start, theirs.start, found.enough).distance;
+    if (gap < found.enough && is_bound(ours, theirs)) {
+      double of_surfaces = found.enough;
       int budget = std::numeric_limits<int>::max();
       const auto apart = [&](const MovingConvex& one, const MovingConvex& other, Vec3<double>& normal) {
         if (plane_between(one.start, other.start, std::max(of_surfaces, kTouching), normal)) return true;
@@ -46,10 +67,10 @@ double lower_to_bodies(double best, const MovingPieces& a, const MovingPieces& b
       };
       if (MeshSearch(budget, apart).finds_apart(ours, theirs, hulls.normal)) gap = std::max(gap, of_surfaces);
     }
-    best = std::min(best, gap);
-    return best > kDeepest;
+    found.include(gap);
+    return found.lower > kDeepest;
   });
-  return best;
+  return toward;
 }
 
 /// One arm in one of eight rows.
@@ -79,6 +100,9 @@ class PlacedArm {
   [[nodiscard]] const SphereBlock& around(int half) const { return around_[row_][half]; }
   [[nodiscard]] Vec3<float> centre(unsigned body) const { return lane_of(around(body / kLanes).centre, body % kLanes); }
   [[nodiscard]] float radius(int body) const { return arm_->body(body).radius; }
+  [[nodiscard]] float extent(int body, const Vec3<float>& direction) const {
+    return extent_along(arm_->body(body), lane_of(frames_[arm_->frame_of(body)], row_), direction);
+  }
   [[nodiscard]] MovingBody body(int body) const {
     const Rigid<float> pose = lane_of(frames_[arm_->frame_of(body)], row_);
     const auto width = static_cast<float>(arm_->max_width());
@@ -92,54 +116,48 @@ class PlacedArm {
   std::array<std::array<SphereBlock, 2>, kLanes> around_;
 };
 
-/// Only bodies whose enclosing spheres are nearer than the best so far are measured.
-float lower_to_arms(float best, const PlacedArm& a, const PlacedArm& b) {
-  std::array<std::array<Float8, 2>, kBodyCount> bounds;
-  const auto bound_of = [&](unsigned body, unsigned other) { return bounds[body][other / kLanes][other % kLanes]; };
+/// The pair of bodies with the least bound is measured, until no bound needs sharpening. The first bounds come from
+/// enclosing spheres. The direction that served one pair then raises those of most others.
+void measure_arms(const PlacedArm& a, const PlacedArm& b, LeastGap& found) {
   const bool one_base = a.model().shares_base_with(b.model());
   const BodyMask ours = one_base ? a.bodies() & kMovingBodies : a.bodies();
-  std::array nearest{splat(kInfinity), splat(kInfinity)};  // For each body of b.
+  std::array<PerBody, kBodyCount> bounds;  // From each body of a, to each of b.
   for_each_body(ours, [&](int body) {
-    for (int half = 0; half < 2; ++half) {
-      bounds[body][half] = gaps(a.centre(body), a.radius(body), b.around(half));
-      if (one_base && half == 0) bounds[body][0][0] = kInfinity;
-      nearest[half] = min(nearest[half], bounds[body][half]);
-    }
+    for (int half = 0; half < 2; ++half)
+      bounds[body].lanes[half] = gaps(a.centre(body), a.radius(body), b.around(half));
+    if (one_base) bounds[body].set(0, kInfinity);
   });
-  const float bound = least(min(nearest[0], nearest[1]));
-  if (bound >= best) return best;
-
-  const auto at_most = [](const std::array<Float8, 2>& values, float limit) {
-    return lane_bits(values[0] <= limit) | lane_bits(values[1] <= limit) << kLanes;
+  const auto at_most = [](const PerBody& values, float limit) {
+    return lane_bits(values.lanes[0] <= limit) | lane_bits(values.lanes[1] <= limit) << kLanes;
   };
-  Vec3<float> toward{};
-  const auto measure = [&](int body, int other) {
-    const MovingBody ours = a.body(body), theirs = b.body(other);
-    // Most pairs are ruled out along the line between their centres, or along the one that served the last pair.
-    if (dot(toward, toward) > 0 &&
-        (gap_along(ours, theirs, toward) >= best || gap_along(ours, theirs, b.centre(other) - a.centre(body)) >= best))
-      return;
-    best = static_cast<float>(lower_to_bodies(best, ours, theirs, toward));
-  };
-  // The likeliest pair goes first, and rules out most of the others.
-  const int nearest_other = std::countr_zero(at_most(nearest, bound));
-  int nearest_body = 0;
-  for_each_body(ours, [&](int body) { nearest_body = bound_of(body, nearest_other) == bound ? body : nearest_body; });
-  measure(nearest_body, nearest_other);
-  bounds[nearest_body][nearest_other / kLanes][nearest_other % kLanes] = kInfinity;
+  while (found.lower > kDeepest) {
+    PerBody nearest{splat(kInfinity), splat(kInfinity)};
+    for_each_body(ours, [&](int body) {
+      for (int half = 0; half < 2; ++half) nearest.lanes[half] = min(nearest.lanes[half], bounds[body].lanes[half]);
+    });
+    const float bound = least(min(nearest.lanes[0], nearest.lanes[1]));
+    if (!(bound < found.enough)) return found.include(bound);
+    const int other = std::countr_zero(at_most(nearest, bound));
+    BodyMask at_bound = 0;
+    for_each_body(ours, [&](int body) { at_bound |= static_cast<unsigned>(bounds[body][other] <= bound) << body; });
+    const int first = std::countr_zero(at_bound);
+    bounds[first].set(other, kInfinity);
+    const Vec3<float> toward = measure_bodies(a.body(first), b.body(other), found);
 
-  std::array<std::uint64_t, kBodyCount / 4> pairs{};
-  for_each_body(ours, [&](unsigned body) {
-    pairs[body / 4] |= std::uint64_t{at_most(bounds[body], best)} << (body % 4 * kBodyCount);
-  });
-  for (int word = 0; word < std::ssize(pairs) && best > kDeepest; ++word) {
-    for (std::uint64_t left = pairs[word]; left != 0; left &= left - 1) {
-      const int body = 4 * word + std::countr_zero(left) / kBodyCount;
-      const int other = std::countr_zero(left) % kBodyCount;
-      if (bound_of(body, other) < best) measure(body, other);
-    }
+    BodyMask doubtful = 0, theirs = 0;
+    for_each_body(ours, [&](int body) {
+      const BodyMask near = at_most(bounds[body], static_cast<float>(found.enough));
+      theirs |= near;
+      doubtful |= static_cast<unsigned>(near != 0) << body;
+    });
+    PerBody fronts{splat(-kInfinity), splat(-kInfinity)};
+    for_each_body(theirs, [&](int body) { fronts.set(body, -b.extent(body, scaled(toward, -1.0F))); });
+    for_each_body(doubtful, [&](int body) {
+      const float extent = a.extent(body, toward);
+      for (int half = 0; half < 2; ++half)
+        bounds[body].lanes[half] = max(bounds[body].lanes[half], fronts.lanes[half] - extent);
+    });
   }
-  return best;
 }
 
 Config open_handed(const ArmModel& arm, const double* q) {
@@ -171,12 +189,12 @@ void clearance(const Scene& scene, const double* Q, int stride, std::span<double
       placed[index].place(arm, std::span(rows).first(row_count));
     }
     for (std::size_t row = 0; row < row_count; ++row) {
-      float best = kInfinity;
+      LeastGap found;
       for (std::size_t a = 0; a < arm_count; ++a) {
         placed[a].select(static_cast<int>(row));
-        for (std::size_t b = 0; b < a; ++b) best = lower_to_arms(best, placed[a], placed[b]);
+        for (std::size_t b = 0; b < a; ++b) measure_arms(placed[a], placed[b], found);
       }
-      distances[first + row] = std::max(best - kRounding, static_cast<double>(kDeepest));
+      distances[first + row] = std::max(found.lower - kRounding, static_cast<double>(kDeepest));
     }
   }
 }

@@ -102,7 +102,7 @@ Point Convex::support(const Point& direction) const {
   for (const Vec3<Float8>& eight : points) {
     const Float8 extent = dot(eight, along);
     best_block = extent > most ? block : best_block;
-    most = max(extent, most);
+    most = max(most, extent);  // In this order it does not wait for the comparison above.
     block += 1;
   }
   // No lane matches if the direction is not a number.

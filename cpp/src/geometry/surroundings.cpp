@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "geometry/body_extent.hpp"
+
 namespace duomind {
 namespace {
 
@@ -14,6 +16,18 @@ ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
     zones |= mover.bounds().within(distance, scene.zones[zone].solid.bounds()) ? bit(zone) : 0;
   }
   return zones;
+}
+
+/// Whether the gripper plainly lies in the zone at one end of the stretch. A proof would fail at each length of slice.
+bool ends_within(const Stretch& mover, const Solid& zone) {
+  if (mover.steps.from >= mover.steps.to) return false;
+  for (BodyMask bodies = mover.sweep->bodies() & kGripperBodies; bodies != 0; bodies &= bodies - 1) {
+    const int body = std::countr_zero(bodies);
+    for (const int sample : {mover.steps.from, mover.steps.to}) {
+      if (has_ball_within(mover.sweep->body(body), mover.sweep->pose(body, sample), zone, 0)) return true;
+    }
+  }
+  return false;
 }
 
 /// The bodies of the arm that may touch a load.
@@ -151,7 +165,8 @@ ZoneMask Surroundings::zones_entered(Stretch mover, ZoneMask among) const {
   ZoneMask entered = 0;
   for (among &= zones_about(*scene, mover, pad); among != 0; among &= among - 1) {
     const int zone = std::countr_zero(among);
-    if (body_near_solid(mover, kGripperBodies, scene->zones[zone].solid, pad)) entered |= bit(zone);
+    const Solid& solid = scene->zones[zone].solid;
+    if (ends_within(mover, solid) || body_near_solid(mover, kGripperBodies, solid, pad)) entered |= bit(zone);
   }
   return entered;
 }

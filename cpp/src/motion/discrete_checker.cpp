@@ -9,6 +9,8 @@ namespace {
 
 /// No body moves further than this [m] from one posture to the next. The bound is loose: most move far less.
 constexpr double kSpacing = 0.25;
+/// In some posture, a ball inside the body is too near.
+constexpr unsigned kSurelyNear = 1U << kLanes;
 
 /// Whether `near(lane)` for one of the lanes whose gap is under `limit`, which are tried from the least.
 template <class IsNear>
@@ -190,7 +192,7 @@ bool DiscreteChecker::near_solids(const Part& part) {
   return false;
 }
 
-Float8 DiscreteChecker::sphere_gaps(int index, const Solid& solid, float distance) const {
+unsigned DiscreteChecker::near_spheres(int index, const Solid& solid, float distance) const {
   const Body& body = sweep_->body(index);
   const Rigid<Float8>& X_world_body = frames_[arm_->frame_of(index)];
   const Rigid<float>& frame = solid.frame();
@@ -202,21 +204,23 @@ Float8 DiscreteChecker::sphere_gaps(int index, const Solid& solid, float distanc
     const unsigned lanes = solid.lanes_within(centres, splat(body.around_blocks.radius[block] + distance));
     doubtful |= std::uint64_t{lanes} << (block * kLanes);
   }
-  Float8 gaps = splat(kInfinity);
+  unsigned near = 0;
   for (; doubtful != 0; doubtful &= doubtful - 1) {
-    const SphereBlock& spheres = body.blocks[std::countr_zero(doubtful) / kLanes];
-    const int lane = std::countr_zero(doubtful) % kLanes;
-    const Vec3<Float8> centres = lane_of(X_solid_body, lane).apply(spheres.centre);
-    if (solid.lanes_within(centres, spheres.radius + distance) == 0) continue;
-    gaps[lane] = std::min(gaps[lane], least(solid.distance(centres).value - spheres.radius));
+    const int block = std::countr_zero(doubtful) / kLanes, lane = std::countr_zero(doubtful) % kLanes;
+    const Vec3<Float8> centres = lane_of(X_solid_body, lane).apply(body.blocks[block].centre);
+    near |= static_cast<unsigned>(solid.lanes_within(centres, body.blocks[block].radius + distance) != 0) << lane;
+    if (has_ball_within(body, block, centres, solid, distance)) return kSurelyNear;
   }
-  return gaps;
+  return near;
 }
 
 bool DiscreteChecker::near_solid(int index, const Solid& solid, float distance) const {
-  // The posture whose spheres reach deepest is the likeliest to end the check.
-  return any_from_least(sphere_gaps(index, solid, distance), kInfinity,
-                        [&](int lane) { return is_near(placed(index, lane), solid, distance); });
+  unsigned lanes = near_spheres(index, solid, distance);
+  if (lanes == kSurelyNear) return true;
+  for (; lanes != 0; lanes &= lanes - 1) {
+    if (is_near(placed(index, std::countr_zero(lanes)), solid, distance)) return true;
+  }
+  return false;
 }
 
 bool DiscreteChecker::near_clouds() const {
@@ -228,8 +232,7 @@ bool DiscreteChecker::near_clouds() const {
       const auto near = [&](const AlignedBox& box, bool is_leaf) {
         const Solid solid = box.solid();
         if (solid.lanes_within(solid.frame().unapply(centres_[index]), reach) == 0) return false;
-        return is_leaf ? near_solid(index, solid, distance)
-                       : lane_bits(sphere_gaps(index, solid, distance) < kInfinity) != 0;
+        return is_leaf ? near_solid(index, solid, distance) : near_spheres(index, solid, distance) != 0;
       };
       if (cloud->find_leaf(near) != nullptr) return true;
     }

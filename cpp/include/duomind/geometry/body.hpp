@@ -37,6 +37,8 @@ struct Pieces {
   std::vector<Solid> solids;
   std::vector<PieceTag> tags;
   std::vector<SphereBlock> outline;  ///< Their hull holds all the solids.
+  /// For each of the body's spheres, the radius of a ball at its centre that lies inside the solids. Negative for none.
+  std::vector<Float8> inner_radii;
 };
 
 /// A rigid part of an arm: its exact pieces, and spheres that enclose them for a first test. Copies share the pieces.

@@ -49,8 +49,8 @@ class DiscreteChecker {
   [[nodiscard]] bool near_solids(const Part& part);
   /// For one of our bodies, in the batch that was placed last, as are the rest.
   [[nodiscard]] bool near_solid(int index, const Solid& solid, float distance) const;
-  /// Infinite in the postures in which its spheres keep the distance.
-  [[nodiscard]] Float8 sphere_gaps(int index, const Solid& solid, float distance) const;
+  /// One bit for each posture in which its spheres come within the distance, or `kSurelyNear`.
+  [[nodiscard]] unsigned near_spheres(int index, const Solid& solid, float distance) const;
   [[nodiscard]] bool near_clouds() const;
   [[nodiscard]] bool near_arms() const;
   [[nodiscard]] bool near_itself(const ConfigLanes& configs) const;
