@@ -20,15 +20,14 @@ COMPILE := $(BIN)/ninja -j $(JOBS) -C
 EXTENSION := -DDUOMIND_PYTHON=ON -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 CHECKED := -Og -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 CPP_BUILD := build/cpp$(if $(SANITIZE),-sanitized)
-CPP_OPTIONS := $(if $(SANITIZE),-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=$(SANITIZE)")
+CPP_OPTIONS := $(if $(SANITIZE),-DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS="$(CHECKED) -fsanitize=$(SANITIZE)")
 
 CPP_FILES := $(sort $(shell find cpp bindings benches examples -name '*.[ch]pp'))
-# The FR3 driver needs libfranka's headers, and is checked once it has been built.
-DRIVER_UNIT := $(wildcard build/franka-driver/CMakeFiles/*/Unity/unity_0_cxx.cxx)
-TIDY_FILES ?= $(filter-out cpp/tests/% cpp/franka_driver/% benches/% examples/% %.hpp,$(CPP_FILES))
+# clang-tidy takes a folder at a time. The FR3 driver needs libfranka's headers, and is checked once it has been built.
+TIDY_UNITS := $(wildcard build/lint/*/CMakeFiles/*/Unity/*.cxx build/franka-driver/CMakeFiles/*/Unity/*.cxx)
 
 .PHONY: run build test test-slow test-cpp lint format sanitize fuzz soak bench real-models maniskill wheel-check clean
-.PHONY: franka-driver test-lerobot relay lint-imports lint-ruff lint-mypy lint-format lint-tidy
+.PHONY: franka-driver test-lerobot relay lint-imports lint-ruff lint-mypy lint-format lint-tidy tidy-units
 .DELETE_ON_ERROR:
 # Two pips must not write to one environment at once. Only the linters run side by side.
 ifndef SIDE_BY_SIDE
@@ -85,15 +84,14 @@ lint-mypy: .venv/with-lint
 lint-format: .venv/with-lint
 	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 
-lint-tidy: $(TIDY_FILES:%=build/lint/%.passed) $(if $(DRIVER_UNIT),build/franka-driver/tidy.passed)
+lint-tidy: .venv/with-lint build/lint/build.ninja
+	@$(MAKE) --no-print-directory --keep-going SIDE_BY_SIDE=1 tidy-units
 
-build/franka-driver/tidy.passed: $(filter cpp/franka_driver/% %.hpp,$(CPP_FILES)) .clang-tidy .venv/with-lint
-	$(BIN)/clang-tidy --quiet -p $(@D) --checks=-bugprone-suspicious-include $(DRIVER_UNIT)
+tidy-units: $(TIDY_UNITS:%=%.passed)
+
+%.cxx.passed: %.cxx $(CPP_FILES) .clang-tidy .venv/with-lint
+	$(BIN)/clang-tidy --quiet -p build/$(word 2,$(subst /, ,$<)) --checks=-bugprone-suspicious-include $<
 	@touch $@
-
-build/lint/%.passed: % $(filter %.hpp,$(CPP_FILES)) .clang-tidy .venv/with-lint | build/lint/build.ninja
-	$(BIN)/clang-tidy --quiet -p build/lint $<
-	@mkdir -p $(@D) && touch $@
 
 format: .venv/with-lint
 	$(BIN)/ruff check --fix-only .
@@ -139,9 +137,9 @@ build/release/build.ninja: .venv/with-core
 	$(CONFIGURE) -B $(@D) $(EXTENSION)
 	@touch $@
 
-# Clang cannot read GCC's precompiled headers. Sources added since are checked with their neighbours' flags.
-build/lint/build.ninja: .venv/with-core
-	$(CONFIGURE) -B $(@D) $(EXTENSION) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+# Clang cannot read GCC's precompiled headers. A folder's time changes when it gains or loses a source.
+build/lint/build.ninja: .venv/with-core $(wildcard cpp/src/*/ bindings/)
+	$(CONFIGURE) -B $(@D) $(EXTENSION) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=ON
 	@touch $@
 
 .venv/with-core: pyproject.toml

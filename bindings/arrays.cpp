@@ -29,7 +29,7 @@ const NumpyTypes& numpy() {
   return types.call_once_and_store_result([] { return NumpyTypes{}; }).get_stored();
 }
 
-std::string describe(std::span<const py::ssize_t> shape, const std::string& first_axis = "") {
+std::string shape_text(std::span<const py::ssize_t> shape, const std::string& first_axis = "") {
   std::string text = first_axis;
   for (const py::ssize_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
   return "(" + text + (shape.size() == 1 && first_axis.empty() ? ",)" : ")");
@@ -153,9 +153,9 @@ void Doubles::read_any(py::handle value, ArrayShape shape, bool allow_batch) {
   batched_ = allow_batch && given.size() == shape.size() + 1;
   const auto item = given.subspan(batched_ ? 1 : 0);
   if (!std::equal(item.begin(), item.end(), shape.begin(), shape.end(), std::equal_to{})) {
-    throw InputError(std::string(name_) + " must have shape " + describe(shape) +
-                     (allow_batch ? " or " + describe(shape, "N") : "") + ", not " +
-                     (given.empty() ? std::string(py::repr(value)) : describe(given)));
+    throw InputError(std::string(name_) + " must have shape " + shape_text(shape) +
+                     (allow_batch ? " or " + shape_text(shape, "N") : "") + ", not " +
+                     (given.empty() ? std::string(py::repr(value)) : shape_text(given)));
   }
   count_ = batched_ ? given[0] : 1;
   data_ = reinterpret_cast<const double*>(array->data);

@@ -90,8 +90,8 @@ py::object to_array(const ArmModel& arm, std::span<const Config> configs) {
 py::object describe(const Scene& scene, int arm, const std::optional<Blocker>& blocker) {
   if (!blocker) return py::none();
   constexpr std::array kKinds{"arm", "obstacle", "zone", "itself", "cloud"};
-  const py::tuple names = py::make_tuple(kKinds[static_cast<int>(blocker->kind)], blocker->name(scene),
-                                         scene.arms[arm].body_name(blocker->body));
+  py::tuple names = py::make_tuple(kKinds[static_cast<int>(blocker->kind)], blocker->name(scene),
+                                   scene.arms[arm].body_name(blocker->body));
   if (blocker->kind != Blocker::Kind::kCloud) return names;
   return names + py::make_tuple(py::make_tuple(blocker->place.x, blocker->place.y, blocker->place.z));
 }

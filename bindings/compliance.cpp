@@ -12,8 +12,8 @@ namespace {
 
 using Law = Admittance<kMaxArmJoints>;
 
-py::object step(Law& self, double seconds, const Compliance& compliance, py::handle jacobian, py::handle force,
-                py::handle velocity) {
+py::object yield_step(Law& self, double seconds, const Compliance& compliance, py::handle jacobian, py::handle force,
+                      py::handle velocity) {
   const auto joints = static_cast<py::ssize_t>(py::len(velocity));
   if (joints > kMaxArmJoints) throw InputError("velocity has more joints than an arm may have");
   // A joint with a column of zeros gets no offset, so one size of the law serves every arm.
@@ -50,7 +50,7 @@ void bind_compliance(py::module_& module) {
 
   py::class_<Law>(module, "Admittance", "The law by which an arm yields to force above its bound.")
       .def(py::init())
-      .def("step", &step, "seconds"_a, "compliance"_a, "jacobian"_a, "force"_a, "velocity"_a,
+      .def("step", &yield_step, "seconds"_a, "compliance"_a, "jacobian"_a, "force"_a, "velocity"_a,
            "Advances by `seconds` under `compliance`, and returns the offset to add to the trajectory's joints. "
            "`jacobian` (6, joints) is the tool's, `force` acts on the tool, and `velocity` is the trajectory's.")
       .def_property_readonly("yielding", &Law::yielding, "Whether the offset is other than zero.");

@@ -13,7 +13,7 @@ namespace {
 using Stamps = py::array_t<Stamp, py::array::c_style | py::array::forcecast>;
 using Unchecked = py::array_t<double, py::array::c_style | py::array::forcecast>;
 
-Stamp read_stamp(py::handle value, const char* name) {
+Stamp read_nanoseconds(py::handle value, const char* name) {
   const Stamp stamp = PyLong_AsLongLong(value.ptr());
   if (stamp != -1 || PyErr_Occurred() == nullptr) return stamp;
   PyErr_Clear();
@@ -46,7 +46,7 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
   const Scene& scene = *self.scene();
   const py::ssize_t count = std::ssize(scene.arms);
   const py::ssize_t stride = row_length(scene);
-  const Stamp stamp = read_stamp(stamp_argument, "stamp");
+  const Stamp stamp = read_nanoseconds(stamp_argument, "stamp");
   const Unchecked Q = read_measurement(Q_argument, "Q_measured", {count, stride});
   const bool stamp_each = PySequence_Check(measured_at.ptr()) != 0;
   if (stamp_each && static_cast<py::ssize_t>(py::len(measured_at)) != count) {
@@ -62,7 +62,8 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
     config[kWidth] = fingers ? py::reinterpret_borrow<Unchecked>(fingers).data()[arm] : std::nan("");
     if (pushes) measured[arm].force = Eigen::Vector3d(py::reinterpret_borrow<Unchecked>(pushes).data() + 3 * arm);
     if (measured_at.is_none()) continue;
-    measured[arm].at = read_stamp(stamp_each ? py::object(measured_at[py::int_(arm)]) : measured_at, "measured_at");
+    measured[arm].at =
+        read_nanoseconds(stamp_each ? py::object(measured_at[py::int_(arm)]) : measured_at, "measured_at");
   }
   locked(self, [&] {
     if (!self.started()) self.start(stamp, measured);

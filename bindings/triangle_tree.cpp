@@ -15,7 +15,7 @@ std::vector<TriangleTree::Corners> read_triangles(py::handle value) {
   return triangles;
 }
 
-py::object point_distances(const TriangleTree& tree, py::handle points_argument) {
+py::object surface_distances(const TriangleTree& tree, py::handle points_argument) {
   const Vectors points(points_argument, "points");
   const auto distances = new_doubles({points.count()});
   for_each_row(points.count(), [&](py::ssize_t row) { distances.data[row] = tree.nearest(points[row]).distance; });
@@ -46,8 +46,8 @@ void bind_triangle_tree(py::module_& module) {
   using namespace py::literals;
   py::class_<TriangleTree>(module, "TriangleTree")
       .def(py::init([](py::handle triangles) { return TriangleTree(read_triangles(triangles)); }), "triangles"_a)
-      .def("point_distances", &point_distances, "points"_a)
-      .def("cast_rays", &cast_rays, "origins"_a, "directions"_a)
+      .def("point_distances", &surface_distances, "points"_a)
+      .def("cast_rays", &cast_rays_at_surface, "origins"_a, "directions"_a)
       .def("farthest", &farthest, "triangles"_a, "resolution"_a);
 }
 

@@ -28,11 +28,19 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GRE
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+# With CMAKE_UNITY_BUILD, each folder is one unit, so that Eigen's templates are worked through once for it.
+foreach(source IN LISTS sources)
+  get_filename_component(folder ${source} DIRECTORY)
+  get_filename_component(folder ${folder} NAME)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
 function(add_core name type variant)
   if(NOT variant MATCHES "^(baseline|avx2)$")
     message(FATAL_ERROR "DUOMIND_VARIANTS takes native, baseline or avx2 (both only for the extension), not ${variant}")
   endif()
   add_library(${name} ${type} ${sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_MODE GROUP)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_link_libraries(${name} PUBLIC Eigen3::Eigen PRIVATE Threads::Threads ruckig::ruckig)
   # The bindings and tests share the private headers and the flags. Users of the installed package get neither.

@@ -3,6 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(duomind_tests ${sources})
 target_link_libraries(duomind_tests PRIVATE duomind::duomind doctest::doctest)
 target_precompile_headers(duomind_tests PRIVATE <Eigen/Geometry>)
+# These define names that other files do too.
+set_source_files_properties(main.cpp test_stop.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME core COMMAND duomind_tests)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

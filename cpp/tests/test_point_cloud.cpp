@@ -14,7 +14,7 @@ namespace {
 
 constexpr CloudSettings kEveryPoint{.min_points = 1};
 
-Config random_config(Random& random, double spread = 0.7) {
+Config random_posture(Random& random, double spread = 0.7) {
   Config config = toy_home();
   for (int joint = 0; joint < 7; ++joint) config[joint] += random.uniform(-spread, spread);
   return config;
@@ -93,7 +93,7 @@ TEST_CASE("a motion that is proved clear of a cloud is so between its samples, a
   const double needed = loop.scene->obstacle_margin + kEveryPoint.padding + kToyTracking.at_rest;
   int passed = 0, refused = 0;
   for (int trial = 0; trial < 120; ++trial) {
-    const Config from = random_config(random), to = from + (random_config(random, 0.15) - toy_home());
+    const Config from = random_posture(random), to = from + (random_posture(random, 0.15) - toy_home());
     const Config middle = (from + to) / 2;
     const Eigen::Vector3d aside = Eigen::Vector3d::NullaryExpr([&] { return random.uniform(-0.12, 0.12); });
     const Eigen::Vector3d centre = tool_pose(arm.chain(), middle.data()).translation() + aside;

@@ -14,7 +14,7 @@ namespace {
 using Bodies = std::array<Spheres, kBodyCount>;
 
 /// What single precision may lose [m].
-constexpr double kRounding = 5e-6;
+constexpr double kFloatRounding = 5e-6;
 /// What the depth of an overlap of round shapes may be off by, in brute force too [m].
 constexpr double kDepthError = 1e-4;
 /// For each joint, 1 rad/s and 10 rad/s², as steps and their changes.
@@ -100,17 +100,18 @@ struct Judge {
     const double least = std::ranges::min(pairs, {}, &Gaps::least).least;
     if (least > allowance) {
       ++apart;
-      REQUIRE_FALSE(passes_at(least + kRounding, false));
+      REQUIRE_FALSE(passes_at(least + kFloatRounding, false));
       if (least - slack > allowance) REQUIRE(passes_at(least - slack, false));
     }
     // Where a pair comes nearer than it is now, the rule fails as soon as the full distance exceeds its least gap.
     double failing = kFar;
     for (const Gaps& pair : pairs) {
-      if (pair.least < pair.now - (pair.now < 0 ? kDepthError : kRounding)) failing = std::min(failing, pair.least);
+      if (pair.least < pair.now - (pair.now < 0 ? kDepthError : kFloatRounding))
+        failing = std::min(failing, pair.least);
     }
     if (failing == kFar) return;
     ++nearing;
-    for (const double beyond : {kRounding, 0.01, 0.2}) {
+    for (const double beyond : {kFloatRounding, 0.01, 0.2}) {
       REQUIRE_FALSE(passes_at(std::max(failing, allowance) + beyond, true));
     }
   }
@@ -162,7 +163,7 @@ TEST_CASE("a sweep's samples lie on the true curve, and its bounds hold all of i
     for (const Bodies& bodies : motion.postures(motion.sweep.all(), 10)) {
       for (const Spheres& body : bodies) {
         for (const auto& [centre, radius, solid] : body) {
-          const Vector3d reach = Vector3d::Constant(radius - kRounding);
+          const Vector3d reach = Vector3d::Constant(radius - kFloatRounding);
           swept.extend(centre - reach).extend(centre + reach);
         }
       }

@@ -7,7 +7,7 @@ namespace {
 /// A streamed arm trails its chunk and claims room to brake, so a move keeps this much further from it [m].
 constexpr float kChunkPad = 0.015F;
 /// Of all joints together, between the samples of a line [rad].
-constexpr double kStepLength = 0.08;
+constexpr double kSampleSpacing = 0.08;
 
 /// Whether the arm, on straight lines through the points, comes too near the other or enters one of its zones.
 /// `now` is as in `Stretch`, for each line.
@@ -18,7 +18,7 @@ bool path_meets(const Surroundings& surroundings, const ArmState& arm, std::span
   sweep.carry(arm.load.body);
   for (std::size_t index = 1; index < points.size(); ++index) {
     const Config &from = points[index - 1], &to = points[index];
-    sweep.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kStepLength));
+    sweep.trace_line(from, to, 1 + static_cast<int>((to - from).abs().sum() / kSampleSpacing));
     const SweptArm line{{&sweep, sweep.all(), now}, arm.load.object, arm.touches};
     if (surroundings.arm_blocker(line, 0, other) || surroundings.zone_blocker(line.claim, zones)) return true;
   }

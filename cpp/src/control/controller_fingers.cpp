@@ -11,8 +11,8 @@ constexpr double kSame = 1e-3;
 constexpr double kGripLag = 0.008;
 
 /// Stepwise fingers have arrived when they are this near their command [m], and get this long to do so.
-constexpr double kArrived = 0.003;
-constexpr Tick kPatience = 250;
+constexpr double kFingersArrived = 0.003;
+constexpr Tick kStrokeTicks = 250;
 /// They may take this long to start. Only then can it be told that they had no way to go.
 constexpr Tick kLongestDeadTime = 100;
 /// Once started, a grasp has ended when they have stood for this long, which is two of a Franka Hand's reports.
@@ -153,7 +153,7 @@ std::optional<double> Controller::finger_line(ArmState& arm, Ticket& ticket) {
 }
 
 bool Controller::awaits_fingers(const ArmState& arm) const {
-  return arm.stroke.stage == Stroke::Stage::kSent && now_ - arm.stroke.sent_at <= kPatience;
+  return arm.stroke.stage == Stroke::Stage::kSent && now_ - arm.stroke.sent_at <= kStrokeTicks;
 }
 
 void Controller::watch_stroke(ArmState& arm, const Measured& measured) {
@@ -181,7 +181,7 @@ void Controller::watch_stroke(ArmState& arm, const Measured& measured) {
   const bool grasps = stroke.sent.squeezing;
   const bool begun = stroke.moved_at > stroke.sent_at || now_ - stroke.sent_at >= kLongestDeadTime;
   const double excess = fingers - stroke.sent.width;
-  const bool away = grasps ? !stroke.streamed && excess > kArrived : std::abs(excess) > kArrived;
+  const bool away = grasps ? !stroke.streamed && excess > kFingersArrived : std::abs(excess) > kFingersArrived;
   if (!begun || away || (grasps && now_ - stroke.moved_at < kGraspTicks)) {
     if (!awaits_fingers(arm)) raise(arm, {Fault::Kind::kFingers, arm.index, stamp_, std::abs(excess)});
     return;
@@ -191,7 +191,7 @@ void Controller::watch_stroke(ArmState& arm, const Measured& measured) {
   Ticket* ticket = tickets_.first_open(arm.index);
   if (ticket != nullptr && arm.on_path) {
     arm.progress.values.assign(1, ticket->move.finger_stops[ticket->finger_stops_passed++] + 1);
-  } else if (grasps && std::abs(excess) > kArrived) {
+  } else if (grasps && std::abs(excess) > kFingersArrived) {
     // The claim moves to where they have stopped, and moves that were planned meanwhile start from elsewhere.
     halt(arm);
     Config gripping = arm.committed->end();

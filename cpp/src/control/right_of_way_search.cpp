@@ -13,7 +13,7 @@ constexpr int kTicksToGoRound = 4, kTicksToDrawBack = 25;
 constexpr int kSamplesEachTick = 2;
 /// For this many samples, a place to step aside to must also leave a straight way to the arm's own target.
 constexpr int kStrictSamples = 60;
-constexpr Tick kPatience = 3;
+constexpr Tick kSearchPatience = 3;
 
 }  // namespace
 
@@ -51,7 +51,7 @@ void RightOfWay::clear_way(Member& leader) {
     const auto follows = [&](const Member& member) { return &member != &leader && member.leader == leader.leader; };
     if (leader.held_up == 0 && !leader.displaced && std::ranges::none_of(members_, follows))
       return dissolve(leader.arm->index);
-    if (leader.held_up <= kPatience || !stands(leader)) return;
+    if (leader.held_up <= kSearchPatience || !stands(leader)) return;
     leader.passing = false;
     leader.heading = leader.arm->committed->end();
     if (const auto blocker = blocking_arm(leader)) in_the_way |= bit(*blocker);

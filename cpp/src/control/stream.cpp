@@ -17,7 +17,7 @@ constexpr double kPeriodMemory = 0.7;
 constexpr double kCatchUpShare = 0.5;
 constexpr double kLeverArm = 0.1;
 /// This near a chunk's last action [rad or m], the arm has finished it.
-constexpr double kArrived = 1e-3;
+constexpr double kChunkArrived = 1e-3;
 
 }  // namespace
 
@@ -149,7 +149,7 @@ void Stream::play(Tick now, const Config& position, bool held_up) {
   }
   progress_ = std::min(chunk_clock_, length) / chunk_period_;
   goal_ = chunk_at(chunk_clock_);
-  if (chunk_clock_ >= length && (chunk_.back() - position).head<kMaxArmJoints>().abs().maxCoeff() < kArrived) {
+  if (chunk_clock_ >= length && (chunk_.back() - position).head<kMaxArmJoints>().abs().maxCoeff() < kChunkArrived) {
     chunk_state_ = ChunkState::kFinished;
   }
   if (chunk_widths_) {

@@ -7,7 +7,7 @@
 namespace duomind {
 namespace {
 
-constexpr std::chrono::nanoseconds kRoom(kTickNanoseconds / 2);
+constexpr std::chrono::nanoseconds kTimeInHand(kTickNanoseconds / 2);
 /// A tick is over well within this time.
 constexpr std::chrono::microseconds kTickWork(500);
 
@@ -23,7 +23,7 @@ TickMutex::TickMutex() {
 
 std::unique_lock<TickMutex> TickMutex::lock_between_ticks() {
   std::unique_lock held(*this);
-  while (due_ && *due_ - Clock::now() < kRoom) {
+  while (due_ && *due_ - Clock::now() < kTimeInHand) {
     const Clock::time_point after_tick = std::max(*due_, Clock::now()) + kTickWork;
     held.unlock();
     std::this_thread::sleep_until(after_tick);

@@ -14,7 +14,7 @@ constexpr std::size_t kMostSpheres = 32, kMostGroups = 8, kMostFaces = 54;
 /// Spheres need not be added once they stick out by less than this [m], or than this share of the body's size.
 constexpr double kCloseEnough = 0.006, kCloseShare = 0.04;
 /// More than single precision loses of a sphere [m].
-constexpr double kRounding = 1e-6;
+constexpr double kSphereRounding = 1e-6;
 
 struct Plane {
   Point normal;  ///< Outward.
@@ -84,7 +84,7 @@ struct Wrapping {
   }
 
   static Point half_of(const Solid& solid) {
-    const Eigen::Vector3d half = solid.half_extents().array() + kRounding;
+    const Eigen::Vector3d half = solid.half_extents().array() + kSphereRounding;
     return {half.x(), half.y(), half.z()};
   }
 
@@ -102,7 +102,7 @@ struct Wrapping {
       point.pose.origin = corner.at;
       const Proximity found = proximity(point, shape, kUnbounded, tolerance);
       if (found.distance < tolerance) continue;
-      faces.push_back({found.normal, dot(found.normal, corner.at) - found.distance + kRounding});
+      faces.push_back({found.normal, dot(found.normal, corner.at) - found.distance + kSphereRounding});
       polytope = polytope.clipped(faces.back());
     }
   }
@@ -223,7 +223,7 @@ std::vector<Sphere> cover(std::span<const Solid> solids) {
     cells.push_back(std::move(halves[1]));
   }
   for (const Cell& cell : cells)
-    spheres.push_back({to_eigen(cell.wrapping->pose.apply(cell.centre)), cell.radius + kRounding});
+    spheres.push_back({to_eigen(cell.wrapping->pose.apply(cell.centre)), cell.radius + kSphereRounding});
   sort_into_blocks(spheres);
   return spheres;
 }

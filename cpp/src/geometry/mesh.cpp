@@ -12,7 +12,7 @@ namespace {
 /// Up to this many triangles are bounded by their own hull, and more by a box.
 constexpr int kMostInHull = 64;
 /// More than a box's corners lose to rounding [m].
-constexpr float kRounding = 2e-6F;
+constexpr float kCornerRounding = 2e-6F;
 
 /// The least and the greatest coordinates of the points along these axes.
 std::array<Vec3<float>, 2> extremes(std::span<const Vec3<Float8>> points, const Rigid<float>& axes) {
@@ -100,12 +100,12 @@ int Mesh::add_node(std::span<Triangle> triangles, int first) {
   }
   const auto [least_corner, greatest_corner] = extremes(corners, kIdentity);
   node.centre = scaled(least_corner + greatest_corner, 0.5F);
-  node.half = greatest_corner - node.centre + Vec3<float>{kRounding, kRounding, kRounding};
+  node.half = greatest_corner - node.centre + Vec3<float>{kCornerRounding, kCornerRounding, kCornerRounding};
   if (count > kMostInHull) {
     // The largest triangle shows which way a flat or machined patch lies.
     const Rigid<float> axes = axes_of(std::ranges::max_element(triangles, {}, &Triangle::area)->corners);
     const auto [low, high] = extremes(corners, axes);
-    const Vec3<float> half = scaled(high - low, 0.5F) + Vec3<float>{kRounding, kRounding, kRounding};
+    const Vec3<float> half = scaled(high - low, 0.5F) + Vec3<float>{kCornerRounding, kCornerRounding, kCornerRounding};
     node.box = static_cast<int>(boxes_.size());
     boxes_.push_back(axes.rotate(in_all_lanes(scaled(low + high, 0.5F)) + box_corners(half)));
   }

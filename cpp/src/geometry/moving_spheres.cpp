@@ -6,7 +6,7 @@ namespace duomind {
 namespace {
 
 /// Taken off the sharper bounds [m], so that rounding never lifts them above the gap at the start.
-constexpr float kRounding = 1e-6F;
+constexpr float kBoundRounding = 1e-6F;
 constexpr float kTiny = 1e-12F;
 
 /// By the tangent plane at about where the two chords come nearest.
@@ -19,7 +19,7 @@ Float8 sharper_gap(const MovingSpheres& a, const MovingSpheres& b) {
   const Vec3<Float8> nearest = apart + scaled(a.by, share_a) - scaled(b.by, share_b);
   const Vec3<Float8> normal = scaled(nearest, 1.0F / sqrt(dot(nearest, nearest) + kTiny));
   return dot(apart, normal) - a.radius - b.radius + a.worst_change(dot(normal, a.by)) +
-         b.worst_change(-dot(normal, b.by)) - kRounding;
+         b.worst_change(-dot(normal, b.by)) - kBoundRounding;
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Float8 least_gap(const MovingSpheres& spheres, const Solid& solid, Float8 enough
   const Float8 share = as_share(-first_slope / max(last_slope - first_slope, splat(kTiny)));
   const Solid::Distance nearest = solid.distance(at + scaled(by, share));
   const Float8 slope = dot(nearest.normal, by);
-  return max(gap, nearest.value - share * slope - spheres.radius + spheres.worst_change(slope) - kRounding);
+  return max(gap, nearest.value - share * slope - spheres.radius + spheres.worst_change(slope) - kBoundRounding);
 }
 
 float least_gap(const MovingBody& a, const MovingBody& b, float enough, float too_little) {

@@ -19,7 +19,7 @@ Point square_to(const Point& v) {
 }
 
 /// Convex, and inside a - b. It need not hold the origin at first.
-class Polytope {
+class ExpandingPolytope {
  public:
   struct Face {
     std::array<int, 3> corners;
@@ -28,7 +28,7 @@ class Polytope {
   };
 
   /// The fourth corner lies behind the face of the first three.
-  explicit Polytope(const std::array<DifferencePoint, 4>& corners) {
+  explicit ExpandingPolytope(const std::array<DifferencePoint, 4>& corners) {
     std::ranges::copy(corners, corners_.begin());
     for (const auto& face : {std::array{0, 1, 2}, {1, 0, 3}, {2, 1, 3}, {0, 2, 3}}) add_face(face);
   }
@@ -124,9 +124,9 @@ Proximity penetration(const PlacedConvex& a, const PlacedConvex& b, Proximity kn
     across = index == 1 ? square_to(edge) : unit(cross(edge, corners[2].at - corners[0].at));
   }
 
-  Polytope polytope(corners);
+  ExpandingPolytope polytope(corners);
   const double rounding = static_cast<double>(a.shape.rounding) + b.shape.rounding;
-  Polytope::Face face = polytope.nearest_face();
+  ExpandingPolytope::Face face = polytope.nearest_face();
   for (; face.offset < kUnbounded; face = polytope.nearest_face()) {
     const DifferencePoint point = farthest(face.normal);
     if (known.distance >= enough || -(known.distance + rounding) - face.offset < kConverged || !polytope.grow(point))

@@ -7,8 +7,8 @@ namespace {
 
 using Eigen::Vector3d;
 
-constexpr double kTouching = 2e-7;     // m
-constexpr double kBoundsError = 1e-4;  // m; `Bounds` are in single precision
+constexpr double kCastTolerance = 2e-7;  // m
+constexpr double kBoundsError = 1e-4;    // m; `Bounds` are in single precision
 constexpr int kMaxSteps = 64;
 /// The cosine, between a contact's normal and the motion, below which the contact slides.
 constexpr double kSliding = 0.1;
@@ -44,9 +44,9 @@ Hit advance(PlacedConvex a, const Vector3d& direction, const PlacedConvex& b, do
     const Proximity found = proximity(a, b);
     const double left = found.distance + depth;
     // On an edge any of several normals may be found, and the one that led there is the one to keep.
-    if (step == 0 || left > kTouching) normal = to_eigen(found.normal);
+    if (step == 0 || left > kCastTolerance) normal = to_eigen(found.normal);
     const double closing = -normal.dot(direction);
-    if (left <= kTouching) {
+    if (left <= kCastTolerance) {
       if (step == 0 && closing < kSliding) return {};
       return {travel + found.distance / std::max(closing, kSliding), normal};
     }
@@ -132,7 +132,7 @@ Hit cast_ray(const Shape& shape, const Vector3d& origin, const Vector3d& directi
     const double entry = box_entry(piece, origin, direction);
     if (entry >= nearest) continue;
     const PlacedConvex start = placed_point(origin + entry * direction);
-    if (entry == 0 && proximity(start, piece.placed(), 0).distance < -kTouching) return {};
+    if (entry == 0 && proximity(start, piece.placed(), 0).distance < -kCastTolerance) return {};
     const double through = 2 * (piece.half_extents().norm() + 2 * kBoundsError);
     const Hit hit = advance(start, direction, piece.placed(), 0, std::min(nearest - entry, through));
     if (entry + hit.distance < nearest) first = {std::max(entry + hit.distance, 0.0), hit.normal};

@@ -4,7 +4,7 @@ namespace duomind {
 namespace {
 
 /// Motion below this [rad] is rounding noise.
-constexpr double kNoise = 1e-10;
+constexpr double kJointNoise = 1e-10;
 /// A joint that moves gets this much more [rad], so that rounding does not hide that one region holds another.
 constexpr double kSpare = 1e-6;
 
@@ -55,7 +55,7 @@ JointRegion stop_region(const ArmModel& arm, std::span<const Config> points) {
   }
 
   const Config line = *std::ranges::max_element(reacting, {}, [](const Config& at) { return at.square().sum(); });
-  const double per_length = 1 / std::max(line.square().sum(), kNoise * kNoise);
+  const double per_length = 1 / std::max(line.square().sum(), kJointNoise * kJointNoise);
   double back = 0, forth = 0;
   Config low = Config::Zero(), high = Config::Zero();
   for (const Config& at : reacting) {
@@ -83,7 +83,7 @@ JointRegion stop_region(const ArmModel& arm, std::span<const Config> points) {
   }
 
   const Config along = line * ((forth - back) / 2), half = (high - low) / 2;
-  const auto moves = along.abs() + half > kNoise;
+  const auto moves = along.abs() + half > kJointNoise;
   Config steps = (points[1] - points[0]).abs().max((points[2] - points[1]).abs()).max((points[3] - points[2]).abs());
   if (tracking.stepwise_fingers) steps[kWidth] = 0;
   return {points[1] + lead + line * ((forth + back) / 2) + (low + high) / 2, moves.select(along, 0.0).cast<float>(),

@@ -6,6 +6,7 @@
 #include <queue>
 
 #include "duomind/common/errors.hpp"
+#include "duomind/geometry/convex.hpp"
 
 namespace duomind {
 namespace {
@@ -13,7 +14,6 @@ namespace {
 using Eigen::Vector3d;
 using Corners = TriangleTree::Corners;
 
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 constexpr int kLeafSize = 4;
 /// From this many times its reach, a node's triangles count as one.
 constexpr double kFarAway = 2;

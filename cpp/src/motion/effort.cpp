@@ -3,7 +3,7 @@
 namespace duomind {
 namespace {
 
-constexpr double kTiny = 1e-12;
+constexpr double kNearZero = 1e-12;
 /// An overloaded arm is still given this share to move with. Its tracking then shows whether it can.
 constexpr double kLeastShare = 0.1;
 
@@ -36,7 +36,7 @@ std::array<Config, kLanes> torques(const ArmModel& arm, const Inertia& load, con
 
 /// The largest multiple of `added` that keeps `base` plus it within -1 and 1.
 double headroom(const Config& base, const Config& added) {
-  return ((1 - (added < 0).select(-base, base)) / added.abs().max(kTiny)).minCoeff();
+  return ((1 - (added < 0).select(-base, base)) / added.abs().max(kNearZero)).minCoeff();
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ StepShares step_shares(const ArmModel& arm, const Inertia& load, const Config& p
   // A brake that is weaker than the hardest goes further, so look this much past the hardest one's end.
   constexpr double kFurther = 1.5;
   constexpr int kBrakeStates = 3;
-  const double brake_ticks = std::max((step.abs() / most_change).maxCoeff(), kTiny);
+  const double brake_ticks = std::max((step.abs() / most_change).maxCoeff(), kNearZero);
   std::array<State, kLanes> states;
   states[0] = {position, last / kTickSeconds, Config::Zero()};
   states[1] = {position, last / kTickSeconds, (step - last) * kPerTickSquared};

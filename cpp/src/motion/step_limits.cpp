@@ -9,7 +9,7 @@ constexpr double kLimitShare = 0.999;
 constexpr double kBrakingShare = 0.98;
 /// The speed envelope closes to nothing at its ends, so goals stay this far inside [rad].
 constexpr double kEndGap = 1e-3;
-constexpr double kTiny = 1e-30;
+constexpr double kLeastDivisor = 1e-30;
 
 }  // namespace
 
@@ -41,10 +41,10 @@ Config StepLimits::toward(const Config& position, const Config& last, const Conf
 }
 
 Config StepLimits::straight(const Config& position, const Config& distance, double share) const {
-  Config span = distance.abs().max(kTiny);
-  span[kWidth] = kTiny;
+  Config span = distance.abs().max(kLeastDivisor);
+  span[kWidth] = kLeastDivisor;
   const double covered = std::min(stoppable_step(1, std::min(1.0, share * kBrakingShare * (change_ / span).minCoeff())),
-                                  (largest(position, distance).max(kTiny) / span).minCoeff());
+                                  (largest(position, distance).max(kLeastDivisor) / span).minCoeff());
   Config step = distance * covered;
   step[kWidth] = distance[kWidth];
   return step;
@@ -71,7 +71,7 @@ std::array<RateRange, 2> allowed_rates(const StepLimits& limits, std::span<const
 
   // On either side of the corner, the step is `offset` + rate x `slope`.
   const auto solve = [&](const Config& offset, const Config& slope, double low, double high) {
-    const Config inverse = (slope.abs() < kTiny).select(kTiny, slope).inverse();
+    const Config inverse = (slope.abs() < kLeastDivisor).select(kLeastDivisor, slope).inverse();
     const Config middle = (last_step - offset);
     const Config one = (middle - limits.change()) * inverse;
     const Config other = (middle + limits.change()) * inverse;
