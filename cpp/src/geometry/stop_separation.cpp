@@ -210,7 +210,7 @@ BodyMask checked_bodies(const Stretch& mover, const BodySpreads& spreads) {
   return mover.sweep->bodies() & (mover.now == Stretch::kNever ? kAllBodies : spreads.moving());
 }
 
-struct SolidCheck {
+struct SolidStopCheck {
   const Stretch& mover;
   const Solid& solid;
   float margin;
@@ -251,7 +251,7 @@ struct SolidCheck {
   }
 };
 
-struct ArmCheck {
+struct ArmStopCheck {
   const Stretch& mover;
   const Stretch& other;
   float margin;
@@ -315,7 +315,7 @@ struct ArmCheck {
 };
 
 /// The link stands still, and only the joints between it and each body matter.
-struct SelfCheck {
+struct SelfStopCheck {
   const Stretch& mover;
   float margin, waived;
   GapsNow gaps_now;
@@ -365,7 +365,7 @@ struct SelfCheck {
 }  // namespace
 
 std::optional<int> stop_near_solid(const Stretch& mover, BodyMask bodies, const Solid& solid, float margin) {
-  SolidCheck check{mover, solid, margin, {}};
+  SolidStopCheck check{mover, solid, margin, {}};
   const bool meets = mover.sweep->any_stop(mover.steps, [&](const Stop& stop) {
     return stop.region.joints.moves_joints() && stop.bounds.within(margin, solid.bounds()) &&
            check.meets(stop.region, bodies);
@@ -374,7 +374,7 @@ std::optional<int> stop_near_solid(const Stretch& mover, BodyMask bodies, const 
 }
 
 std::optional<int> stop_near_arm(const Stretch& mover, const Stretch& other, float margin, const BodyPairs& pairs) {
-  ArmCheck check{mover, other, margin, {}};
+  ArmStopCheck check{mover, other, margin, {}};
   const bool meets = mover.sweep->any_stop(mover.steps, [&](const Stop& ours) {
     return other.sweep->any_stop(other.steps, [&](const Stop& theirs) {
       return (ours.region.joints.moves_joints() || theirs.region.joints.moves_joints()) &&
@@ -386,7 +386,7 @@ std::optional<int> stop_near_arm(const Stretch& mover, const Stretch& other, flo
 }
 
 std::optional<int> stop_near_itself(const Stretch& mover, float margin, float waived, const BodyPairs& pairs) {
-  SelfCheck check{mover, margin, waived, {}};
+  SelfStopCheck check{mover, margin, waived, {}};
   const bool meets = mover.sweep->any_stop(mover.steps, [&](const Stop& stop) {
     for (int link = 0; link < kBodyCount && stop.region.joints.moves_joints(); ++link) {
       if (pairs[link] != 0 && !mover.sweep->body(link).empty() && check.meets(stop.region, link, pairs[link]))
