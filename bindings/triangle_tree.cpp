@@ -22,7 +22,7 @@ py::object surface_distances(const TriangleTree& tree, py::handle points_argumen
   return distances.object;
 }
 
-py::tuple cast_rays(const TriangleTree& tree, py::handle origins, py::handle directions) {
+py::tuple cast_rays_at_surface(const TriangleTree& tree, py::handle origins, py::handle directions) {
   const Rays rays(origins, directions);
   const auto distances = new_doubles({rays.count()});
   const auto normals = new_doubles({rays.count(), 3});

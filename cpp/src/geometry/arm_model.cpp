@@ -23,6 +23,29 @@ double travel(const Joint& joint) {
   return joint.prismatic ? std::max(std::abs(joint.limits.lower), std::abs(joint.limits.upper)) : 0;
 }
 
+/// How far the body reaches along a direction of its frame.
+double extent_along(const Body& body, const Eigen::Vector3d& direction) {
+  double extent = -kUnbounded;
+  for (const Solid& solid : body.pieces->solids) {
+    for (const auto& [centre, radius] : vertices_of(solid)) {
+      const Eigen::Vector3f own = centre.cast<float>();
+      const Vec3<float> vertex = body.X_body_pieces.apply(Vec3<float>{own.x(), own.y(), own.z()});
+      extent = std::max(extent, direction.dot(Eigen::Vector3d(vertex.x, vertex.y, vertex.z)) + radius);
+    }
+  }
+  return extent;
+}
+
+/// Whether a plane across the joint's axis lies between the link before it and the body that it turns.
+bool turns_clear_of(const Body& link, const Joint& joint, const Body& turned) {
+  if (joint.prismatic || link.empty() || turned.empty()) return false;
+  return std::ranges::any_of(std::array{1.0, -1.0}, [&](double side) {
+    const Eigen::Vector3d axis = side * joint.X_parent_joint.linear().col(2);
+    return extent_along(link, axis) - axis.dot(joint.X_parent_joint.translation()) <
+           -extent_along(turned, -side * Eigen::Vector3d::UnitZ());
+  });
+}
+
 }  // namespace
 
 ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_base, const ArmShapes& shapes,
@@ -62,6 +85,10 @@ ArmModel::ArmModel(std::string name, const Chain& robot, const Pose& X_world_bas
   }
   // Tools and loads have any shape, so they could meet any link that they can move against.
   for (int link = 0; link < link_count(); ++link) self_pairs_[link] |= 1U << kTool | kLoadBody;
+  // A thin flange keeps a tool nearer to the wrist than any margin, and yet never lets it touch.
+  if (const int wrist = link_count() - 1; turns_clear_of(bodies_[wrist], chain_.link_joint(wrist), bodies_[kTool])) {
+    self_pairs_[wrist] &= ~(1U << kTool);
+  }
   if (!chain_.has_mimics()) set_gap_tables();
   for (int lever = 0; lever < kConfigSize; ++lever)
     entries_[lever] = lever < link_count() ? chain_.coupling(lever).joint : lever;
