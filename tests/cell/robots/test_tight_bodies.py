@@ -114,3 +114,15 @@ def test_a_linkage_is_within_2_mm_of_its_links_hulls_at_every_width(tmp_path):
             assert not clears(gap + 2e-5)
             moving += 1
     assert moving > 60
+
+
+@pytest.mark.parametrize(("start", "is_free"), [(0.0, True), (-0.002, False)])
+def test_a_tool_turns_a_millimetre_beyond_the_wrist_but_is_kept_off_it_if_it_reaches_back(tmp_path, start, is_free):
+    path = write_urdf(
+        tmp_path / "arm.urdf",
+        joint_xml("tilt", "revolute", "link0", "wrist", axis=(0, 1, 0), shapes=box_xml([0.1] * 3, (0, 0, 0.1))),
+        joint_xml("turn", "revolute", "wrist", "flange", xyz=(0, 0, 0.151), shapes=box_xml([0.001] * 3)),
+    )
+    bar = {"box": [0.2, 0.02, 0.02], "xyz": [0, 0, start + 0.01]}
+    cell = cell_of(path, {"joints": [0, 0], "tool": {"xyz": [0, 0, 0.02], "shapes": [bar]}})
+    assert accepts(cell, [0, 1]) == is_free
