@@ -16,7 +16,7 @@ struct Combination {
   std::array<double, 4> weights;
 };
 
-const Combination& nearer(const Combination& one, const Combination& other) {
+Combination nearer(const Combination& one, const Combination& other) {
   return dot(other.at, other.at) < dot(one.at, one.at) ? other : one;
 }
 

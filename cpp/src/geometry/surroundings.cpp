@@ -7,8 +7,6 @@
 namespace duomind {
 namespace {
 
-const std::string kCloudName = "point cloud";  // NOLINT(cert-err58-cpp): too short to allocate
-
 /// Those whose bounds come within `distance` of the mover's.
 ZoneMask zones_about(const Scene& scene, const Stretch& mover, float distance) {
   ZoneMask zones = 0;
@@ -43,6 +41,7 @@ bool meet_on_a_load(const SweptArm& one, const SweptArm& other) {
 }  // namespace
 
 const std::string& Blocker::name(const Scene& scene) const {
+  static const std::string kCloudName = "point cloud";  // too short to allocate
   if (kind == Kind::kCloud) return kCloudName;
   if (kind == Kind::kObstacle) return scene.obstacles[index].name;
   return kind == Kind::kZone ? scene.zones[index].name : scene.arms[index].name();
