@@ -29,6 +29,7 @@ TIDY_UNITS := $(wildcard build/lint/*/CMakeFiles/*/Unity/*.cxx build/franka-driv
 .PHONY: run build test test-slow test-cpp lint format sanitize fuzz soak bench real-models maniskill wheel-check clean
 .PHONY: franka-driver test-lerobot relay lint-imports lint-ruff lint-mypy lint-format lint-tidy tidy-units
 .DELETE_ON_ERROR:
+.SUFFIXES:
 # Two pips must not write to one environment at once. Only the linters run side by side.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:

@@ -53,6 +53,7 @@ py::tuple solid_proximity(const Solid& self, const Solid& other) {
 
 Body make_body(std::vector<Solid> pieces, const std::vector<std::tuple<int, float, float>>& rows) {
   std::vector<PieceTag> tags;
+  tags.reserve(rows.size());
   for (const auto& [link, low, high] : rows) tags.push_back({link, {low, high}});
   return {std::move(pieces), std::move(tags)};
 }

@@ -1,6 +1,8 @@
 // Random arms and solids, and their distances by brute force in double precision.
 #pragma once
 
+#include <doctest/doctest.h>
+
 #include <cstdlib>
 #include <numbers>
 
@@ -162,6 +164,22 @@ struct Arm {
     }
     config[kWidth] = random.uniform(0, shapes.max_width);
     return config;
+  }
+
+  /// Its own pairs, and each link with the tool and the load. The wrist may be spared only a tool that never meets it.
+  [[nodiscard]] std::vector<std::pair<int, int>> guarded_pairs(const ArmModel& model) const {
+    auto pairs = shapes.self_pairs;
+    const int wrist = model.joint_count() - 1;
+    for (int link = 0; link <= wrist; ++link) pairs.insert(pairs.end(), {{link, kTool}, {link, kLoad}});
+    if ((model.self_pairs()[wrist] >> kTool & 1U) != 0) return pairs;
+    Config config = Config::Zero();
+    for (int step = 0; step < 63; ++step) {
+      config[wrist] = 0.1 * step;
+      const auto bodies = place(config);
+      REQUIRE(gap(bodies[wrist], bodies[kTool]) > 0);
+    }
+    std::erase(pairs, std::pair{wrist, kTool});
+    return pairs;
   }
 
   /// Each body's spheres in the world.

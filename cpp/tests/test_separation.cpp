@@ -275,12 +275,8 @@ TEST_CASE("proofs of an arm against itself agree with brute force") {
     const Motion motion(random, arm, model, pace_of(index));
     const StepRange steps = motion.some_steps(random);
     const auto placed = motion.postures(steps, 12);
-    auto self_pairs = arm.shapes.self_pairs;
-    for (int link = 0; link < model.joint_count(); ++link) {
-      self_pairs.insert(self_pairs.end(), {{link, kTool}, {link, kLoad}});
-    }
     std::vector<Gaps> pairs;
-    for (const auto& [link, body] : self_pairs) {
+    for (const auto& [link, body] : arm.guarded_pairs(model)) {
       Gaps& gaps = pairs.emplace_back(Gaps{gap(placed[0][link], placed[0][body]), kFar});
       for (const Bodies& posture : placed) gaps.least = std::min(gaps.least, gap(posture[link], posture[body]));
     }
