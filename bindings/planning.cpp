@@ -79,6 +79,16 @@ py::tuple plan_together(const PlanningScene& planning_scene, const std::array<py
   return py::make_tuple(moves, first.failure, describe(scene, first.arm, first.blocker), scene.arms[first.arm].name());
 }
 
+std::unique_ptr<PlanningScene> after(const PlanningScene& planning_scene, const std::vector<Move>& moves,
+                                     const py::dict& poses) {
+  auto later = std::make_unique<PlanningScene>(planning_scene);
+  for (const Move& move : moves) later->apply(move);
+  for (const auto& [name, pose] : poses) {
+    later->move_obstacle(obstacle_index(later->scene(), name), read_poses(pose, "pose").at(0));
+  }
+  return later;
+}
+
 }  // namespace
 
 void bind_planning(py::module_& module) {
@@ -158,6 +168,7 @@ void bind_planning(py::module_& module) {
             return describe(self.scene(), index, self.crowding(index, slack));
           },
           "arm"_a, py::kw_only(), "slack"_a)
+      .def("after", &after, "moves"_a, "poses"_a = py::dict())
       .def("plan_together", &plan_together, "arms"_a, "requests"_a)
       .def("plan", &plan, "arm"_a, "request"_a, py::kw_only(), "seed"_a = 0, "through_arms"_a = false,
            "except_arms"_a = py::tuple(), "make_room_for"_a = std::vector<Move>{})

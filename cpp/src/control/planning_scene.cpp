@@ -1,5 +1,6 @@
 #include "duomind/control/planning_scene.hpp"
 
+#include "duomind/motion/checks.hpp"
 #include "kinematics/forward.hpp"
 
 namespace duomind {
@@ -111,11 +112,6 @@ std::optional<MovePlan> append_stepwise_transfer(Move& move, FreeSpace& space, T
 
 PlanningScene::PlanningScene(const Controller& controller)
     : scene_(controller.scene()), surroundings_(controller.guard().surroundings()) {
-  const auto carry_to = [&](int arm, const Config& config, const Load& load, double drop = 0) {
-    if (load.object < 0) return;
-    surroundings_.obstacles[load.object].move_to(Eigen::Translation3d(0, 0, -drop) *
-                                                 carried_pose(scene_->arms[arm], config, load));
-  };
   for (const auto& ticket : controller.tickets().all()) {
     if (ticket->open()) carry_to(ticket->move.arm, ticket->move.points.back(), ticket->move.load, ticket->move.drop);
   }
@@ -123,15 +119,50 @@ PlanningScene::PlanningScene(const Controller& controller)
     configs_.push_back(controller.destination(arm));
     loads_.push_back(controller.final_load(arm));
     carry_to(arm, configs_[arm], loads_[arm]);
-    Sweep& sweep = resting_.emplace_back(scene_->arms[arm]);
-    sweep.carry(loads_[arm].body);
+    resting_.emplace_back(scene_->arms[arm]);
     const bool stays = controller.tickets().first_open(arm) == nullptr;
-    sweep.rest_at(stays ? Config(configs_[arm] + controller.arm(arm).committed->offset()) : configs_[arm]);
-    surroundings_.arms[arm] = {Stretch{&sweep, sweep.all(), 0}.with_stops(), loads_[arm].object, {}};
+    rest_at(arm, stays ? Config(configs_[arm] + controller.arm(arm).committed->offset()) : configs_[arm]);
   }
   surroundings_.update_held();
   surroundings_.pad = kPlanningPad;
   surroundings_.max_cloud_proofs = std::numeric_limits<int>::max();
+}
+
+PlanningScene::PlanningScene(const PlanningScene& other)
+    : scene_(other.scene_),
+      configs_(other.configs_),
+      loads_(other.loads_),
+      resting_(other.resting_),
+      surroundings_(other.surroundings_) {
+  for (int arm = 0; arm < std::ssize(resting_); ++arm) surroundings_.arms[arm].claim.sweep = &resting_[arm];
+}
+
+void PlanningScene::apply(const Move& move) {
+  check_move(*scene_, move);
+  const int arm = move.arm;
+  configs_[arm] = move.points.back();
+  loads_[arm] = move.load_after;
+  carry_to(arm, configs_[arm], move.load, move.drop);
+  rest_at(arm, configs_[arm]);
+  surroundings_.update_held();
+}
+
+void PlanningScene::move_obstacle(int obstacle, const Pose& X_world) {
+  check_pose(X_world);
+  surroundings_.obstacles[checked_obstacle(*scene_, obstacle)].move_to(X_world);
+}
+
+void PlanningScene::carry_to(int arm, const Config& config, const Load& load, double drop) {
+  if (load.object < 0) return;
+  surroundings_.obstacles[load.object].move_to(Eigen::Translation3d(0, 0, -drop) *
+                                               carried_pose(scene_->arms[arm], config, load));
+}
+
+void PlanningScene::rest_at(int arm, const Config& config) {
+  Sweep& sweep = resting_[arm];
+  sweep.carry(loads_[arm].body);
+  sweep.rest_at(config);
+  surroundings_.arms[arm] = {Stretch{&sweep, sweep.all(), 0}.with_stops(), loads_[arm].object, {}};
 }
 
 void PlanningScene::check(const MoveRequest& request) const {

@@ -58,6 +58,9 @@ class PlanningScene:
     def poses(self) -> Array:
         """Of the fixtures, then the objects."""
 
+    def after(self, moves: Sequence[Move], poses: dict[str, Array] = ...) -> PlanningScene:
+        """A copy in which these moves are done too, and these objects have then come to lie at these poses."""
+
     def crowding(self, arm: str, *, slack: float) -> _Blocker | None:
         """What the arm is nearer to than the margins plus `slack` [m]."""
 

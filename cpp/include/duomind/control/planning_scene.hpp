@@ -33,7 +33,7 @@ struct MovePlan {
 class PlanningScene {
  public:
   explicit PlanningScene(const Controller& controller);
-  PlanningScene(const PlanningScene&) = delete;
+  PlanningScene(const PlanningScene& other);
   PlanningScene& operator=(const PlanningScene&) = delete;
 
   [[nodiscard]] const Scene& scene() const { return *scene_; }
@@ -42,6 +42,11 @@ class PlanningScene {
   [[nodiscard]] const Shape& obstacle(int obstacle) const {
     return surroundings_.obstacles[checked_obstacle(*scene_, obstacle)];
   }
+
+  /// Looks further ahead, to when this move is done too.
+  void apply(const Move& move);
+  /// For what a move shifts without holding it, such as the contents of its load.
+  void move_obstacle(int obstacle, const Pose& X_world);
 
   /// What the arm is nearer to than `slack` above the margins [m]; a negative one finds only deeper overlaps.
   [[nodiscard]] std::optional<Blocker> crowding(int arm, float slack) const;
@@ -54,6 +59,8 @@ class PlanningScene {
 
  private:
   void check(const MoveRequest& request) const;
+  void carry_to(int arm, const Config& config, const Load& load, double drop = 0);
+  void rest_at(int arm, const Config& config);
   [[nodiscard]] ZoneMask zones_of_others(int arm) const;
 
   std::shared_ptr<const Scene> scene_;
