@@ -29,7 +29,12 @@ class MoveRequest:
     joints: Array | None = None
     straight: bool = False
     pace: float = 1.0  # the share of the fastest timing at which it runs
-    speed: float | None = None  # of the tool on a straight move [m/s]
+    speed: float | None = None  # of the tool on a straight move or a path [m/s]
+    # In place of a goal, (N, 4, 4): the tool goes to the first, then through the rest on straight lines at `speed`.
+    # No other arm interrupts that. The approach runs along the tool's z, and its touches hold to the end.
+    path: Array | None = None
+    any_heading: bool = False  # all of the path's poses may turn by one angle about the tool's z
+    dwell: float = 0.0  # how long the arm stays at rest at the end, as part of the move [s]
     max_force: float = 0.0  # makes the arm compliant all the way [N]
     until_force: float = 0.0  # at which the move stops [N]
     outside_zones: bool = False
