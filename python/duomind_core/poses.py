@@ -5,6 +5,8 @@ import numpy as np
 from duomind_core._core import xyz_xyzw as xyz_xyzw
 from duomind_core.arrays import Array
 
+FORGIVEN_SHIFT, FORGIVEN_TURN = 0.004, 0.12  # by a grasp [m, rad]
+
 
 def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:
     """A pose as a cell file spells it, to a micrometre."""
@@ -13,7 +15,12 @@ def pose_keys(X_parent_frame: Array) -> dict[str, list[float]]:
 
 
 def has_moved(
-    X_world_object: Array, expected: Array, centre: Array | None = None, *, shift: float = 0.004, turn: float = 0.12
+    X_world_object: Array,
+    expected: Array,
+    centre: Array | None = None,
+    *,
+    shift: float = FORGIVEN_SHIFT,
+    turn: float = FORGIVEN_TURN,
 ) -> bool:
     """Whether it is further from the expected pose than that [m, and about rad]; by default, than a grasp forgives.
 

@@ -14,12 +14,14 @@ from duomind_core.policies.inference import Inference
 from duomind_core.poses import relative
 from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.live_cell import TICK, LiveCell
+from duomind_core.runtime.perception import JUDGING_ERROR
 from duomind_core.runtime.signals import signals_held
 from duomind_core.runtime.state import WorkspaceState
 from duomind_core.runtime.steppable import Steppable
 from duomind_core.runtime.ticker import Ticker, TurnLock
 
 _STOPPING_SECONDS = 3.0
+_AVERAGING = 4.0  # s, at most
 
 
 class ControlLoop(Steppable):
@@ -41,6 +43,7 @@ class ControlLoop(Steppable):
     @property
     def state(self) -> WorkspaceState:
         """The objects' and tools' poses, the fingers' openings and the loads, as last measured."""
+        self._take_given_poses()
         return self.live.state
 
     @property
@@ -62,6 +65,7 @@ class ControlLoop(Steppable):
         """Queues `instruction` for `arm`, behind the jobs `after`. Raises StepRefusedError if the verifier objects."""
         with self.lock, signals_held():
             self._require_open()
+            self._take_given_poses()
             self._require_located(arm, instruction)
             job = self.dispatcher.submit(arm, instruction, after=list(after))
             self.live.event("decisions", arm=arm, instruction=str(instruction), object=job.object)
@@ -104,6 +108,8 @@ class ControlLoop(Steppable):
     def find(self, *names: str) -> None:
         """Runs the cell until the cameras see some objects at rest. Arms may move for a better view.
 
+        Noisy sightings of the named objects are averaged until their poses are good to about half a millimetre.
+
         Args:
             names: The objects. By default, all that the cameras have never seen.
 
@@ -115,6 +121,7 @@ class ControlLoop(Steppable):
             self.live.seen_at(name)  # refuses an unknown name
             while not self._sees(name):
                 self.tick()
+        self.run_until(lambda: not any(self.live.is_converging(name, JUDGING_ERROR) for name in names), _AVERAGING)
 
     def stop(self) -> None:
         """Brakes every arm and fails its actions with FaultError, until `recover()`. It never waits."""
@@ -140,6 +147,12 @@ class ControlLoop(Steppable):
         self.cancel_jobs(*self.cell.arms)
         with suppress(DuoMindError):  # The back end has failed, but it already holds a trajectory that ends at rest.
             self._await_rest()
+
+    def _take_given_poses(self) -> None:
+        if self.live.given_poses.waiting:
+            with self.lock:
+                if not self._closed:
+                    self.live.take_given_poses()
 
     def _update_jobs(self) -> None:
         self.dispatcher.update()

@@ -20,8 +20,9 @@ from duomind_core.runtime.cameras import Rig
 from duomind_core.runtime.controller import Controller
 from duomind_core.runtime.depth_cameras import DepthCameras
 from duomind_core.runtime.frame_recorder import FrameRecorder
+from duomind_core.runtime.given_poses import GivenPoses
 from duomind_core.runtime.interventions import Interventions
-from duomind_core.runtime.perception import Perception
+from duomind_core.runtime.perception import GRASPING_ERROR, Perception
 from duomind_core.runtime.point_clouds import PointClouds
 from duomind_core.runtime.recorder import Recorder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
@@ -38,6 +39,8 @@ _LONGEST_STEP = 1_000_000_000  # ns; a longer one is a jump of the clock
 
 _FRESH = 0.008  # s of wall time, after which a real clock is read again before a tick
 _CATCHING_UP = 0.02  # s of wall time, for which poses are worked out for ticks that are not the newest
+
+_FIRST_SIGHTINGS = 2.0  # s for which noisy poses are averaged at the start, at most
 
 _UNSEEN = "obstacles cannot be seen"
 
@@ -80,6 +83,7 @@ class LiveCell:
         self._repeats = self._ticks_taken = 0
         self._thread: TickThread | None = None
         self.measurement: Measurement
+        self.state: WorkspaceState
         self._traits = traits = traits_of(backend)
         self.controller.force_limit = traits.force_limit
         self.periods = PeriodMeter(TICK)
@@ -97,6 +101,7 @@ class LiveCell:
         self._tracking: TagSightings | None = None
         if not traits.shows_everything:
             self.perception = Perception(self.controller, traits.frames, unplaced=self.tracked)
+        self.given_poses = GivenPoses(self.controller, backend, self.tf, self.perception)
         self.frame_recorder: FrameRecorder | None = None
         try:
             if recorder and eyes and (not traits.simulated if record_fps is None else record_fps):
@@ -134,6 +139,8 @@ class LiveCell:
             self.tick()
         if self.depth_cameras.failure:
             raise CameraError(f"{_UNSEEN}: {self.depth_cameras.failure}")
+        while self.time < _FIRST_SIGHTINGS and any(map(self.is_converging, self.cell.objects)):
+            self.tick()
 
     @property
     def time(self) -> float:
@@ -177,6 +184,20 @@ class LiveCell:
         if name not in self.cell.objects:
             raise InputError(unknown("object", str(name), self.cell.objects))
         return self.perception.seen_at(name) if self.perception else self.measurement.stamp
+
+    def is_converging(self, name: str, error: float = GRASPING_ERROR) -> bool:
+        """Whether more of its noisy sightings would soon bring the object's standard error down to `error` [m]."""
+        return bool(self.perception and self.perception.is_converging(name, error, self.measurement.stamp))
+
+    def note_stir(self) -> None:
+        """For an object that creeps too slowly for one tick to show it."""
+        self._last_stir = self._elapsed
+
+    def take_given_poses(self) -> None:
+        """Brings `state` and the guard up to date with `given_poses`. Every tick does so too."""
+        if poses := self.given_poses.take(self.state, self.event):
+            self.state = self.state.with_poses(poses)
+        self.controller._set_object_poses(self.state.object_poses)
 
     def expect_disturbances(self) -> None:
         """A simulation saves time by looking for tags less often, which is too slow for what moves by itself."""
@@ -322,7 +343,7 @@ class LiveCell:
         except TransformError:
             self.controller.stop()
             raise
-        self.controller._set_object_poses(self.state.object_poses)
+        self.take_given_poses()
         if self._tracking:
             self._tracking.look(measurement.stamp)
 

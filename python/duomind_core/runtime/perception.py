@@ -3,22 +3,31 @@
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
-from duomind_core.cell.scene_state import SceneState
+from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import InputError, StaleTransformError, TransformError
-from duomind_core.poses import has_moved, relative, xyz_xyzw
+from duomind_core.poses import FORGIVEN_TURN, has_moved, relative, xyz_xyzw
 from duomind_core.runtime.controller import Controller
+from duomind_core.runtime.pose_constraints import in_grip, on_support
+from duomind_core.runtime.pose_filter import PoseFilter
 from duomind_core.transport.cdr import TfEncoder
 
 # A sighting further than this from our clock [ns] is on another one, or of no use any more.
 OLDEST_SIGHTING, EARLIEST_SIGHTING = 5_000_000_000, 1_000_000_000
 STATIC_STAMP = 2**63 - 1  # the stamp of a frame that only fixed edges lead to
-_SMOOTHING = 4  # sightings of an object at rest that are averaged
+# The standard errors to which a noisy pose is averaged before it is grasped, and before a goal is judged by it [m].
+GRASPING_ERROR, JUDGING_ERROR = 0.001, 0.0005
+_PATIENCE = 2_000_000_000  # ns for which sightings are awaited for the first, and twice that for the second
+_HANDLING_ERROR = 0.0005  # by which closing or opening fingers shift an object [m]
+_TELLTALE = 0.0003  # a first sighting that is this near to its support is taken to be exact [m]
+_LEVEL = 0.01  # an object that tilts by no more than this is level, however well it is seen [rad]
+_PLAINLY_GONE = 0.03  # from the path of a moving hand, for a sighting whose stamp is in doubt [m]
 _UNCONFIRMED = 500_000_000  # ns for which an object seen to move counts as moving, unless it is seen at rest
 # An object that only sightings may place is kept here until the first, clear of any cell.
 NOWHERE = (45.0, 45.0, -45.0)
@@ -27,15 +36,18 @@ NOWHERE = (45.0, 45.0, -45.0)
 @dataclass(slots=True)
 class _Belief:
     X_world: Array  # where it lies, or lay before it was taken
+    filter: PoseFilter  # of its sightings in the world or, while it is held, in the hand
     seen_at: int | None = None
+    heard_at: int = 0  # when that sighting arrived
     handled_at: int | None = None  # when an arm last took it or let it go
     holder: str | None = None
     X_tool_object: Array | None = None  # in the holder's hand, where a sighting contradicts the grasp
+    X_grasped_object: Array | None = None  # how far noisy sightings put it from a grasp that they do not contradict
     last_sighting: int | None = None  # its stamp, whether or not it was of use
     located: bool = True
-    agreeing: int = 0  # sightings in a row that have shown it here
+    seems_exact: bool = True  # by its last sighting, while there have been too few to tell their noise
     X_world_rest: Array | None = None  # where it was when it last moved
-    moved_at: int | None = None  # when it was seen to, if no sighting has agreed since
+    moved_at: int | None = None  # when it was seen to, if sightings have yet to show it at rest
 
 
 class Perception:
@@ -61,11 +73,14 @@ class Perception:
         self._seen.reset()
         self._arm_history.reset()
         scene = SceneState.of_file(self._cell).settled()
-        self._beliefs = {name: _Belief(scene.pose(name)) for name in self._cell.objects}
+        self._beliefs = {
+            name: _Belief(scene.pose(name), PoseFilter(item)) for name, item in self._cell.spec.objects.items()
+        }
         for name in self.unplaced:
-            self._beliefs[name] = _Belief(np.eye(4), located=False)
+            self._beliefs[name].X_world, self._beliefs[name].located = np.eye(4), False
             self._beliefs[name].X_world[:3, 3] = NOWHERE
         self._objects = np.array([belief.X_world for belief in self._beliefs.values()]).reshape(-1, 4, 4)
+        self._scene: SceneState | None = None
         self.stirred = False  # whether an object that no arm holds may be moving
 
     def is_located(self, name: str) -> bool:
@@ -73,8 +88,28 @@ class Perception:
         return self._beliefs[name].located
 
     def is_moving(self, name: str) -> bool:
-        """Whether its last sighting, a moment ago, showed it somewhere new."""
+        """Whether it has just been seen somewhere new, and not yet well enough to be grasped there."""
         return self._beliefs[name].moved_at is not None
+
+    def is_converging(self, name: str, error: float, now: int) -> bool:
+        """Whether it lies in sight, and more sightings would soon bring its standard error down to `error` [m]."""
+        belief = self._beliefs[name]
+        if belief.holder or belief.seen_at is None or now - belief.heard_at > _UNCONFIRMED:
+            return False
+        rough = belief.filter.shift_error > error if belief.filter.noise.is_known else not belief.seems_exact
+        return rough and belief.filter.span < _PATIENCE * GRASPING_ERROR / error
+
+    def standard_error(self, name: str) -> float:
+        """Of its position [m]. It is 0 for exact sightings, and until their noise is known."""
+        return self._beliefs[name].filter.shift_error
+
+    def give(self, name: str, X_world: Array, stamp: int, now: int, *, lateness: int = 0) -> Array:
+        """Takes a sighting from outside /tf, which may be up to `lateness` [ns] older. Returns the object's pose."""
+        self._see(name, X_world, stamp, now, lateness)
+        belief, row = self._beliefs[name], self._cell.objects.index(name)
+        if belief.holder is None:
+            self._objects[row] = belief.X_world
+        return np.array(self._objects[row])
 
     def scene(self) -> SceneState:
         return SceneState.of_objects(self._cell, self._objects)
@@ -93,22 +128,22 @@ class Perception:
         belief, frame = self._beliefs[name], self._frames[self._cell.objects.index(name)]
         if belief.last_sighting == STATIC_STAMP and belief.handled_at is None:
             return
-        if self.seen_at(name) is not None:
+        if self.seen_at(name) is not None and belief.last_sighting is not None:
             self._seen.lookup(self._world, frame, max_age=max_age, now=now)
         raise StaleTransformError(f"{name} has not been seen where it now is within the last {max_age:g} s")
 
     def complete(self, measurement: Measurement) -> bytes:
         """A TFMessage with every frame of the cell."""
-        self.stirred = False
+        self.stirred, self._scene = False, None
         arms = self._arm_frames(measurement)
         for arm, tool in zip(self._cell.arms, xyz_xyzw(arms[:, 0]), strict=True):
             self._arm_history.set("world", f"{arm}/tool", measurement.stamp, tool[:3], tool[3:])
         loads = {load[0]: (arm, load[1]) for arm in self._cell.arms if (load := self._controller.load(arm))}
         for name, belief in self._beliefs.items():
             if (holder := loads[name][0] if name in loads else None) != belief.holder:
-                self._change_hands(name, holder, measurement.stamp)
+                self._change_hands(name, holder, loads[name][1] if holder else None, measurement.stamp)
         if measurement.tf or measurement.tf_static:
-            self._take_sightings(measurement, loads)
+            self._take_sightings(measurement)
         for belief in self._beliefs.values():
             if belief.moved_at is not None and measurement.stamp - belief.moved_at > _UNCONFIRMED:
                 belief.moved_at = None
@@ -138,22 +173,28 @@ class Perception:
         frames[:, 2, :3, 3] -= stroke
         return frames
 
-    def _change_hands(self, name: str, holder: str | None, stamp: int) -> None:
+    def _change_hands(self, name: str, holder: str | None, X_tool_grasped: Array | None, stamp: int) -> None:
+        """What the sightings have shown so far goes along, into the hand or out of it."""
         belief = self._beliefs[name]
-        if belief.holder is not None and holder is None:
-            belief.X_world = self.scene().settled().pose(name)
+        if holder is None:
+            scene = self.scene()
+            if belief.X_grasped_object is not None:
+                scene.move(name, scene.pose(name) @ belief.X_grasped_object)
+            belief.X_world = scene.settled().pose(name)
             self.stirred = True
-        belief.agreeing, belief.X_world_rest, belief.moved_at = 0, None, None
+        error = hypot(belief.filter.shift_error, _HANDLING_ERROR)
+        belief.filter.restart(belief.X_world if X_tool_grasped is None else X_tool_grasped, error)
+        belief.X_world_rest, belief.moved_at, belief.X_grasped_object = None, None, None
         belief.holder, belief.handled_at, belief.X_tool_object = holder, stamp, None
 
-    def _take_sightings(self, measurement: Measurement, loads: Mapping[str, tuple[str, Array]]) -> None:
+    def _take_sightings(self, measurement: Measurement) -> None:
         for static, messages in ((True, measurement.tf_static), (False, measurement.tf)):
             for message in messages:
                 try:
                     self._seen.ingest(message, static=static)
                 except InputError as error:
                     self._warn_once("message", f"left out of /tf: {error}")
-        now = measurement.stamp
+        now, sighted = measurement.stamp, []
         for name, frame, stamp in zip(
             self._cell.objects, self._frames, self._seen.stamps(self._world, self._frames, now=now), strict=True
         ):
@@ -169,26 +210,84 @@ class Perception:
                 self._warn_once(
                     "clock", f"{frame} on /tf is ignored: its stamp is {(stamp - now) * 1e-9:+.3g} s from ours"
                 )
-            elif stamp >= (belief.handled_at or 0):
+            else:
                 try:
-                    X_world = self._seen.lookup(self._world, frame, stamp)
-                    centre = self._cell.solids[name].centre
-                    if name in loads:
-                        self._see_held(belief, X_world, centre, min(stamp, now), *loads[name])
-                    else:
-                        # Our own tracker's poses are steady already.
-                        _see_lying(belief, X_world, centre, now, 1 if name in self.unplaced else _SMOOTHING)
-                    belief.seen_at, belief.located = min(stamp, now), True
+                    sighted.append((name, self._seen.lookup(self._world, frame, stamp), min(stamp, now)))
                 except TransformError as error:
                     self._warn_once("history", f"a sighting of {name} was left out: {error}")
+        # What lies lower comes first, since it may be what another rests on.
+        for name, X_world, stamp in sorted(sighted, key=lambda sighting: float(sighting[1][2, 3])):
+            self._see(name, X_world, stamp, now)
 
-    def _see_held(
-        self, belief: _Belief, X_world: Array, centre: Array, stamp: int, arm: str, X_tool_object: Array
-    ) -> None:
+    def _see(self, name: str, X_world: Array, stamp: int, now: int, lateness: int = 0) -> None:
+        belief = self._beliefs[name]
+        if belief.handled_at is not None and stamp - lateness < belief.handled_at:
+            return
+        try:
+            if belief.holder is None:
+                self._see_lying(name, X_world, stamp, now)
+            elif load := self._controller.load(belief.holder):
+                self._see_held(name, X_world, stamp, lateness, belief.holder, load[1])
+        except TransformError as error:
+            self._warn_once("history", f"a sighting of {name} was left out: {error}")
+        else:
+            belief.seen_at, belief.heard_at, belief.located = stamp, now, True
+
+    def _see_lying(self, name: str, X_world: Array, stamp: int, now: int) -> None:
+        belief, centre = self._beliefs[name], self._cell.solids[name].centre
+        if belief.X_world_rest is None:
+            belief.X_world_rest = belief.X_world if belief.located else X_world
+        pose_filter = belief.filter
+        belief.X_world = pose_filter.add(stamp, X_world)
+        if pose_filter.is_noisy:
+            scene = self._lying_scene()
+            if (X_world_lying := on_support(scene, name, belief.X_world, **_allowance(pose_filter))) is not None:
+                belief.X_world = X_world_lying
+            scene.move(name, belief.X_world)
+        elif not pose_filter.noise.is_known:
+            # Noise would not leave it just on its support, or just where it was.
+            X_world_lying = on_support(self._lying_scene(), name, X_world, shift=_TELLTALE, turn=FORGIVEN_TURN)
+            belief.seems_exact = any(
+                other is not None and not has_moved(X_world, other, centre, shift=_TELLTALE, turn=10 * _TELLTALE)
+                for other in (X_world_lying, belief.X_world_rest)
+            )
+        if has_moved(belief.X_world, belief.X_world_rest, centre):
+            belief.X_world_rest, belief.moved_at = belief.X_world, now
+        elif belief.moved_at is not None:
+            belief.moved_at = now if self.is_converging(name, GRASPING_ERROR, now) else None
+
+    def _see_held(self, name: str, X_world: Array, stamp: int, lateness: int, arm: str, X_tool_grasped: Array) -> None:
         """The hand has moved on since the sighting, so the two are compared as they were then."""
+        belief, item = self._beliefs[name], self._cell.spec.objects[name]
         X_world_tool = self.tool_pose(arm, stamp)
-        moved = has_moved(X_world, X_world_tool @ X_tool_object, centre)
-        belief.X_tool_object = np.asarray(np.linalg.solve(X_world_tool, X_world), float) if moved else None
+        X_world_earlier = self.tool_pose(arm, stamp - lateness)
+        blur = np.abs(item.centre_at(X_world_tool @ X_tool_grasped) - item.centre_at(X_world_earlier @ X_tool_grasped))
+        if blur.max() > GRASPING_ERROR and not has_moved(
+            X_world, X_world_tool @ X_tool_grasped, item.centre, shift=blur.max() + _PLAINLY_GONE, turn=np.inf
+        ):
+            return
+        pose_filter = belief.filter
+        X_tool_object = pose_filter.add(stamp, relative(X_world_tool, X_world), learn=False)
+        allowance = _allowance(pose_filter)
+        if pose_filter.is_noisy:
+            gripper = self._cell.grippers[arm]
+            pressing = relative(self._cell.tools[arm], gripper.X_tip_tcp)[:3, 1 if gripper.stroke else 2]
+            X_tool_object = in_grip(item, X_tool_object, X_tool_grasped, pressing, **allowance)
+        slipped = has_moved(
+            X_tool_object,
+            X_tool_grasped,
+            item.centre,
+            shift=allowance["shift"],
+            turn=max(allowance["turn"], FORGIVEN_TURN),
+        )
+        belief.X_tool_object = X_tool_object if slipped else None
+        refines = pose_filter.is_noisy and not slipped
+        belief.X_grasped_object = relative(X_tool_grasped, X_tool_object) if refines else None
+
+    def _lying_scene(self) -> SceneState:
+        """Made at most once a tick."""
+        self._scene = self._scene or self.scene()
+        return self._scene
 
     def _warn_once(self, kind: str, text: str) -> None:
         if kind not in self._warned:
@@ -196,14 +295,6 @@ class Perception:
             logging.getLogger(__name__).warning(text)
 
 
-def _see_lying(belief: _Belief, X_world: Array, centre: Array, now: int, smoothing: int) -> None:
-    """A sighting near the last ones is averaged with them, so that noise is not taken for motion."""
-    if belief.X_world_rest is None:
-        belief.X_world_rest = belief.X_world if belief.located else X_world
-    belief.agreeing = 1 if has_moved(X_world, belief.X_world, centre) else min(belief.agreeing + 1, smoothing)
-    belief.X_world = belief.X_world + (X_world - belief.X_world) / belief.agreeing
-    left, _, right = np.linalg.svd(belief.X_world[:3, :3])
-    belief.X_world[:3, :3] = left @ right
-    belief.moved_at = now if has_moved(belief.X_world, belief.X_world_rest, centre) else None
-    if belief.moved_at is not None:
-        belief.X_world_rest = belief.X_world
+def _allowance(pose_filter: PoseFilter) -> dict[str, float]:
+    """How far a filtered pose may be from the true one [m and rad], by noise and by a camera's calibration."""
+    return {"shift": CONTACT + 4 * pose_filter.shift_error, "turn": _LEVEL + 4 * pose_filter.turn_error}

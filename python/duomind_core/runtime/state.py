@@ -1,7 +1,9 @@
 """The cell as /tf shows it."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -56,6 +58,15 @@ class WorkspaceState:
 
     def scene(self) -> SceneState:
         return SceneState.of_objects(self.cell, self.object_poses)
+
+    def with_poses(self, poses: Mapping[str, Array]) -> Self:
+        """A copy in which those objects are elsewhere."""
+        other = copy(self)
+        for cached in ("objects", "centres", "_centres", "held"):
+            vars(other).pop(cached, None)
+        other.object_poses = self.object_poses.copy()
+        other.object_poses[[self.cell.objects.index(name) for name in poses]] = list(poses.values())
+        return other
 
     def _held_by(self, arm: str) -> str | None:
         gripper, width = self.cell.grippers[arm], self.widths[arm]

@@ -73,6 +73,22 @@ class BaseWorkcell(Steppable):
                 raise error
 
     @abstractmethod
+    def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
+        """Says where your own perception sees an object. The planner, the guard and `state` use that from now on.
+
+        A stream of noisy poses is filtered. A simulator that shows its objects' true poses puts the object there,
+        unless an arm holds it. docs/object-poses.md is the manual.
+
+        Args:
+            name: One of the cell's objects.
+            X_world: The 4x4 pose of its centre, or of a mesh's own origin [m].
+            age: How long ago it was seen there [s], up to 5. By default, at some time in the last 0.2 s.
+
+        Raises:
+            InputError: The name is unknown, or the pose or the age is malformed.
+        """
+
+    @abstractmethod
     def set_obstacle_points(
         self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
     ) -> CloudSummary:

@@ -190,6 +190,14 @@ class Workcell(ControlLoop, BaseWorkcell):
                 raise
             return self._make_action(jobs)
 
+    def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
+        self._require_open()
+        # On a real clock a tick sleeps with the lock held, so the pose waits for whoever has that next.
+        now = self.live.measurement.stamp + (round(self.live.idle_for * 1e9) if self._ticker else 0)
+        self.live.given_poses.add(name, X_world, age, now)
+        if not self._ticker:
+            self._take_given_poses()
+
     def set_obstacle_points(
         self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
     ) -> CloudSummary:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.cameras.depth import checked_depth
 from duomind_core.errors import CancelledError, FaultError
+from duomind_core.runtime.given_poses import checked_object_pose
 from duomind_core.runtime.point_clouds import CloudSummary, checked_points
 from duomind_core.transport.keys import Key, KeyFile, key_path, read_key
 from duomind_core.transport.network import Network
@@ -32,6 +33,7 @@ from duomind_core.workcell.remote.protocol import (
     News,
     Outcome,
     Sense,
+    SetPose,
 )
 
 _PART_BYTES = MAX_PAYLOAD * 15 // 16  # of a cloud, which leaves room for the rest of a message
@@ -128,6 +130,10 @@ class Connection(BaseWorkcell):
     def find(self, *names: str) -> None:
         """Has the cell look for the objects `names`, as `Workcell.find` does."""
         self._ask(Find(names))
+
+    def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
+        X_world_object = checked_object_pose(self.cell, name, X_world, age)
+        self._ask(SetPose(name, X_world_object, None if age is None else float(age)))
 
     def set_obstacle_points(
         self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None

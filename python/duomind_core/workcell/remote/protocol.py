@@ -149,7 +149,14 @@ class Sense:
     max_age: float | None
 
 
-ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | Leave
+@dataclass(frozen=True, slots=True, eq=False)
+class SetPose:
+    object: str
+    X_world: Array
+    age: float | None
+
+
+ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | SetPose | Leave
 
 
 @dataclass(frozen=True, slots=True, eq=False)

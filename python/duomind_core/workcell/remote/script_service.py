@@ -27,6 +27,7 @@ from duomind_core.workcell.remote.protocol import (
     Measure,
     News,
     Sense,
+    SetPose,
 )
 from duomind_core.workcell.remote.served_cell import ServedCell
 
@@ -79,6 +80,8 @@ class ScriptService:
                 team.recover()
             case Find(names):
                 team.find(*names)
+            case SetPose(name, X_world, age):
+                team.set_object_pose(name, X_world, age=age)
             case Cancel(number) if action := self._actions.get(session, {}).get(number):
                 action.cancel()
             case Leave():
