@@ -82,6 +82,7 @@ py::tuple plan_together(const PlanningScene& planning_scene, const std::array<py
 std::unique_ptr<PlanningScene> after(const PlanningScene& planning_scene, const std::vector<Move>& moves,
                                      const py::dict& poses) {
   auto later = std::make_unique<PlanningScene>(planning_scene);
+  later->forget_clouds();
   for (const Move& move : moves) later->apply(move);
   for (const auto& [name, pose] : poses) {
     later->move_obstacle(obstacle_index(later->scene(), name), read_poses(pose, "pose").at(0));

@@ -59,7 +59,7 @@ class PlanningScene:
         """Of the fixtures, then the objects."""
 
     def after(self, moves: Sequence[Move], poses: dict[str, Array] = ...) -> PlanningScene:
-        """A copy in which these moves are done too, and these objects have then come to lie at these poses."""
+        """A copy without point clouds, in which these moves are done too and these objects then lie at these poses."""
 
     def crowding(self, arm: str, *, slack: float) -> _Blocker | None:
         """What the arm is nearer to than the margins plus `slack` [m]."""

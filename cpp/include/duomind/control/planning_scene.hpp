@@ -47,6 +47,8 @@ class PlanningScene {
   void apply(const Move& move);
   /// For what a move shifts without holding it, such as the contents of its load.
   void move_obstacle(int obstacle, const Pose& X_world);
+  /// What a sensor sees now may be gone by then.
+  void forget_clouds() { surroundings_.clouds.clear(); }
 
   /// What the arm is nearer to than `slack` above the margins [m]; a negative one finds only deeper overlaps.
   [[nodiscard]] std::optional<Blocker> crowding(int arm, float slack) const;
