@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "cell_arguments.hpp"
+#include "duomind/common/errors.hpp"
 #include "duomind/control/planning_scene.hpp"
 
 namespace duomind::bindings {
@@ -29,6 +30,11 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
       transfer.configs.push_back(read_target(arm, rows.data() + row * arm.joint_count()));
     }
   }
+  if (const py::object path = source.attr("path"); !path.is_none()) {
+    transfer.X_world_path = read_poses(path, "path");
+    if (transfer.X_world_path.empty()) throw InputError("a path needs a pose");
+  }
+  transfer.any_heading = source.attr("any_heading").cast<bool>();
   transfer.departure = read_corridor(scene, source.attr("departure"));
   transfer.approach = read_corridor(scene, source.attr("approach"));
   transfer.width = source.attr("width").cast<std::optional<double>>();
@@ -39,6 +45,7 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   request.max_force = source.attr("max_force").cast<double>();
   request.until_force = source.attr("until_force").cast<double>();
   transfer.outside_zones = source.attr("outside_zones").cast<bool>();
+  request.dwell = source.attr("dwell").cast<double>();
   request.drop = source.attr("drop").cast<double>();
   transfer.final_width = source.attr("final_width").cast<std::optional<double>>();
   using Grip = MoveRequest::Grip;
@@ -49,8 +56,18 @@ MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   return request;
 }
 
-py::tuple plan(const PlanningScene& planning_scene, py::handle arm, py::handle source, std::uint64_t seed,
-               bool through_arms, const py::iterable& except_arms, std::vector<Move> make_room_for) {
+/// A named tuple of three, with `pose` as an attribute alone.
+py::handle plan_type() {
+  static std::array<PyStructSequence_Field, 5> fields{
+      {{"move", nullptr}, {"failure", nullptr}, {"blocker", nullptr}, {"pose", nullptr}, {nullptr, nullptr}}};
+  static PyStructSequence_Desc description{"duomind_core._core.MovePlan", "A move, or why there is none.",
+                                           fields.data(), 3};
+  static PyTypeObject* const type = PyStructSequence_NewType(&description);
+  return reinterpret_cast<PyObject*>(type);
+}
+
+py::object plan(const PlanningScene& planning_scene, py::handle arm, py::handle source, std::uint64_t seed,
+                bool through_arms, const py::iterable& except_arms, std::vector<Move> make_room_for) {
   MoveRequest request = read_request(planning_scene.scene(), arm_index(planning_scene.scene(), arm), source);
   request.transfer.seed = seed;
   request.through_arms = through_arms;
@@ -61,8 +78,9 @@ py::tuple plan(const PlanningScene& planning_scene, py::handle arm, py::handle s
     const py::gil_scoped_release released;
     result = planning_scene.plan(request);
   }
-  return py::make_tuple(std::move(result.move), result.failure,
-                        describe(planning_scene.scene(), request.arm, result.blocker));
+  return plan_type()(py::make_tuple(std::move(result.move), result.failure,
+                                    describe(planning_scene.scene(), request.arm, result.blocker),
+                                    result.pose < 0 ? std::nullopt : std::optional(result.pose)));
 }
 
 py::tuple plan_together(const PlanningScene& planning_scene, const std::array<py::object, 2>& arms,
@@ -110,7 +128,13 @@ void bind_planning(py::module_& module) {
       .value("CARRY_NOT_FREE", PlanFailure::kCarryNotFree)
       .value("CARRIERS_MEET", PlanFailure::kCarriersMeet)
       .value("CARRY_CROSSES_ZONE", PlanFailure::kCarryCrossesZone)
+      .value("PATH_OUT_OF_REACH", PlanFailure::kPathOutOfReach)
+      .value("PATH_NEEDS_NEW_POSTURE", PlanFailure::kPathNeedsNewPosture)
+      .value("PATH_NOT_FREE", PlanFailure::kPathNotFree)
+      .value("PATH_TOO_FAST", PlanFailure::kPathTooFast)
+      .value("PATH_TOO_NEAR", PlanFailure::kPathTooNear)
       .finalize();
+  module.attr("MovePlan") = plan_type();
 
   py::class_<Move>(module, "Move")
       .def_property_readonly(
@@ -120,6 +144,8 @@ void bind_planning(py::module_& module) {
                                static_assert(sizeof(Config) == kConfigSize * sizeof(double));
                                return to_array(move.points.front().data(), {std::ssize(move.points), kConfigSize});
                              })
+      .def_property_readonly("reserved",
+                             [](const Move& move) { return std::pair(move.reserved.from, move.reserved.to); })
       .def_property_readonly("grip_point", [](const Move& move) { return move.grip_changes_at; });
 
   py::class_<Ticket, std::shared_ptr<Ticket>>(module, "Ticket")

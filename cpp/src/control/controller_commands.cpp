@@ -213,7 +213,7 @@ void Controller::cancel(Ticket& ticket) {
   for (const auto& later : tickets_.all()) {
     for (int other = 0; other < std::ssize(arms_) && later->open(); ++other) {
       if ((halted & bit(other)) == 0 || other == later->move.arm) continue;
-      if (surroundings.arm_blocker(later->remaining(), other, resting[other]) ||
+      if (later->blocked_by(surroundings, other, resting[other]) ||
           surroundings.zones_entered(resting[other].claim, later->zones_ahead()) != 0) {
         tickets_.cancel(*later);
       }

@@ -1,5 +1,6 @@
 #include "duomind/control/planning_scene.hpp"
 
+#include "duomind/common/errors.hpp"
 #include "duomind/motion/checks.hpp"
 #include "kinematics/forward.hpp"
 
@@ -57,11 +58,13 @@ std::optional<MovePlan> append_transfer(Move& move, FreeSpace& space, const Tran
   const TransferPlan plan = plan_transfer(space, transfer);
   if (plan.points.empty()) {
     const bool unexplained = plan.failure == PlanFailure::kNoPath && !plan.blocker;
-    return MovePlan{std::nullopt, unexplained ? cloud_on_the_way(move, space, transfer) : plan.blocker, plan.failure};
+    return MovePlan{std::nullopt, unexplained ? cloud_on_the_way(move, space, transfer) : plan.blocker, plan.failure,
+                    move.arm, plan.pose};
   }
   const int offset = static_cast<int>(move.points.size()) - 1;
   move.points.insert(move.points.end(), plan.points.begin() + 1, plan.points.end());
   move.untouched = {plan.untouched.from + offset, plan.untouched.to + offset};
+  move.reserved = {plan.reserved.from + offset, plan.reserved.to + offset};
   return std::nullopt;
 }
 
@@ -168,6 +171,9 @@ void PlanningScene::rest_at(int arm, const Config& config) {
 void PlanningScene::check(const MoveRequest& request) const {
   check_transfer(*scene_, scene_->arms[checked_arm(*scene_, request.arm)], request.transfer);
   check_load(*scene_, request.object);
+  if (!(request.dwell >= 0 && request.dwell <= kLongestSeconds)) {
+    throw InputError("a dwell is from 0 to " + std::to_string(kLongestSeconds) + " s");
+  }
   for (const Move& move : request.make_room_for) check_move(*scene_, move);
 }
 
@@ -202,7 +208,9 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
   transfer.load = loads_[request.arm].inertia;
   std::deque<Ticket> passing;
   for (const Move& move : request.make_room_for) {
-    transfer.make_room_for.push_back(passing.emplace_back(move, scene_->arms[move.arm]).remaining());
+    const Ticket& ticket = passing.emplace_back(move, scene_->arms[move.arm]);
+    transfer.make_room_for.push_back(ticket.remaining());
+    if (const auto reserved = ticket.reserved()) transfer.make_room_for.push_back(*reserved);
   }
   transfer.room = kRoomPad;
 
@@ -215,7 +223,7 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
             .max_force = request.max_force,
             .until_force = request.until_force};
   const bool stepwise = arm.tracking().stepwise_fingers;
-  if (!transfer.X_world_tool.empty() || !transfer.configs.empty()) {
+  if (!transfer.X_world_tool.empty() || !transfer.configs.empty() || !transfer.X_world_path.empty()) {
     const bool grasps = request.grip == MoveRequest::Grip::kGrasp;
     const auto failure =
         stepwise ? append_stepwise_transfer(move, space, transfer, grasps) : append_transfer(move, space, transfer);
@@ -247,13 +255,19 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
                                  tool_pose(arm.chain(), arrival.data()).inverse() * shape.pose());
     }
   }
+  if (request.dwell > 0) {
+    // The curve reaches its last point a tick late, and leaves for the next move a tick early.
+    const auto ticks = static_cast<std::size_t>(std::ceil(request.dwell / kTickSeconds - 1e-9)) + 2;
+    move.points.insert(move.points.end(), ticks, Config(move.points.back()));
+  }
   return {std::move(move), std::nullopt, {}};
 }
 
 std::vector<int> PlanningScene::arms_in_the_way(const Move& move) const {
   check_move(*scene_, move);
   const Ticket ticket(move, scene_->arms[move.arm]);
-  const ZoneMask zones = surroundings_.zones_entered(ticket.remaining().claim);
+  ZoneMask zones = surroundings_.zones_entered(ticket.remaining().claim);
+  if (const auto reserved = ticket.reserved()) zones |= surroundings_.zones_entered(reserved->claim);
   // Contact is declared in the corridors only, so between them the move must keep clear of a load that it may touch.
   const auto [from, to] = move.untouched;
   const SweptArm between{{&ticket.sweep, {from + 1, to + 1}, from + 1}, move.load.object, {}};
@@ -263,7 +277,7 @@ std::vector<int> PlanningScene::arms_in_the_way(const Move& move) const {
     const bool shares_load = move.load.object >= 0 && resting.load == move.load.object;
     const bool meets_its_load = from < to && touching(ticket.touches, resting.load) != 0;
     if (other != move.arm && !shares_load &&
-        (surroundings_.arm_blocker(ticket.remaining(), other, resting) ||
+        (ticket.blocked_by(surroundings_, other, resting) ||
          (meets_its_load && surroundings_.arm_blocker(between, other, resting)) ||
          surroundings_.zones_entered(resting.claim, zones) != 0)) {
       arms.push_back(other);

@@ -56,9 +56,10 @@ std::optional<Blocker> ticket_objection(const ArmState& arm, const Guard& guard,
   for (const auto& ticket : tickets.all()) {
     if (!ticket->open()) continue;
     reserved |= ticket->zones_ahead();
-    if (const auto found =
-            guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, ticket->remaining())) {
-      return found;
+    for (const auto& ahead : {std::optional(ticket->remaining()), ticket->reserved()}) {
+      if (!ahead) continue;
+      if (const auto found = guard.surroundings().arm_blocker(proposed(arm, now), ticket->move.arm, *ahead))
+        return found;
     }
   }
   return guard.objection(arm.index, proposed(arm, now), reserved);

@@ -3,8 +3,34 @@
 namespace duomind {
 namespace {
 
+/// An arm's claim reaches back over at most this many ticks, for its lag and for a cut link not yet noticed.
+constexpr int kClaimTrail = 8;
+
 SweptArm part_of(const Ticket& ticket, StepRange steps) {
   return {{&ticket.sweep, steps}, ticket.move.load.object, ticket.touches};
+}
+
+SweptArm including_stops(SweptArm swept) {
+  swept.claim = swept.claim.with_stops();
+  return swept;
+}
+
+/// Those of the sweep's steps that are reserved. The sweep has one more step at each end than the move.
+std::optional<SweptArm> reserved_part(const Ticket& ticket, StepRange steps) {
+  const auto [from, to] = ticket.move.reserved;
+  const StepRange shared{std::max(steps.from, from + 1), std::min(steps.to, to + 2)};
+  if (from >= to || shared.from >= shared.to) return std::nullopt;
+  return including_stops(part_of(ticket, shared));
+}
+
+/// Whether those of the other's steps could slow the ticket on any of these that is reserved.
+bool disturbs(const Ticket& other, StepRange theirs, const Ticket& ticket, StepRange steps,
+              const Surroundings& padded) {
+  const auto reserved = reserved_part(ticket, steps);
+  if (!reserved) return false;
+  const SweptArm passing = including_stops(part_of(other, theirs));
+  return padded.arm_blocker(*reserved, other.move.arm, passing) ||
+         padded.zones_entered(passing.claim, padded.zones_entered(reserved->claim)) != 0;
 }
 
 /// The first of the steps on which `meets` holds, or `steps.to`. It holds for a range if it does for any step in it.
@@ -23,7 +49,11 @@ int last_step(StepRange steps, const Meets& meets) {
 }
 
 StepRange steps_in_zone(const Ticket& ticket, int zone, const Surroundings& padded) {
-  const auto meets = [&](StepRange steps) { return padded.zones_entered({&ticket.sweep, steps}, bit(zone)) != 0; };
+  const auto meets = [&](StepRange steps) {
+    const auto reserved = reserved_part(ticket, steps);
+    return padded.zones_entered({&ticket.sweep, steps}, bit(zone)) != 0 ||
+           (reserved && padded.zones_entered(reserved->claim, bit(zone)) != 0);
+  };
   const StepRange all = ticket.sweep.all();
   const int first = first_step(all, meets);
   return first == all.to ? StepRange{0, 0} : StepRange{first, last_step({first, all.to}, meets) + 1};
@@ -34,7 +64,8 @@ std::vector<Ticket::Gate> find_gates(const Ticket& later, const Ticket& earlier,
     for (std::size_t zone = 0; zone < later.in_zone.size(); ++zone) {
       if (ours.overlaps(later.in_zone[zone]) && theirs.overlaps(earlier.in_zone[zone])) return true;
     }
-    return padded.arm_blocker(part_of(later, ours), earlier.move.arm, part_of(earlier, theirs)).has_value();
+    return padded.arm_blocker(part_of(later, ours), earlier.move.arm, part_of(earlier, theirs)) ||
+           disturbs(earlier, theirs, later, ours, padded) || disturbs(later, ours, earlier, theirs, padded);
   };
   std::vector<Ticket::Gate> gates;
   StepRange ours = later.sweep.all();
@@ -46,6 +77,12 @@ std::vector<Ticket::Gate> find_gates(const Ticket& later, const Ticket& earlier,
     gates.push_back({std::max(step - 1, 0), last});
     ours.from = step + 1;
     theirs.from = last + 1;
+  }
+  // A move does all its waiting for its reserved steps before them. It still waits only for earlier tickets.
+  if (const auto [from, to] = later.move.reserved; from < to) {
+    for (Ticket::Gate& gate : gates) {
+      gate = {gate.line <= to ? std::min(gate.line, from) : gate.line, gate.passed + kClaimTrail};
+    }
   }
   return gates;
 }
@@ -59,6 +96,14 @@ Ticket::Ticket(Move planned, const ArmModel& arm) : move(std::move(planned)), sw
 }
 
 SweptArm Ticket::remaining() const { return part_of(*this, {static_cast<int>(progress), sweep.all().to}); }
+
+std::optional<SweptArm> Ticket::reserved() const { return reserved_part(*this, remaining().claim.steps); }
+
+bool Ticket::blocked_by(const Surroundings& surroundings, int other, const SweptArm& theirs) const {
+  const auto ahead = reserved();
+  return surroundings.arm_blocker(remaining(), other, theirs) ||
+         (ahead && surroundings.arm_blocker(*ahead, other, including_stops(theirs)));
+}
 
 ZoneMask Ticket::zones_ahead() const {
   ZoneMask zones = 0;

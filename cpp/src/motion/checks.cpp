@@ -72,8 +72,8 @@ void check_move(const Scene& scene, const Move& move) {
   check_touches(scene, move.arriving);
   const auto inside = [&](int point) { return point >= 0 && point < std::ssize(move.points) - 1; };
   if (!std::ranges::all_of(move.finger_stops, inside) || move.untouched.to > std::ssize(move.points) ||
-      move.untouched.from < 0) {
-    refuse("a move's finger stops and untouched steps must lie among its points");
+      move.untouched.from < 0 || move.reserved.from < 0 || move.reserved.to >= std::ssize(move.points)) {
+    refuse("a move's finger stops, untouched steps and reserved steps must lie among its points");
   }
 }
 

@@ -61,8 +61,8 @@ std::optional<Blocker> FreeSpace::blocker_at_speed(std::span<const Config> point
   return check(traced(touches, 0));
 }
 
-std::optional<Blocker> FreeSpace::step_blocker(int point, std::span<const Touch> touches) const {
-  return check({Stretch{&sweep_, {point + 1, point + 2}, point + 1}.with_stops(), load_, touches});
+std::optional<Blocker> FreeSpace::steps_blocker(StepRange steps, std::span<const Touch> touches) const {
+  return check({Stretch{&sweep_, {steps.from + 1, steps.to + 1}, steps.from + 1}.with_stops(), load_, touches});
 }
 
 }  // namespace duomind

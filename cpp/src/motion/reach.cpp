@@ -38,24 +38,15 @@ double cost(const StepLimits& limits, const Config& from, const Config& config) 
 
 /// The direction in which the cost falls fastest while the tool stays where it is.
 Config spare_descent(const StepLimits& limits, const Config& from, const Config& config, Match match) {
-  constexpr double kNudge = 1e-5, kDamping = 1e-9;
-  const int size = limits.arm().joint_count();
-  Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints> J(6, size);
-  jacobian(limits.arm().chain(), config.data(), J.data());
-  if (match == Match::kPosition) J.bottomRows<3>().setZero();
+  constexpr double kNudge = 1e-5;
   const double here = cost(limits, from, config);
   Config descent = Config::Zero();
-  for (int joint = 0; joint < size; ++joint) {
+  for (int joint = 0; joint < limits.arm().joint_count(); ++joint) {
     Config nudged = config;
     nudged[joint] += kNudge;
     descent[joint] = (here - cost(limits, from, nudged)) / kNudge;
   }
-  Eigen::Matrix<double, 6, kConfigSize> padded = Eigen::Matrix<double, 6, kConfigSize>::Zero();
-  padded.leftCols(size) = J;
-  const Eigen::Matrix<double, 6, 6> gram =
-      padded.lazyProduct(padded.transpose()) + kDamping * Eigen::Matrix<double, 6, 6>::Identity();
-  const Eigen::Matrix<double, 6, 1> twist = gram.llt().solve(padded.lazyProduct(descent.matrix()));
-  return descent - padded.transpose().lazyProduct(twist).array();
+  return spare_part(limits.arm(), config, descent, match);
 }
 
 Config quickest_nearby(const StepLimits& limits, const Pose& target, Match match, const Config& from, Config config) {
@@ -147,6 +138,29 @@ std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_wor
   return std::nullopt;
 }
 
+Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match) {
+  constexpr double kDamping = 1e-9;
+  const int size = arm.joint_count();
+  Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints> J(6, size);
+  jacobian(arm.chain(), config.data(), J.data());
+  if (match == Match::kPosition) J.bottomRows<3>().setZero();
+  Eigen::Matrix<double, 6, kConfigSize> padded = Eigen::Matrix<double, 6, kConfigSize>::Zero();
+  padded.leftCols(size) = J;
+  const Eigen::Matrix<double, 6, 6> gram =
+      padded.lazyProduct(padded.transpose()) + kDamping * Eigen::Matrix<double, 6, 6>::Identity();
+  const Eigen::Matrix<double, 6, 1> twist = gram.llt().solve(padded.lazyProduct(motion.matrix()));
+  return motion - padded.transpose().lazyProduct(twist).array();
+}
+
+double angle_between(const Pose& from, const Pose& to) {
+  return Eigen::AngleAxisd(to.linear() * from.linear().transpose()).angle();
+}
+
+int line_steps(double length, double angle) {
+  constexpr double kStepLength = 0.005, kStepAngle = 0.02;
+  return 1 + static_cast<int>(std::max(length / kStepLength, angle / kStepAngle));
+}
+
 Pose part_way(const Pose& from, const Pose& to, double share) {
   const Eigen::AngleAxisd turn(to.linear() * from.linear().transpose());
   Pose pose = from;
@@ -157,19 +171,17 @@ Pose part_way(const Pose& from, const Pose& to, double share) {
 
 std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const Pose& X_world_tool, double width,
                                   Match match) {
-  constexpr double kStepLength = 0.005, kStepAngle = 0.02, kJump = 0.15;
   const Pose X_world_start = tool_pose(arm.chain(), from.data());
   const Eigen::Vector3d shift = X_world_tool.translation() - X_world_start.translation();
-  const double angle =
-      match == Match::kPose ? Eigen::AngleAxisd(X_world_tool.linear() * X_world_start.linear().transpose()).angle() : 0;
-  const int count = 1 + static_cast<int>(std::max(shift.norm() / kStepLength, angle / kStepAngle));
+  const int count = line_steps(shift.norm(), match == Match::kPose ? angle_between(X_world_start, X_world_tool) : 0);
   std::vector<Config> points{from};
   for (int index = 1; index <= count; ++index) {
     const double share = static_cast<double>(index) / count;
     const Pose X_world_next = part_way(X_world_start, X_world_tool, share);
     Config next = points.back();
     next[kWidth] = from[kWidth] + share * (width - from[kWidth]);
-    if (!refine_ik(arm.chain(), X_world_next, next.data(), match) || (next - points.back()).abs().maxCoeff() > kJump)
+    if (!refine_ik(arm.chain(), X_world_next, next.data(), match) ||
+        (next - points.back()).abs().maxCoeff() > kLineJump)
       return {};
     points.push_back(next);
   }

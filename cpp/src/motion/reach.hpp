@@ -18,6 +18,16 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
 std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width,
                                    const Eigen::Vector3d& lift);
 
+/// What is left of a motion of the joints without all that would move the tool.
+Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match = Match::kPose);
+
+double angle_between(const Pose& from, const Pose& to);
+
+/// Into how many steps a line of that length and turn is cut.
+int line_steps(double length, double angle);
+/// A joint that moves more than this in one of them has jumped to another posture.
+inline constexpr double kLineJump = 0.15;
+
 /// That share of the way along a straight line, and of the shortest turn.
 Pose part_way(const Pose& from, const Pose& to, double share);
 

@@ -6,6 +6,7 @@
 #include "motion/path_search.hpp"
 #include "motion/reach.hpp"
 #include "motion/time_parameterization.hpp"
+#include "motion/tool_path_planner.hpp"
 
 namespace duomind {
 namespace {
@@ -112,7 +113,9 @@ class TransferPlanner {
     const auto too_fast = [&](const TimedPath& path, std::vector<int> points) -> std::optional<std::vector<int>> {
       const StepRange untouched = untouched_of(path);
       space_.trace(path.points);
-      std::erase_if(points, [&](int point) { return !space_.step_blocker(point, touches_at(path, point, untouched)); });
+      std::erase_if(points, [&](int point) {
+        return !space_.steps_blocker({point, point + 1}, touches_at(path, point, untouched));
+      });
       const auto blocked_at_any_speed = [&](int point) {
         return space_.blocker_between(path.points[point], path.points[point + 1], touches_at(path, point, untouched))
             .has_value();
@@ -150,7 +153,9 @@ class TransferPlanner {
     if (blocked(space_.blocker_at(goal, transfer_.approach.touches))) return false;
     if (transfer_.outside_zones && roomy_.zones_entered(space_.traced().claim) != 0) return false;
     return std::ranges::none_of(transfer_.make_room_for, [&](const SweptArm& other) {
-      return roomy_.arm_blocker(other, 0, space_.traced()) ||
+      SweptArm standing = space_.traced();
+      standing.claim = standing.claim.with_stops();
+      return roomy_.arm_blocker(other, 0, standing) ||
              roomy_.zone_blocker(space_.traced().claim, roomy_.zones_entered(other.claim));
     });
   }
@@ -260,13 +265,35 @@ class TransferPlanner {
   std::size_t best_ticks_ = 0;  ///< Before it was slowed, which is how routes are compared.
 };
 
+void check_tool_path(const Transfer& transfer) {
+  constexpr int kLongestMetres = 1000;
+  if (!transfer.X_world_tool.empty() || !transfer.configs.empty() || transfer.straight ||
+      transfer.match != Match::kPose) {
+    throw InputError("a path takes the place of a move's goal, and is of whole poses");
+  }
+  if (!transfer.speed || !std::isfinite(*transfer.speed)) throw InputError("a path needs a finite speed");
+  double length = 0;
+  const Pose* before = &transfer.X_world_path.front();
+  for (const Pose& X_world_tool : transfer.X_world_path) {
+    check_pose(X_world_tool);
+    length += (X_world_tool.translation() - before->translation()).norm();
+    before = &X_world_tool;
+  }
+  if (length > kLongestMetres || length / *transfer.speed > kLongestSeconds) {
+    throw InputError("a path is at most " + std::to_string(kLongestMetres) + " m long, and takes at most " +
+                     std::to_string(kLongestSeconds) + " s");
+  }
+}
+
 }  // namespace
 
 void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& transfer) {
   if (transfer.straight && transfer.X_world_tool.empty()) throw InputError("a straight move needs a pose");
   if (!(transfer.pace > 0 && transfer.pace <= 1)) throw InputError("a move's pace is above 0, and at most 1");
-  if (transfer.speed && !(transfer.straight && *transfer.speed > 0))
-    throw InputError("a speed is above 0, and for a straight move");
+  const bool has_path = !transfer.X_world_path.empty();
+  if (transfer.speed && !((transfer.straight || has_path) && *transfer.speed > 0))
+    throw InputError("a speed is above 0, and for a straight move or a path");
+  if (has_path) check_tool_path(transfer);
   for (const Pose& X_world_tool : transfer.X_world_tool) check_pose(X_world_tool);
   for (const Config& goal : transfer.configs) check_target(arm, goal);
   for (const auto& width : {transfer.width, transfer.final_width, transfer.departure.width, transfer.approach.width}) {
@@ -281,7 +308,7 @@ void check_transfer(const Scene& scene, const ArmModel& arm, const Transfer& tra
 }
 
 TransferPlan plan_transfer(FreeSpace& space, const Transfer& transfer) {
-  return TransferPlanner(space, transfer).plan();
+  return transfer.X_world_path.empty() ? TransferPlanner(space, transfer).plan() : plan_tool_path(space, transfer);
 }
 
 }  // namespace duomind

@@ -27,6 +27,11 @@ class PlanFailure(Enum):
     CARRY_NOT_FREE = 12
     CARRIERS_MEET = 13
     CARRY_CROSSES_ZONE = 14
+    PATH_OUT_OF_REACH = 15
+    PATH_NEEDS_NEW_POSTURE = 16
+    PATH_NOT_FREE = 17
+    PATH_TOO_FAST = 18
+    PATH_TOO_NEAR = 19
 
 class Move:
     @property
@@ -35,8 +40,24 @@ class Move:
     def points(self) -> Array:
         """Its control points, (N, 12): the joints, then zeros, and last the fingers' opening."""
     @property
+    def reserved(self) -> tuple[int, int]:
+        """The progress at which it rests before its tool path, and at which that ends. They are equal without one."""
+    @property
     def grip_point(self) -> int:
         """The progress at which the fingers begin to close or open."""
+
+class MovePlan(tuple[Move | None, PlanFailure, _Blocker | None]):
+    """A move, or why there is none and what is in the way."""
+
+    @property
+    def move(self) -> Move | None: ...
+    @property
+    def failure(self) -> PlanFailure: ...
+    @property
+    def blocker(self) -> _Blocker | None: ...
+    @property
+    def pose(self) -> int | None:
+        """The index of the path's pose at or before which it failed. It is no item of the tuple."""
 
 class Ticket:
     @property
@@ -73,9 +94,7 @@ class PlanningScene:
         through_arms: bool = False,
         except_arms: Iterable[str] = (),
         make_room_for: Sequence[Move] = (),
-    ) -> tuple[Move | None, PlanFailure, _Blocker | None]:
-        """A move, or why there is none and what is in the way."""
-
+    ) -> MovePlan: ...
     def plan_together(
         self, arms: Sequence[str], requests: Sequence[MoveRequest]
     ) -> tuple[list[Move], PlanFailure, _Blocker | None, str]:

@@ -18,9 +18,17 @@ _WORDS = {
     PlanFailure.CARRY_NOT_FREE: "the way is not free for {arm}",
     PlanFailure.CARRIERS_MEET: "the two would meet on the way",
     PlanFailure.CARRY_CROSSES_ZONE: "the way crosses a zone, which only one arm may be in",
+    PlanFailure.PATH_OUT_OF_REACH: "the path is out of its reach",
+    PlanFailure.PATH_NEEDS_NEW_POSTURE: "in every posture the path runs into a joint limit or a singularity",
+    PlanFailure.PATH_NOT_FREE: "the path is not free",
+    PlanFailure.PATH_TOO_FAST: "its joints cannot keep that speed along the path",
+    PlanFailure.PATH_TOO_NEAR: "at that speed it has no room to stop along the path",
 }
 
 
-def explain(failure: PlanFailure, blocker: RawBlocker | None, arm: str) -> str:
+def explain(failure: PlanFailure, blocker: RawBlocker | None, arm: str, pose: int | None = None) -> str:
+    """`pose` is the index of the path's pose at or before which it failed."""
     words = _WORDS[failure].format(arm=arm)
+    if pose is not None:
+        words += f", between poses {pose - 1} and {pose}" if pose else ", at pose 0"
     return f"{words}: its {blocker[2]} would come too near {Blocker(*blocker)}" if blocker else words

@@ -18,13 +18,15 @@ struct MoveRequest {
   ArmMask except_arms = 0;    ///< and the whole of these.
   std::vector<Move> make_room_for;
   double max_force = 0, until_force = 0;  ///< As in `Move`.
+  double dwell = 0;                       ///< How long the arm then stays at rest, as part of the move [s].
 };
 
 struct MovePlan {
   std::optional<Move> move;
   std::optional<Blocker> blocker;
   PlanFailure failure = PlanFailure::kNone;
-  int arm = 0;  ///< Of two that plan together, the one that the failure and the blocker are about.
+  int arm = 0;    ///< Of two that plan together, the one that the failure and the blocker are about.
+  int pose = -1;  ///< The pose of the tool path at or before which it failed.
 };
 
 /// The cell as it will stand once all open tickets are done. New moves are planned in it.

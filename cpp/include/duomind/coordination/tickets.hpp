@@ -40,6 +40,11 @@ struct Ticket {
   [[nodiscard]] double end() const { return static_cast<double>(move.points.size() - 1); }
   /// What the move has yet to sweep.
   [[nodiscard]] SweptArm remaining() const;
+  /// What it has yet to sweep of its reserved steps, if anything. This includes the robot's own stops, since the guard
+  /// would slow the arm for them.
+  [[nodiscard]] std::optional<SweptArm> reserved() const;
+  /// Whether the other arm would hold it up anywhere ahead.
+  [[nodiscard]] bool blocked_by(const Surroundings& surroundings, int other, const SweptArm& theirs) const;
   /// The zones that it has yet to leave.
   [[nodiscard]] ZoneMask zones_ahead() const;
   /// How far it may go for now.

@@ -26,10 +26,10 @@ class FreeSpace {
   std::optional<Blocker> blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
                                           StepRange untouched);
 
-  /// Follows control points at their own speed, for `step_blocker`.
+  /// Follows control points at their own speed, for `steps_blocker`.
   void trace(std::span<const Config> points) { sweep_.trace_from_rest(points); }
-  /// What the guard would object to on the step from that point to the next, the robot's own stop included.
-  [[nodiscard]] std::optional<Blocker> step_blocker(int point, std::span<const Touch> touches) const;
+  /// What the guard would object to on these steps from point to point, the robot's own stop included.
+  [[nodiscard]] std::optional<Blocker> steps_blocker(StepRange steps, std::span<const Touch> touches) const;
 
   /// For the surroundings as they are now. It must not outlive this.
   [[nodiscard]] DiscreteChecker discrete_checker() const { return {*surroundings_, index_, traced(), barred_}; }

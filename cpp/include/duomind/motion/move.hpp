@@ -9,6 +9,8 @@ namespace duomind {
 
 /// Declared contact begins and ends this many points outside its corridor, since the curve trails its points.
 inline constexpr int kCorridorSlack = 2;
+/// The longest that a move may dwell, or follow a tool path [s]. It bounds a ticket's memory.
+inline constexpr int kLongestSeconds = 1800;
 
 /// One planned motion of one arm, from rest to rest, and what its gripper does at the end.
 struct Move {
@@ -27,6 +29,7 @@ struct Move {
   double drop = 0;                  ///< How far a released load falls [m].
   double max_force = 0;             ///< Makes the arm compliant all the way, with this bound [N].
   double until_force = 0;           ///< The move stops once this force opposes it [N]. Zero for none.
+  StepRange reserved{};             ///< The steps on which no other arm may hold it up. They begin at rest.
 };
 
 }  // namespace duomind

@@ -22,6 +22,12 @@ enum class PlanFailure : std::uint8_t {
   kCarryNotFree,
   kCarriersMeet,
   kCarryCrossesZone,
+  // Of a tool path, in the order in which they are checked.
+  kPathOutOfReach,
+  kPathNeedsNewPosture,  ///< No posture leads along all of it, for a joint limit or a singularity.
+  kPathNotFree,
+  kPathTooFast,
+  kPathTooNear,  ///< It is free, but the guard would slow the arm.
 };
 
 }  // namespace duomind

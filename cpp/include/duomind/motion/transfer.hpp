@@ -31,11 +31,16 @@ struct Transfer {
   bool straight = false;              ///< Takes the tool through all the poses instead, on straight lines.
   /// Motions of other arms that the goal must leave room for.
   std::vector<SweptArm> make_room_for;
-  bool outside_zones = false;   ///< The goal must leave the hand outside every zone.
-  float room = 0;               ///< Beyond the margins [m].
-  double pace = 1;              ///< The share of the fastest timing at which it runs.
-  std::optional<double> speed;  ///< Of the tool on a straight transfer [m/s]. A radian counts as 0.1 m.
+  bool outside_zones = false;  ///< The goal must leave the hand outside every zone.
+  float room = 0;              ///< Beyond the margins [m].
+  double pace = 1;             ///< The share of the fastest timing at which it runs.
+  std::optional<double>
+      speed;  ///< Of the tool on a straight transfer or a path [m/s]. On the first, a radian counts as 0.1 m.
   std::uint64_t seed = 0;
+  /// In place of a goal: the tool goes to the first of these poses, and then through the rest on straight lines at
+  /// `speed`. The approach runs along the tool's z, and its touches hold to the end.
+  std::vector<Pose> X_world_path;
+  bool any_heading = false;  ///< All of the path's poses may turn by one angle about the tool's z.
 };
 
 struct TransferPlan {
@@ -43,6 +48,8 @@ struct TransferPlan {
   StepRange untouched{};       ///< The steps between the two corridors.
   std::optional<Blocker> blocker;
   PlanFailure failure = PlanFailure::kNone;
+  StepRange reserved{};  ///< As in `Move`.
+  int pose = -1;         ///< The pose of the tool path at or before which it failed.
 };
 
 /// Throws InputError for a goal, width, pace or declared contact that the arm cannot have.
