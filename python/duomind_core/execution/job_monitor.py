@@ -6,8 +6,9 @@ from math import dist
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
 from duomind_core.execution.jobs import Contact, Job, JobQueue, Reservation
+from duomind_core.execution.moving_objects import ObjectTrail
 from duomind_core.execution.recovery import Recovery
-from duomind_core.planning.instructions import MoveTo, Pick
+from duomind_core.planning.instructions import MoveTo, Pick, TakeHold
 from duomind_core.poses import has_moved
 from duomind_core.runtime.live_cell import LiveCell
 
@@ -18,12 +19,14 @@ class JobMonitor:
     def __init__(self, live: LiveCell, jobs: JobQueue, recovery: Recovery, active_perception: ActivePerception) -> None:
         self._active_perception = active_perception
         self._live, self._controller, self._jobs, self._recovery = live, live.controller, jobs, recovery
+        self._trails: dict[Job, ObjectTrail] = {}
 
     def update(self) -> None:
         """Starts over, or fails, whatever has gone wrong since the last tick."""
         if self._controller.faulted:
             self._live.catch_up()  # to the tick that tells its cause
             self._fail_faulted()
+        self._trails = {job: trail for job, trail in self._trails.items() if not job.ended}
         for arm in self._live.cell.arms:
             job = self._jobs.first(arm)
             if job and job.by_policy:
@@ -36,7 +39,7 @@ class JobMonitor:
                 reservation.ticket.state == "done" or reservation.ticket.progress >= reservation.move.grip_point - 1
             ):
                 continue
-            if self._load_is_secure(arm, job) and job and reservation:
+            if self._load_is_secure(arm, job) and job and self._can_catch(job) and reservation:
                 self._watch_move(job, reservation)
         for job in self._jobs:
             if job.reservation and job.reservation.ticket.state == "cancelled":
@@ -93,7 +96,36 @@ class JobMonitor:
         elif all(earlier.ended for earlier in job.after):
             for name, expected in reservation.request.relies_on.items():
                 if has_moved(self._live.state.objects[name], expected, self._live.cell.solids[name].centre):
-                    self._recovery.start_over(job, f"{name} has moved")
+                    # Each new plan is shorter than the last, until one ends before the object has drifted off.
+                    drifts = job in self._trails and self._trails[job].is_drifting()
+                    self._recovery.start_over(job, None if drifts else f"{name} has moved")
+
+    def _can_catch(self, job: Job) -> bool:
+        """The hand keeps away from an object that moves too fast to be taken, and the job fails if that goes on."""
+        live, name = self._live, job.object
+        if not (isinstance(job.instruction, Pick | TakeHold) and name in live.cell.objects):
+            return True
+        if not all(earlier.ended for earlier in job.after):
+            self._trails.pop(job, None)
+            return True
+        trail = self._trails.get(job) or self._trails.setdefault(job, ObjectTrail(live, name))
+        trail.extend()
+        if not ((speed := trail.escaping_speed()) or trail.is_too_fast()):
+            return True
+        if self._is_carried(name):
+            del self._trails[job]
+            return True
+        if speed:
+            self._recovery.give_up(job, f"{name} keeps moving, at {speed * 1e3:.0f} mm/s")
+        else:
+            live.note_stir()
+            self._recovery.start_over(job, None)
+        return False
+
+    def _is_carried(self, name: str) -> bool:
+        """By an arm, or in or on what an arm carries. That motion will end."""
+        loads = [load[0] for load in map(self._controller.load, self._live.cell.arms) if load]
+        return any(name == load or name in self._live.state.scene().contents(load) for load in loads)
 
     def _load_is_secure(self, arm: str, job: Job | None) -> bool:
         if (load := self._controller.load(arm)) is None:

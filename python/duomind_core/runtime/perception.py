@@ -103,6 +103,11 @@ class Perception:
         """Of its position [m]. It is 0 for exact sightings, and until their noise is known."""
         return self._beliefs[name].filter.shift_error
 
+    def trend(self, name: str, now: int) -> float:
+        """The speed at which noisy sightings show it to move steadily [m/s], or else 0."""
+        belief = self._beliefs[name]
+        return belief.filter.trend() if now - belief.heard_at <= _UNCONFIRMED else 0.0
+
     def give(self, name: str, X_world: Array, stamp: int, now: int, *, lateness: int = 0) -> Array:
         """Takes a sighting from outside /tf, which may be up to `lateness` [ns] older. Returns the object's pose."""
         self._see(name, X_world, stamp, now, lateness)

@@ -17,7 +17,9 @@ _EXACT = np.repeat([1e-4, 2e-3], [3, 9])  # less noise is not filtered
 _IMPLAUSIBLE = np.repeat([0.03, 0.3], [3, 9])  # a larger residual is motion
 # The median length of Gaussian noise in one and in three dimensions, in standard deviations.
 _MEDIAN_1D, _MEDIAN_3D = 0.6745, 1.538
-_SIGNIFICANT = 5.5  # standard deviations, which noise alone passes once in some 100,000 sightings
+_TREND = 2_000_000_000  # ns of sightings to which a steady motion is fitted
+_MISFIT = 1.5  # standard deviations; sightings that lie further from that line show a jump instead
+_SIGNIFICANT = 5.5  # standard deviations, which noise alone hardly ever passes
 
 
 class SightingNoise:
@@ -80,6 +82,7 @@ class PoseFilter:
         self.span = 0  # ns for which the sightings have agreed
         self._since: int | None = None
         self._centre = item.centre
+        self._recent: deque[tuple[int, Array]] = deque()  # stamps and centres, whether or not they agree
         self._rows = np.empty((0, 12))
 
     @property
@@ -106,6 +109,20 @@ class PoseFilter:
         worth = min(int((self.noise.deviations[_SHIFT].max() / error) ** 2), _WINDOW)
         self._rows = np.tile(self._row(X_frame_object), (worth, 1))
         self.span, self._since = 0, None
+        self._recent.clear()
+
+    def trend(self) -> float:
+        """The speed of a steady motion that noise hides from one sighting to the next [m/s], or 0 if none is plain."""
+        if not self.is_noisy or len(self._recent) < 2 * _LEAST_RESIDUALS:
+            return 0.0
+        stamps, centres = zip(*self._recent, strict=True)
+        times, offsets = np.subtract(stamps, stamps[0]) * 1e-9, centres - np.mean(centres, axis=0)
+        times -= times.mean()
+        velocity = times @ offsets / max(times @ times, 1e-9)
+        deviations = np.maximum(self.noise.deviations, _EXACT)[_SHIFT]
+        fits = ((offsets - times[:, None] * velocity).std(axis=0) < _MISFIT * deviations).all()
+        is_plain = np.linalg.norm(velocity / deviations) * (times @ times) ** 0.5 > _SIGNIFICANT
+        return float(np.linalg.norm(velocity)) if fits and is_plain else 0.0
 
     def agrees(self, X_frame_object: Array, other: Array) -> bool:
         """Whether the noise of one sighting explains the difference between two poses."""
@@ -119,6 +136,9 @@ class PoseFilter:
             if learn:
                 self.noise.add(stamp, row)
             self._rows = np.vstack((self._rows[1 - _WINDOW :], row))
+            self._recent.append((stamp, row[_SHIFT]))
+            while stamp - self._recent[0][0] > _TREND or len(self._recent) > _WINDOW:
+                self._recent.popleft()
         self._since = stamp if self._since is None else self._since
         self.span = stamp - self._since
         if not self.is_noisy:
@@ -134,7 +154,8 @@ class PoseFilter:
             return 0
         before = np.arange(1, count)[:, None]
         sums = (self._rows - self._rows.mean(axis=0)).cumsum(axis=0)[:-1]
-        scores = (np.abs(sums) / self.noise.limits / np.sqrt(before * (count - before) / count)).max(axis=1)
+        changes = np.abs(sums) / self.noise.limits / np.sqrt(before * (count - before) / count)
+        scores = np.maximum(np.linalg.norm(changes[:, _SHIFT], axis=1), changes[:, _TURN].max(axis=1))
         return int(scores.argmax()) + 1 if scores.max() > 1 else 0
 
     def _row(self, X_frame_object: Array) -> Array:

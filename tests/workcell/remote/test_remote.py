@@ -141,6 +141,18 @@ def test_a_script_feels_the_force_and_is_told_where_a_guarded_move_ended(process
         assert team.run_until(lambda: 7 < arm.state.force[2] < 11, 2)
 
 
+def test_a_script_says_where_an_object_is(processes):
+    cube = {"box": [0.04] * 3, "xyz": [0.5, 0, 0.02]}
+    processes.serve(dm.Cell.load({"version": 1, "arms": TWO_ARMS, "objects": {"a": cube}}))
+    X_world = np.eye(4)
+    X_world[:3, 3] = 0.45, 0.2, 0.02
+    with connect(processes) as team:
+        team.set_object_pose("a", X_world, age=0)
+        np.testing.assert_allclose(team.state.objects["a"], X_world, atol=1e-3)
+        with pytest.raises(dm.InputError, match="X_world"):
+            team.set_object_pose("a", X_world * np.nan)
+
+
 def test_a_script_shows_the_cell_clouds_of_any_size_and_depth_images(processes):
     camera = {"xyz": [0.4, 0, 1.2], "look_at": [0.4, 0, 0], "up": [1, 0, 0], "fovy_deg": 10, "size": [64, 48]}
     quick = {"cameras": {"top": camera}, "point_clouds": {"patience": 0}}
