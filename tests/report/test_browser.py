@@ -2,13 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import duomind_core as dm
 from duomind_core.report.record import Record
 from support.browser import browser_page, needs_chromium
 from support.evaluated import QUICK, Troubled
-from support.reported import MARKUP, faulted_run, modelled_run
+from support.reported import MARKUP, SHARED, faulted_run, modelled_run
+from validation.ideal_backend import IdealBackend
 
 pytestmark = [needs_chromium, pytest.mark.xdist_group("report_browser")]
 
@@ -53,6 +55,37 @@ def test_the_figures_are_the_runs(page, modelled):
     assert page.locator("#models details").count() == usage.calls
     assert {row[2] for row in rows(page, "conversation")} == {message["intention"] for message in heard.of("messages")}
     assert all(float(row[4].removesuffix(" s")) >= 0.1 for row in rows(page, "timeline"))  # thinking
+
+
+def test_an_arm_with_nothing_to_do_is_idle_all_the_time(page, tmp_path):
+    with dm.Workcell(SHARED, backend=IdealBackend, out=tmp_path) as team:
+        team["left"].move_joints(team.cell.start[0] + 0.5).wait()
+        team.sleep(team.time)
+    show(page, tmp_path)
+    left, right = (float(row[6].removesuffix("%")) for row in rows(page, "timeline"))
+    assert (left, right) == (pytest.approx(50, abs=5), 100)
+
+
+def test_the_picture_has_things_where_they_are(page, modelled):
+    show(page, modelled[0].folder)
+
+    def middle(selector):
+        box = page.locator(f"#cell {selector}").bounding_box()
+        return np.array([box["x"] + box["width"] / 2, -box["y"] - box["height"] / 2])
+
+    origin = middle(".arm0 circle")
+    scale = (middle(".arm1 circle") - origin)[0] / 1.1
+    places = {
+        ".before:has(title:text-is('a'))": (0.1, 0.45),
+        ".object:has(title:text-is('a'))": (0.55, 0),
+        ".zone": (0.55, 0),
+    }
+    for selector, xy in places.items():
+        assert (middle(selector) - origin) / scale == pytest.approx(xy, abs=0.01)
+    assert page.locator("#cell .zone").bounding_box()["width"] / scale == pytest.approx(0.2, abs=0.015)
+    # Each arm's track reaches out to its own cube.
+    assert middle("svg > polyline.arm0")[1] > origin[1] + 0.1 * scale
+    assert middle("svg > polyline.arm1")[1] < origin[1] - 0.1 * scale
 
 
 def test_bars_lie_under_their_times_at_every_zoom(page, modelled):

@@ -10,6 +10,7 @@ from duomind_core.agents.usage import Usage, cost_of
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
+from duomind_core.report.cell_picture import cell_section
 from duomind_core.report.conversation import MAX_ROWS, conversation_section, models_section, money, usage_by_model
 from duomind_core.report.faults import faults_section
 from duomind_core.report.markup import Content, Markup, clip, ends, section, table, tag, tiles
@@ -17,6 +18,10 @@ from duomind_core.report.narration import count, narrate
 from duomind_core.report.page import heading, options_section, write_page
 from duomind_core.report.record import Record
 from duomind_core.report.timeline import clearances, timeline_section
+from duomind_core.runtime.recorder import RunFolder
+
+# A record's poses take memory, and only the picture of the cell needs them.
+_MAX_BYTES_FOR_POSES = 32 << 20
 
 
 def write_report(folder: str | PathLike[str], *, cell: Cell | None = None) -> Path:
@@ -24,13 +29,15 @@ def write_report(folder: str | PathLike[str], *, cell: Cell | None = None) -> Pa
 
     `cell` saves loading it from them. Raises InputError if they are not what a run writes.
     """
-    record = Record.read(folder, cell=cell, poses=False)
+    file = RunFolder(Path(folder)).record
+    record = Record.read(folder, cell=cell, poses=file.is_file() and file.stat().st_size <= _MAX_BYTES_FOR_POSES)
     try:
         clearance, models = clearances(record), usage_by_model(record)
         content = [
             _heading(record),
             tiles(_figures(record, clearance, models)),
             timeline_section(record, clearance) if len(record) else None,
+            cell_section(record),
             faults_section(record),
             conversation_section(record),
             models_section(record, models),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from math import sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duomind_core.arrays import Array
 from duomind_core.report import spans
@@ -16,9 +17,14 @@ _WILDEST = 1e3  # rad; a record also holds the states that the controller refuse
 _LEVELS = (0.1, 0.25, 0.5, 1.0, 2.0, 5.0)  # m
 
 
+def sane_ticks(record: Record) -> NDArray[np.bool_]:
+    """On which the arms' measured state made sense."""
+    return np.asarray((np.abs(record.joints) < _WILDEST).all(axis=(1, 2)))
+
+
 def clearances(record: Record) -> Array | None:
     """Between the arms on each tick, or NaN where their state made no sense. None if there is nothing to show."""
-    sane = (np.abs(record.joints) < _WILDEST).all(axis=(1, 2))
+    sane = sane_ticks(record)
     if len(record.cell.arms) < 2 or not sane.any():
         return None
     found = np.full(len(record), np.nan)
@@ -55,7 +61,7 @@ def timeline_section(record: Record, clearance: Array | None) -> Markup:
         if max(map(len, lanes)) > MAX_SPANS
         else None,
         table(
-            ["arm", ">steps done", ">moving", ">waiting", ">thinking", ">in zones", "waited for"],
+            ["arm", ">steps done", ">moving", ">waiting", ">thinking", ">in zones", ">idle", "waited for"],
             (_totals(record, arm, states[arm], steps[arm], thoughts.get(arm, []), holders) for arm in cell.arms),
         ),
     )
@@ -105,5 +111,6 @@ def _totals(
         arm_name(record.cell, arm),
         str(sum(span.kind == "step" for span in steps)),
         *(f"{total:.2f} s" for total in totals),
+        f"{max(0.0, 1 - spans.seconds(states) / record.duration):.0%}",
         clip(", ".join(f"{name} {total:.2f} s" for name, total in longest)),
     ]
