@@ -31,7 +31,7 @@ Unchecked read_measurement(py::handle value, const char* name, ArrayShape shape)
 }
 
 py::object commands(const Controller& self) {
-  const Scene& scene = *self.scene();
+  const Scene& scene = self.first_scene();
   const py::ssize_t stride = row_length(scene);
   const auto Q = new_doubles({std::ssize(scene.arms), stride});
   locked(self, [&] {
@@ -43,7 +43,7 @@ py::object commands(const Controller& self) {
 
 py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argument, py::handle measured_at,
                 py::handle widths, py::handle forces) {
-  const Scene& scene = *self.scene();
+  const Scene& scene = self.first_scene();
   const py::ssize_t count = std::ssize(scene.arms);
   const py::ssize_t stride = row_length(scene);
   const Stamp stamp = read_nanoseconds(stamp_argument, "stamp");
@@ -73,21 +73,21 @@ py::object tick(Controller& self, py::handle stamp_argument, py::handle Q_argume
 }
 
 void set_joint_target(Controller& self, py::handle arm_name, py::handle q) {
-  const int arm = arm_index(*self.scene(), arm_name);
-  const ArmModel& model = self.scene()->arms[arm];
+  const int arm = arm_index(self.first_scene(), arm_name);
+  const ArmModel& model = self.first_scene().arms[arm];
   const Config target = read_target(model, Doubles(q, "q", {model.joint_count()}).data());
   locked(self, [&] { self.stream_of_free_arm(arm).set_joints(target); });
 }
 
 void set_pose_target(Controller& self, py::handle arm_name, py::handle X_world) {
-  const int arm = arm_index(*self.scene(), arm_name);
+  const int arm = arm_index(self.first_scene(), arm_name);
   const Pose X_world_tool = read_pose(X_world, "X_world");
   locked(self, [&] { self.stream_of_free_arm(arm).set_pose(X_world_tool); });
 }
 
 void set_joint_chunk(Controller& self, py::handle arm_name, py::handle Q_argument, double period, py::handle widths) {
-  const int arm = arm_index(*self.scene(), arm_name);
-  const ArmModel& model = self.scene()->arms[arm];
+  const int arm = arm_index(self.first_scene(), arm_name);
+  const ArmModel& model = self.first_scene().arms[arm];
   const auto Q = Doubles::one_or_batch(Q_argument, "Q", {model.joint_count()});
   Stream::check_chunk(Q.count(), period);
   std::vector<Config> actions;
@@ -113,28 +113,41 @@ void set_object_poses(Controller& self, py::handle poses_argument) {
 }
 
 void hold(Controller& self, py::handle arm_name, py::handle object_name) {
-  const int arm = arm_index(*self.scene(), arm_name);
+  const int arm = arm_index(self.first_scene(), arm_name);
   if (object_name.is_none()) return locked(self, [&] { self.carry(arm, {}); });
   const int object = object_index(*self.scene(), object_name);
   locked(self, [&] { self.carry(arm, self.grip_of(arm, object)); });
 }
 
+// These two keep the GIL, so that no other thread's index of an obstacle goes out of date before it is used.
+void add_object(Controller& self, std::string name, const Shape& shape, double mass) {
+  const auto lock = self.mutex().lock_between_ticks();
+  self.add_object({std::move(name), shape, mass});
+}
+
+void remove_object(Controller& self, py::handle name) {
+  const int object = object_index(*self.scene(), name);
+  const auto lock = self.mutex().lock_between_ticks();
+  self.remove_object(object);
+}
+
 py::object load_of(const Controller& self, py::handle arm_name) {
-  const Load& load = self.arm(arm_index(*self.scene(), arm_name)).load;
+  const Load& load = self.arm(arm_index(self.first_scene(), arm_name)).load;
   const auto [object, X_tool_object] = locked(self, [&] { return std::pair(load.object, load.X_tool_object); });
   if (object < 0) return py::none();
   return py::make_tuple(self.scene()->obstacles[object].name, to_array(X_tool_object));
 }
 
 py::tuple status(const Controller& self, py::handle arm_name) {
-  const ArmState& arm = self.arm(arm_index(*self.scene(), arm_name));
-  return describe(*self.scene(), arm.index, locked(self, [&] { return arm.status; }));
+  const ArmState& arm = self.arm(arm_index(self.first_scene(), arm_name));
+  const auto [scene, found] = locked(self, [&] { return std::pair(self.scene(), arm.status); });
+  return describe(*scene, arm.index, found);
 }
 
 /// How many actions of the last chunk have been played, and what has become of it.
 std::pair<int, const char*> chunk_state(const Controller& self, py::handle arm_name) {
   static constexpr std::array<const char*, 4> kStates{nullptr, "playing", "finished", "cut_short"};
-  const Stream& stream = self.arm(arm_index(*self.scene(), arm_name)).stream;
+  const Stream& stream = self.arm(arm_index(self.first_scene(), arm_name)).stream;
   return locked(self,
                 [&] { return std::pair(stream.actions_played(), kStates[static_cast<int>(stream.chunk_state())]); });
 }
@@ -143,7 +156,7 @@ auto chunks_in_the_way(const Controller& self, const Move& move) {
   return locked_between_ticks(self, [&] {
     std::vector<std::pair<std::string, std::uint64_t>> chunks;
     for (const int arm : self.chunks_in_the_way(move)) {
-      chunks.emplace_back(self.scene()->arms[arm].name(), self.arm(arm).stream.chunk_count());
+      chunks.emplace_back(self.first_scene().arms[arm].name(), self.arm(arm).stream.chunk_count());
     }
     return chunks;
   });
@@ -151,7 +164,7 @@ auto chunks_in_the_way(const Controller& self, const Move& move) {
 
 py::object fault(const Controller& self, py::handle arm_name) {
   constexpr std::array kKinds{"stopped", "invalid_state", "stale_state", "tracking", "clock_jump", "fingers"};
-  const Scene& scene = *self.scene();
+  const Scene& scene = self.first_scene();
   const ArmState& arm = self.arm(arm_index(scene, arm_name));
   int subject = arm.index;
   std::vector<TrackingMonitor::Record> records;
@@ -176,15 +189,15 @@ py::object fault(const Controller& self, py::handle arm_name) {
 
 py::list present_zone_holders(const Controller& self) {
   const ZoneLocks locks = locked(self, [&] { return self.guard().locks(); });
-  std::vector<ZoneMask> held(self.scene()->arms.size());
+  std::vector<ZoneMask> held(self.first_scene().arms.size());
   for (int arm = 0; arm < std::ssize(held); ++arm) held[arm] = locks.held(arm);
-  return zone_holders(*self.scene(), held);
+  return zone_holders(self.first_scene(), held);
 }
 
 py::object commanded_widths(const Controller& self) {
-  const auto widths = new_doubles({std::ssize(self.scene()->arms)});
+  const auto widths = new_doubles({std::ssize(self.first_scene().arms)});
   locked(self, [&] {
-    for (int arm = 0; arm < std::ssize(self.scene()->arms); ++arm) widths.data[arm] = self.command(arm)[kWidth];
+    for (int arm = 0; arm < std::ssize(self.first_scene().arms); ++arm) widths.data[arm] = self.command(arm)[kWidth];
   });
   return widths.object;
 }
@@ -221,7 +234,7 @@ std::unique_ptr<Controller> make_controller(const std::shared_ptr<Scene>& scene,
 template <class... Arguments, class Work>
 auto for_arm(Work work) {
   return [work](Controller& self, py::handle arm_name, Arguments... arguments) {
-    const int arm = arm_index(*self.scene(), arm_name);
+    const int arm = arm_index(self.first_scene(), arm_name);
     return locked(self, [&] { return work(self, arm, arguments...); });
   };
 }
@@ -269,11 +282,13 @@ void bind_controller(py::module_& module) {
       .def(
           "set_object_pose",
           [](Controller& self, py::handle name, py::handle X_world) {
-            const int object = object_index(*self.scene(), name);
             const Pose X_world_object = read_pose(X_world, "X_world");
+            const int object = object_index(*self.scene(), name);
             locked(self, [&] { self.move_obstacle(object, X_world_object); });
           },
           "name"_a, "X_world"_a, doc::kSetObjectPose)
+      .def("_add_object", &add_object)
+      .def("_remove_object", &remove_object)
       .def("hold", &hold, "arm"_a, "name"_a, doc::kHold)
       .def("_assume_load", for_arm<const std::optional<Solid>&, double>(std::mem_fn(&Controller::assume_load)))
       .def("chunk_progress",
@@ -281,7 +296,7 @@ void bind_controller(py::module_& module) {
            "How many actions of its last chunk `arm` has played, with the share of the next one.")
       .def("_allow_contact",
            [](Controller& self, py::handle arm_name, const py::dict& names, double max_force) {
-             const int arm = arm_index(*self.scene(), arm_name);
+             const int arm = arm_index(self.first_scene(), arm_name);
              std::vector<Touch> touches = read_touches(*self.scene(), names);
              locked(self, [&] { self.allow_contact(arm, std::move(touches), max_force); });
            })

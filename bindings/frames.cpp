@@ -135,6 +135,7 @@ void bind_frames(py::module_& module) {
           },
           "parent"_a, "children"_a, py::kw_only(), "now"_a = py::none(), doc::kStamps)
       .def("frames", &TransformCache::frames, "The names of all frames, sorted.")
+      .def("forget", &TransformCache::forget, "frame"_a, "Drops all that is known of where `frame` is.")
       .def("reset", &TransformCache::reset, "Starts a new epoch, keeping only the static edges.")
       .def("clear", &TransformCache::clear, "Starts a new epoch, keeping nothing.")
       .def_property_readonly("epoch", &TransformCache::epoch,

@@ -129,6 +129,15 @@ Scene make_scene(std::vector<ArmModel> arms, const Obstacles& obstacles, const Z
   return scene;
 }
 
+Scene with_objects(const Scene& other, const Obstacles& objects) {
+  Scene scene{other.arms, {}, other.zones, other.arm_margin, other.obstacle_margin};
+  std::ranges::copy_if(other.obstacles, std::back_inserter(scene.obstacles),
+                       [](const Obstacle& obstacle) { return obstacle.mass <= 0; });
+  for (const auto& [name, shape, mass] : objects) scene.obstacles.push_back({name, shape, mass});
+  scene.check();
+  return scene;
+}
+
 py::object arm_clearance(const Scene& scene, py::handle Q_argument) {
   const py::ssize_t stride = row_length(scene);
   const auto Q = Doubles::one_or_batch(Q_argument, "Q", {std::ssize(scene.arms), stride});
@@ -256,6 +265,7 @@ void bind_scene(py::module_& module) {
   py::class_<Scene, std::shared_ptr<Scene>>(module, "Scene", doc::kScene)
       .def(py::init(&make_scene), "arms"_a, "obstacles"_a, "zones"_a, py::kw_only(), "arm_margin"_a,
            "obstacle_margin"_a)
+      .def(py::init(&with_objects), "other"_a, "objects"_a)
       .def("_free_postures", &free_postures, "arm"_a, "joints"_a, py::kw_only(), "width"_a, "obstacles"_a)
       .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a)
       .def("clearance", &arm_clearance, "Q"_a, doc::kClearance)

@@ -7,7 +7,8 @@ namespace duomind::bindings {
 namespace {
 
 /// In the order of `runtime.tick_record.TickRecord`.
-py::tuple to_python(const Scene& scene, const TickRecord& record) {
+py::tuple to_python(const TickRecord& record) {
+  const Scene& scene = *record.scene;
   const py::ssize_t count = std::ssize(record.arms), stride = row_length(scene);
   const std::array rows{new_doubles({count, stride}), new_doubles({count, stride}), new_doubles({count, stride})};
   const auto widths = new_doubles({count}), commanded_widths = new_doubles({count});
@@ -37,16 +38,9 @@ py::tuple to_python(const Scene& scene, const TickRecord& record) {
                         zone_holders(scene, zones), std::ranges::any_of(record.arms, &TickRecord::Arm::moving));
 }
 
-struct SceneTickThread : TickThread {
-  SceneTickThread(Controller& controller, std::shared_ptr<RealTimeArms> arms, Stamp origin)
-      : TickThread(controller, std::move(arms), origin), scene(controller.scene()) {}
-
-  std::shared_ptr<const Scene> scene;
-};
-
-py::list take(SceneTickThread& self) {
+py::list take(TickThread& self) {
   py::list ticks;
-  for (const TickRecord& record : self.take()) ticks.append(to_python(*self.scene, record));
+  for (const TickRecord& record : self.take()) ticks.append(to_python(record));
   return ticks;
 }
 
@@ -58,14 +52,14 @@ void bind_tick_thread(py::module_& module) {
   const py::class_<RealTimeArms, std::shared_ptr<RealTimeArms>> arms(
       module, "RealTimeArms", "Arms that the tick's own thread reads and commands, with no Python.");
 
-  py::class_<SceneTickThread>(module, "TickThread", "Ticks a controller every 20 ms, and never takes the GIL.")
+  py::class_<TickThread>(module, "TickThread", "Ticks a controller every 20 ms, and never takes the GIL.")
       .def(py::init<Controller&, std::shared_ptr<RealTimeArms>, Stamp>(), "controller"_a, "arms"_a, "origin"_a,
            py::keep_alive<1, 2>())
-      .def("wait", &SceneTickThread::wait, WithoutGil(), "Returns once there is a tick to take.")
+      .def("wait", &TickThread::wait, WithoutGil(), "Returns once there is a tick to take.")
       .def("take", &take, "The ticks since the last call, oldest first.")
-      .def("renew_lease", &SceneTickThread::renew_lease, "number"_a,
+      .def("renew_lease", &TickThread::renew_lease, "number"_a,
            "Says that the controller has the objects' poses as of the tick `number`.")
-      .def("stop", &SceneTickThread::stop, WithoutGil(), "Ends the thread.");
+      .def("stop", &TickThread::stop, WithoutGil(), "Ends the thread.");
 }
 
 }  // namespace duomind::bindings

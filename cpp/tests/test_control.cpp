@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "allocations.hpp"
+#include "duomind/common/errors.hpp"
 #include "duomind/common/random.hpp"
 #include "duomind/control/planning_scene.hpp"
 #include "kinematics/forward.hpp"
@@ -51,6 +52,44 @@ TEST_CASE("the allocation counter counts") {
   const std::size_t before = heap_calls();
   const auto scene = toy_scene(1);
   CHECK(heap_calls() > before);
+}
+
+TEST_CASE("objects come and go under moving arms, whose tickets and loads keep to the right ones") {
+  ToyLoop loop(3);
+  Controller& controller = loop.controller;
+  Random random(2);
+  const Eigen::Vector3d half = Eigen::Vector3d::Constant(0.02);
+  const Solid far_ball(SolidKind::kSphere, half, Pose(Eigen::Translation3d(0.6, -0.1, 1.2)));
+  int refused = 0, done = 0;
+  std::shared_ptr<Ticket> ticket;
+  for (int tick = 0; tick < 1500; ++tick) {
+    if (!ticket || !ticket->open()) {
+      done += ticket && ticket->state == Ticket::State::kDone ? 1 : 0;
+      ticket = book(controller, 0, random_config(random), MoveRequest::Grip::kKeep);
+    }
+    const int count = static_cast<int>(controller.scene()->obstacles.size());
+    const Pose X_world(
+        Eigen::Translation3d(random.uniform(-0.8, 0.3), random.uniform(-0.4, 0.4), random.uniform(0, 1)));
+    try {
+      if (tick == 100) controller.carry(1, controller.grip_of(1, controller.add_object({"load", far_ball, 0.1})));
+      if (tick % 10 == 1) controller.add_object({std::to_string(tick), Solid(SolidKind::kSphere, half, X_world), 0.1});
+      if (tick % 10 == 2 && count > 4) controller.remove_object(random.below(count));
+    } catch (const InputError&) {
+      ++refused;
+    }
+    const std::size_t before = heap_calls();
+    loop.tick();
+    REQUIRE(heap_calls() == before);
+    if (tick >= 100) REQUIRE(controller.scene()->obstacles[controller.arm(1).load.object].name == "load");
+    const Surroundings& surroundings = controller.guard().surroundings();
+    const Stretch ahead{surroundings.arms[0].claim.sweep, surroundings.arms[0].claim.steps};
+    for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
+      if (surroundings.held[obstacle] == 0)
+        REQUIRE(!body_near_shape(ahead, kAllBodies, surroundings.obstacles[obstacle], 0));
+    }
+  }
+  CHECK(refused > 20);
+  CHECK(done > 5);
 }
 
 TEST_CASE("the tick never allocates, and keeps steps within limits and zones to one arm, whatever it is given") {

@@ -21,6 +21,7 @@ from duomind_core.backends.protocol import Measurement as Measurement
 from duomind_core.backends.protocol import NetworkBackend as NetworkBackend
 from duomind_core.backends.protocol import RecoverableBackend as RecoverableBackend
 from duomind_core.backends.protocol import RenderingBackend as RenderingBackend
+from duomind_core.backends.protocol import SpawningBackend as SpawningBackend
 from duomind_core.backends.protocol import TfPublishingBackend as TfPublishingBackend
 from duomind_core.backends.protocol import Traits as Traits
 from duomind_core.backends.protocol import Trajectory as Trajectory

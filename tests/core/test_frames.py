@@ -170,3 +170,16 @@ def test_threads_and_callers_that_reenter_see_whole_messages(tf):
         a, b = np.transpose(list(pool.map(write_and_read, messages)))
     assert np.array_equal(a, b)
     assert np.all(a >= np.arange(500))
+
+
+def test_a_forgotten_frame_frees_its_place_and_leaves_the_others_as_they_were():
+    cache = dm.TransformCache(max_frames=4)
+    for parent, child, x in (("world", "part", 1), ("world", "hand", 2), ("camera", "world", 4)):
+        cache.set(parent, child, 0, [x, 0, 0], [0, 0, 0, 1])
+    cache.forget("part")  # The last frame, a parent, takes its id.
+    cache.forget("unknown")
+    cache.set("hand", "next", 0, [8, 0, 0], [0, 0, 0, 1])
+    assert cache.frames() == ["camera", "hand", "next", "world"]
+    assert cache.lookup("camera", "next", 0)[0, 3] == 14
+    cache.forget("hand")
+    assert cache.stamps("hand", ["world", "next"]) == [None, 0]

@@ -9,6 +9,7 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.franka import FrankaBackend
+from duomind_core.report.record import Record
 from duomind_core.runtime.mcap_reader import McapReader
 from duomind_core.transport.cdr_decoder import decode_string
 from support.franka_rig import NETWORK, WITH_THE_GIL, Robots
@@ -66,3 +67,21 @@ def test_a_reflex_during_a_stall_stops_both_arms_and_is_named():
         assert (fault.kind, fault.arm) == ("robot", "A")
         assert fault.report in str(move.error)
         team.recover()
+
+
+def test_objects_come_and_go_under_the_tick_s_own_thread(tmp_path):
+    with Robots([START], lockstep=False) as robots, dm.Workcell(robots.cell(), backend=BACKEND, out=tmp_path) as team:
+        move, count = team["A"].move_joints(FAR), 0
+        halfway = team.cell.tool_pose("A", (START + FAR) / 2)[:3, 3]
+        team.add_object("part0", {"sphere": 0.02, "xyz": [3, 0, 0.02]})
+        team.add_object("ball", {"sphere": 0.05, "xyz": halfway})
+        while not move.done:
+            team.remove_object(f"part{count}")
+            team.add_object(f"part{(count := count + 1)}", {"sphere": 0.02, "xyz": [3, 0, 0.02]})
+            team.tick()
+        move.wait()
+    record = Record.read(tmp_path)
+    tools = np.array([record.state(tick).tools["A"][:3, 3] for tick in range(len(record))])
+    assert np.linalg.norm(tools - halfway, axis=1).min() > 0.05
+    assert record.cell_at(-1).objects == ("ball", f"part{count}")
+    assert count > 20

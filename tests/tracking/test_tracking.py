@@ -317,3 +317,16 @@ def test_what_cannot_be_tracked_is_refused():
     blank = type("Blank", (), {"read": lambda _: np.zeros((240, 320, 3), np.uint8)})()
     with pytest.raises(CameraError, match="camera front has no `intrinsics`"):
         dm.Workcell(small_cell({"front": FRONT | {"fovy_deg": None}}), backend=Tracked, cameras={"front": blank})
+
+
+def test_a_tagged_object_that_is_added_is_found_where_it_really_lies():
+    cell = dm.Cell.load(small_cell({"above": ABOVE}))
+    with dm.Workcell(cell, backend=Tracked) as team:
+        entry = cell.spec.objects["a"].model_dump(mode="json")
+        team.remove_object("a")
+        team.sleep(0.4)
+        team.add_object("b", entry)
+        X_world = team.state.objects["b"] @ pose((0.03, 0.02, 0))
+        team.backend.move_object("b", X_world)
+        team.find("b")
+        assert team.state.objects["b"][:3, 3] == pytest.approx(X_world[:3, 3], abs=0.003)

@@ -1,14 +1,19 @@
 """What the page draws, read back from viser's scene graph."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
+from duomind_core.report.record import Record
 from duomind_core.viewer.protocol import CLAIM_SAMPLES, Snapshot
+from duomind_core.viewer.replay_page import ReplayPage
 from duomind_core.viewer.scene_view import SceneView
 from duomind_core.viewer.server import PageServer
+from support.small_cells import cube, small_cell
 from support.urdf_arms import facing, write_six
 
 
@@ -68,3 +73,22 @@ def test_a_compound_object_is_drawn_piece_by_piece_where_it_is(server):
     for index, item in enumerate(cell.spec.objects.values()):
         points = np.vstack([drawn(server, f"/object{index}/{piece}") for piece in range(len(item.pieces))])
         assert points[:, 2].max() == pytest.approx(poses[index, 2, 3] + item.reach(poses[index, 2, :3]), abs=2e-3)
+
+
+def test_a_replay_draws_the_objects_of_each_moment(server, tmp_path):
+    with dm.Workcell(small_cell({"a": cube(0.4, 0.2), "b": cube(0.4, -0.2)}), out=tmp_path, report=False) as team:
+        team.sleep(0.2)
+        team.remove_object("a")
+        team.add_object("c", cube(0.6, 0, side=0.1))
+        team.sleep(0.2)
+    page = ReplayPage(server, Record.read(tmp_path))
+
+    def tops_at(time):
+        page._slider.value = time
+        page.advance(0)
+        meshes = [path for path in server.scene._handle_from_node_name if re.fullmatch(r"/object\d+/0", path)]
+        return sorted(drawn(server, path).max(0).round(3).tolist() for path in meshes)
+
+    assert tops_at(0.1) == [[0.42, -0.18, 0.04], [0.42, 0.22, 0.04]]
+    assert tops_at(0.3) == [[0.42, -0.18, 0.04], [0.65, 0.05, 0.1]]
+    assert tops_at(0.06) == [[0.42, -0.18, 0.04], [0.42, 0.22, 0.04]]

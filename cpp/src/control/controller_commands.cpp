@@ -42,7 +42,8 @@ std::vector<Config> path_between(const ArmState& arm, Stamp from, Stamp to, cons
 }  // namespace
 
 Controller::Controller(std::shared_ptr<const Scene> scene, std::span<const Config> configs)
-    : scene_(std::move(scene)),
+    : first_scene_(scene),
+      scene_(std::move(scene)),
       arms_(make_arms(scene_.get(), configs)),
       guard_(*scene_),
       right_of_way_(arms_, guard_, configs),
@@ -193,7 +194,7 @@ std::vector<std::shared_ptr<Ticket>> Controller::submit(std::vector<Move> moves)
     arm.touches.reserve(move.leaving.size() + move.arriving.size());
     guard_.publish(arm, now_);
   }
-  Surroundings padded(*scene_);
+  Surroundings padded(*first_scene_);
   padded.pad = kTicketPad;
   return tickets_.issue(std::move(moves), padded);
 }

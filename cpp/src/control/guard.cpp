@@ -29,4 +29,17 @@ void Guard::occupy(const ArmState& arm, Tick now) {
   locks_.acquire(arm.index, surroundings_.zones_entered(arm.committed->from(now, now), free));
 }
 
+void Guard::add_obstacle(const Scene& scene) {
+  surroundings_.obstacles.push_back(scene.obstacles.back().shape);
+  surroundings_.held.push_back(0);
+  surroundings_.scene = &scene;
+}
+
+void Guard::remove_obstacle(const Scene& scene, int obstacle) {
+  surroundings_.obstacles.erase(surroundings_.obstacles.begin() + obstacle);
+  surroundings_.held.erase(surroundings_.held.begin() + obstacle);
+  for (SweptArm& arm : surroundings_.arms) arm.load -= arm.load > obstacle ? 1 : 0;
+  surroundings_.scene = &scene;
+}
+
 }  // namespace duomind

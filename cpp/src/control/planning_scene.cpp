@@ -222,6 +222,7 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
             .arriving = transfer.approach.touches,
             .max_force = request.max_force,
             .until_force = request.until_force};
+  move.scene_removals = scene_->removals;
   const bool stepwise = arm.tracking().stepwise_fingers;
   if (!transfer.X_world_tool.empty() || !transfer.configs.empty() || !transfer.X_world_path.empty()) {
     const bool grasps = request.grip == MoveRequest::Grip::kGrasp;

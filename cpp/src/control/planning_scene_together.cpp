@@ -78,7 +78,9 @@ std::vector<MovePlan> PlanningScene::plan_together(const std::array<MoveRequest,
   for (std::vector<Config>& points : time_in_step(parts)) {
     const MoveRequest& request = requests[plans.size()];
     const Load& load = loads_[request.arm];
-    plans.push_back({Move{request.arm, std::move(points), load, load, {}, request.transfer.approach.touches}, {}, {}});
+    Move move{request.arm, std::move(points), load, load, {}, request.transfer.approach.touches};
+    move.scene_removals = scene_->removals;
+    plans.push_back({std::move(move), {}, {}});
   }
   return plans.empty() ? std::vector<MovePlan>{{{}, {}, PlanFailure::kJointLimit, first}} : plans;
 }

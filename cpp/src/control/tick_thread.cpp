@@ -24,7 +24,7 @@ TickThread::TickThread(Controller& controller, std::shared_ptr<RealTimeArms> arm
     : controller_(&controller),
       arms_(std::move(arms)),
       origin_(origin),
-      readings_(controller.scene()->arms.size()),
+      readings_(controller.first_scene().arms.size()),
       measured_(readings_.size()),
       trajectories_(readings_.size()),
       ring_(kBacklog) {
@@ -46,7 +46,10 @@ void TickThread::wait() const {
 std::vector<TickRecord> TickThread::take() {
   const std::uint32_t written = written_.load();
   std::vector<TickRecord> records;
-  for (std::uint32_t index = taken_.load(); index != written; ++index) records.push_back(ring_[index % kBacklog]);
+  for (std::uint32_t index = taken_.load(); index != written; ++index) {
+    records.push_back(ring_[index % kBacklog]);
+    ring_[index % kBacklog].scene.reset();  // or the tick might be the one to free it
+  }
   taken_.store(written);
   return records;
 }
@@ -121,6 +124,7 @@ void TickThread::record(Tick number, Stamp stamp, Clock::time_point began) {
   record.number = number;
   record.stamp = stamp;
   record.began = began;
+  record.scene = controller_->scene();
   for (int arm = 0; arm < std::ssize(record.arms); ++arm) {
     record.arms[arm] = {readings_[arm], controller_->command(arm), controller_->arm(arm).status,
                         controller_->guard().locks().held(arm), trajectories_[arm].end() > trajectories_[arm].start};

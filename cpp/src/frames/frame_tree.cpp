@@ -57,6 +57,11 @@ std::size_t FrameTree::slot_of(std::string_view name) const {
   return slot;
 }
 
+void FrameTree::rehash(std::size_t slots) {
+  slots_.assign(slots, kNoFrame);
+  for (FrameId id = 0; static_cast<std::size_t>(id) < size(); ++id) slots_[slot_of((*this)[id].name)] = id;
+}
+
 FrameId FrameTree::find(std::string_view name) const { return slots_[slot_of(name)]; }
 
 FrameId FrameTree::resolve(std::string_view name) const {
@@ -79,10 +84,7 @@ FrameId FrameTree::find_or_add(std::string_view name, std::size_t most) {
   if (size() >= most) {
     throw InputError("no room for frame " + quote_frame(name) + ": max_frames is " + std::to_string(most));
   }
-  if (4 * size() >= slots_.size()) {
-    slots_.assign(2 * slots_.size(), kNoFrame);
-    for (FrameId id = 0; static_cast<std::size_t>(id) < size(); ++id) slots_[slot_of((*this)[id].name)] = id;
-  }
+  if (4 * size() >= slots_.size()) rehash(2 * slots_.size());
   frames_.emplace_back().name = name;
   return slots_[slot_of(name)] = static_cast<FrameId>(size() - 1);
 }
@@ -90,6 +92,15 @@ FrameId FrameTree::find_or_add(std::string_view name, std::size_t most) {
 void FrameTree::truncate(std::size_t count) {
   // Going newest first leaves no hole in the probe sequence of a name that stays.
   for (; size() > count; frames_.pop_back()) slots_[slot_of(frames_.back().name)] = kNoFrame;
+}
+
+void FrameTree::erase(FrameId id) {
+  if (frames_.back().was_a_parent) {
+    for (Frame& frame : frames_) frame.edge.renumber_parent(static_cast<FrameId>(size() - 1), id);
+  }
+  std::swap((*this)[id], frames_.back());
+  frames_.pop_back();
+  rehash(slots_.size());
 }
 
 std::vector<std::string> FrameTree::names() const {

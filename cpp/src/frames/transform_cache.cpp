@@ -198,6 +198,15 @@ void TransformCache::start_epoch(std::optional<Stamp> present) {
   for (Frame& frame : tree_.frames()) frame.jumps.start_epoch();
 }
 
+void TransformCache::forget(std::string_view frame) {
+  const std::scoped_lock lock(mutex_);
+  const FrameId id = tree_.resolve(frame);
+  if (id == kNoFrame) return;
+  tree_[id].drop_history();
+  tree_[id].is_static = false;
+  if (!tree_[id].was_a_parent) tree_.erase(id);
+}
+
 void TransformCache::reset() {
   const std::scoped_lock lock(mutex_);
   for (Frame& frame : tree_.frames()) {

@@ -63,6 +63,7 @@ void check_touches(const Scene& scene, std::span<const Touch> touches) {
 
 void check_move(const Scene& scene, const Move& move) {
   checked_arm(scene, move.arm);
+  if (move.scene_removals != scene.removals) refuse("an object has been removed since the move was planned");
   if (move.points.empty() || !std::ranges::all_of(move.points, [](const Config& point) { return point.allFinite(); })) {
     refuse("a move needs at least one point, and only finite ones");
   }

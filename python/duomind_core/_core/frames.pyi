@@ -44,6 +44,9 @@ class TransformCache:
     def frames(self) -> list[str]:
         """The names of all frames, sorted."""
 
+    def forget(self, frame: str) -> None:
+        """Drops all that is known of where `frame` is."""
+
     def reset(self) -> None:
         """Starts a new epoch, keeping only the static edges."""
 

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
@@ -102,6 +102,9 @@ class ArmModel:
 class Scene:
     """The geometry of a cell: its arms, obstacles and zones."""
 
+    @overload
+    def __init__(self, other: Scene, objects: Sequence[tuple[str, Shape, float]]) -> None: ...
+    @overload
     def __init__(
         self,
         arms: Sequence[ArmModel],

@@ -87,7 +87,8 @@ def _objects(observation: Observation, looks: Mapping[str, str]) -> list[str]:
     picks = (option.instruction for option in _options(observation).values())
     names = [pick.object for pick in picks if isinstance(pick, Pick)] or list(observation.objects)[:MAX_OBJECTS]
     return [
-        f"{name}: {looks[name]} at ({', '.join(f'{round(part, 2) + 0:g}' for part in observation.objects[name])})"
+        f"{name}: {looks.get(name, 'added later')} "
+        f"at ({', '.join(f'{round(part, 2) + 0:g}' for part in observation.objects[name])})"
         for name in names
     ]
 

@@ -18,6 +18,7 @@ from duomind_core.backends.mjcf.cell_model import CellModel
 from duomind_core.backends.mjcf.objects import finite_array, free_joint_position
 from duomind_core.backends.mjcf.settings import DECOR_GROUP
 from duomind_core.cameras.frames import Intrinsics
+from duomind_core.cell.floor import Floor
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound
 from duomind_core.errors import BackendError, InputError
@@ -63,6 +64,7 @@ class MujocoRenderer:
         shadows: Whether to draw them.
         detailed: False draws arms from their collision meshes and does not smooth edges, which is much quicker.
         smooth: Smooths edges all the same, for images that are measured to a fraction of a pixel.
+        floor: That of the cell as it started, if it has other objects by now.
         unlisted: Bodies to draw that the cell file does not have.
     """
 
@@ -77,12 +79,13 @@ class MujocoRenderer:
         detailed: bool = True,
         smooth: bool = False,
         unlisted: Mapping[str, Compound] | None = None,
+        floor: Floor | None = None,
     ) -> None:
         check_size(width, height)
         if not 0 < fovy_deg < 180:
             raise InputError(f"fovy_deg must lie between 0 and 180, got {fovy_deg}")
         self._gl = open_gl(width, height)
-        self._scene = scene = CellModel(spec, unlisted=unlisted, styling=_STYLING, detailed=detailed)
+        self._scene = scene = CellModel(spec, unlisted=unlisted, floor=floor, styling=_STYLING, detailed=detailed)
         self._model, self._data = model, data = scene.model, scene.new_data()
         self._start = data.qpos.copy()
         self._spec, self._size, self._fovy_deg = spec, (width, height), fovy_deg
@@ -189,6 +192,10 @@ class MujocoRenderer:
             height = sum(2 * spec.objects[name].half_extents[2] for name in stack.objects)
             places.append(np.array([[*stack.xy, level], [*stack.xy, level + height]]))
         return np.vstack([np.empty((0, 3)), *objects, *(np.clip(p, np.min(ends, 0), np.max(ends, 0)) for p in places)])
+
+    def default_view(self) -> Array:
+        """The camera pose that `render` takes if it is given none."""
+        return self.overview(self._fovy_deg, self._size[0] / self._size[1], also=self._task_points)
 
     def draw(self, width: int, height: int, fovy_deg: float, X_world_camera: ArrayLike | None = None) -> Image:
         """Another view of the last pose: `width` by `height` pixels, spanning `fovy_deg`, from `X_world_camera`."""

@@ -175,6 +175,20 @@ class DisturbableBackend(Protocol):
 
 
 @runtime_checkable
+class SpawningBackend(Protocol):
+    """A simulator that objects can join and leave. Any other back end is not told of them."""
+
+    def add_object(self, name: str, spec: CellSpec) -> None:
+        """Adds `name`, the last object of the cell `spec`, at rest where that starts it. All else goes on as it was.
+
+        A jointed one keeps the pose relative to its parent that `spec` gives it. An error must leave it out.
+        """
+
+    def remove_object(self, name: str) -> None:
+        """Takes out the object `name`. No arm holds it, and no object is joined to it."""
+
+
+@runtime_checkable
 class CameraBackend(Protocol):
     """A back end with default views, for cells that declare no cameras."""
 

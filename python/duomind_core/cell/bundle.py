@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from duomind_core.cell.cache import write_atomically
 from duomind_core.cell.loading import with_mesh_paths, with_paths_in
 from duomind_core.cell.mesh_files import SUFFIXES, read_bytes
 from duomind_core.cell.robots.urdf_description import UrdfTree
 from duomind_core.cell.robots.urdf_file import read_xml
+from duomind_core.cell.solids import ObjectSpec
 from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.errors import DuoMindError, InputError, os_errors_as
 
@@ -47,14 +49,8 @@ class Bundle:
 
     def write(self, run_folder: Path) -> None:
         """Writes nothing for a cell that names no file."""
-        if not self.files:
-            return
-        folder = run_folder / FOLDER
-        with os_errors_as(DuoMindError, f"cannot write {folder}"):
-            folder.mkdir(exist_ok=True)
-            for name, content in self.files.items():
-                (folder / name).write_bytes(content)
-            (folder / _KEYS).write_text(json.dumps(self.keys, indent=2) + "\n", encoding="utf-8")
+        if self.files:
+            write_files(run_folder, self.files | {_KEYS: (json.dumps(self.keys, indent=2) + "\n").encode()})
 
     def _add(self, path: Path, content: bytes, suffix: str) -> str:
         name = f"{_digest(content)}-{_UNSAFE.sub('_', path.stem)[:64]}{suffix}"
@@ -85,6 +81,19 @@ class Bundle:
                     element.set("filename", self._add_mesh(mesh))
             self._copied[source] = self._add(path, ElementTree.tostring(tree.document), ".urdf")
         return self._copied[source]
+
+
+def bundle_objects(objects: Mapping[str, ObjectSpec]) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Their entries by name, and the files that those name, as in a `Bundle`."""
+    bundle = Bundle({"arms": {}, "objects": {name: item.model_dump(mode="json") for name, item in objects.items()}})
+    return bundle.keys["objects"], bundle.files
+
+
+def write_files(run_folder: Path, files: Mapping[str, bytes]) -> None:
+    folder = run_folder / FOLDER
+    with os_errors_as(DuoMindError, f"cannot write {folder}"):
+        for name, content in files.items():
+            write_atomically(folder / name, content)
 
 
 def _naming(keys: dict[str, Any], copy: str) -> dict[str, Any]:

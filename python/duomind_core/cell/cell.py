@@ -1,6 +1,6 @@
 """A workcell: its arms, fixtures, zones, objects and goal."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from itertools import combinations
 from os import PathLike
@@ -16,11 +16,12 @@ from duomind_core.cell.fr3 import ARM_FRAMES
 from duomind_core.cell.grippers.choice import choose_gripper
 from duomind_core.cell.grippers.protocol import Gripper
 from duomind_core.cell.loading import load_spec, parse_spec
+from duomind_core.cell.object_changes import changed_spec
 from duomind_core.cell.robots.cell_arms import body_names, robot_models
 from duomind_core.cell.robots.rail import rail_supports
 from duomind_core.cell.scene_query import SceneQuery
 from duomind_core.cell.schema import CellSpec
-from duomind_core.cell.solids import Compound
+from duomind_core.cell.solids import Compound, ObjectSpec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError, InputError
 
@@ -52,17 +53,10 @@ class Cell(_core.Scene):
         stop_extrapolation: float = 0.0,
         stepwise_fingers: bool = False,
     ) -> None:
-        self.spec = spec
         self.name = spec.name
         self.arms = tuple(spec.arms)
-        self.objects = tuple(spec.objects)
         self.zones = tuple(spec.zones)
-        # What a back end publishes on /tf.
-        self.frames = (*self.objects, *(f"{arm}/{frame}" for arm in self.arms for frame in ARM_FRAMES))
-        self.solids: dict[str, Compound] = {**spec.fixtures, **spec.objects}
-        self.shapes = {
-            name: solid.shape.moved_to(solid.start_pose) for name, solid in self.solids.items()
-        }  # as they start
+        self._set_solids(spec, {})
         self.bases = {name: arm.pose for name, arm in spec.arms.items()}
         # The tool point in the frame between the fingertips.
         self.tools = {name: arm.tool.pose if arm.tool else np.eye(4) for name, arm in spec.arms.items()}
@@ -107,10 +101,9 @@ class Cell(_core.Scene):
         ]
         obstacles = [(name, self.shapes[name], 0.0) for name in spec.fixtures]
         obstacles += [(name, shape, 0.0) for name, shape in self.floor_shapes.items()]
-        obstacles += [(name, self.shapes[name], item.mass) for name, item in spec.objects.items()]
         super().__init__(
             models,
-            obstacles,
+            obstacles + self._object_obstacles(),
             [(name, zone.hull(zone.pose)) for name, zone in spec.zones.items()],
             arm_margin=spec.margins.arms,
             obstacle_margin=spec.margins.fixtures,
@@ -122,6 +115,20 @@ class Cell(_core.Scene):
         if isinstance(source, Cell):
             return source
         return cls(parse_spec(source) if isinstance(source, Mapping) else load_spec(source))
+
+    def with_objects(self, *, removed: Collection[str] = (), added: Mapping[str, ObjectSpec] | None = None) -> Self:
+        """A cell with the same arms, fixtures and floor, without the objects `removed` and then with those `added`.
+
+        Its goals no longer name the removed ones. Raises CellError as a file with these objects would.
+        """
+        if added and self.floor.name in added:
+            raise CellError(f"objects.{self.floor.name}", "the name is already that of the floor")
+        cell = type(self).__new__(type(self))
+        vars(cell).update(vars(self))
+        kept = {name: shape for name, shape in self.shapes.items() if name not in removed}
+        cell._set_solids(changed_spec(self.spec, removed, added or {}), kept)
+        _core.Scene.__init__(cell, self, cell._object_obstacles())
+        return cell
 
     def index(self, arm: str) -> int:
         """The row of `arm` in arm-indexed arrays. Raises InputError for an unknown name."""
@@ -151,6 +158,21 @@ class Cell(_core.Scene):
         `poses` has the 4x4 world poses of those that are not where they start, such as `team.state.objects`.
         """
         return SceneQuery(self.solids, poses)
+
+    def _set_solids(self, spec: CellSpec, shapes: Mapping[str, _core.Shape]) -> None:
+        """All that depends on the objects. `shapes` are those that are known already."""
+        self.spec = spec
+        self.objects = tuple(spec.objects)
+        # What a back end publishes on /tf.
+        self.frames = (*self.objects, *(f"{arm}/{frame}" for arm in self.arms for frame in ARM_FRAMES))
+        self.solids: dict[str, Compound] = {**spec.fixtures, **spec.objects}
+        self.shapes = {
+            name: shapes.get(name) or solid.shape.moved_to(solid.start_pose) for name, solid in self.solids.items()
+        }  # as they start
+        self._derived: dict[object, Any] = {}  # the results of `once_per_cell`
+
+    def _object_obstacles(self) -> list[tuple[str, _core.Shape, float]]:
+        return [(name, self.shapes[name], item.mass) for name, item in self.spec.objects.items()]
 
     def _check_speed(self) -> None:
         joints = (joint for robot in self.robots.values() for joint in robot.joints)

@@ -75,6 +75,11 @@ class SceneQuery:
         pose: Array = self.poses[self._row(name)]
         return pose
 
+    @property
+    def shapes(self) -> _core.ShapeSet:
+        """All solids where they are, as the core takes them, in the order of `names`."""
+        return self._shapes
+
     def shape(self, name: str) -> _core.Shape:
         """The solid `name` where it is, as the core takes it."""
         return self._shapes.shape(self._row(name))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from typing import Self, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,14 +22,14 @@ _Result = TypeVar("_Result")
 
 
 def once_per_cell(compute: Callable[[Cell], _Result]) -> Callable[[Cell], _Result]:
-    """Keeps the result for as long as the cell lives."""
-    results: WeakKeyDictionary[Cell, _Result] = WeakKeyDictionary()
+    """Keeps the result for as long as the cell lives. It is kept on the cell, so it may refer to that."""
 
     @wraps(compute)
     def cached(cell: Cell) -> _Result:
-        if cell not in results:
-            results[cell] = compute(cell)
-        return results[cell]
+        if compute not in cell._derived:
+            cell._derived[compute] = compute(cell)
+        result: _Result = cell._derived[compute]
+        return result
 
     return cached
 

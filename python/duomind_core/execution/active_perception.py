@@ -27,7 +27,7 @@ class _ObjectSearch:
 
 class ActivePerception:
     def __init__(self, live: LiveCell, jobs: JobQueue) -> None:
-        self._live, self._jobs, self._cell = live, jobs, live.cell
+        self._live, self._jobs = live, jobs
         self._searches: dict[str, _ObjectSearch] = {}
 
     def awaited(self, job: Job, max_age: float = MAX_POSE_AGE) -> str | None:
@@ -74,7 +74,7 @@ class ActivePerception:
             search.auxiliary, search.next_at = remedy and self._send(*remedy, asker), now + _WAIT
 
     def _remedies(self, name: str) -> Iterator[tuple[str, Array] | None]:
-        cell, live = self._cell, self._live
+        cell, live = self._live.cell, self._live
         # For an object that was never seen, the file's pose is no more than the first place to look.
         item = cell.solids[name]
         point = item.centre_at(item.pose if name in live.unlocated else live.state.objects[name])
@@ -90,7 +90,7 @@ class ActivePerception:
                         yield arm, posture
 
     def _posture(self, remedy: str, arm: str, point: Array, attempt: int) -> Array | None:
-        cell, q = self._cell, self._cell.row(arm, self._live.measurement.positions)
+        cell, q = self._live.cell, self._live.cell.row(arm, self._live.measurement.positions)
         if remedy == "wrist":
             postures = postures_over(cell, arm, q, point)
         elif remedy == "anywhere" or hides(cell, arm, q, point):
@@ -106,13 +106,13 @@ class ActivePerception:
 
     def _may_move(self, arm: str) -> bool:
         """Not one that has hold of something where it lies, or shares it."""
-        loads = [load[0] for other in self._cell.arms if (load := self._live.controller.load(other))]
+        loads = [load[0] for other in self._live.cell.arms if (load := self._live.controller.load(other))]
         load = self._live.controller.load(arm)
         return not load or (loads.count(load[0]) == 1 and not isinstance(self._jobs.last_told.get(arm), told.TakeHold))
 
     def _send(self, arm: str, posture: Array, asker: Job | None) -> Job:
         jobs, upcoming = self._jobs, self._jobs.next_unreserved(arm)
-        back = told.MoveJoints(tuple(self._cell.row(arm, self._live.measurement.positions).tolist()))
+        back = told.MoveJoints(tuple(self._live.cell.row(arm, self._live.measurement.positions).tolist()))
         jobs.vacated.setdefault(arm, back)
         auxiliary = Job(arm, told.MoveJoints(tuple(posture.tolist())), auxiliary="make room")
         jobs.add(auxiliary, before=upcoming)

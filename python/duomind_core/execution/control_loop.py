@@ -32,13 +32,17 @@ class ControlLoop(Steppable):
 
     def __init__(self, live: LiveCell, inferences: Sequence[Inference]) -> None:
         self.live: LiveCell = live
-        self.cell: Cell = live.cell
         self.dispatcher: Dispatcher = Dispatcher(live, inferences)
         self.lock: TurnLock = TurnLock()
         self._tick_lock = self.lock
         self._closed: bool = False
         with self.lock:  # Its thread must not tick before it has been assigned.
             self._ticker: Ticker | None = None if is_simulated(live) else Ticker(live, self.lock, self.tick)
+
+    @property
+    def cell(self) -> Cell:
+        """The cell with the objects that it has now. It is another object after each one is added or removed."""
+        return self.live.cell
 
     @property
     def state(self) -> WorkspaceState:

@@ -39,6 +39,8 @@ def demonstration_in(record: Record, fps: int, cameras: Iterable[str] = ()) -> D
     times = record.times[: np.flatnonzero(moving.any(axis=1))[-1] + _LINGERING_TICKS]
     if np.diff(times).max() > MAX_AGE:
         raise UnusableRunError(f"its ticks stalled for over {MAX_AGE:g} s")
+    if record.events_on("objects"):
+        raise UnusableRunError("objects were added or removed, and a data set has the same ones in every frame")
     cell, planned = record.cell, bool(record.events_on("plans"))
     events = record.events_on("messages", "decisions", "jobs")
     try:

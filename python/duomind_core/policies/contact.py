@@ -80,6 +80,7 @@ class Contact:
 
     def _declare(self) -> None:
         cell, scene, load = self._live.cell, self._live.state.scene(), self._controller.load(self._arm)
+        self._named = [name for name in self._named if name in cell.solids]  # An object may have been removed.
         objects = [name for name in self._named if name in cell.spec.objects]
         supports = _supports(scene, [*objects, *(load[:1] if load else ())])
         self._controller.allow_contact(

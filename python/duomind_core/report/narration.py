@@ -44,6 +44,8 @@ def narrate(topic: str, event: Mapping[str, Any]) -> str | None:
             return f"{event['arm']}: {step(event)} [refused: {event['refused']}]"
         case "disturbances", _:
             return "disturbance: " + ", ".join(f"{verb} {', '.join(names)}" for verb, names in event.items())
+        case "objects", _:
+            return f"{event['name']} was {event['change']}"
         case "goals", _:
             return f"goal: {'; '.join(event['goals'])}"
         case "models", _ if event["error"]:

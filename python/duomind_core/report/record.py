@@ -1,6 +1,7 @@
 """Reads a run's folder, also one that a crash cut short. docs/run-folder.md describes the files."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from os import PathLike
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
-from duomind_core.cell.bundle import stored_keys
+from duomind_core.cell.bundle import FOLDER, stored_keys
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.object_changes import parse_object
 from duomind_core.errors import CellError, InputError
 from duomind_core.runtime.live_cell import TICK, elapsed
 from duomind_core.runtime.mcap_reader import McapReader
@@ -46,7 +48,7 @@ class Record:
 
     folder: Path
     summary: dict[str, Any]
-    cell: Cell
+    cell: Cell  # as it started; `cell_at` has the objects of a later tick
     complete: bool  # False if the file ends early or is damaged: the ticks before that are here
     stamps: NDArray[np.int64]
     times: Array  # seconds since the start; unlike stamps, they never jump
@@ -57,6 +59,7 @@ class Record:
     forces: Array  # (ticks, arms, 3), on each tool and in the world [N]; NaN where the record has no estimate
     events: list[Event]
     _tf: list[list[bytes]] = field(repr=False)
+    _cells: "_Cells" = field(repr=False)
 
     @classmethod
     def read(cls, folder: str | PathLike[str], *, cell: Cell | None = None, poses: bool = True) -> Self:
@@ -82,9 +85,8 @@ class Record:
             ticks.take(iter(messages))
         except (ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{files.record} is not a record of this cell: {error}") from None
-        return cls(
-            files.path, summary, cell, messages.complete, *ticks.arrays(), ticks.forces(), ticks.events, ticks.tf
-        )
+        recorded = *ticks.arrays(), ticks.forces(), ticks.events, ticks.tf
+        return cls(files.path, summary, cell, messages.complete, *recorded, _Cells(cell, files.path, ticks.changes))
 
     def __len__(self) -> int:
         return len(self.stamps)
@@ -98,6 +100,10 @@ class Record:
         """The last tick that is not after `time`, in seconds since the start, or else the first."""
         return max(0, int(np.searchsorted(self.times, time + 1e-9)) - 1)
 
+    def cell_at(self, tick: int) -> Cell:
+        """The cell with the objects that it had at `tick`. Raises InputError if the record misstates one."""
+        return self._cells.at(range(len(self))[tick])
+
     def state(self, tick: int) -> WorkspaceState:
         """The poses of the objects, tools and fingers at `tick`. Raises TransformError if the record lacks one."""
         tick, tf = range(len(self))[tick], TransformCache()
@@ -105,7 +111,7 @@ class Record:
         for earlier in range(max(0, tick - round(MAX_AGE / TICK)), tick + 1):  # Not every frame comes on every tick.
             for message in self._tf[earlier] if self.stamps[earlier] <= now else ():
                 tf.ingest(message)
-        return WorkspaceState(self.cell, tf, now)
+        return WorkspaceState(self.cell_at(tick), tf, now)
 
     def events_on(self, *topics: str) -> list[Event]:
         """The events on these `topics`, such as "jobs" or "faults", in order."""
@@ -134,11 +140,44 @@ def checked_summary(path: Path, summary: Any) -> dict[str, Any]:
     return dict(summary)
 
 
+class _Change(NamedTuple):
+    tick: int  # the first that shows it
+    name: str
+    entry: dict[str, Any] | None  # None for a removal
+
+
+class _Cells:
+    """The cell after each change of its objects. Only the last one asked for is kept, and the next is made from it."""
+
+    def __init__(self, first: Cell, folder: Path, changes: list[_Change]) -> None:
+        self._first, self._folder, self._changes = first, folder, changes
+        self._last = 0, first  # after so many changes
+
+    def at(self, tick: int) -> Cell:
+        count = bisect_right(self._changes, tick, key=lambda change: change.tick)
+        done, cell = self._last if self._last[0] <= count else (0, self._first)
+        if done < count:
+            removed, entries = set[str](), dict[str, Any]()
+            for _, name, entry in self._changes[done:count]:
+                if entry is not None:
+                    entries[name] = entry
+                elif entries.pop(name, None) is None:
+                    removed.add(name)
+            try:
+                added = {name: parse_object(name, entry, self._folder / FOLDER) for name, entry in entries.items()}
+                cell = cell.with_objects(removed=removed, added=added)
+            except CellError as error:
+                raise InputError(f"the record in {self._folder} adds an object that cannot be: {error}") from None
+        self._last = count, cell
+        return cell
+
+
 class _Ticks:
     """Gathers messages into ticks. A tick is each arm's state and command, then /tf."""
 
     def __init__(self, cell: Cell, poses: bool) -> None:
         self.events: list[Event] = []
+        self.changes: list[_Change] = []
         self.tf: list[list[bytes]] = []
         self._topics = [f"/{arm}/{topic}" for topic in ("joint_states", "joint_commands") for arm in cell.arms]
         self._builds = 2 * list(cell.builds.values())  # by topic
@@ -201,6 +240,11 @@ class _Ticks:
             raise ValueError(f"an event on {topic} is not a JSON object")
         tick = len(self._stamps) - (self._stamps[-1:] == [stamp])
         self.events.append(Event(topic, self._time_of(stamp) * 1e-9, content, tick))
+        if topic == "objects":
+            name, entry = content.get("name"), content.get("entry")
+            if not (isinstance(name, str) and isinstance(entry, dict | None)):
+                raise ValueError("an event on objects lacks a name or an entry")
+            self.changes.append(_Change(len(self._stamps), name, entry))
 
     def _time_of(self, stamp: int) -> int:
         return self._times[-1] + elapsed(self._stamps[-1], stamp) if self._stamps else 0

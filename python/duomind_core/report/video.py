@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,7 +75,7 @@ class Video:
         with (
             replacing(Path(path)) as draft,
             TemporaryFile() as complaints,
-            MujocoRenderer(record.cell.spec, width=width, height=height, detailed=self.detailed, smooth=True) as drawer,
+            closing(self._frames(record, ticks)) as frames,
         ):
             draft.touch()  # A folder that cannot be written shows before the drawing.
             command = [*source.split(), "-c:v", encoder, *options.split(), f"file:{draft}"]
@@ -82,9 +84,7 @@ class Video:
                 subprocess.Popen(command, stdin=subprocess.PIPE, stderr=complaints) as coder,
             ):
                 assert coder.stdin
-                frame = np.zeros((height, width, 3), np.uint8)
-                for done, tick in enumerate(ticks, 1):
-                    frame = self._draw(drawer, record, tick, frame)
+                for done, frame in enumerate(frames, 1):
                     coder.stdin.write(frame.tobytes())
                     if on_frame:
                         on_frame(done, len(ticks))
@@ -92,9 +92,17 @@ class Video:
                 complaints.seek(0)
                 raise DuoMindError(f"ffmpeg failed on {path}: {complaints.read(500).decode(errors='replace').strip()}")
 
-    def _draw(self, drawer: MujocoRenderer, record: Record, tick: int, last: Image) -> Image:
+    def _frames(self, record: Record, ticks: Iterable[int]) -> Generator[Image, None, None]:
         """A state that is not finite, as in a fault, leaves the last frame standing."""
-        joints, widths = record.joints[tick], record.widths[tick]
-        if not (np.isfinite(joints).all() and np.isfinite(widths).all()):
-            return last
-        return drawer.render(joints, widths, record.state(tick).objects, X_world_camera=self.X_world_camera)
+        width, height = self.size
+        frame, X_world_camera = np.zeros((height, width, 3), np.uint8), self.X_world_camera
+        for cell, run in groupby(ticks, record.cell_at):
+            options: dict[str, Any] = {"detailed": self.detailed, "smooth": True, "floor": cell.floor}
+            with MujocoRenderer(cell.spec, width=width, height=height, **options) as drawer:
+                if X_world_camera is None:  # It stays there, whatever objects come later.
+                    X_world_camera = drawer.default_view()
+                for tick in run:
+                    joints, widths = record.joints[tick], record.widths[tick]
+                    if np.isfinite(joints).all() and np.isfinite(widths).all():
+                        frame = drawer.render(joints, widths, record.state(tick).objects, X_world_camera=X_world_camera)
+                    yield frame

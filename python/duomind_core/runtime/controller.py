@@ -7,6 +7,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from duomind_core import _core
+from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState, once_per_cell
 from duomind_core.errors import InputError
@@ -120,6 +121,17 @@ class Controller(_core.Controller):
         if envelope is None:
             raise InputError("the cell declares no `load_envelope`")
         self._assume_load(arm, envelope.hull(envelope.pose) if carried else None, envelope.mass)
+
+    def _adopt_with(self, cell: Cell, name: str, X_world: Array) -> None:
+        """`cell` is ours with the object `name` added. Raises InputError if an arm is in its way."""
+        item = cell.spec.objects[name]
+        self._add_object(name, item.shape.moved_to(X_world), item.mass)
+        self.cell = cell
+
+    def _adopt_without(self, cell: Cell, name: str) -> None:
+        """`cell` is ours with the object `name` removed. Raises InputError if an arm holds it."""
+        self._remove_object(name)
+        self.cell = cell
 
     def zone_holders(self) -> dict[str, str | None]:
         """The arm that holds each zone, or None."""

@@ -86,6 +86,11 @@ class GivenPoses:
                 del self._overrides[name]
         return poses
 
+    def forget(self, name: str) -> None:
+        """For an object that has been removed."""
+        self._filters.pop(name, None)
+        self._overrides.pop(name, None)
+
     def _is_carried(self, name: str) -> bool:
         return any(load and load[0] == name for load in map(self._controller.load, self._controller.cell.arms))
 

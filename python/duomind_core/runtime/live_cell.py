@@ -11,9 +11,18 @@ import numpy as np
 
 from duomind_core._core import TickThread, TransformCache
 from duomind_core.arrays import Array
-from duomind_core.backends.protocol import Backend, Measurement, RealTimeBackend, RenderingBackend, traits_of
+from duomind_core.backends.protocol import (
+    Backend,
+    Measurement,
+    RealTimeBackend,
+    RenderingBackend,
+    SpawningBackend,
+    traits_of,
+)
 from duomind_core.cameras.protocol import CameraSource
+from duomind_core.cell.bundle import bundle_objects
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.solids import ObjectSpec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import BackendError, CameraError, InputError, TransformError
 from duomind_core.runtime.cameras import Rig
@@ -22,12 +31,14 @@ from duomind_core.runtime.depth_cameras import DepthCameras
 from duomind_core.runtime.frame_recorder import FrameRecorder
 from duomind_core.runtime.given_poses import GivenPoses
 from duomind_core.runtime.interventions import Interventions
+from duomind_core.runtime.object_checks import beside_its_parent, check_removable, check_room
 from duomind_core.runtime.perception import GRASPING_ERROR, Perception
 from duomind_core.runtime.point_clouds import PointClouds
 from duomind_core.runtime.recorder import Recorder
 from duomind_core.runtime.state import MAX_AGE, WorkspaceState
 from duomind_core.runtime.tick_periods import PeriodMeter
 from duomind_core.runtime.tick_record import ArmStatus, TickRecord
+from duomind_core.runtime.unshown_objects import UnshownObjects, pose_message
 
 if TYPE_CHECKING:
     from duomind_core.runtime.tag_sightings import TagSightings
@@ -55,7 +66,8 @@ def elapsed(before: int, after: int) -> int:
 class LiveCell:
     """A back end under a controller. Nothing reaches the back end except through `Controller.tick`.
 
-    The arms of a `RealTimeBackend` are ticked by a C++ thread, which this follows.
+    The arms of a `RealTimeBackend` are ticked by a C++ thread, which this follows. `cell` is another object after each
+    object that is added or removed, so read it afresh.
     """
 
     def __init__(
@@ -69,6 +81,7 @@ class LiveCell:
     ) -> None:
         """Without `record_fps`, the record keeps every camera frame on a real clock, and none in a simulation."""
         self.cell = cell
+        self.object_changes = 0  # how many have been added or removed
         self.backend = backend
         self.controller = Controller(cell)
         self.interventions = Interventions()
@@ -93,10 +106,9 @@ class LiveCell:
         drawn = isinstance(backend, RenderingBackend)
         sources = {name: spec.source for name, spec in cell.spec.cameras.items() if not traits.simulated}
         sourced = [name for name, source in sources.items() if source and source.has_colour]
-        eyes = [name for name in cell.spec.cameras if drawn or name in (*sourced, *(cameras or ()))]
-        tagged = [name for name, item in cell.spec.objects.items() if item.tag]
-        # The objects that only the cameras place.
-        self.tracked = tuple(tagged) if eyes and not traits.shows_everything else ()
+        self._eyes = eyes = [name for name in cell.spec.cameras if drawn or name in (*sourced, *(cameras or ()))]
+        self.tracked = self._tracked_in(cell)  # the objects that only the cameras place
+        self._unshown = UnshownObjects(self.controller)
         self.perception: Perception | None = None
         self._tracking: TagSightings | None = None
         if not traits.shows_everything:
@@ -108,7 +120,7 @@ class LiveCell:
                 self.frame_recorder = FrameRecorder(
                     self.cameras, eyes, recorder, fps=record_fps, simulated=traits.simulated
                 )
-            self._start(eyes)
+            self._start()
         except BaseException:
             self.close()
             raise
@@ -122,11 +134,20 @@ class LiveCell:
         self.depth_cameras.close()
         self.cameras.close()
 
-    def _start(self, eyes: list[str]) -> None:
-        if self.perception and self.tracked:
+    def _tracked_in(self, cell: Cell) -> tuple[str, ...]:
+        tracks = self._eyes and not self._traits.shows_everything
+        return tuple(name for name, item in cell.spec.objects.items() if item.tag) if tracks else ()
+
+    def _track_tags(self) -> None:
+        if self._tracking:
+            self._tracking.read_tags()
+        elif self.perception and self.tracked:
             from duomind_core.runtime.tag_sightings import TagSightings  # It needs OpenCV.
 
-            self._tracking = TagSightings(self.controller, self.backend, self.cameras, eyes, self.perception)
+            self._tracking = TagSightings(self.controller, self.backend, self.cameras, self._eyes, self.perception)
+
+    def _start(self) -> None:
+        self._track_tags()
         self._take_in(self._measure())
         if isinstance(self.backend, RealTimeBackend):
             self._thread = TickThread(self.controller, self.backend.real_time_arms, self.measurement.stamp)
@@ -203,6 +224,71 @@ class LiveCell:
         """A simulation saves time by looking for tags less often, which is too slow for what moves by itself."""
         if self._tracking:
             self._tracking.look_often()
+
+    def add_object(self, name: str, item: ObjectSpec) -> None:
+        """Call it between ticks. Raises InputError if there is no room for the object, and then nothing has changed."""
+        self.catch_up()
+        self.take_given_poses()
+        scene, X_world = self.state.scene(), item.start_pose
+        stored = {name: beside_its_parent(scene, item)}
+        cell = self.cell.with_objects(added=stored)
+        check_room(scene, name, item, X_world)
+        entries, files = bundle_objects(stored)
+        if self._recorder:
+            self._recorder.files(files)
+        with self.clouds.changing_objects():
+            self.controller._adopt_with(cell, name, X_world)
+        try:
+            self._show_added(name, X_world)
+            if isinstance(self.backend, SpawningBackend):
+                self.backend.add_object(name, cell.spec)
+        except Exception:
+            self._drop(name)
+            raise
+        self.event("objects", change="added", name=name, entry=entries[name])
+
+    def remove_object(self, name: str) -> None:
+        """Call it between ticks. Raises InputError if the object cannot be spared, and then nothing has changed."""
+        self.catch_up()
+        self.take_given_poses()
+        held = [load[0] for load in map(self.controller.load, self.cell.arms) if load]
+        check_removable(self.state.scene(), name, held)
+        self._drop(name)
+        self.event("objects", change="removed", name=name)
+        try:
+            if isinstance(self.backend, SpawningBackend):
+                self.backend.remove_object(name)
+        except Exception:
+            self.controller.stop()  # It may still be there, and the guard no longer knows.
+            raise
+
+    def _show_added(self, name: str, X_world: Array) -> None:
+        self.tf.forget(name)  # /tf may have shown something of that name long ago.
+        self.tf.ingest(message := pose_message(name, self.measurement.stamp, X_world))
+        self.measurement = replace(self.measurement, tf=(*self.measurement.tf, message))
+        if not self.perception:
+            self._unshown.add(name, X_world)
+        self._adopt_cell({name: X_world})
+
+    def _drop(self, name: str) -> None:
+        cell = self.cell.with_objects(removed=[name])
+        with self.clouds.changing_objects():
+            self.controller._adopt_without(cell, name)
+        self._unshown.remove(name)
+        self.given_poses.forget(name)
+        self.tf.forget(name)
+        self._adopt_cell({})
+
+    def _adopt_cell(self, added: Mapping[str, Array]) -> None:
+        """Follows the controller to its new cell, in which these objects are new."""
+        self.cell = cell = self.controller.cell
+        self.object_changes += 1
+        self.state = self.state.in_cell(cell, added)
+        tracked, self.tracked = self.tracked, self._tracked_in(cell)
+        if self.perception:
+            self.perception.change_objects(added, unplaced=self.tracked)
+        if self.tracked != tracked:
+            self._track_tags()
 
     def tick(self) -> None:
         if self._thread:
@@ -335,6 +421,8 @@ class LiveCell:
             measurement = self._tracking.add_to(measurement)
         if self.perception:
             measurement = replace(measurement, tf=(self.perception.complete(measurement),), tf_static=())
+        elif (messages := self._unshown.complete(measurement)) is not measurement.tf:
+            measurement = replace(measurement, tf=messages)
         self.measurement = measurement
         for message in measurement.tf:
             self.tf.ingest(message)

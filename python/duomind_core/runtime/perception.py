@@ -10,6 +10,7 @@ import numpy as np
 from duomind_core._core import TransformCache
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
+from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import InputError, StaleTransformError, TransformError
 from duomind_core.poses import FORGIVEN_TURN, has_moved, relative, xyz_xyzw
@@ -57,16 +58,20 @@ class Perception:
         """`frames` has the names on /tf that differ from the cell's. The file's pose is not used for the `unplaced`."""
         self.unplaced = unplaced
         self._controller = controller
-        self._cell = cell = controller.cell
-        self._world = frames.get("world", "world")
-        self._frames = [frames.get(name, name) for name in cell.objects]
+        self._world, self._frame_names = frames.get("world", "world"), frames
+        cell = self._read_cell()
         self._seen, self._arm_history = TransformCache(), TransformCache()
-        self._encoder = TfEncoder([("world", frame) for frame in cell.frames])
         self._X_tool_fingers = np.array(
             [np.linalg.solve(cell.robots[arm].X_last_tool, cell.builds[arm].X_last_fingers) for arm in cell.arms]
         )
         self._warned: set[str] = set()
         self.reset()
+
+    def _read_cell(self) -> Cell:
+        self._cell = cell = self._controller.cell
+        self._frames = [self._frame_names.get(name, name) for name in cell.objects]
+        self._encoder = TfEncoder([("world", frame) for frame in cell.frames])
+        return cell
 
     def reset(self) -> None:
         """For a clock that has gone back: the cell has been set up afresh."""
@@ -82,6 +87,20 @@ class Perception:
         self._objects = np.array([belief.X_world for belief in self._beliefs.values()]).reshape(-1, 4, 4)
         self._scene: SceneState | None = None
         self.stirred = False  # whether an object that no arm holds may be moving
+
+    def change_objects(self, added: Mapping[str, Array], *, unplaced: Collection[str]) -> None:
+        """Follows the controller's cell. The `added` are believed at these poses until they are next seen."""
+        self.unplaced, cell = unplaced, self._read_cell()
+        for name in self._beliefs.keys() - cell.objects:
+            self._seen.forget(self._frame_names.get(name, name))
+        poses = dict(zip(self._beliefs, self._objects, strict=True)) | dict(added)
+        for name, X_world in added.items():
+            (stamp,) = self._seen.stamps(self._world, [self._frame_names.get(name, name)])
+            self._beliefs[name] = belief = _Belief(X_world.copy(), PoseFilter(cell.spec.objects[name]))
+            belief.last_sighting = None if stamp == STATIC_STAMP else stamp  # That one is older than the caller's word.
+        self._beliefs = {name: self._beliefs[name] for name in cell.objects}
+        self._objects = np.array([poses[name] for name in cell.objects]).reshape(-1, 4, 4)
+        self._scene = None
 
     def is_located(self, name: str) -> bool:
         """False while it has no pose at all."""

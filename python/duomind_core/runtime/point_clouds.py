@@ -2,6 +2,8 @@
 
 import logging
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
@@ -67,6 +69,7 @@ class PointClouds:
         self._controller, spec = controller, controller.cell.spec.point_clouds
         self._settings = _core.CloudSettings(voxel=spec.voxel, padding=spec.padding, min_points=spec.min_points)
         self._lock = Lock()  # The tick never takes it.
+        self._objects_lock = Lock()  # keeps `_object_poses` in the order of the controller's objects
         self._clouds: dict[str, _core.PointCloud] = {}
         self._object_poses: deque[tuple[int, Array]] = deque(maxlen=_KEPT_TICKS)
         self._news: deque[tuple[CloudSummary, float]] = deque(maxlen=_KEPT_NEWS)
@@ -121,6 +124,13 @@ class PointClouds:
         """Keeps the `object_poses` of the tick at `stamp`, to take objects out of a late cloud where they stood."""
         self._object_poses.append((stamp, object_poses))
 
+    @contextmanager
+    def changing_objects(self) -> Iterator[None]:
+        """Goes round a change in which objects the controller has."""
+        with self._objects_lock:
+            yield
+            self._object_poses.clear()
+
     def take_news(self, time: float) -> list[CloudSummary]:
         """The clouds since the last call. Their `max_age` runs from this `time` [s]."""
         news = [self._news.popleft() for _ in range(len(self._news))]
@@ -139,8 +149,10 @@ class PointClouds:
             raise InputError(f"a cloud's source must be a name, got {source!r}")
         if source not in self._clouds and len(self._clouds) >= MAX_SOURCES:
             raise InputError(f"{MAX_SOURCES} sources have clouds already, which is the limit")
-        earlier = [poses for stamp, poses in tuple(self._object_poses) if span[0] <= stamp <= span[1] and len(poses)]
-        return _core.KnownGeometry(self._controller, *span, earlier)
+        with self._objects_lock:
+            noted = tuple(self._object_poses)
+            earlier = [poses for stamp, poses in noted if span[0] <= stamp <= span[1] and len(poses)]
+            return _core.KnownGeometry(self._controller, *span, earlier)
 
     def _install(self, source: str, filtered: _core.FilteredCloud, lifetime: float) -> CloudSummary:
         clouds = {name: cloud for name, cloud in (self._clouds | {source: filtered.cloud}).items() if len(cloud)}

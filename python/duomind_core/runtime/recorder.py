@@ -23,6 +23,7 @@ from mcap.writer import Writer
 from duomind_core.arrays import Array
 from duomind_core.backends.protocol import Measurement
 from duomind_core.cameras.frames import Frame
+from duomind_core.cell.bundle import write_files
 from duomind_core.cell.robots.fr3_shapes import fr3_robot_model
 from duomind_core.cell.robots.robot_model import RobotModel
 from duomind_core.errors import DuoMindError, InputError
@@ -106,7 +107,6 @@ class Recorder:
         self._kinds = [_JointMessages(robot_model, rows) for robot_model, rows in kinds.items()]
         topics = ("joint_states", "joint_commands")
         self._channels = [(f"/{arm}/{topic}", cdr.JOINT_STATE) for topic in topics for arm in arm_names]
-        self._channels.append(("/tf", cdr.TF_MESSAGE))
         self._force_channels = [(f"/{arm}/external_force", cdr.VECTOR3_STAMPED) for arm in arm_names]
         self._force_encoder = cdr.VectorEncoder("world", len(arm_names))
         # Messages are encoded kind by kind, and written in the order of the channels.
@@ -125,7 +125,8 @@ class Recorder:
         self._last_stamp = stamp
         for kind in self._kinds:
             messages += kind.encode(measurement, np.asarray(commands), np.asarray(commanded_widths), elapsed)
-        channels, messages = self._channels, [*self._in_order(messages), *measurement.tf]
+        channels = self._channels + [("/tf", cdr.TF_MESSAGE)] * len(measurement.tf)
+        messages = [*self._in_order(messages), *measurement.tf]
         if measurement.forces is not None:  # They go first, since /tf ends a tick.
             channels = self._force_channels + channels
             messages = self._force_encoder.encode(stamp, measurement.forces) + messages
@@ -137,6 +138,10 @@ class Recorder:
     def event(self, topic: str, stamp: int, payload: Mapping[str, Any]) -> None:
         """Records `payload` as JSON on `/duomind/<topic>`. Any thread may call this."""
         self._writer.add((stamp, [(f"/duomind/{topic}", cdr.STRING)], [cdr.encode_string(_json(payload))]))
+
+    def files(self, files: Mapping[str, bytes]) -> None:
+        """Keeps the meshes of an object that is added, as `bundle_objects` gives them."""
+        write_files(self._folder, files)
 
     def image(self, topic: str, stamp: int, encoded: bytes, *, taken_at: int | None = None) -> None:
         """Records a PNG or JPEG file, from `encode_image`, on `/duomind/<topic>`. Any thread may call this.

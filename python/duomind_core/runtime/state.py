@@ -59,6 +59,13 @@ class WorkspaceState:
     def scene(self) -> SceneState:
         return SceneState.of_objects(self.cell, self.object_poses)
 
+    def in_cell(self, cell: Cell, added: Mapping[str, Array]) -> "WorkspaceState":
+        """The same instant in a `cell` with other objects. `added` has the poses of the new ones."""
+        state, poses = WorkspaceState.__new__(WorkspaceState), self.objects | dict(added)
+        state.gripping, state.cell, state.stamp, state._arm_poses = self.gripping, cell, self.stamp, self._arm_poses
+        state.object_poses = np.array([poses[name] for name in cell.objects]).reshape(-1, 4, 4)
+        return state
+
     def with_poses(self, poses: Mapping[str, Array]) -> Self:
         """A copy in which those objects are elsewhere."""
         other = copy(self)

@@ -33,22 +33,27 @@ class TagSightings:
     ) -> None:
         self._cameras = list(cameras)
         self._controller, self._rig, self._perception = controller, rig, perception
-        self._cell = cell = controller.cell
         traits = traits_of(backend)
-        self._tracker = Tracker(cell)
-        self._encoders = {
-            name: TfEncoder([(traits.frames.get("world", "world"), traits.frames.get(name, name))])
-            for name in perception.unplaced
-        }
+        self._frames = traits.frames
         self._publish = backend.publish_tf if isinstance(backend, TfPublishingBackend) else None
         self._period = _SIMULATED_PERIOD if traits.simulated else _REAL_PERIOD
         self._thread = None if traits.simulated else ThreadPoolExecutor(1, "tracking")
-        self._pending: Future[list[Sighting]] | None = None
         self._started_at: int | None = None
         self._looked_at: int | None = None
         self._used: dict[str, int] = {}  # the stamp of each camera's last frame
         self.failure: str | None = None  # of a camera, as of the last look
         self.has_looked = False  # through every camera
+        self.read_tags()
+
+    def read_tags(self) -> None:
+        """Takes the tags of the objects that the cell has now, and drops the sightings that are under way."""
+        self._tracker = Tracker(self._controller.cell)
+        self._encoders = {
+            name: TfEncoder([(self._frames.get("world", "world"), self._frames.get(name, name))])
+            for name, item in self._controller.cell.spec.objects.items()
+            if item.tag
+        }
+        self._pending: Future[list[Sighting]] | None = None
 
     def add_to(self, measurement: Measurement) -> Measurement:
         """With the sightings that are ready, and a fault if a camera is dead. It never waits."""
@@ -111,7 +116,7 @@ class TagSightings:
         self._used[frame.camera] = frame.stamp
         with suppress(TransformError):
             X_world_camera, carried = self._rig.X_world_camera(frame), {}
-            for arm in self._cell.arms:
+            for arm in self._controller.cell.arms:
                 if load := self._controller.load(arm):
                     carried[load[0]] = self._perception.tool_pose(arm, frame.stamp) @ load[1], self._doubt(arm, frame)
             wrist = self._rig.specs[frame.camera].arm

@@ -13,13 +13,13 @@ _BELOW_CONTROLS = 1e6
 
 class Display:
     def __init__(self, server: viser.ViserServer, cell: Cell) -> None:
-        self._scene = SceneView(server, cell)
+        self.scene = SceneView(server, cell)
         self._headline = server.gui.add_html("", order=_BELOW_CONTROLS)
         self._arms = server.gui.add_html("", order=_BELOW_CONTROLS + 1)
         with server.gui.add_folder("Messages", order=_BELOW_CONTROLS + 2):
             self._messages = server.gui.add_html("")
 
     def show(self, snapshot: Snapshot, panel: StatusPanel, state: str, *, alarm: bool = False) -> None:
-        self._scene.show(snapshot, panel.holders)
+        self.scene.show(snapshot, panel.holders)
         self._headline.content = line_html(f"{int(snapshot.time)} s: {state}", alarm=alarm)
         self._arms.content, self._messages.content = panel.arms_html(), panel.messages_html()

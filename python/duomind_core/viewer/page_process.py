@@ -8,6 +8,7 @@ from time import sleep
 from typing import Any, Self, get_args
 
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.object_changes import changes_between
 from duomind_core.errors import LinkError, require
 from duomind_core.runtime.backend_limits import dump_spec
 from duomind_core.transport.child_process import Child, ChildEndedError, Parent
@@ -25,6 +26,7 @@ class PageProcess:
     def __init__(self, cell: Cell, port: int, settings: OperatorSettings) -> None:
         self.on_command: Callable[[Command], None] = lambda _: None  # is called on another thread
         self._events: deque[tuple[str, float, Mapping[str, Any]]] = deque(maxlen=_MAX_UNSENT)
+        self._shown = self.cell = cell  # The next snapshot is of `cell`, and the page has the objects of the other.
         self._child = Child(f"{__name__}:serve", "the live page", codec=_WIRE, on_notice=self._take_command)
         try:
             self.url: str = self._child.submit("open", dump_spec(cell.spec), port, settings).result(_STARTING_SECONDS)
@@ -49,6 +51,11 @@ class PageProcess:
         """
         patience = 0.0 if summary is None else _PARTING_SECONDS
         if self._child.flush(patience):
+            if self.cell is not self._shown:
+                removed, added = changes_between(self._shown.spec, self.cell.spec)
+                entries = {name: item.model_dump(mode="json") for name, item in added.items()}
+                self._child.notify("change_objects", removed, entries)
+                self._shown = self.cell
             text = json.dumps([list(self._events), summary], default=str)  # An event may hold any text or object.
             self._events.clear()
             self._child.notify("show", snapshot, settings, text)
@@ -74,6 +81,9 @@ class _PageService:
         self._page = LivePage(Cell.load(spec), port, settings, self._parent.notify)
         self._is_open = True
         return self._page.server.url
+
+    def change_objects(self, removed: list[str], added: dict[str, Any]) -> None:
+        self._page.change_objects(removed, added)
 
     def show(self, snapshot: Snapshot, settings: OperatorSettings, text: str) -> None:
         events, summary = json.loads(text)

@@ -58,6 +58,7 @@ class ReplayPage:
         while self._heard < len(record.events) and (is_last or record.events[self._heard].tick <= tick):
             self._panel.take(*record.events[self._heard][:3])
             self._heard += 1
+        self._display.scene.set_objects(record.cell_at(tick).spec.objects)
         object_poses = None
         with suppress(TransformError):  # The tick that a crash cut in two.
             object_poses = record.state(tick).object_poses

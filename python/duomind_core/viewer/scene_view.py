@@ -1,6 +1,7 @@
 """The cell in 3D. Nodes are numbered, so that any name in a cell works."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -30,20 +31,35 @@ class SceneView:
         fixtures = sorted(cell.spec.fixtures.values(), key=lambda fixture: -fixture.radius)
         for index, fixture in enumerate(fixtures):  # Without shadows, only colour sets the others off from the largest.
             _compound(scene, f"/fixture{index}", fixture, _FIXTURE if index else _GROUND)
-        self._objects = [
-            _compound(scene, f"/object{index}", item) for index, item in enumerate(cell.spec.objects.values())
-        ]
+        self._objects: dict[str, tuple[Compound | None, _Node]] = {}
+        self._numbers = count()
+        self.set_objects(cell.spec.objects)
         self._zones = {
             name: _add_mesh(scene, f"/zone{index}", solid_mesh(zone), _FREE_ZONE, opacity=0.2)
             for index, (name, zone) in enumerate(cell.spec.zones.items())
         }
         self._arms = [_Arm(scene, cell, name) for name in cell.arms]
-        points = np.array([pose[:3, 3] for pose in (*cell.bases.values(), *(node.pose for node in self._objects))])
+        points = np.array(
+            [pose[:3, 3] for pose in (*cell.bases.values(), *(node.pose for _, node in self._objects.values()))]
+        )
         middle = (points.min(0) + points.max(0)) / 2 + (0, 0, 0.2)
         distance = np.linalg.norm(points - middle, axis=1).max() + 0.5
         server.initial_camera.look_at = middle
         server.initial_camera.position = middle + distance * np.array([0.9, -1.0, 0.9])
         server.initial_camera.fov = 0.9
+
+    def set_objects(self, objects: Mapping[str, Compound | None]) -> None:
+        """Those whose poses the next snapshots have, in this order. One that is None is not drawn."""
+        scene, drawn, self._objects = self._server.scene, self._objects, {}
+        with self._server.atomic():
+            for name, item in objects.items():
+                if name in drawn and drawn[name][0] is item:
+                    self._objects[name] = drawn.pop(name)
+                else:
+                    path = f"/object{next(self._numbers)}"
+                    self._objects[name] = item, _compound(scene, path, item) if item else _Node(scene, path, np.eye(4))
+            for _, node in drawn.values():
+                node.remove()
 
     def show(self, snapshot: Snapshot, holders: Mapping[str, str | None]) -> None:
         with self._server.atomic():
@@ -51,8 +67,8 @@ class SceneView:
                 arm.show(
                     snapshot.joints[index], snapshot.widths[index], snapshot.ahead[index] if snapshot.ahead else ()
                 )
-            for node, pose in zip(
-                self._objects, () if snapshot.object_poses is None else snapshot.object_poses, strict=False
+            for (_, node), pose in zip(
+                self._objects.values(), () if snapshot.object_poses is None else snapshot.object_poses, strict=False
             ):
                 node.move(pose)
             for name, zone in self._zones.items():
@@ -65,6 +81,10 @@ class _Node:
         self._handle = scene.add_frame(path, show_axes=False)
         self.pose = np.zeros((4, 4))
         self.move(pose)
+
+    def remove(self) -> None:
+        """With all that hangs on it."""
+        self._handle.remove()
 
     def move(self, pose: Array) -> None:
         if np.abs(pose - self.pose).max() > _STILL:  # never for a pose that is not finite
@@ -103,14 +123,14 @@ class _Arm:
         scene.add_label(f"{path}/label", name, position=self._X_world_base[:3, 3], anchor="top-center")
 
         # Their number never changes, so only positions and sizes are sent; one that is not needed has no size.
-        count, unit = len(self._spheres) * CLAIM_SAMPLES, ball()
+        instances, unit = len(self._spheres) * CLAIM_SAMPLES, ball()
         self._claim = scene.add_batched_meshes_simple(
             f"{path}/claim",
             unit.vertices,
             unit.faces,
-            batched_wxyzs=np.tile([1.0, 0.0, 0.0, 0.0], (count, 1)),
-            batched_positions=np.zeros((count, 3)),
-            batched_scales=np.zeros(count),
+            batched_wxyzs=np.tile([1.0, 0.0, 0.0, 0.0], (instances, 1)),
+            batched_positions=np.zeros((instances, 3)),
+            batched_scales=np.zeros(instances),
             batched_colors=_levels(color),
             lod="off",
             opacity=0.1,

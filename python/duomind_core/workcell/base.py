@@ -8,6 +8,8 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.object_changes import ObjectEntry
+from duomind_core.cell.values import unknown
 from duomind_core.errors import CancelledError, DuoMindError, InputError, MotionError
 from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.steppable import Steppable
@@ -20,7 +22,6 @@ _PRUNING_PERIOD = 64
 class BaseWorkcell(Steppable):
     """A cell's arms by name, and the actions whose outcome the script has not yet seen."""
 
-    cell: Cell
     _EXCUSED: tuple[type[DuoMindError], ...] = ()  # errors that only a wait for that very action raises
 
     def __init__(self, arms: Iterable[Arm]) -> None:
@@ -28,9 +29,15 @@ class BaseWorkcell(Steppable):
         self._unseen: list[Action] = []
         self._actions_lock = RLock()
 
+    @property
+    @abstractmethod
+    def cell(self) -> Cell:
+        """The cell with the objects that it has now."""
+
     def __getitem__(self, name: str) -> Arm:
         """The arm of that name. Raises InputError if there is none."""
-        self.cell.index(name)
+        if name not in tuple(self._arms):
+            raise InputError(unknown("arm", str(name), self._arms))
         return self._arms[name]
 
     def __iter__(self) -> Iterator[Arm]:
@@ -71,6 +78,31 @@ class BaseWorkcell(Steppable):
         for error in errors:
             if not isinstance(error, excused):
                 raise error
+
+    @abstractmethod
+    def add_object(self, name: str, entry: ObjectEntry) -> None:
+        """Adds an object, also while arms work. The guard has it from the next tick on.
+
+        Planned moves that would run into it are planned afresh. It appears in a simulator that can add objects.
+        Elsewhere it is believed to lie there until /tf shows it.
+
+        Args:
+            name: One that the cell does not use now.
+            entry: What a cell file has under `objects` for it. A mesh's path starts from the working directory.
+
+        Raises:
+            InputError: The entry is malformed, or the object would overlap an arm, the space that an arm needs to
+                stop, a fixture or another object. Nothing has changed.
+        """
+
+    @abstractmethod
+    def remove_object(self, name: str) -> None:
+        """Takes the object `name` out of the cell and its goals. Queued actions that name it fail.
+
+        Raises:
+            InputError: The name is unknown, an arm holds the object, or another rests on it or is joined to it.
+                Nothing has changed.
+        """
 
     @abstractmethod
     def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:

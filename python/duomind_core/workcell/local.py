@@ -16,9 +16,11 @@ from duomind_core.cell.bundle import Bundle
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.goals import stages
 from duomind_core.cell.loading import parse_spec
+from duomind_core.cell.object_changes import ObjectEntry, parse_object
 from duomind_core.errors import DuoMindError, FaultError, InputError, StepRefusedError
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
+from duomind_core.execution.removed_objects import release_jobs
 from duomind_core.planning.check import check_start
 from duomind_core.planning.stages import plan_routines
 from duomind_core.policies.inference import Inference
@@ -119,7 +121,8 @@ class Workcell(ControlLoop, BaseWorkcell):
                 check_folder(out)
             self.backend: Backend = make_backend(backend, cell, seed)
             stack.callback(self.backend.close)
-            self.cell = cell = fit_cell(cell, traits := traits_of(self.backend))
+            cell = fit_cell(cell, traits := traits_of(self.backend))
+            self._first_cell: Cell = cell
             if assignments is None:
                 assignments = assign(simulated=traits.simulated)
             if assignments:
@@ -198,6 +201,22 @@ class Workcell(ControlLoop, BaseWorkcell):
         if not self._ticker:
             self._take_given_poses()
 
+    def add_object(self, name: str, entry: ObjectEntry) -> None:
+        item = parse_object(name, entry)  # A mesh may take seconds, and must not hold up a tick.
+        with self.lock, signals_held():
+            self._require_open()
+            self.live.add_object(name, item)
+
+    def remove_object(self, name: str) -> None:
+        with self.lock, signals_held():
+            self._require_open()
+            before = self.cell
+            try:
+                self.live.remove_object(name)
+            finally:
+                if self.cell is not before:
+                    release_jobs(self.live, self.dispatcher.jobs, name)
+
     def set_obstacle_points(
         self, points: ArrayLike, *, source: str = "points", age: float | None = None, max_age: float | None = None
     ) -> CloudSummary:
@@ -237,7 +256,7 @@ class Workcell(ControlLoop, BaseWorkcell):
                         self.summary["frames"] = self.live.frame_recorder.close()
                     self._write_summary(makespan=self.live.last_motion)
         if self.folder and self._writes_report:
-            try_report(self.folder.path, cell=self.cell)
+            try_report(self.folder.path, cell=self._first_cell)
 
     def _make_action(self, jobs: Sequence[Job]) -> Action:
         return self._track(LocalAction(self, self, jobs))
@@ -253,7 +272,7 @@ class Workcell(ControlLoop, BaseWorkcell):
             self.folder.write_summary(measured | self.summary | {"options": options, "cell": self._stored_keys()})
 
     def _stored_keys(self) -> dict[str, Any]:
-        keys = dump_spec(self.cell.spec)
+        keys = dump_spec(self._first_cell.spec)  # The record has each change of its objects.
         if not self._has_own_tracking:  # This back end's bound must not become another's when the run is repeated.
             keys.pop("tracking", None)
         return keys

@@ -69,7 +69,7 @@ class WatchedCell(Workcell):
             super().tick()
             self._ticks += 1
             if self._ticks % _TICKS_A_FRAME == 0:
-                self._page.show(self._snapshot(), control.settings)
+                self._show(control.settings)
             if self._paced:
                 self._due = max(self._due + TICK, (now := monotonic()) - _CATCHING_UP)
                 sleep(max(0.0, self._due - now))
@@ -83,13 +83,17 @@ class WatchedCell(Workcell):
         finally:
             if self.operator_control:
                 ending = {key: self.summary.get(key) for key in ("success", "failure")}
-                self._page.show(self._snapshot(), self.operator_control.settings, ending)
+                self._show(self.operator_control.settings, ending)
 
     def _update_jobs(self) -> None:
         """An operator's stop uses up no policy's time, and no job's patience."""
         is_stopped = self.operator_control is not None and self.operator_control.stopped
         if not is_stopped or self.live.controller.faulted:
             super()._update_jobs()
+
+    def _show(self, settings: OperatorSettings, ending: dict[str, Any] | None = None) -> None:
+        self._page.cell = self.cell
+        self._page.show(self._snapshot(), settings, ending)
 
     def _snapshot(self) -> Snapshot:
         measured, ahead = self.live.measurement, tuple(map(self._ahead, self.cell.arms))

@@ -1,5 +1,6 @@
 """A served cell with its agents and scripts in other processes, on loopback."""
 
+import json
 from contextlib import closing, suppress
 from ctypes.util import find_library
 from io import BytesIO
@@ -11,6 +12,8 @@ from PIL import Image
 import duomind_core as dm
 from duomind_core.transport.keys import read_key
 from duomind_core.transport.network import LOOPBACK, Network
+from duomind_core.workcell.remote.protocol import AddObject
+from support.mesh_shapes import peg, saved
 from support.policy_rig import BARE, VELOCITIES, steady
 from support.served import DOMAIN, Processes, events, finish, read_until, recorded
 from support.small_cells import TWO_ARMS, cube, small_cell, stack
@@ -198,3 +201,24 @@ def test_an_agent_outlives_a_cell_that_is_killed_and_served_again(processes):
     status, output = finish(agent)
     assert (status, processes.summary("again")["success"]) == (0, True)
     assert "looking for it again" in output
+
+
+def test_a_script_adds_a_mesh_that_the_cell_has_no_file_of_and_another_script_sees_it(processes, tmp_path):
+    server = processes.serve(NO_GOAL)
+    with connect(processes) as team, connect(processes) as other:
+        move = team["right"].move_to(down(0.8, 0.3, 0.3))
+        team.add_object("peg", saved(peg(), tmp_path / "peg.stl") | {"xyz": [0.4, -0.2, 0]})
+        (tmp_path / "peg.stl").unlink()
+        with pytest.raises(dm.InputError, match="it overlaps a"):
+            team.add_object("c", cube(0.4, 0.2))
+        with pytest.raises(dm.InputError, match="was not sent with its object"):
+            team._ask(AddObject("c", json.dumps(saved(peg(), tmp_path / "own.stl") | {"xyz": [0.5, 0, 0]})))
+        team.remove_object("a")
+        assert tuple(other.state.objects) == other.cell.objects == team.cell.objects == ("peg",)
+        assert other.cell.solids["peg"].half_extents == pytest.approx((0.01, 0.01, 0.03))
+        other.wait(other["left"].pick("peg"))
+        move.wait()
+        with pytest.raises(dm.InputError, match="while left holds it"):
+            team.remove_object("peg")
+    finish(server, interrupt=True)
+    assert [event["change"] for event in events(tmp_path / "out", "objects")] == ["added", "removed"]

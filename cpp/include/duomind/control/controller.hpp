@@ -64,6 +64,12 @@ class Controller {
   /// The object as a load, from where it and the arm are now.
   [[nodiscard]] Load grip_of(int arm, int object) const;
   void move_obstacle(int obstacle, const Pose& pose);
+  /// Makes it the last obstacle from the next tick on, and returns its index. Planned moves that would run into it are
+  /// cancelled. Throws InputError if it is within the margin of an arm or of that arm's committed trajectory.
+  int add_object(Obstacle object);
+  /// Later objects move up by one index. Planned moves that would grasp it are cancelled, and any that has no ticket
+  /// yet must be planned again. Throws InputError if an arm holds it or is closing on it.
+  void remove_object(int object);
   /// What to take out of a cloud that was taken between these stamps: the arms as measured then, or at the nearest time
   /// in the last second, and the obstacles. Each of `object_poses` is where the last so many of those stood meanwhile.
   [[nodiscard]] KnownGeometry known_geometry(Stamp from, Stamp to,
@@ -102,8 +108,11 @@ class Controller {
   [[nodiscard]] bool faulted() const {
     return std::ranges::any_of(arms_, [](const ArmState& arm) { return arm.fault.has_value(); });
   }
+  /// Another one after each object that is added or removed.
   [[nodiscard]] const std::shared_ptr<const Scene>& scene() const { return scene_; }
-  [[nodiscard]] const ArmState& arm(int arm) const { return arms_[checked_arm(*scene_, arm)]; }
+  /// The one that it was made with, whose arms and zones all later ones have. Any thread may read it.
+  [[nodiscard]] const Scene& first_scene() const { return *first_scene_; }
+  [[nodiscard]] const ArmState& arm(int arm) const { return arms_[checked_arm(*first_scene_, arm)]; }
   [[nodiscard]] const Guard& guard() const { return guard_; }
   [[nodiscard]] const TicketQueue& tickets() const { return tickets_; }
 
@@ -158,6 +167,7 @@ class Controller {
   [[nodiscard]] Pose commanded_tool_pose(const ArmState& arm) const;
   void set_load(ArmState& arm, const Load& load);
 
+  std::shared_ptr<const Scene> first_scene_;  ///< Sweeps that outlast a call point to its arms.
   std::shared_ptr<const Scene> scene_;
   std::deque<ArmState> arms_;
   Guard guard_;

@@ -31,6 +31,10 @@ class Guard {
   void occupy(const ArmState& arm, Tick now);
 
   void move_obstacle(int obstacle, const Pose& pose) { surroundings_.obstacles[obstacle].move_to(pose); }
+  /// `scene` takes the place of the last, and has one more obstacle at its end.
+  void add_obstacle(const Scene& scene);
+  /// `scene` takes the place of the last, less that obstacle. Every arm must then be published again.
+  void remove_obstacle(const Scene& scene, int obstacle);
   void swap_clouds(PointClouds& clouds) { surroundings_.clouds.swap(clouds); }
   [[nodiscard]] const Surroundings& surroundings() const { return surroundings_; }
   [[nodiscard]] const ZoneLocks& locks() const { return locks_; }

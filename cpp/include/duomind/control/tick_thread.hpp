@@ -22,6 +22,7 @@ struct TickRecord {
   Stamp stamp = 0;
   TickMutex::Clock::time_point began;  ///< When it had the controller.
   std::vector<Arm> arms;
+  std::shared_ptr<const Scene> scene;  ///< Whose obstacles the statuses name.
 };
 
 /// Ticks a controller every 20 ms on a thread of its own, at real-time priority where that is allowed.

@@ -34,6 +34,10 @@ class EdgeHistory {
 
   /// Adds a sample in order of time, in place of any with the same stamp. Keeps `span` nanoseconds, and `most` samples.
   void insert(const EdgeSample& sample, Stamp span, std::size_t most);
+  void renumber_parent(FrameId from, FrameId to) {
+    for (EdgeSample& sample : ring_) sample.parent = sample.parent == from ? to : sample.parent;
+    if (parent_ == from) parent_ = to;
+  }
 
  private:
   EdgeSample& slot(std::size_t index) { return ring_[(first_ + index) & mask_]; }

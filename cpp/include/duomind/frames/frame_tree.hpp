@@ -58,6 +58,8 @@ class FrameTree {
   FrameId find_or_add(std::string_view name, std::size_t most);
   /// Forgets all but the first `count` frames, which must not refer to the others.
   void truncate(std::size_t count);
+  /// Forgets a frame that was never a parent. The last frame takes its id.
+  void erase(FrameId id);
   /// In order of their bytes.
   [[nodiscard]] std::vector<std::string> names() const;
 
@@ -76,6 +78,7 @@ class FrameTree {
  private:
   /// Where the name is in `slots_`, or else the empty slot where it belongs.
   [[nodiscard]] std::size_t slot_of(std::string_view name) const;
+  void rehash(std::size_t slots);
 
   std::vector<Frame> frames_;
   /// An open hash table of the frames by name, at most a quarter full. It is twice as fast as the standard one.

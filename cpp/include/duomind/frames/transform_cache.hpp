@@ -55,6 +55,8 @@ class TransformCache {
   /// Of any moving edge in this epoch.
   [[nodiscard]] std::optional<Stamp> newest_stamp() const;
 
+  /// Drops the edge to its parent, and its name too unless it has been a parent itself. An unknown name is ignored.
+  void forget(std::string_view frame);
   /// Starts a new epoch, keeping static edges and the names of frames.
   void reset();
   /// Starts a new epoch, keeping nothing.

@@ -33,6 +33,7 @@ struct Scene {
   std::vector<Zone> zones{};
   float arm_margin;       ///< Between arms [m].
   float obstacle_margin;  ///< To fixtures and objects [m].
+  int removals = 0;       ///< How many objects a controller has removed to arrive at it. Each renumbers the later ones.
 
   /// Throws InputError for a count, margin, tracking bound or size that the guard cannot work with.
   void check() const;

@@ -30,6 +30,7 @@ struct Move {
   double max_force = 0;             ///< Makes the arm compliant all the way, with this bound [N].
   double until_force = 0;           ///< The move stops once this force opposes it [N]. Zero for none.
   StepRange reserved{};             ///< The steps on which no other arm may hold it up. They begin at rest.
+  int scene_removals = 0;  ///< `Scene::removals` when it was planned. With another, its indices mean other objects.
 };
 
 }  // namespace duomind

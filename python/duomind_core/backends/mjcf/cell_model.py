@@ -1,6 +1,6 @@
 """Builds the MuJoCo model of a cell."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -12,7 +12,7 @@ from duomind_core.backends.mjcf.geoms import Geoms, placed
 from duomind_core.backends.mjcf.joint_map import JointMap
 from duomind_core.backends.mjcf.objects import ObjectStates, add_objects, add_pieces, finite_array
 from duomind_core.backends.mjcf.settings import DECOR_GROUP, new_spec
-from duomind_core.cell.floor import floor_of
+from duomind_core.cell.floor import Floor, floor_of
 from duomind_core.cell.robots.cell_arms import robot_models
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound
@@ -28,6 +28,7 @@ class CellModel:
 
     Args:
         unlisted: Bodies that stand in the cell although its file does not have them.
+        floor: That of the cell as it started, if it has other objects by now.
         styling: MJCF with lights and materials, for a model that is only drawn.
         detailed: Whether that shows the arms' visual meshes, which are slow.
     """
@@ -37,11 +38,12 @@ class CellModel:
         cell: CellSpec,
         *,
         unlisted: Mapping[str, Compound] | None = None,
+        floor: Floor | None = None,
         styling: str | None = None,
         detailed: bool = False,
     ) -> None:
         models, unlisted = robot_models(cell), unlisted or {}
-        floor = floor_of(cell, models)
+        self.floor = floor = floor or floor_of(cell, models)
         self._spec = spec = new_spec(styling)  # The ids of its elements last as long as it does.
         geoms = Geoms(spec, drawn=styling is not None)
 
@@ -128,6 +130,28 @@ class CellModel:
         self.place_arms(data, self._start, self.joints.strokes)
         self.objects.start(data)
         return data
+
+    def copy_state(self, data: mujoco.MjData, earlier: "CellModel", earlier_data: mujoco.MjData) -> None:
+        """From a model of the same cell with other objects. Those that it lacks are left as they are."""
+        shared = [name for name in self.objects.bodies if name in earlier.objects.bodies]
+        (positions, dofs), (earlier_positions, earlier_dofs) = self._rows(shared), earlier._rows(shared)
+        data.qpos[positions] = earlier_data.qpos[earlier_positions]
+        data.qvel[dofs] = earlier_data.qvel[earlier_dofs]
+        data.qacc_warmstart[dofs] = earlier_data.qacc_warmstart[earlier_dofs]
+        data.time, data.mocap_pos, data.mocap_quat = earlier_data.time, earlier_data.mocap_pos, earlier_data.mocap_quat
+        # The force sensors read these, which only the next step works out again. The arms' bodies come first.
+        arms_end = max(self.link_names) + 1
+        data.cfrc_ext[:arms_end], data.sensordata[:] = earlier_data.cfrc_ext[:arms_end], earlier_data.sensordata
+
+    def _rows(self, objects: Iterable[str]) -> tuple[list[int], list[int]]:
+        """Of the arms and these objects: in qpos, and in qvel."""
+        positions, dofs = list(range(self.joints.count)), list(range(self.joints.count))
+        for name in objects:
+            count = self.model.body_dofnum[self.objects.bodies[name]]
+            position, dof = self.objects.first_position[name], self.objects.first_dof[name]
+            positions += range(position, position + (7 if count == 6 else count))
+            dofs += range(dof, dof + count)
+        return positions, dofs
 
     def place_arms(self, data: mujoco.MjData, positions: ArrayLike, widths: ArrayLike) -> None:
         """Sets the joints, (arms, joints) with zeros after a shorter arm's, and the openings [m]."""

@@ -19,8 +19,11 @@ from duomind_core.backends.mujoco.servo import SUBSTEPS, Servo
 from duomind_core.backends.mujoco.suction import Vacuum
 from duomind_core.backends.protocol import Measurement, Traits, Trajectory
 from duomind_core.cell.loading import parse_spec
+from duomind_core.cell.object_changes import changed_spec
+from duomind_core.cell.scene_state import CONTACT
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound
+from duomind_core.cell.values import unknown
 from duomind_core.errors import BackendError, CellError, InputError
 from duomind_core.transport.cdr import TfEncoder
 
@@ -45,26 +48,30 @@ class MujocoBackend:
             raise InputError(f"the seed must be a whole number, zero or more, got {seed!r}")
         self.physics_seconds = 0.0
         self._unlisted = _checked_unlisted(spec, unlisted) if unlisted else {}
-        self._scene = scene = CellModel(spec, unlisted=self._unlisted)
-        self.model, self.data = scene.model, scene.new_data()
-        scatter(spec, scene, self.data, int(seed))
-        ease_apart(scene, self.data)
+        scene = CellModel(spec, unlisted=self._unlisted)
+        scatter(spec, scene, data := scene.new_data(), int(seed))
+        ease_apart(scene, data, spec.objects)
+        self.contacts: dict[tuple[str, str], int] = {}
+        self.contact_links: dict[tuple[str, str], tuple[str, str]] = {}
+        self._stamp = 0
+        self._cameras: MujocoCameras | None = None
+        self._use_model(spec, scene, data)
+        mujoco.mj_step1(self.model, self.data)
+
+    def _use_model(self, spec: CellSpec, scene: CellModel, data: mujoco.MjData) -> None:
+        self._spec, self._scene, self.model, self.data = spec, scene, scene.model, data
         self._servo = Servo(scene, self.data, list(spec.arms))
         self._centripetal = CentripetalTerm(scene, self.data)
         self._vacuums = {index: Vacuum(scene, self.data, index) for index, arm in enumerate(scene.arms) if arm.cup}
         self._hulls = HullFilter(scene, self.data)
         self._log = ContactLog(scene, self.data, spec.arms, self._unlisted)
-        self.contacts, self.contact_links = self._log.stamps, self._log.links
-        self._stamp = 0
-        self._spec = spec
-        self._cameras: MujocoCameras | None = None
+        self._log.stamps, self._log.links = self.contacts, self.contact_links
         self._warnings = self.data.warning.number
         self._encoder = TfEncoder([("world", frame) for frame in scene.frames])
         self._bodies = np.array(list(scene.frames.values()))
         self._xyzw = self._bodies[:, None] * 4 + [1, 2, 3, 0]
         # The last rows are each arm's tool and then its two fingers, whose frames move apart along their y axes.
         self._finger_axes = self._bodies[len(spec.objects) :].reshape(-1, 3)[:, 1:, None] * 9 + [1, 4, 7]
-        mujoco.mj_step1(self.model, self.data)
 
     def measure(self) -> Measurement:
         """The present state, with every object, tool and finger on /tf."""
@@ -126,9 +133,7 @@ class MujocoBackend:
 
     def close(self) -> None:
         """Releases the renderer."""
-        if self._cameras:
-            self._cameras.close()
-            self._cameras = None
+        self._close_cameras()
 
     def set_joints(self, positions: ArrayLike, widths: ArrayLike) -> None:
         """Puts the arms at rest at `positions`, (arms, joints), with their fingers open by `widths` [m]."""
@@ -149,8 +154,44 @@ class MujocoBackend:
         self._scene.objects.push(self.data, name, velocity)
         mujoco.mj_step1(self.model, self.data)
 
+    def add_object(self, name: str, spec: CellSpec) -> None:
+        """Puts the object `name` of the cell `spec` into the physics. `model` and `data` are new ones afterwards."""
+        if name in self._unlisted:
+            raise CellError(f"objects.{name}", "the name is already that of an unlisted body")
+        item, floor = spec.objects[name], self._scene.floor
+        if not (floor.guarded or item.joint) and item.lowest(item.pose) < floor.height - CONTACT:
+            cause = f"it reaches below z = {floor.height:z.3f}, where the simulator catches what falls"
+            raise CellError(f"objects.{name}.xyz", cause)
+        self._rebuild(changed_spec(self._spec, (), {name: item}), added=[name])
+
+    def remove_object(self, name: str) -> None:
+        """Takes the object `name` out of the physics. `model` and `data` are new ones afterwards."""
+        if name not in self._spec.objects:
+            raise InputError(unknown("object", name, self._spec.objects))
+        self._rebuild(changed_spec(self._spec, [name], {}))
+
+    def _rebuild(self, spec: CellSpec, *, added: Sequence[str] = ()) -> None:
+        """A compiled model cannot take another body, so the state moves over to a new one."""
+        earlier, earlier_data, servo, vacuums = self._scene, self.data, self._servo, self._vacuums
+        scene = CellModel(spec, unlisted=self._unlisted, floor=earlier.floor)
+        scene.copy_state(data := scene.new_data(), earlier, earlier_data)
+        ease_apart(scene, data, added)
+        scene.copy_state(data, earlier, earlier_data)
+        self._close_cameras()
+        self._use_model(spec, scene, data)
+        self._servo.continue_from(servo)
+        for index, vacuum in vacuums.items():
+            held = None if vacuum.held is None else scene.objects.bodies.get(earlier.owners[vacuum.held])
+            self._vacuums[index].continue_from(vacuum, held)
+        mujoco.mj_step1(self.model, self.data)
+
+    def _close_cameras(self) -> None:
+        if self._cameras:
+            self._cameras.close()
+            self._cameras = None
+
     def _open_cameras(self) -> MujocoCameras:
-        self._cameras = self._cameras or MujocoCameras(self._spec, self._unlisted)
+        self._cameras = self._cameras or MujocoCameras(self._spec, self._unlisted, self._scene.floor)
         return self._cameras
 
 

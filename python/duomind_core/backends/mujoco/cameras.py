@@ -11,6 +11,7 @@ from duomind_core.arrays import Array, Image
 from duomind_core.backends.mujoco_render import MujocoRenderer, look_at
 from duomind_core.cameras.distortion import SimulatedLens
 from duomind_core.cameras.frames import Intrinsics
+from duomind_core.cell.floor import Floor
 from duomind_core.cell.schema import CellSpec
 from duomind_core.cell.solids import Compound
 from duomind_core.cell.values import unknown
@@ -27,12 +28,12 @@ _X_GRASP_CAMERA = look_at([0.07, 0.0, -0.0684], [0.025, 0.0, 0.0566], up=[1.0, 0
 class MujocoCameras:
     """An OpenGL context belongs to one thread, so all drawing is done on a thread of our own, for any caller."""
 
-    def __init__(self, spec: CellSpec, unlisted: Mapping[str, Compound]) -> None:
+    def __init__(self, spec: CellSpec, unlisted: Mapping[str, Compound], floor: Floor) -> None:
         self._spec, self._arms = spec, list(spec.arms)
         self._thread = ThreadPoolExecutor(1, "cameras")
         quality = {"shadows": False, "detailed": False, "smooth": bool(spec.cameras)}
         self._renderer = self._thread.submit(
-            lambda: MujocoRenderer(spec, width=512, height=384, unlisted=unlisted, **quality)
+            lambda: MujocoRenderer(spec, width=512, height=384, unlisted=unlisted, floor=floor, **quality)
         ).result()
         # The global camera takes in all that the arms reach, wherever the objects start.
         self._workspace = [base + reach * _RING for base, reach in self._renderer.workspaces()]

@@ -64,6 +64,12 @@ class CompliantArm:
         self._offset = self._offset_velocity = np.zeros(len(self._free))
         self._soft_steps = 0  # for which it stays soft
 
+    def continue_from(self, earlier: "CompliantArm") -> None:
+        """That was the same arm in another model."""
+        self._admittance, self._compliance, self._bound = earlier._admittance, earlier._compliance, earlier._bound
+        self._offset, self._offset_velocity = earlier._offset, earlier._offset_velocity
+        self._soft_steps = earlier._soft_steps
+
     def comply(self, compliance: Compliance) -> bool:
         """Takes the next tick's `compliance`, and says whether the arm may yield in it."""
         if compliance.restarts != self._compliance.restarts:

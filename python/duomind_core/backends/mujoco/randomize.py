@@ -1,6 +1,6 @@
 """The simulator's start state: applies a cell's `randomize`, and parts objects that touch too deeply."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from random import Random
 
 import mujoco
@@ -45,18 +45,19 @@ def scatter(spec: CellSpec, scene: CellModel, data: mujoco.MjData, seed: int) ->
         misplaced = [pile for pile in piles if overlapping.intersection(pile)]
 
 
-def ease_apart(scene: CellModel, data: mujoco.MjData) -> None:
-    """Lets contacts push objects out of what rounded numbers have sunk them in, without giving them any speed."""
-    model = scene.model
-    is_object = np.isin(model.geom_bodyid, list(scene.objects.bodies.values()))
-    arms = data.qpos[: scene.joints.count].copy()
+def ease_apart(scene: CellModel, data: mujoco.MjData, objects: Iterable[str]) -> None:
+    """Lets contacts push these `objects` out of what rounded numbers have sunk them in, without giving them speed."""
+    model, bodies = scene.model, [scene.objects.bodies[name] for name in objects]
+    is_object = np.isin(model.geom_bodyid, bodies)
+    stays = np.repeat(~np.isin(model.jnt_bodyid, bodies), np.diff(model.jnt_qposadr, append=model.nq))
+    others = data.qpos[stays]
     for _ in range(_EASING_STEPS):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         if not (is_object[data.contact.geom].any(1) & (data.contact.dist < -_TOLERANCE)).any():
             return
         mujoco.mj_step(model, data)
-        data.qpos[: scene.joints.count], data.qvel[:], data.time = arms, 0.0, 0.0
+        data.qpos[stays], data.qvel[:], data.time = others, 0.0, 0.0
 
 
 class _Placement:

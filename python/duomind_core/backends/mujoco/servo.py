@@ -55,6 +55,14 @@ class Servo:
         self._acceleration, self._torque = np.zeros((2, model.nv))
         self._arm_acceleration, self._arm_torque = self._acceleration[:dofs], self._torque[:dofs]
 
+    def continue_from(self, earlier: "Servo") -> None:
+        """That drove the same arms in another model."""
+        self.sensor.masses[:] = earlier.sensor.masses
+        for arm, same in zip(self._arms, earlier._arms, strict=True):
+            arm.continue_from(same)
+        self._model.site_pos[:] = earlier._model.site_pos  # the centres of the loads
+        self._model.dof_armature[: self._joints.count] = earlier._model.dof_armature[: self._joints.count]
+
     def plan(self, stamp: int, trajectories: Sequence[Trajectory]) -> None:
         """Prepares each physics step of the tick that starts at `stamp`."""
         self.sensor.set_loads(trajectories)

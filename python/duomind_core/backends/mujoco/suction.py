@@ -36,6 +36,16 @@ class Vacuum:
         """The body that it is welded to."""
         return self._held
 
+    def continue_from(self, earlier: "Vacuum", held: int | None) -> None:
+        """That was the same cup in another model. `held` is the body here of what it held, unless that has gone."""
+        self._torn, self._stood_at = earlier._torn, earlier._stood_at
+        self.sealed = earlier.sealed and (held is None) == (earlier.held is None)
+        if held is not None:
+            self._held = self._model.eq_obj1id[self._weld] = held
+            self._model.eq_data[self._weld] = earlier._model.eq_data[earlier._weld]
+            self._wrench, self._steps = earlier._wrench, earlier._steps
+            self._switch(welded=True)
+
     def update(self, *, on: bool) -> bool:
         """Once a tick. Says whether the constraints have changed."""
         if self._held is not None:

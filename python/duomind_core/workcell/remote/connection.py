@@ -1,5 +1,6 @@
 """A script's hold on a cell that another process serves."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from inspect import signature
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from duomind_core.cameras.depth import checked_depth
+from duomind_core.cell.bundle import bundle_objects
+from duomind_core.cell.cell import Cell
+from duomind_core.cell.object_changes import ObjectEntry, parse_object
 from duomind_core.errors import CancelledError, FaultError
 from duomind_core.runtime.given_poses import checked_object_pose
 from duomind_core.runtime.point_clouds import CloudSummary, checked_points
@@ -19,21 +23,25 @@ from duomind_core.transport.rpc import MAX_PAYLOAD
 from duomind_core.workcell.action import Action, ActionStatus
 from duomind_core.workcell.arm import Arm, ArmState
 from duomind_core.workcell.base import BaseWorkcell
-from duomind_core.workcell.remote.cell_files import read_cell
+from duomind_core.workcell.remote.cell_files import CHUNK, read_cell, read_objects
 from duomind_core.workcell.remote.client import CellClient
 from duomind_core.workcell.remote.protocol import (
+    AddObject,
     Cancel,
     CellState,
     Command,
     Describe,
+    DescribeObjects,
     Do,
     Find,
     Leave,
     Measure,
     News,
     Outcome,
+    RemoveObject,
     Sense,
     SetPose,
+    Store,
 )
 
 _PART_BYTES = MAX_PAYLOAD * 15 // 16  # of a cloud, which leaves room for the rest of a message
@@ -104,12 +112,22 @@ class Connection(BaseWorkcell):
         self._ended: dict[int, ActionStatus] = {}  # until each action has taken its own
         self._provisional: dict[int, ActionStatus] = {}
         self._not_final: list[RemoteAction] = []
-        self._sensing = Lock()  # The parts of two clouds must not mix.
+        self._sensing, self._adding = Lock(), Lock()  # The parts of two clouds, or of two objects, must not mix.
         with ExitStack() as stack:
             self._client = stack.enter_context(closing(CellClient(key, network, timeout=timeout)))
-            self.cell = read_cell(self._client.ask(Describe()).answer, self._client.ask)
+            news: News = self._client.ask(Describe())
+            self._first_cell = read_cell(news.answer, self._client.ask)
             stack.pop_all()
-        super().__init__(RemoteArm(self, name) for name in self.cell.arms)
+        self._object_changes, self._described = 0, (0, self._first_cell)  # the cell after so many changes
+        super().__init__(RemoteArm(self, name) for name in self._first_cell.arms)
+        self._take(news)
+
+    @property
+    def cell(self) -> Cell:
+        """The cell with the objects that it had at its last answer."""
+        if self._described[0] != (changes := self._object_changes):
+            self._described = changes, read_objects(self._first_cell, self._ask(DescribeObjects()), self._client.ask)
+        return self._described[1]
 
     @property
     def state(self) -> CellState:
@@ -130,6 +148,17 @@ class Connection(BaseWorkcell):
     def find(self, *names: str) -> None:
         """Has the cell look for the objects `names`, as `Workcell.find` does."""
         self._ask(Find(names))
+
+    def add_object(self, name: str, entry: ObjectEntry) -> None:
+        entries, files = bundle_objects({name: parse_object(name, entry)})
+        with self._adding:
+            for file, content in files.items():
+                for offset in range(0, len(content), CHUNK):
+                    self._ask(Store(file, offset, content[offset : offset + CHUNK]))
+            self._ask(AddObject(name, json.dumps(entries[name])))
+
+    def remove_object(self, name: str) -> None:
+        self._ask(RemoveObject(name))
 
     def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
         X_world_object = checked_object_pose(self.cell, name, X_world, age)
@@ -165,8 +194,11 @@ class Connection(BaseWorkcell):
         return self._time
 
     def _ask(self, request: Any) -> Any:
-        news: News = self._client.ask(request)
+        return self._take(self._client.ask(request))
+
+    def _take(self, news: News) -> Any:
         with self._actions_lock:
+            self._object_changes = max(self._object_changes, news.object_changes)
             if news.time >= self._time:  # Another thread may have had later news.
                 self._time, self._provisional = news.time, _statuses(news.provisional, is_final=False)
             self._ended |= _statuses(news.ended, is_final=True)

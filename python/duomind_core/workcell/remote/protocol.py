@@ -156,7 +156,33 @@ class SetPose:
     age: float | None
 
 
-ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | SetPose | Leave
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Some bytes of a mesh for the script's next `AddObject`."""
+
+    name: str
+    offset: int
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class AddObject:
+    name: str
+    entry: str  # as JSON
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveObject:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class DescribeObjects:
+    """Asks for the objects that have been removed and added since `Describe`'s cell, and their files, as JSON."""
+
+
+_ObjectRequest = Store | AddObject | RemoveObject | DescribeObjects
+ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | SetPose | Leave | _ObjectRequest
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -180,6 +206,7 @@ class News:
     ended: tuple[Outcome, ...]  # the script's actions that have for good, since the last news
     provisional: tuple[Outcome, ...]  # all that are done for now, and whose arms may be moved aside
     answer: Any
+    object_changes: int = 0  # how many objects have been added or removed so far
 
 
 _CHOICES = get_args(Choice)

@@ -2,46 +2,56 @@
 
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from itertools import count
 from typing import Any
 
+from duomind_core.cell.solids import ObjectSpec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import DuoMindError, InputError, StepRefusedError
 from duomind_core.transport.failure import Failure
 from duomind_core.transport.rpc_server import Session
 from duomind_core.workcell.action import Action
 from duomind_core.workcell.arm import ARM_METHODS
+from duomind_core.workcell.remote.cell_files import CellFiles
 from duomind_core.workcell.remote.cloud_service import CloudService
+from duomind_core.workcell.remote.object_service import ObjectService
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
 from duomind_core.workcell.remote.protocol import (
+    AddObject,
     Cancel,
     CellState,
     Command,
     Describe,
+    DescribeObjects,
     Do,
     Find,
     Leave,
     Measure,
     News,
+    RemoveObject,
     Sense,
     SetPose,
+    Store,
 )
 from duomind_core.workcell.remote.served_cell import ServedCell
 
 
 class ScriptService:
-    def __init__(self, team: ServedCell, queue: deque[PendingRequest], description: str) -> None:
-        self._description = description
+    def __init__(self, team: ServedCell, queue: deque[PendingRequest], files: CellFiles) -> None:
+        self._files = files
         self.may_move = True  # until the agents begin
         self._team, self._queue, self._numbers = team, queue, count(1)
         self._actions: dict[Session, dict[int, Action]] = {}  # those whose final end the script has not been told
         self._clouds = CloudService(team)
+        self._objects = ObjectService()
 
     def close(self) -> None:
         self._clouds.close()
+        self._objects.close()
 
     def serve(self) -> None:
         for session in [session for session in self._actions if session.ended]:
@@ -50,10 +60,17 @@ class ScriptService:
         for waiting in drain(self._queue):
             if isinstance(waiting.request, Sense):
                 self._clouds.submit(waiting)
+            elif isinstance(waiting.request, AddObject):
+                self._objects.submit(waiting)
             else:
                 self._reply(waiting, partial(self._answer, waiting.session, waiting.request))
         for waiting, outcome in self._clouds.finished():
             self._reply(waiting, outcome.result)
+        for waiting, item in self._objects.finished():
+            self._reply(waiting, partial(self._add_object, waiting.request.name, item))
+
+    def _add_object(self, name: str, item: Future[ObjectSpec]) -> None:
+        self._team.add_object(name, item.result())
 
     def _reply(self, waiting: PendingRequest, work: Callable[[], Any]) -> None:
         try:
@@ -67,7 +84,13 @@ class ScriptService:
         team = self._team
         match request:
             case Describe():
-                return self._description
+                return self._files.description
+            case DescribeObjects():
+                return self._files.describe_objects(team.cell)
+            case Store():
+                self._objects.store(session, request)
+            case RemoveObject(name):
+                team.remove_object(name)
             case Measure(None):
                 return CellState(*(getattr(team.state, field.name) for field in fields(CellState)))
             case Measure(str(arm)):
@@ -116,7 +139,7 @@ class ScriptService:
                 del actions[number]
             else:
                 provisional.append(outcome)
-        return News(self._team.time, tuple(ended), tuple(provisional), answer)
+        return News(self._team.time, tuple(ended), tuple(provisional), answer, self._team.live.object_changes)
 
     def _cancel_all(self, session: Session) -> bool:
         """Whether any was under way."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from numpy.typing import ArrayLike
 
 from duomind_core.cell.cell import Cell
+from duomind_core.cell.object_changes import ObjectEntry
 from duomind_core.execution.dispatcher import Dispatcher
 from duomind_core.runtime.live_cell import LiveCell
 from duomind_core.runtime.point_clouds import CloudSummary
@@ -16,12 +17,13 @@ from duomind_core.workcell.arm import Arm
 class ServedCell(Protocol):
     """A `Workcell`, which this package cannot import since `Workcell.connect` imports it."""
 
-    cell: Cell
     live: LiveCell
     dispatcher: Dispatcher
     lock: TurnLock
     summary: dict[str, Any]
 
+    @property
+    def cell(self) -> Cell: ...
     @property
     def state(self) -> WorkspaceState: ...
     @property
@@ -37,6 +39,8 @@ class ServedCell(Protocol):
     def set_obstacle_depth(
         self, camera: str, image: ArrayLike, *, age: float | None, max_age: float | None
     ) -> CloudSummary: ...
+    def add_object(self, name: str, entry: ObjectEntry) -> None: ...
+    def remove_object(self, name: str) -> None: ...
     def stop(self) -> None: ...
     def recover(self) -> None: ...
     def come_to_rest(self) -> None: ...

@@ -37,7 +37,7 @@ class CellServer:
         self._from_scripts: deque[PendingRequest] = deque()
         self._files = CellFiles(team.cell)
         self.agents = AgentService(team, agent_group, self._from_agents, self._files.description)
-        self._scripts = ScriptService(team, self._from_scripts, self._files.description)
+        self._scripts = ScriptService(team, self._from_scripts, self._files)
         self._paced, self._next_tick = is_simulated(team.live), monotonic()
         self._reported: Counter[str] = Counter()
         self._reported_at = monotonic()
