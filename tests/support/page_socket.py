@@ -32,6 +32,7 @@ def open_socket(url, *, origin="own", name="127.0.0.1", path=None, **options):
 class Panel:
     def __init__(self, connection):
         self._connection, self._uuids, self._html = connection, {}, {}
+        self.places = {}  # of the scene's topmost nodes, by path
 
     def set(self, label, value=True):
         """True clicks a button."""
@@ -49,6 +50,10 @@ class Panel:
         packed = frame[16 : 16 + int.from_bytes(frame[8:16], "little")]
         for message in msgpack.unpackb(zstandard.decompress(packed))["messages"]:
             given = message.get("props") or message.get("updates") or {}
+            if message["type"] == "SetPositionMessage" and message["name"].count("/") == 1:
+                self.places[message["name"]] = message["position"]
+            if message["type"] == "RemoveSceneNodeMessage":
+                self.places.pop(message["name"], None)
             if "label" in given and "uuid" in message:
                 self._uuids[given["label"]] = message["uuid"]
             if "content" in given:

@@ -159,3 +159,20 @@ def test_the_command_is_steered_through_its_page_and_the_run_is_replayed(tmp_pat
             panel.set("Time [s]", 0.0)
             panel.wait_for("0 s: replay")
         assert finish(view, interrupt=True)[0] == 0
+
+
+def test_the_live_page_draws_an_object_that_is_added_and_drops_one_that_is_removed():
+    urls = []
+    with (
+        dm.Watch(on_open=urls.append).open(small_cell({"a": cube(0.4, 0.2)}), backend=IdealBackend) as team,
+        open_socket(urls[0]) as connection,
+    ):
+        panel = Panel(connection)
+        team.add_object("b", cube(0.6, -0.1))
+        team.remove_object("a")
+        team.sleep(0.2)
+        team.add_object("c", cube(0.3, 0))
+        team.sleep(0.2)
+        panel.wait_for("c was added")
+        objects = [place for name, place in panel.places.items() if name.startswith("/object")]
+    np.testing.assert_allclose(objects, [[0.6, -0.1, 0.02], [0.3, 0, 0.02]], atol=1e-6)

@@ -255,6 +255,28 @@ def test_actions_that_name_a_removed_object_fail_and_others_go_on():
         assert place_of(team, "b") == pytest.approx([0.8, 0.3, 0.02], abs=0.003)
 
 
+def test_a_support_stays_while_slow_fingers_let_go_of_a_load_on_it():
+    cell = small_cell({"a": cube(0.4, 0.2), "pad": slab(0.4, 0.05, 0.1)})
+    with dm.Workcell(cell, backend="mujoco-franka") as team:
+        team["left"].pick("a").wait()
+        place = team["left"].place([0.4, 0.05])
+        team.run_until(lambda: np.linalg.norm(place_of(team, "a") - [0.4, 0.05, 0.04]) < 0.003)
+        assert team.live.controller.load("left")
+        with pytest.raises(dm.InputError, match="while a rests on it"):
+            team.remove_object("pad")
+        place.wait()
+
+
+def test_a_cloud_leaves_out_an_added_object_and_keeps_a_removed_one():
+    top = np.random.default_rng(0).uniform([-0.02, -0.02, 0.04], [0.02, 0.02, 0.04], (500, 3))
+    with dm.Workcell(TWO_CUBES) as team:
+        team.sleep(0.2)
+        team.remove_object("b")
+        team.add_object("c", cube(0.6, 0))
+        assert team.set_obstacle_points(top + np.array([0.6, 0, 0])).voxels == 0
+        assert team.set_obstacle_points(top + np.array([0.4, -0.2, 0])).known == 0
+
+
 def test_a_move_from_before_a_removal_is_refused():
     with dm.Workcell(TWO_CUBES) as team:
         controller = team.live.controller

@@ -15,7 +15,9 @@ def release_jobs(live: LiveCell, jobs: JobQueue, removed: str) -> None:
             continue
         if not job.auxiliary and removed in _named_by(job):
             recovery.give_up(job, f"{removed} was removed")
-        elif job.reservation and removed in job.reservation.request.relies_on:
+        elif (reserved := job.reservation) and removed in reserved.request.relies_on:
+            if reserved.ticket.progress >= reserved.move.grip_point - 1:
+                continue  # The fingers have begun to open.
             recovery.start_over(job, None)
 
 

@@ -251,8 +251,7 @@ class LiveCell:
         """Call it between ticks. Raises InputError if the object cannot be spared, and then nothing has changed."""
         self.catch_up()
         self.take_given_poses()
-        held = [load[0] for load in map(self.controller.load, self.cell.arms) if load]
-        check_removable(self.state.scene(), name, held)
+        check_removable(self.state.scene(), name)
         self._drop(name)
         self.event("objects", change="removed", name=name)
         try:

@@ -1,7 +1,5 @@
 """Whether an object can join the others where they now are, or leave them. The controller checks the arms."""
 
-from collections.abc import Collection
-
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, SceneState
@@ -39,8 +37,8 @@ def overlap_tolerance(*solids: Compound) -> float:
     return max(min(CONTACT, *(min(solid.half_extents) for solid in solids)), _ROUNDING + excess) + 1e-6
 
 
-def check_removable(scene: SceneState, name: str, held: Collection[str]) -> None:
-    """Raises InputError for an unknown object, and for one that others depend on. The `held` rest on nothing."""
+def check_removable(scene: SceneState, name: str) -> None:
+    """Raises InputError for an unknown object, and for one that others depend on."""
     objects = scene.cell.spec.objects
     if not isinstance(name, str) or name not in objects:
         raise InputError(unknown("object", str(name), objects))
@@ -49,5 +47,5 @@ def check_removable(scene: SceneState, name: str, held: Collection[str]) -> None
             relation = "is joined to it" if item.joint else "is its lid"
             raise InputError(f"{name} cannot be removed while {other} {relation}; remove {other} first")
     for other in (*scene.filling(name), *scene.lying_on(name)):
-        if not (other in held or objects[other].joint) and scene.distance(other, name).distance < CONTACT:
+        if not objects[other].joint and scene.distance(other, name).distance < CONTACT:
             raise InputError(f"{name} cannot be removed while {other} rests on it; move or remove {other} first")
