@@ -140,10 +140,10 @@ def test_a_knock_is_motion_at_once_and_until_the_new_pose_is_good():
         assert team.state.objects["a"][2] == pytest.approx(there[2], abs=1e-4)
 
 
-@pytest.mark.parametrize("hz", [10, 50])
-def test_exact_sightings_are_never_waited_for(hz):
-    with dm.Workcell(CELL, backend=partial(NoisyBackend, mm=0, deg=0, hz=hz)) as team:
-        team.find("a", "b")
+@pytest.mark.parametrize("cell", [CELL, "three_robots_place_shoes"])
+def test_exact_sightings_are_never_waited_for(cell):
+    with dm.Workcell(cell, seed=1, backend=partial(NoisyBackend, mm=0, deg=0)) as team:
+        team.find(*team.cell.objects)
         assert team.time == pytest.approx(0.02)
 
 

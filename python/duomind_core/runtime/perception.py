@@ -264,10 +264,8 @@ class Perception:
         pose_filter = belief.filter
         belief.X_world = pose_filter.add(stamp, X_world)
         if pose_filter.is_noisy:
-            scene = self._lying_scene()
-            if (X_world_lying := on_support(scene, name, belief.X_world, **_allowance(pose_filter))) is not None:
-                belief.X_world = X_world_lying
-            scene.move(name, belief.X_world)
+            X_world_lying = on_support(self._lying_scene(), name, belief.X_world, **_allowance(pose_filter))
+            belief.X_world = belief.X_world if X_world_lying is None else X_world_lying
         elif not pose_filter.noise.is_known:
             # Noise would not leave it just on its support, or just where it was.
             X_world_lying = on_support(self._lying_scene(), name, X_world, shift=_TELLTALE, turn=FORGIVEN_TURN)
@@ -275,6 +273,8 @@ class Perception:
                 other is not None and not has_moved(X_world, other, centre, shift=_TELLTALE, turn=10 * _TELLTALE)
                 for other in (X_world_lying, belief.X_world_rest)
             )
+        if self._scene:
+            self._scene.move(name, belief.X_world)
         if has_moved(belief.X_world, belief.X_world_rest, centre):
             belief.X_world_rest, belief.moved_at = belief.X_world, now
         elif belief.moved_at is not None:
