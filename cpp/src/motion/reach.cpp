@@ -26,12 +26,18 @@ Config joint_seconds(const ArmModel& arm, const Config& from, const Config& to) 
 /// A smooth stand-in for the move's duration [s], plus a charge for postures that make the next move hard.
 double cost(const StepLimits& limits, const Config& from, const Config& config) {
   constexpr double kPostureCharge = 0.015, kEndCharge = 2.0, kEndRange = 0.35;
+  // Twisting further than this from the ready posture [rad] may shorten one move, but lengthens those after it.
+  constexpr double kTwistCharge = 0.3, kEasyTwist = 1.5;
   const ArmModel& arm = limits.arm();
   double total = std::sqrt(std::sqrt(std::sqrt(joint_seconds(arm, from, config).square().square().square().sum())));
   for (int joint = 0; joint < arm.joint_count(); ++joint) {
     const double room = std::min(config[joint] - limits.lower()[joint], limits.upper()[joint] - config[joint]);
-    total += kEndCharge * std::pow(std::max(kEndRange - room, 0.0), 2) +
-             kPostureCharge * std::pow(arm.chain().to_posture(joint, config[joint]), 2);
+    const double away = std::abs(arm.chain().to_posture(joint, config[joint]));
+    total += kEndCharge * std::pow(std::max(kEndRange - room, 0.0), 2) + kPostureCharge * std::pow(away, 2);
+    // Neither a rail nor the turning of the tool twists the arm.
+    if (arm.chain().periodic(joint) && joint + 1 < arm.joint_count()) {
+      total += kTwistCharge * std::pow(std::max(away - kEasyTwist, 0.0), 2);
+    }
   }
   return total;
 }
