@@ -45,8 +45,9 @@ def assert_kept(seen, points, speed):
         ("mujoco-franka", ONE_ARM, SQUARE, 0.05),
         ("mujoco", UR, SQUARE, 0.1),
         ("mujoco", RAIL, [(0.45, -0.9, 0.2), (0.45, 0.9, 0.2)], 0.25),
+        ("mujoco", RAIL, circle(13), 0.2),
     ],
-    ids=["circle", "30 degrees", "square", "franka circle", "franka square", "six joints", "rail"],
+    ids=["circle", "30 degrees", "square", "franka circle", "franka square", "six joints", "rail", "corners on a rail"],
 )
 def test_the_tool_keeps_to_the_lines_and_the_speed(backend, arms, points, speed):
     with dm.Workcell(keys(arms), backend=backend) as team:

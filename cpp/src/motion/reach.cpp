@@ -83,6 +83,18 @@ Config near_posture(const StepLimits& limits, Config config, double spread, Rand
   return limits.clamp(config);
 }
 
+/// Less than 1 for a joint that nears a limit. It could only creep there, so spare joints take its part.
+Config agility_near_limits(const Chain& chain, const Config& from, const Config& to) {
+  constexpr double kNearLimit = 0.3, kLeastAgility = 0.02;
+  Config agility = Config::Ones();
+  for (int joint = 0; joint < chain.size(); ++joint) {
+    const SpeedEnvelope& envelope = chain.envelope(joint);
+    const double room = to[joint] > from[joint] ? envelope.upper() - from[joint] : from[joint] - envelope.lower();
+    agility[joint] = std::clamp(room / kNearLimit, kLeastAgility, 1.0);
+  }
+  return agility;
+}
+
 }  // namespace
 
 double move_seconds(const ArmModel& arm, const Config& from, const Config& to) {
@@ -144,18 +156,27 @@ std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_wor
   return std::nullopt;
 }
 
-Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match) {
+Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match, const Config& units) {
   constexpr double kDamping = 1e-9;
   const int size = arm.joint_count();
   Eigen::Matrix<double, 6, Eigen::Dynamic, Eigen::RowMajor, 6, kMaxArmJoints> J(6, size);
   jacobian(arm.chain(), config.data(), J.data());
   if (match == Match::kPosition) J.bottomRows<3>().setZero();
   Eigen::Matrix<double, 6, kConfigSize> padded = Eigen::Matrix<double, 6, kConfigSize>::Zero();
-  padded.leftCols(size) = J;
+  for (int joint = 0; joint < size; ++joint) padded.col(joint) = J.col(joint) * units[joint];
   const Eigen::Matrix<double, 6, 6> gram =
       padded.lazyProduct(padded.transpose()) + kDamping * Eigen::Matrix<double, 6, 6>::Identity();
-  const Eigen::Matrix<double, 6, 1> twist = gram.llt().solve(padded.lazyProduct(motion.matrix()));
-  return motion - padded.transpose().lazyProduct(twist).array();
+  const Eigen::Matrix<double, 6, 1> twist = gram.llt().solve(padded.lazyProduct((motion / units).matrix()));
+  return motion - units * padded.transpose().lazyProduct(twist).array();
+}
+
+Config shared_by_agility(const ArmModel& arm, const Pose& X_world_tool, const Config& from, const Config& to,
+                         const Config& agility, Match match) {
+  if ((agility == 1).all()) return to;
+  Config step = to - from;
+  step[kWidth] = 0;
+  Config shared = to - spare_part(arm, to, step, match, agility);
+  return refine_ik(arm.chain(), X_world_tool, shared.data(), match) ? shared : to;
 }
 
 double angle_between(const Pose& from, const Pose& to) {
@@ -186,9 +207,10 @@ std::vector<Config> straight_line(const ArmModel& arm, const Config& from, const
     const Pose X_world_next = part_way(X_world_start, X_world_tool, share);
     Config next = points.back();
     next[kWidth] = from[kWidth] + share * (width - from[kWidth]);
-    if (!refine_ik(arm.chain(), X_world_next, next.data(), match) ||
-        (next - points.back()).abs().maxCoeff() > kLineJump)
-      return {};
+    if (!refine_ik(arm.chain(), X_world_next, next.data(), match)) return {};
+    next = shared_by_agility(arm, X_world_next, points.back(), next,
+                             agility_near_limits(arm.chain(), points.back(), next), match);
+    if ((next - points.back()).abs().maxCoeff() > kLineJump) return {};
     points.push_back(next);
   }
   return points;

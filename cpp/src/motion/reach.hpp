@@ -18,8 +18,14 @@ std::vector<Config> reach(const StepLimits& limits, std::span<const Pose> X_worl
 std::optional<int> first_reachable(FreeSpace& space, std::span<const Pose> X_world_tool, double width,
                                    const Eigen::Vector3d& lift);
 
-/// What is left of a motion of the joints without all that would move the tool.
-Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match = Match::kPose);
+/// What is left of a motion of the joints without all that would move the tool. Each joint is measured in `units`.
+Config spare_part(const ArmModel& arm, const Config& config, const Config& motion, Match match = Match::kPose,
+                  const Config& units = Config::Ones());
+
+/// In place of `to`, which has the tool at that pose: the one that takes the least motion from `from`, with each
+/// joint's motion divided by its `agility`.
+Config shared_by_agility(const ArmModel& arm, const Pose& X_world_tool, const Config& from, const Config& to,
+                         const Config& agility, Match match = Match::kPose);
 
 double angle_between(const Pose& from, const Pose& to);
 

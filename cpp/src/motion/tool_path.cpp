@@ -32,7 +32,7 @@ double awkwardness(const StepLimits& limits, const Config& config) {
 }
 
 /// What the spare joints do while the tool goes from one milestone to the next.
-Config spare_step(const StepLimits& limits, const Config& config, double length, double speed) {
+Config spare_step(const StepLimits& limits, const Config& config, const Config& agility, double length, double speed) {
   constexpr double kNudge = 1e-5, kGain = 0.1, kLongest = 0.06, kSpeedShare = 0.2;
   const ArmModel& arm = limits.arm();
   if (arm.joint_count() <= 6) return Config::Zero();
@@ -43,13 +43,22 @@ Config spare_step(const StepLimits& limits, const Config& config, double length,
     nudged[joint] += kNudge;
     descent[joint] = (here - awkwardness(limits, nudged)) / kNudge;
   }
-  const Config step = kGain * spare_part(arm, config, descent);
+  const Config step = kGain * spare_part(arm, config, descent * agility.square(), Match::kPose, agility);
   double excess = std::max(1.0, step.matrix().norm() / kLongest);
   for (int joint = 0; joint < arm.joint_count(); ++joint) {
     const double fastest = kSpeedShare * arm.chain().joint(joint).limits.speed;
     excess = std::max(excess, std::abs(step[joint]) / (fastest * length / speed));
   }
   return step / excess;
+}
+
+/// False if it cannot put the tool on the waypoint.
+bool move_onto(const ArmModel& arm, const ToolPath::Waypoint& waypoint, const Postures& postures, Config& config) {
+  const Pose X_world_tool = with_heading(waypoint.X_world_tool, postures.heading);
+  const Config before = config;
+  if (!refine_ik(arm.chain(), X_world_tool, config.data())) return false;
+  config = shared_by_agility(arm, X_world_tool, before, config, postures.agility);
+  return true;
 }
 
 }  // namespace
@@ -107,21 +116,24 @@ Pose with_heading(const Pose& X_world_tool, double heading) {
 }
 
 Postures follow_milestones(const StepLimits& limits, const ToolPath& path, int anchor, const Config& config,
-                           double speed) {
+                           double speed, Sharing sharing) {
   const Chain& chain = limits.arm().chain();
   const Eigen::Matrix3d turn =
       path.milestone(anchor).X_world_tool.linear().transpose() * tool_pose(chain, config.data()).linear();
   Postures postures{std::vector(path.milestones().size(), config), std::atan2(turn(1, 0), turn(0, 0))};
+  if (sharing == Sharing::kByAcceleration) {
+    postures.agility = limits.change() / std::ranges::max(std::span(limits.change().data(), chain.size()));
+  }
   for (const int way : {1, -1}) {
     for (int index = anchor + way; index >= 0 && index < std::ssize(postures.configs); index += way) {
       const Config& last = postures.configs[index - way];
       const ToolPath::Waypoint& target = path.milestone(index);
       const double length = std::abs(target.distance - path.milestone(index - way).distance);
       Config& next = postures.configs[index];
-      next = limits.clamp(last + spare_step(limits, last, length, speed));
-      if (!refine_ik(chain, with_heading(target.X_world_tool, postures.heading), next.data()) ||
-          (next - last).abs().maxCoeff() > kMilestoneJump || (limits.clamp(next) != next).any()) {
-        return {{}, postures.heading, target.pose};
+      next = limits.clamp(last + spare_step(limits, last, postures.agility, length, speed));
+      if (!move_onto(limits.arm(), target, postures, next) || (next - last).abs().maxCoeff() > kMilestoneJump ||
+          (limits.clamp(next) != next).any()) {
+        return {.configs = {}, .failed_pose = target.pose};
       }
     }
   }
@@ -129,16 +141,15 @@ Postures follow_milestones(const StepLimits& limits, const ToolPath& path, int a
 }
 
 Postures follow_waypoints(const ArmModel& arm, const ToolPath& path, const Postures& at_milestones) {
-  Postures postures{{at_milestones.configs.front()}, at_milestones.heading};
+  Postures postures{{at_milestones.configs.front()}, at_milestones.heading, at_milestones.agility};
   for (int index = 1; index < std::ssize(path.milestones()); ++index) {
     const double start = path.milestone(index - 1).distance;
     const double length = path.milestone(index).distance - start;
     for (int waypoint = path.milestones()[index - 1] + 1; waypoint <= path.milestones()[index]; ++waypoint) {
       const ToolPath::Waypoint& target = path.waypoints()[waypoint];
       Config next = point_along(at_milestones.configs, index - 1 + (target.distance - start) / length);
-      if (!refine_ik(arm.chain(), with_heading(target.X_world_tool, postures.heading), next.data()) ||
-          (next - postures.configs.back()).abs().maxCoeff() > kLineJump) {
-        return {{}, postures.heading, target.pose};
+      if (!move_onto(arm, target, postures, next) || (next - postures.configs.back()).abs().maxCoeff() > kLineJump) {
+        return {.configs = {}, .failed_pose = target.pose};
       }
       postures.configs.push_back(next);
     }

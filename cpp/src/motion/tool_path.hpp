@@ -40,15 +40,22 @@ Pose with_heading(const Pose& X_world_tool, double heading);
 
 /// One way for an arm to follow a tool path.
 struct Postures {
-  std::vector<Config> configs;  ///< Empty if it cannot.
-  double heading = 0;           ///< By which the path's poses are turned.
+  std::vector<Config> configs;      ///< Empty if it cannot.
+  double heading = 0;               ///< By which the path's poses are turned.
+  Config agility = Config::Ones();  ///< How readily each joint is used.
   int failed_pose = -1;
+};
+
+/// How an arm with spare joints shares the tool's motion among them.
+enum class Sharing : bool {
+  kEvenly,
+  kByAcceleration,  ///< Spares a joint that is slow to turn about, such as a rail.
 };
 
 /// A configuration for each milestone, found by going both ways from `config` at the milestone `anchor`. Spare joints
 /// move away from limits and singularities, gently enough for that `speed`.
 Postures follow_milestones(const StepLimits& limits, const ToolPath& path, int anchor, const Config& config,
-                           double speed);
+                           double speed, Sharing sharing);
 
 /// From a configuration for each milestone to one for each waypoint.
 Postures follow_waypoints(const ArmModel& arm, const ToolPath& path, const Postures& at_milestones);

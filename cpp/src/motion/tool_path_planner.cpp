@@ -40,13 +40,15 @@ class ToolPathPlanner {
     for (const auto& [anchor, near] : {std::pair(0, transfer_.start), std::pair(middle, neutral_)}) {
       for (Config config : reach(space_.limits(), headings_at(anchor), near, transfer_.seed)) {
         config[kWidth] = width_;
-        Postures postures = follow_milestones(space_.limits(), path_, anchor, config, speed_);
-        if (const auto strain = screen(postures); strain && *strain > kEasyShare) {
-          strained.emplace_back(*strain, std::move(postures));
-        } else if (strain) {
-          attempt(postures);
+        for (const Sharing sharing : sharings()) {
+          Postures postures = follow_milestones(space_.limits(), path_, anchor, config, speed_, sharing);
+          if (const auto strain = screen(postures); strain && *strain > kEasyShare) {
+            strained.emplace_back(*strain, std::move(postures));
+          } else if (strain) {
+            attempt(postures);
+          }
+          if (settled_) return result_;
         }
-        if (settled_) return result_;
       }
     }
     std::ranges::stable_sort(strained, {}, [](const auto& entry) { return entry.first; });
@@ -55,6 +57,13 @@ class ToolPathPlanner {
   }
 
  private:
+  [[nodiscard]] std::vector<Sharing> sharings() const {
+    const auto changes = std::span(space_.limits().change().data(), space_.arm().joint_count());
+    const auto [least, most] = std::ranges::minmax(changes);
+    if (changes.size() > 6 && most > 2 * least) return {Sharing::kByAcceleration, Sharing::kEvenly};
+    return {Sharing::kEvenly};
+  }
+
   [[nodiscard]] std::vector<Pose> headings_at(int milestone) const {
     std::vector<Pose> poses;
     for (int turn = 0; turn < (transfer_.any_heading ? kHeadings : 1); ++turn) {
@@ -116,7 +125,7 @@ class ToolPathPlanner {
   }
 
   void attempt(const Postures& at_milestones) {
-    settled_ = ++postures_timed_ == kTimedPostures;
+    settled_ = ++postures_timed_ == kTimedPostures * std::ssize(sharings());
     const Postures postures = follow_waypoints(space_.arm(), path_, at_milestones);
     if (postures.configs.empty()) return fail(PlanFailure::kPathNeedsNewPosture, postures.failed_pose);
     const SteadyTiming timing = time_steadily(space_.limits(), transfer_.load, path_, postures.configs, speed_);
