@@ -23,12 +23,12 @@ std::optional<SweptArm> reserved_part(const Ticket& ticket, StepRange steps) {
   return including_stops(part_of(ticket, shared));
 }
 
-/// Whether those of the other's steps could slow the ticket on any of these that is reserved.
-bool disturbs(const Ticket& other, StepRange theirs, const Ticket& ticket, StepRange steps,
+/// Whether the other could slow the ticket on any of these steps that is reserved.
+bool disturbs(const Ticket& ticket, StepRange steps, const Ticket& other, StepRange other_steps,
               const Surroundings& padded) {
   const auto reserved = reserved_part(ticket, steps);
   if (!reserved) return false;
-  const SweptArm passing = including_stops(part_of(other, theirs));
+  const SweptArm passing = including_stops(part_of(other, other_steps));
   return padded.arm_blocker(*reserved, other.move.arm, passing) ||
          padded.zones_entered(passing.claim, padded.zones_entered(reserved->claim)) != 0;
 }

@@ -65,9 +65,9 @@ class ToolPathPlanner {
   }
 
   [[nodiscard]] std::vector<Pose> headings_at(int milestone) const {
-    std::vector<Pose> poses;
-    for (int turn = 0; turn < (transfer_.any_heading ? kHeadings : 1); ++turn) {
-      poses.push_back(with_heading(path_.milestone(milestone).X_world_tool, 2 * std::numbers::pi * turn / kHeadings));
+    std::vector<Pose> poses(transfer_.any_heading ? kHeadings : 1);
+    for (int turn = 0; turn < std::ssize(poses); ++turn) {
+      poses[turn] = with_heading(path_.milestone(milestone).X_world_tool, 2 * std::numbers::pi * turn / kHeadings);
     }
     return poses;
   }
