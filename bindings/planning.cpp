@@ -16,7 +16,7 @@ Corridor read_corridor(const Scene& scene, py::handle corridor) {
           corridor.attr("width").cast<std::optional<double>>(), read_touches(scene, corridor.attr("touches"))};
 }
 
-/// From an object with the fields of `execution.move_request.MoveRequest`.
+/// From an object with the fields of `planning.move_request.MoveRequest`.
 MoveRequest read_request(const Scene& scene, int index, py::handle source) {
   const ArmModel& arm = scene.arms[index];
   MoveRequest request;

@@ -181,8 +181,9 @@ std::vector<bool> free_postures(const Scene& scene, py::handle arm, py::handle j
 }
 
 std::optional<int> reaches(const Scene& scene, py::handle arm, py::handle poses, double width,
-                           const std::array<double, 3>& lift, std::vector<Shape> obstacles) {
-  const Surroundings surroundings = among(scene, std::move(obstacles));
+                           const std::array<double, 3>& lift, std::vector<Shape> obstacles, float spare) {
+  Surroundings surroundings = among(scene, std::move(obstacles));
+  surroundings.pad += spare;
   FreeSpace space(surroundings, arm_index(scene, arm), {}, 0);
   return first_reachable(space, read_poses(poses, "poses"), width, Eigen::Vector3d(lift.data()));
 }
@@ -267,7 +268,7 @@ void bind_scene(py::module_& module) {
            "obstacle_margin"_a)
       .def(py::init(&with_objects), "other"_a, "objects"_a)
       .def("_free_postures", &free_postures, "arm"_a, "joints"_a, py::kw_only(), "width"_a, "obstacles"_a)
-      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a)
+      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a, "spare"_a)
       .def("clearance", &arm_clearance, "Q"_a, doc::kClearance)
       .def("find_path", &find_path, "arm"_a, "start"_a, "goal"_a, doc::kFindPath);
 }

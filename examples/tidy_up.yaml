@@ -1,4 +1,4 @@
-# A task of your own, from the same pieces as the built-in ones: a door, a handover, a container and a hook.
+# A task of your own, from the same pieces as the built-in ones: a door, a relay, a container and a hook.
 extends: hang_bag
 version: 1
 instruction: Open the cupboard, put the sponge in the bucket, hang up the bag, and shut the cupboard.

@@ -7,7 +7,7 @@ import numpy as np
 
 import duomind_core as dm
 from duomind_core.backends.franka import FrankaBackend
-from duomind_core.execution.move_request import MoveRequest
+from duomind_core.planning.move_request import MoveRequest
 from duomind_core.runtime.backend_limits import fit_cell
 from validation.fr3_limits import LOWER, MAX_SPEED, UPPER, violations
 from validation.hostile import Attacker, arena, controller

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell, check_start
-from duomind_core.planning.goal_checks import failing
+from duomind_core.planning.goals import failing
 from support import mesh_shapes
 from support.mesh_shapes import saved
 from support.small_cells import cube, pose, put, small_cell, stack

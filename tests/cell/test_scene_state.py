@@ -43,7 +43,7 @@ def test_outlines_agree_with_the_hull_seen_from_above(name, roll, spin):
 
 
 def test_what_rests_on_what():
-    objects = {"a": cube(0.5, 0, 0.02), "b": can(0.505, 0, 0.06), "c": cube(0.5, 0, 0.11), "next": cube(0.541, 0, 0.02)}
+    objects = {"a": cube(0.5, 0, 0.02), "b": can(0.505, 0, 0.06), "c": cube(0.5, 0, 0.11), "next": cube(0.459, 0, 0.02)}
     fixtures = {"tray": slab(0.5, 0, 0.2), "ceiling": {"box": [2, 2, 0.1], "xyz": [0, 0, 2]}}
     scene = SceneState.of_file(small_cell(objects, fixtures=fixtures))
     assert scene.column((0.5, 0)) == ["bench", "tray", "a", "b", "c", "ceiling"]
@@ -51,6 +51,8 @@ def test_what_rests_on_what():
     assert [scene.lying_on(name) for name in objects] == [["b", "c"], ["c"], [], []]
     assert scene.rests_on("a", "tray")
     assert not scene.rests_on("a", "bench")
+    scene.move("next", pose(0.541, 0, 0.04))  # under the rim of the can
+    assert scene.lying_on("next") == ["b"]
 
 
 def test_hovering_objects_settle_from_the_bottom_up():

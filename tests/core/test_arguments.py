@@ -5,8 +5,8 @@ import pytest
 
 import duomind_core as dm
 from duomind_core import _core
-from duomind_core.execution.move_request import Corridor, MoveRequest
-from duomind_core.execution.plan_failures import explain
+from duomind_core.planning.move_request import Corridor, MoveRequest
+from duomind_core.planning.plan_failures import explain
 from validation.loop import READY, down, ring
 
 CELL = ring(1, fixtures={"bench": {"box": [3, 3, 0.1], "xyz": [0, 0, -0.05]}})

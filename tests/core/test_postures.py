@@ -3,7 +3,7 @@
 import numpy as np
 
 import duomind_core as dm
-from duomind_core.execution.move_request import Corridor, MoveRequest
+from duomind_core.planning.move_request import Corridor, MoveRequest
 from support.small_cells import BENCH, ONE_ARM, pose
 from validation.fr3_limits import READY, UPPER
 

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core._core import PlanFailure
-from duomind_core.execution.move_request import Corridor, MoveRequest
-from duomind_core.execution.plan_failures import explain
+from duomind_core.planning.move_request import Corridor, MoveRequest
+from duomind_core.planning.plan_failures import explain
 from support.small_cells import BENCH, ONE_ARM, TWO_ARMS, slab
 from support.tool_paths import TICK, circle, down, errors, submit, watch
 from support.vendor_arms import UR5

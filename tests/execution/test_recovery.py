@@ -7,8 +7,8 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.grasps import set_down_poses
+from duomind_core.planning.instructions import Place
+from duomind_core.planning.skills import Skills
 from support.small_cells import can, cube, pose, slab, small_cell, stack
 from validation.judge import run_and_judge
 
@@ -100,10 +100,11 @@ def test_an_object_that_leaves_the_arms_reach_fails_the_run_with_that_cause():
 
 @pytest.mark.parametrize("tilt", [0, 40, 50, 90, 150])
 def test_a_load_stopped_at_any_tilt_is_set_down_with_the_hand_above_it(tilt):
-    scene, R_object_tcp = SceneState.of_file(small_cell(OBJECTS)), pose(0, 0, 0, roll=180)[:3, :3]
-    scene.move("a", pose(0.4, 0, 0.4, roll=tilt, yaw=20))
-    targets = set_down_poses(scene, "a", scene.pose("a")[:3, :3] @ R_object_tcp, np.zeros(3))
-    assert (targets[:, :3, :3] @ R_object_tcp)[:, 2, 2] == pytest.approx(-1)
+    with dm.Workcell(small_cell(OBJECTS)) as team:
+        team["left"].pick("a")
+        team["left"].move_to(pose(0.4, 0, 0.5, roll=180 + tilt, yaw=20)).wait()
+        request, *_ = Skills(team.cell, team.live.controller.planning_scene(), "left").requests(Place((0.5, 0.0)))
+    assert request.poses[:, 2, 2].max() < -0.45
 
 
 def test_the_disturbed_tower_is_finished():

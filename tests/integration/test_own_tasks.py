@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.execution.policy_executive import admissible_sentences
-from duomind_core.planning.check import check_cell, takes_only_picks
-from duomind_core.planning.instructions import TakeHold
-from duomind_core.planning.routines import relay
-from duomind_core.planning.stages import plan_job
+from duomind_core.execution.sentence_work import admissible_sentences
+from duomind_core.planning.actions import Attach
+from duomind_core.planning.check import at_rest, check_cell, takes_only_picks
+from duomind_core.planning.goals import conditions
+from duomind_core.planning.planner import plan_job
 from validation.task_judge import witnessed_run
 
 FOLDER = Path(__file__).parents[1] / "support" / "own_tasks"
@@ -28,7 +27,7 @@ def done_at_once(source, seed=0):
 
 
 def plan(source):
-    return [str(step) for step in check_cell(dm.Cell.load(source)).steps]
+    return [f"{step.arm}: {step.words.sentence}" for step in check_cell(dm.Cell.load(source)).steps]
 
 
 def test_a_stack_is_fed_by_a_handover_where_no_spot_is_shared():
@@ -41,7 +40,7 @@ def test_a_stack_is_fed_by_a_handover_where_no_spot_is_shared():
 
 def test_a_put_is_fed_by_handovers_but_not_under_a_schedule_of_picks_and_places():
     source = own("across_a_gap", goal=[{"put": {"objects": ["red", "blue"], "onto": "far"}}])
-    assert {"b: take hold of red", "b: put red on far", "b: put blue on far"} <= set(plan(source))
+    assert {"b: take red from a", "b: put red on far", "b: put blue on far"} <= set(plan(source))
     with pytest.raises(dm.CellError, match=r"no relay.*'turns' has only picks and places"):
         check_cell(dm.Cell.load(source), schedule="turns")
     assert not takes_only_picks(dm.Cell.load(source))
@@ -58,14 +57,13 @@ def test_the_schedule_is_not_blamed_for_what_no_routine_could_do():
 @pytest.mark.parametrize(
     ("arms", "cause"), [({}, "unreachable"), ({"c": {"xyz": [0, 3.5, 0], "yaw_deg": -90}}, "no relay is possible")]
 )
-def test_no_relay_is_tried_toward_a_goal_that_none_can_lead_to(monkeypatch, arms, cause):
-    monkeypatch.setattr(relay, "leave_for", lambda *_: pytest.fail("a relay was tried"))
+def test_a_goal_that_no_relay_leads_to_is_refused(arms, cause):
     island = {"island": {"box": [0.3, 0.3, 0.1], "xyz": [0, 3, -0.05]}}
     with pytest.raises(dm.CellError, match=cause):
         plan(own("across_a_gap", arms=arms, fixtures=island, goal=[{"put": {"objects": ["red"], "onto": "island"}}]))
 
 
-def test_what_is_too_small_for_two_hands_is_relayed_on_the_table():
+def test_a_small_die_is_relayed_on_the_table():
     die = {"box": [0.022] * 3, "xyz": [-0.33, -0.4, 0.011]}
     source = {"extends": "clean_table", "objects": {"red_cube": die}}
     assert "left: set red_cube down for right" in plan(source)
@@ -74,18 +72,17 @@ def test_what_is_too_small_for_two_hands_is_relayed_on_the_table():
     assert not witness.shared_in_air
 
 
-def test_after_a_failure_the_grip_is_another_and_nothing_is_fetched_ahead():
-    scene = SceneState.of_file(dm.Cell.load("put_object_cabinet"))
+def test_a_grip_that_has_failed_is_not_tried_again():
+    cell = dm.Cell.load("put_object_cabinet")
+    start = at_rest(SceneState.of_file(cell))
 
-    def taking(failure_counts):
-        steps = plan_job(scene, failure_counts=failure_counts).steps
-        return next(step for step in steps if step.object == "cube" and isinstance(step.instruction, TakeHold))
+    def taking():
+        steps = plan_job(start, conditions(cell.spec.goal)).steps
+        return next(step for step in steps if step.object == "cube" and isinstance(step.action, Attach))
 
-    first = taking({})
-    second = taking({(first.arm, "cube"): 1})
-    assert (first.arm, first.after) == (second.arm, ())
-    assert second.after
-    assert second.instruction != first.instruction
+    first = taking()
+    start.given.failed_grips = [(first.arm, "cube", first.action.grips[0])]
+    assert not taking().action.grips[0].is_like(first.action.grips[0].X_object_tcp)
 
 
 def test_a_level_hand_follows_a_full_drawer_in():
@@ -129,9 +126,12 @@ def test_a_full_cup_is_carried_round_the_base_and_crowns_a_stack():
 
 def test_a_full_cup_that_is_in_the_hand_after_a_failure_stays_level():
     cell = dm.Cell.load(own("full_cup"))
-    scene = SceneState.of_file(cell).settled()
-    X_world_tcp = scene.pose("cup") @ np.diag([1.0, -1, -1, 1])
-    steps = [str(step) for step in plan_job(scene, {"busy": ("cup", X_world_tcp, 0.06)}).steps]
+    steps = []
+    with dm.Workcell(cell) as team:
+        team.live.listeners.append(lambda topic, time, content: steps.extend(content.get("steps", ())))
+        team.achieve({"held": {"object": "cup"}}).wait()
+        steps.clear()
+        team.achieve(*cell.spec.model_dump(exclude_defaults=True)["goal"]).wait()
     assert any("carry cup" in step for step in steps)
     assert not any("place" in step for step in steps)
 
@@ -151,7 +151,8 @@ def test_a_loaded_block_goes_into_a_bin():
 
 
 def test_a_raised_cup_stays_up_until_it_is_filled():
-    goal = [{"held": {"object": "cup", "raised": 0.1}}, "then", {"inside": {"objects": ["cube"], "of": "cup"}}]
+    goal = [{"held": {"object": "cup", "raised": 0.1}}, "then"]
+    goal += [{"inside": {"objects": ["cube"], "of": "cup", "drop": 0.1}}]
     goal += ["then", {"put": {"objects": ["cup"], "onto": "table"}}]
     source = {"extends": "place_cube_in_cup", "objects": {"cup": {"mass": 0.3}}, "goal": goal}
     assert done_at_once(source).touching()["cup"] == {"table", "cube"}

@@ -6,8 +6,8 @@ import pytest
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell
-from duomind_core.planning.goal_checks import failing
-from duomind_core.planning.goal_monitor import GoalMonitor
+from duomind_core.planning.goals import failing
+from duomind_core.planning.goals.monitor import GoalMonitor
 from support.small_cells import BENCH, ONE_ARM, cube, pose
 from validation.task_judge import witnessed_run
 
@@ -34,8 +34,8 @@ def after(task, *goal, **more):
     return {"extends": task, "goal": list(goal), "success": None} | more
 
 
-def inside(container, *names):
-    return {"inside": {"objects": list(names), "of": container}}
+def inside(container, *names, **how):
+    return {"inside": {"objects": list(names), "of": container, **how}}
 
 
 def put(name, onto):
@@ -143,21 +143,29 @@ REFUSALS = {
     "goal.0.closed: lid does not cover the opening of tin": cell(
         {"tin": TIN, "lid": LID | {"box": [0.1, 0.14, 0.008]}}, {"closed": "lid"}
     ),
-    "goal.0.stack.xy: bin is hollow": cell(
-        {"a": A}, {"stack": {"objects": ["a"], "xy": [0.5, 0.2]}}, fixtures=BENCH | {"bin": HOLLOW}
-    ),
     "goal.1.put: too heavy: cup and all in it weigh 2.6 kg": cell(
-        {"cup": CUP | {"mass": 2}, "ball": BALL | {"mass": 0.6}, "b": B}, inside("cup", "ball"), "then", put("cup", "b")
+        {"cup": CUP | {"mass": 2}, "ball": BALL | {"mass": 0.6}, "b": B},
+        inside("cup", "ball", drop=0.1),
+        "then",
+        put("cup", "b"),
     ),
     "goal.1.struck: one blow would count for both stages": after("strike_cube", BLOW, "then", BLOW),
     "goal.0.held: it names a twice": cell({"a": A}, held("a", over="a")),
     "goal.1.inside: no free arm can take b: left could, but has to go on holding a": cell(
-        {"a": A, "b": B, "bin": BIN}, held("a"), inside("bin", "b")
-    ),
-    "objects.b.xyz: .*; left has to go on holding a": cell(
-        {"a": A, "b": cube(0.5, 0.2)}, held("a"), {"stack": {"objects": ["b"], "xy": [0.4, 0]}}
+        {"a": A, "b": B, "bin": BIN}, held("a"), "then", inside("bin", "b")
     ),
 }
+
+
+def test_a_stack_may_stand_in_a_hollow_fixture():
+    source = cell({"a": A}, {"stack": {"objects": ["a"], "xy": [0.5, 0.2]}}, fixtures=BENCH | {"bin": HOLLOW})
+    assert done_at_once(source).touching()["a"] == {"bin"}
+
+
+def test_one_arm_takes_hold_last_whatever_the_order_of_writing():
+    touching = done_at_once(cell({"a": A, "b": B, "bin": BIN}, held("a"), inside("bin", "b"))).touching()
+    assert touching["b"] == {"bin"}
+    assert ("left", "left_finger") in touching["a"]
 
 
 @pytest.mark.parametrize("message", REFUSALS)

@@ -10,26 +10,33 @@ from scipy.spatial.transform import Rotation
 
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.goal_checks import failing
-from duomind_core.planning.goal_monitor import GoalMonitor
-from duomind_core.planning.reach import can_pick
+from duomind_core.planning.goals import failing
+from duomind_core.planning.goals.monitor import GoalMonitor
+from duomind_core.planning.grips import can_pick
 from validation.task_judge import ROBOPOLY, TASKS, witnessed_run
 
 pytestmark = pytest.mark.xdist_group("tasks")  # they share their runs
 BOTH = {("left", "left_finger"), ("left", "right_finger"), ("right", "left_finger"), ("right", "right_finger")}
 # What must touch each object at the end, and what two arms must have held in the air.
 ENDS = {
-    "clean_table": ({"red_cube": {"bin"}, "green_cube": {"bin"}}, {"red_cube"}),
+    "clean_table": ({"red_cube": {"bin"}, "green_cube": {"bin"}}, set()),
     "cook_pot": ({"carrot": {"pot"}, "lid": {"pot"}, "pot": {"carrot", "lid", *BOTH}}, {"pot"}),
-    "exchange_bread": ({"left_bread": {"right_box"}, "right_bread": {"left_box"}}, {"left_bread", "right_bread"}),
-    "food_serve": ({"bread_1": {"tray"}, "bread_2": {"tray"}}, {"bread_1"}),
-    "hang_bag": ({"bag": {"stand"}}, {"bag"}),
+    "exchange_bread": ({"left_bread": {"right_box"}, "right_bread": {"left_box"}}, set()),
+    "food_serve": ({"bread_1": {"tray"}, "bread_2": {"tray"}}, set()),
+    "hang_bag": ({"bag": {"stand"}}, set()),
     "prepare_snack": ({"plate_1": {"table", "bread_1", "bread_3"}, "plate_2": {"table", "bread_2", "bread_4"}}, set()),
     "put_object_cabinet": ({"cube": {"drawer"}}, set()),
     "four_robots_stack_cube": ({"red_cube": {"blue_cube"}, "blue_cube": {"red_cube", "target"}}, set()),
     "place_cube_in_cup": ({"cube": {"cup"}}, set()),
     "strike_cube": ({"cube": {"target", "hammer"}}, set()),
     "three_robots_place_shoes": ({"left_shoe": {"box"}, "right_shoe": {"box"}}, set()),
+}
+# What goes from one arm to the other.
+PASSED = {
+    "clean_table": {"red_cube"},
+    "exchange_bread": {"left_bread", "right_bread"},
+    "food_serve": {"bread_1"},
+    "hang_bag": {"bag"},
 }
 
 
@@ -65,6 +72,16 @@ def test_the_task_is_done_with_no_undeclared_contact(task):
     assert witness.shared_in_air == shared
     assert all(result.teamwork.accepted.values())
     assert judge(*final_state(task)) == []
+
+
+@pytest.mark.parametrize("task", PASSED)
+def test_across_a_gap_in_the_table_objects_change_hands_in_the_air(task):
+    halves = {side: {"box": [1.5, 0.85, 0.1], "xyz": [0, y, -0.05]} for side, y in (("table", -0.625), ("far", 0.625))}
+    result, witness = witnessed_run({"extends": task, "fixtures": halves}, seed=1)
+    assert (result.success, result.failure, result.contacts) == (True, None, [])
+    touches, _ = ENDS[task]
+    assert {name: witness.touching()[name] for name in touches} == touches
+    assert witness.shared_in_air == PASSED[task]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -174,7 +191,7 @@ def test_the_right_end_reached_in_the_wrong_order_fails():
 @pytest.mark.parametrize(
     ("task", "name"), [("clean_table", "red_cube"), ("food_serve", "bread_1"), ("hang_bag", "bag")]
 )
-def test_reach_forces_the_handover(task, name):
+def test_reach_forces_both_arms_to_take_part(task, name):
     cell = dm.Cell.load(task)
     assert [arm for arm in cell.arms if can_pick(SceneState.of_file(cell), arm, name)] == ["left"]
     with pytest.raises(dm.CellError, match="unreachable"):

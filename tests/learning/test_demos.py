@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.execution.policy_executive import admissible_sentences
+from duomind_core.execution.sentence_work import admissible_sentences
 from duomind_core.learning import demos
 from duomind_core.learning.columns import ACTION, GLOBAL, POSES, STATE, WRIST, Columns
 from duomind_core.learning.dataset import open_dataset

@@ -3,7 +3,7 @@
 import pytest
 
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.placement_checks import unmet
+from duomind_core.planning.goals import failing
 from support.small_cells import can, cube, pose, put, slab, small_cell, stack
 
 OBJECTS = {
@@ -20,7 +20,7 @@ def missing(*, ordered=True, held=(), **moves):
     scene = SceneState.of_file(small_cell(OBJECTS, *goals, fixtures={"tray": slab(0.3, 0.4, 0.1)}))
     for name, X_world in moves.items():
         scene.move(name, X_world)
-    return unmet(scene, held)
+    return [name for goal in scene.cell.spec.goal for name in failing(scene, goal, dict(enumerate(held)))]
 
 
 @pytest.mark.parametrize(

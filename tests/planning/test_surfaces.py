@@ -9,8 +9,8 @@ import trimesh
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.planning.check import check_cell
+from duomind_core.planning.grips import can_pick
 from duomind_core.planning.instructions import Pick, Place, PlaceRelative
-from duomind_core.planning.reach import can_pick
 from duomind_core.planning.surfaces import destination, open_surfaces
 from duomind_core.planning.verifier import Intentions, verify
 from support.small_cells import BENCH, ONE_ARM, cube, put, slab, small_cell, stack

@@ -6,9 +6,10 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.check import check_cell
+from duomind_core.planning.check import at_rest, check_cell
+from duomind_core.planning.goals import conditions
 from duomind_core.planning.instructions import Pick, Place
-from duomind_core.planning.task_plan import make_task_plan
+from duomind_core.planning.planner import plan_job
 from support.small_cells import ONE_ARM, TWO_ARMS, ball, can, cube, put, slab, small_cell, stack
 
 TOWER = dm.Cell.load("tower")
@@ -72,8 +73,10 @@ def test_a_stranger_is_taken_off_a_full_tray():
 
 def test_an_arm_that_has_failed_with_an_object_leaves_it_to_another():
     scene = SceneState.of_file(small_cell({"a": cube(0.5, 0.2)}, stack("a", xy=(0.55, -0.2)), arms=TWO_ARMS))
-    assert picks(make_task_plan(scene)) == [("left", "a")]
-    assert picks(make_task_plan(scene, failure_counts={("left", "a"): 1})) == [("right", "a")]
+    start, stages = at_rest(scene), conditions(scene.cell.spec.goal)
+    assert picks(plan_job(start, stages)) == [("left", "a")]
+    start.given.failures = {("left", "a"): 1}
+    assert picks(plan_job(start, stages)) == [("right", "a")]
 
 
 def test_three_hundred_objects_are_each_moved_once():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from duomind_core.execution.move_request import MoveRequest
-from duomind_core.execution.plan_failures import explain
+from duomind_core.planning.move_request import MoveRequest
+from duomind_core.planning.plan_failures import explain
 from support.small_cells import pose
 
 TICK = 0.02

@@ -9,7 +9,7 @@ import pytest
 
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
-from duomind_core.execution.move_request import MoveRequest
+from duomind_core.planning.move_request import MoveRequest
 from duomind_core.report.record import Record
 from duomind_core.transport.cdr import TfEncoder
 from support.mesh_shapes import angle, saved

@@ -9,7 +9,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.cli.commands import check
-from duomind_core.planning.goal_checks import failing
+from duomind_core.planning.goals import failing
 from support.small_cells import BENCH, ONE_ARM, cube, pose, small_cell, stack
 from validation.task_judge import Witness
 

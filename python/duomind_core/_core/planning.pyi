@@ -3,7 +3,7 @@ from enum import Enum
 from typing import Literal
 
 from duomind_core.arrays import Array
-from duomind_core.execution.move_request import MoveRequest
+from duomind_core.planning.move_request import MoveRequest
 from duomind_core.runtime.status import RawBlocker
 
 # The kind and name of what is in the way, and the body that it holds up.

@@ -124,5 +124,12 @@ class Scene:
         self, arm: str, joints: ArrayLike, *, width: float, obstacles: Sequence[Shape]
     ) -> list[bool]: ...
     def _first_reachable(
-        self, arm: str, poses: ArrayLike, *, width: float, lift: Sequence[float], obstacles: Sequence[Shape]
+        self,
+        arm: str,
+        poses: ArrayLike,
+        *,
+        width: float,
+        lift: Sequence[float],
+        obstacles: Sequence[Shape],
+        spare: float,
     ) -> int | None: ...

@@ -1,6 +1,6 @@
 """Decides which model, prompt and inputs each arm gets. Only a run with a model imports it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from duomind_core.agents.agent import Orchestrator
@@ -20,7 +20,7 @@ from duomind_core.models import Model, make_model
 from duomind_core.models.choice import is_gemini
 from duomind_core.models.protocol import NamedModel
 from duomind_core.planning.check import check_cell
-from duomind_core.planning.descriptions import TransferDescriptions, word_goal
+from duomind_core.planning.goals import word_goal
 from duomind_core.planning.progress import PlanProgress
 from duomind_core.runtime.cameras import Cameras
 from duomind_core.runtime.live_cell import LiveCell
@@ -115,19 +115,17 @@ class AgentFactory:
             sees=self.sees(spec, arm),
         )
 
-    def schedule(
-        self, task: str, progress: PlanProgress, words: Sequence[TransferDescriptions], failure: str | None
-    ) -> None:
+    def schedule(self, task: str, progress: PlanProgress, failure: str | None) -> None:
         """Runs the cell until the strong model, if there is one, has ordered the transfers."""
         if self._strong is None or len(progress.places) < 2:
             return
         if failure:
             self._agent_group.note(None, "escalated", to=self._strong.name, reason=failure)
-        question = self._model_caller.start(schedule_question(self._strong, task, progress, words, failure))
+        question = self._model_caller.start(schedule_question(self._strong, task, progress, failure))
         while not question.answered:
             self._agent_group.tick()
         progress.reorder(order := question.answer())
-        transfers = [f"{progress.steps[place].arm}: {words[place].sentence}" for place in order]
+        transfers = [f"{progress.steps[place].arm}: {progress.steps[place].words.sentence}" for place in order]
         self._agent_group.note(None, "scheduled", by=self._strong.name, transfers=transfers)
 
     def _observes(self, spec: CellSpec, arm: str) -> str:

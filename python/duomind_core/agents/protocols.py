@@ -11,8 +11,8 @@ from duomind_core.agents.usage import CallStatus
 class Work(Protocol):
     """What the agents work on: it says what each may do, and takes what they choose."""
 
-    plan: int
-
+    @property
+    def plan(self) -> int: ...
     def observe(self, arm: str) -> Observation | None: ...
     def submit(self, arm: str, choice: Choice) -> str | None: ...
 

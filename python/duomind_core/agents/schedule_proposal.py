@@ -1,13 +1,11 @@
 """Has a strong model say in which order a task plan's transfers end, and verifies that order."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from duomind_core.agents.messages import one_line
 from duomind_core.agents.model_calls import ModelRole, Question
 from duomind_core.agents.prompts import object_schema, read_object
 from duomind_core.models import Request
-from duomind_core.planning.descriptions import TransferDescriptions
 from duomind_core.planning.progress import PlanProgress
 
 MAX_ORDERED = 32  # later transfers keep the task plan's order
@@ -20,14 +18,14 @@ _SYSTEM_PROMPT = (
 
 
 def schedule_question(
-    model_role: ModelRole, task: str, progress: PlanProgress, words: Sequence[TransferDescriptions], failure: str | None
+    model_role: ModelRole, task: str, progress: PlanProgress, failure: str | None
 ) -> Question[list[int]]:
     """Its answer is for `PlanProgress.reorder`."""
     steps, places = progress.steps, progress.places
     names: dict[int, str] = {}
     moves: Counter[str] = Counter()
     for place in places[:MAX_ORDERED]:
-        moves[name := steps[place].object] += 1
+        moves[name := str(steps[place].object)] += 1
         names[place] = name if moves[name] == 1 else f"{name}/{moves[name]}"
     pick_of = {place: pick for pick, place in progress.place_of.items()}
 
@@ -40,7 +38,7 @@ def schedule_question(
         before = {*steps[place].after, *steps[pick_of.get(place, place)].after}
         needs = [names[earlier] for earlier in sorted(before) if earlier in names][-3:]
         after = f", after {', '.join(needs)}" if needs else ""
-        lines.append(f"{name}: {steps[place].arm} to {words[place].sentence}{after}")
+        lines.append(f"{name}: {steps[place].arm} to {steps[place].words.sentence}{after}")
 
     def parse(text: str) -> list[int]:
         reply = read_object(text)

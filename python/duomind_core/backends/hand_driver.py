@@ -15,6 +15,7 @@ from duomind_core.errors import BackendError, require_between
 
 _SPEED = 2 * FINGER_SPEED  # of the opening [m/s]
 _SAME = 0.0005  # m
+DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
 STALL = 4000 * MILLISECOND  # The dead time and a full stroke take 2 s.
 _LAST_WAIT = 2.0  # s, for a command that is still open
 _AT_REST = 10**12  # ns, later than any trajectory ends

@@ -1,19 +1,24 @@
 """What a cell file may ask for, and in what order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from duomind_core.arrays import Array
 from duomind_core.cell import values
-from duomind_core.cell.section import Section
+from duomind_core.cell.section import Posed, Section, quaternion_pose
 from duomind_core.cell.solids import Compound, ObjectSpec
-from duomind_core.cell.values import Flag, Name, NonNegative, Positive, Whole, Xy, Xyz
+from duomind_core.cell.values import Flag, Name, NonNegative, Positive, Quaternion, Whole, Xy, Xyz
 from duomind_core.errors import CellError
 
 THEN = "then"
 LOOP, HOOK, HEAD = "loop", "hook", "head"  # names of points
+MAX_TOOL_POSES = 10_000
+# Stored results are matched by the dump of their cell, so a key that version 1 lacked is left out of it unless given.
+_UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Stack(Section):
@@ -32,6 +37,50 @@ class Inside(Section):
     objects: tuple[Name, ...] = Field(min_length=1)
     of: Name
     within: Positive | None = None  # of its centre, seen from above [m]
+    drop: NonNegative | None = _UNSET  # how far an object may fall [m]
+
+
+class Tolerance(Section):
+    within: Positive = 0.002  # m
+    within_deg: Positive = 2.0
+
+
+class At(Tolerance, Posed):
+    """Without a rotation, any yaw will do, with the same side up as in the file."""
+
+    object: Name
+    symmetric: Flag = False  # a rotation will do that leaves the shape looking the same
+
+
+class ToolPose(Section):
+    xyz: Xyz
+    xyzw: Quaternion | None = None  # None points down, at any heading
+
+    @property
+    def pose(self) -> Array:
+        xyzw = np.array(self.xyzw or (1.0, 0.0, 0.0, 0.0))
+        return quaternion_pose(self.xyz, xyzw / np.linalg.norm(xyzw))
+
+
+class Visit(Tolerance):
+    poses: tuple[ToolPose, ...] = Field(min_length=1, max_length=MAX_TOOL_POSES)
+    dwell: NonNegative = Field(default=0.0, le=60)  # s
+    arm: Name | None = None
+
+
+class Trace(Tolerance):
+    poses: tuple[ToolPose, ...] = Field(min_length=2, max_length=MAX_TOOL_POSES)
+    speed: Positive  # m/s
+    touch: tuple[Name, ...] = ()
+    arm: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_pose(self) -> Self:
+        if len({pose.xyzw is None for pose in self.poses}) > 1:
+            raise CellError("poses", "give `xyzw` in all of them, or in none")
+        if len({pose.xyz for pose in self.poses}) == 1:
+            raise CellError("poses", "they all lie at one point")
+        return self
 
 
 class Hung(Section):
@@ -76,6 +125,9 @@ class Goal(Section):
     stack: Stack | None = None
     put: Put | None = None
     inside: Inside | None = None
+    at: At | None = _UNSET
+    visit: Visit | None = _UNSET
+    trace: Trace | None = _UNSET
     open: Name | None = None
     closed: Name | None = None
     hung: Hung | None = None
@@ -101,6 +153,8 @@ class Goal(Section):
         """Those whose place it asks for."""
         if self.struck:
             return (self.struck.tool,)
+        if self.visit or self.trace:
+            return ()
         content = getattr(self, self.kind)
         return (content,) if isinstance(content, str) else getattr(content, "objects", None) or (content.object,)
 
@@ -145,7 +199,11 @@ def stages(goals: Sequence[Goal]) -> list[dict[int, Goal]]:
 
 
 def check_goals(
-    section: str, goals: Sequence[Goal], objects: Mapping[str, ObjectSpec], fixtures: Mapping[str, Compound]
+    section: str,
+    goals: Sequence[Goal],
+    objects: Mapping[str, ObjectSpec],
+    fixtures: Mapping[str, Compound],
+    arms: Collection[str],
 ) -> None:
     """`section` is `goal`, which the arms work toward, or `success`, which is only judged."""
     solids = {**fixtures, **objects}
@@ -163,6 +221,8 @@ def check_goals(
             if section == "goal" and (goal.kind in _TESTS or (goal.put and goal.put.count is not None)):
                 raise CellError(key, "that can be judged but not worked toward, so it belongs in `success`")
             _check_references(key, goal, objects, solids)
+            if (path := goal.visit or goal.trace) and path.arm not in (None, *arms):
+                raise CellError(f"{key}.arm", values.unknown("arm", str(path.arm), arms))
             if goal.struck and any(goal.struck == earlier.struck for earlier in before.values()):
                 raise CellError(key, "one blow would count for both stages; raise the tool between them with `held`")
             if under := (goal.put and ("onto", goal.put.onto)) or (goal.inside and ("of", goal.inside.of)):
@@ -173,7 +233,7 @@ def check_goals(
 def _subjects(key: str, goal: Goal) -> Iterator[tuple[str, str]]:
     if goal.stack or goal.put or goal.inside:
         yield from ((f"{key}.objects.{place}", name) for place, name in enumerate(goal.objects))
-    else:
+    elif goal.objects:
         field = ".tool" if goal.struck else "" if goal.open or goal.closed or goal.released else ".object"
         yield key + field, goal.objects[0]
 
@@ -205,12 +265,16 @@ def _check_references(key: str, goal: Goal, objects: Mapping[str, ObjectSpec], s
     if goal.struck:
         solid("tool", goal.struck.tool, HEAD)
         solid("object", goal.struck.object)
+    for name in goal.trace.touch if goal.trace else ():
+        solid("touch", name)
+    if goal.at and goal.at.symmetric and not objects[goal.at.object].is_plain:
+        raise CellError(f"{key}.symmetric", "that is for a box, a cylinder or a sphere, without `wall` or `parts`")
     if near := goal.near:
         solid("point", near.object, near.point)
         solid("to", near.to)
         if not (near.within or near.within_xy or near.height):
             raise CellError(key, "needs `within`, `within_xy` or `height`")
-    if (goal.stack or goal.put or goal.inside or goal.hung or goal.held or goal.struck) and (
+    if not (goal.open or goal.closed or goal.kind in _TESTS) and (
         fixed := [name for name in goal.objects if objects[name].joint]
     ):
         raise CellError(key, f"{fixed[0]} has a `joint`, so it can only be opened and closed")

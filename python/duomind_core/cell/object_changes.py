@@ -35,11 +35,17 @@ def changed_spec(spec: CellSpec, removed: Collection[str], added: Mapping[str, O
     keys = {key: getattr(spec, key) for key in spec.model_fields_set}
     keys["objects"] = objects | dict(added)
     if removed:
-        keys |= {key: _goals_without(keys[key], removed) for key in ("goal", "success") if key in keys}
+        keys |= {key: goals_without(keys[key], removed) for key in ("goal", "success") if key in keys}
         if spec.ros2:
             frames = {name: frame for name, frame in spec.ros2.frames.items() if name not in removed}
             keys["ros2"] = spec.ros2.model_copy(update={"frames": frames})
     return validate(CellSpec, keys)
+
+
+def with_goals(spec: CellSpec, goals: Iterable[Any]) -> CellSpec:
+    """Those in place of its own, written as in a file. Raises CellError as a file would."""
+    keys = {key: getattr(spec, key) for key in spec.model_fields_set}
+    return validate(CellSpec, keys | {"goal": list(goals), "success": []})
 
 
 def changes_between(before: CellSpec, after: CellSpec) -> tuple[list[str], dict[str, ObjectSpec]]:
@@ -48,7 +54,7 @@ def changes_between(before: CellSpec, after: CellSpec) -> tuple[list[str], dict[
     return removed, {name: item for name, item in after.objects.items() if before.objects.get(name) is not item}
 
 
-def _goals_without(goals: Iterable[Goal], removed: Collection[str]) -> tuple[Goal, ...]:
+def goals_without(goals: Iterable[Goal], removed: Collection[str]) -> tuple[Goal, ...]:
     kept: list[Goal] = []
     begins_stage = False
     for goal in goals:

@@ -1,6 +1,6 @@
 """Where a cell's fixtures and objects are, and what rests on what."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import wraps
 from typing import Self, TypeVar
 
@@ -17,6 +17,7 @@ CONTACT = 0.004
 UPRIGHT = 0.99
 UP = np.array([0.0, 0.0, 1.0])
 _FLUSH = 1e-5  # two fixtures whose tops are this near make one surface [m]
+_AWAY = 100 * np.eye(4, k=3)  # added to a pose, it shifts that along x [m]
 
 _Result = TypeVar("_Result")
 
@@ -65,6 +66,7 @@ class SceneState(SceneQuery):
         self._constants = constants = _Constants(cell)
         vars(self).update(vars(constants.start.copy()))
         self.is_object, self.is_mesh, self.plain = constants.is_object, constants.is_mesh, constants.plain
+        self.depths = constants.depths  # of each container's floor under its rim; 0 for any other solid
         self._move(len(self.names) - len(poses), poses)
 
     @classmethod
@@ -99,6 +101,17 @@ class SceneState(SceneQuery):
                 scene.move(name, lowered)
         return scene
 
+    def having(self, poses: Mapping[str, Array]) -> Self:
+        """A copy with these objects at these poses."""
+        scene = self.copy()
+        for name, X_world in poses.items():
+            scene.move(name, X_world)
+        return scene
+
+    def without(self, names: Iterable[str]) -> Self:
+        """A copy in which these solids are out of everything's reach."""
+        return self.having({name: self.pose(name) + _AWAY * (1 + self.index[name]) for name in names})
+
     def centre(self, name: str) -> Array:
         centre: Array = self.centres[self.index[name]]
         return centre
@@ -125,8 +138,11 @@ class SceneState(SceneQuery):
         return above - distances, normals
 
     def tops_at(self, xy: ArrayLike) -> Array:
-        """As `tops`, but for each mesh that lies at this point, its height there."""
+        """As `tops`, but for each mesh and each upright container that lies at this point, its height there."""
         tops: Array = self.tops.copy()
+        if len(hollow := np.flatnonzero(self.depths * (self.poses[:, 2, 2] > UPRIGHT))):
+            walls = np.array([self.solids[self.names[index]].wall for index in hollow])
+            tops[hollow] -= self.depths[hollow] * (-self.distances(xy, hollow.tolist()) > walls)
         for index in np.flatnonzero(self.is_mesh):
             if (height := self.top_at(self.names[index], xy)) > -np.inf:
                 tops[index] = height
@@ -291,8 +307,9 @@ class SceneState(SceneQuery):
         over = np.zeros(len(self.names), dtype=bool)
         over[rows] = self.distances(self.xy(name), rows.tolist()) < self.inner_radius(name) - CONTACT
         over[rows] |= self.distances_to(name, self.centres[rows, :2]) < 0
-        if len(rows := np.flatnonzero(self.is_object & meshes)):
-            over[rows] = self.cast(name, UP, map(self.names.__getitem__, rows)) < np.inf
+        near = np.linalg.norm(self.centres[:, :2] - self.xy(name), axis=1) < self.radii + self.radius(name)
+        if len(rows := np.flatnonzero(self.is_object & near & (meshes | (self.bottoms > level) | leaning))):
+            over[rows] |= self.cast(name, UP, map(self.names.__getitem__, rows)) < np.inf
         over[index] = False
         if over.any():
             over &= self.bottoms < self.cover(self.xy(name), self.top(name))

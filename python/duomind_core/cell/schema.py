@@ -274,6 +274,6 @@ class CellSpec(Section):
 
     @model_validator(mode="after")
     def _goals(self) -> Self:
-        check_goals("goal", self.goal, self.objects, self.fixtures)
-        check_goals("success", self.success, self.objects, self.fixtures)
+        check_goals("goal", self.goal, self.objects, self.fixtures, self.arms)
+        check_goals("success", self.success, self.objects, self.fixtures, self.arms)
         return self

@@ -1,7 +1,7 @@
 """Fixtures and objects: a main shape, and the walls, parts, grasps and joint that it may have."""
 
 from functools import cached_property
-from math import cos, degrees, dist, hypot, pi, sin, tan
+from math import cos, degrees, dist, hypot, pi, sin
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -24,6 +24,7 @@ MAX_PARTS = MAX_GRASPS = MAX_POINTS = 16
 SHAPE_KEYS = ("box", "cylinder", "sphere", "mesh")
 MESH_OPTIONS = ("scale", "up", "tolerance")
 _STAVES = 12  # in a round wall
+_THINNEST_STAVE = 0.8  # as a share of the wall
 _ROUNDING = 1e-4  # m
 _MAX_OBJECT = 3.0  # m; a longer mesh is taken to be a small part in millimetres
 _IDENTITY = np.eye(4)
@@ -241,8 +242,11 @@ class Compound(Solid):
     def opening(self) -> tuple[float, float]:
         """Half the room between its walls, along its x and y."""
         x, y, _ = self.half_extents
-        share = cos(pi / _STAVES) if self.cylinder else 1.0
-        return (x * share - self.wall, y * share - self.wall) if self.wall else (0.0, 0.0)
+        if self.wall and self.cylinder:
+            # The staves lie inside the radius. They are thinned, as far as they may be, to leave a bore its width.
+            room = min(x - self.wall, x * cos(pi / _STAVES) - _THINNEST_STAVE * self.wall)
+            return room, room
+        return (x - self.wall, y - self.wall) if self.wall else (0.0, 0.0)
 
     @cached_property
     def walls(self) -> list[Part]:
@@ -251,18 +255,17 @@ class Compound(Solid):
             return []
         (x, y, z), (inner_x, inner_y) = self.half_extents, self.opening
         floor = (0.0, 0.0, wall / 2 - z)
+        thickness = wall if self.box else x * cos(pi / _STAVES) - inner_x
         if self.box:
             base = Part(box=(2 * x, 2 * y, wall), xyz=floor)
             sides = [(side * pi / 2, *((inner_y, x) if side % 2 else (inner_x, y))) for side in range(4)]
         else:
             base = Part(cylinder=Cylinder(radius=x, height=wall), xyz=floor)
-            sides = [
-                (2 * pi * side / _STAVES, inner_x, (inner_x + wall) * tan(pi / _STAVES)) for side in range(_STAVES)
-            ]
+            sides = [(2 * pi * side / _STAVES, inner_x, x * sin(pi / _STAVES)) for side in range(_STAVES)]
         return [base] + [
             Part(
-                box=(wall, 2 * half_length, 2 * z - wall),
-                xyz=((inner + wall / 2) * cos(angle), (inner + wall / 2) * sin(angle), wall / 2),
+                box=(thickness, 2 * half_length, 2 * z - wall),
+                xyz=((inner + thickness / 2) * cos(angle), (inner + thickness / 2) * sin(angle), wall / 2),
                 yaw_deg=degrees(angle),
             )
             for angle, inner, half_length in sides

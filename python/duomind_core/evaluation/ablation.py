@@ -13,7 +13,7 @@ from duomind_core.errors import InputError
 from duomind_core.evaluation.episode import Episode
 from duomind_core.evaluation.evaluate import evaluate
 from duomind_core.evaluation.statistics import Evaluation
-from duomind_core.planning.descriptions import word_task
+from duomind_core.planning.goals import word_task
 from duomind_core.workcell.local import CellSource
 from duomind_core.workcell.policy_assignment import Policies
 

@@ -16,7 +16,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.loading import parse_spec
 from duomind_core.cell.values import unknown
 from duomind_core.errors import InputError
-from duomind_core.execution.policy_executive import DEFAULT_TIME_LIMIT
+from duomind_core.execution.sentence_work import DEFAULT_TIME_LIMIT
 from duomind_core.planning.task_plan import ScheduleKind
 from duomind_core.policies.profile import load_profile
 from duomind_core.runtime.backend_limits import dump_spec

@@ -1,6 +1,6 @@
 """The loop that turns instructions into ticks: a live cell, its dispatcher, and who may run them when."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from duomind_core.backends.protocol import RecoverableBackend
@@ -9,9 +9,8 @@ from duomind_core.errors import DuoMindError, FaultError, InputError, StepRefuse
 from duomind_core.execution.dispatcher import Dispatcher
 from duomind_core.execution.jobs import Job
 from duomind_core.planning.instructions import Instruction, Pick, PlaceRelative, TakeHold
-from duomind_core.planning.stages import Hands
+from duomind_core.planning.task_plan import PlanStep
 from duomind_core.policies.inference import Inference
-from duomind_core.poses import relative
 from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.live_cell import TICK, LiveCell
 from duomind_core.runtime.perception import JUDGING_ERROR
@@ -65,13 +64,19 @@ class ControlLoop(Steppable):
             self._update_jobs()
             self.live.tick()
 
-    def submit(self, arm: str, instruction: Instruction, *, after: Iterable[Job] = ()) -> Job:
-        """Queues `instruction` for `arm`, behind the jobs `after`. Raises StepRefusedError if the verifier objects."""
+    def submit(
+        self,
+        arm: str,
+        instruction: Instruction,
+        *,
+        step: PlanStep | None = None,
+        jobs: Mapping[int, Job] | None = None,
+    ) -> Job:
+        """Queues `instruction` for `arm`, as `Dispatcher.submit` does with `step` and `jobs`."""
         with self.lock, signals_held():
             self._require_open()
-            self._take_given_poses()
             self._require_located(arm, instruction)
-            job = self.dispatcher.submit(arm, instruction, after=list(after))
+            job = self.dispatcher.submit(arm, instruction, step, jobs)
             self.live.event("decisions", arm=arm, instruction=str(instruction), object=job.object)
             return job
 
@@ -81,33 +86,12 @@ class ControlLoop(Steppable):
         still_stopping = any(controller.moving(job.arm) and not queue.first(job.arm) for job in jobs)
         return all(job.settled for job in jobs) and not still_stopping
 
-    def finish_jobs(self) -> None:
-        """Runs the cell until the queued jobs are done, and raises the first one's error."""
-        jobs = list(self.dispatcher.jobs)
-        self.run_until(lambda: self.are_done(jobs))
-        for job in jobs:
-            if job.failure:
-                raise job.failure
-
     def cancel_jobs(self, *arms: str) -> None:
         """Cancels everything that is queued for the `arms`."""
         with self.lock:
             for arm in arms:
                 if jobs := self.dispatcher.jobs.of(arm):
                     self.dispatcher.cancel(jobs[0])
-
-    def hands(self) -> Hands:
-        """For each arm with a load: that, the pose of the point between its fingertips, and their opening."""
-        state, loads = self.state, self.dispatcher.intentions().holding
-        return {
-            arm: (
-                name,
-                state.tools[arm] @ relative(self.cell.tools[arm], self.cell.grippers[arm].X_tip_tcp),
-                state.widths[arm],
-            )
-            for arm, name in loads.items()
-            if name
-        }
 
     def find(self, *names: str) -> None:
         """Runs the cell until the cameras see some objects at rest. Arms may move for a better view.
@@ -123,7 +107,7 @@ class ControlLoop(Steppable):
         """
         for name in names or self.live.unlocated:
             self.live.seen_at(name)  # refuses an unknown name
-            while not self._sees(name):
+            while not self.sees(name):
                 self.tick()
         self.run_until(lambda: not any(self.live.is_converging(name, JUDGING_ERROR) for name in names), _AVERAGING)
 
@@ -164,8 +148,8 @@ class ControlLoop(Steppable):
     def _await_rest(self) -> None:
         self.run_until(lambda: not any(map(self.live.controller.moving, self.cell.arms)), _STOPPING_SECONDS)
 
-    def _sees(self, name: str) -> bool:
-        """If not, the search for it takes its next step."""
+    def sees(self, name: str) -> bool:
+        """Whether the object `name` has just been seen at rest. If not, the search for it takes its next step."""
         with self.lock:
             if self.dispatcher.active_perception.is_fresh(name):
                 return True

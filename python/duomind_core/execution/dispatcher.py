@@ -1,6 +1,6 @@
 """Takes instructions, and reserves each as soon as it may be."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 from duomind_core.cell.scene_state import SceneState
@@ -10,8 +10,10 @@ from duomind_core.execution.job_monitor import JobMonitor
 from duomind_core.execution.jobs import Job, JobQueue, must_follow
 from duomind_core.execution.policy_jobs import PolicyJobs
 from duomind_core.execution.recovery import Recovery
-from duomind_core.execution.reservations import ArmInTheWayError, Reservations
+from duomind_core.execution.reservations import Reservations
 from duomind_core.planning import instructions as told
+from duomind_core.planning.motion import ArmInTheWayError
+from duomind_core.planning.task_plan import PlanStep
 from duomind_core.planning.verifier import Intentions, verify
 from duomind_core.policies.inference import Inference
 from duomind_core.runtime.live_cell import LiveCell
@@ -50,17 +52,26 @@ class Dispatcher:
             if isinstance(job.instruction, told.Pick | told.TakeHold):
                 holding[job.arm] = job.object
                 moving.add(job.instruction.object)
-            elif isinstance(job.instruction, told.Open) or _sets_down(job.instruction):
+            elif isinstance(job.instruction, told.Open) or job.sets_down:
                 holding[job.arm] = None
                 grasping.discard(job.arm)
             elif isinstance(job.instruction, told.Grasp | told.Act):
                 grasping.add(job.arm)
-            elif isinstance(job.instruction, told.Swing) and self._live.cell.solids[job.instruction.object].wall:
-                moving.update(self._live.state.scene().contents(job.instruction.object))
+            elif job.follows_path and job.object in self._live.cell.objects:
+                moving.update(self._live.state.scene().contents(job.object))
         return Intentions(holding, moving, grasping)
 
-    def submit(self, arm: str, instruction: told.Instruction, *, after: Iterable[Job] = ()) -> Job:
-        """Queues the instruction. Raises StepRefusedError if the verifier objects, or FaultError in a fault."""
+    def submit(
+        self,
+        arm: str,
+        instruction: told.Instruction,
+        step: PlanStep | None = None,
+        jobs: Mapping[int, Job] | None = None,
+    ) -> Job:
+        """Queues the instruction, which may be a plan's `step`. `jobs` then has those of its earlier steps.
+
+        Raises StepRefusedError if the verifier objects, or FaultError in a fault.
+        """
         if fault := self._controller.status(arm).fault:
             raise FaultError(f"{arm} cannot {instruction} until recover() is called: {fault}")
         if len(self.jobs) >= MAX_JOBS:
@@ -70,25 +81,27 @@ class Dispatcher:
                 f"{arm} cannot {instruction}: only a learned policy follows a sentence, and it has none"
             )
         intentions, scene = self.intentions(), self._live.state.scene()
-        verify(scene, intentions, arm, instruction)
+        verify(scene, intentions, arm, instruction, rehearsed=step is not None)
         running = self.policy_jobs.running(arm)
         if running and isinstance(running.instruction, told.Act) and isinstance(instruction, told.Act):
             self._recovery.end(running)
-        job = self._queue(arm, instruction, intentions, scene, set(after))
-        if isinstance(instruction, told.Carry) and not instruction.alone:
+        taken = instruction.object if isinstance(instruction, told.Pick | told.TakeHold) else None
+        job = Job(arm, instruction, taken or intentions.holding[arm])
+        if step and jobs is not None:
+            job.object, job.action = job.object or step.object, step.action
+            job.after, job.awaits = ([jobs[index] for index in earlier] for earlier in (step.after, step.awaits))
+        self._queue(job, scene)
+        if isinstance(instruction, told.Carry):
             other = next(other for other, name in intentions.holding.items() if name == job.object and other != arm)
-            job.partner = self._queue(other, instruction, intentions, scene, set())
-            job.partner.partner = job
+            job.partner = Job(other, instruction, job.object, job.action, partner=job)
+            self._queue(job.partner, scene)
             job.partner.after.remove(job)
         return job
 
-    def _queue(
-        self, arm: str, instruction: told.Instruction, intentions: Intentions, scene: SceneState, after: set[Job]
-    ) -> Job:
-        taken = instruction.object if isinstance(instruction, told.Pick | told.TakeHold | told.Swing) else None
-        job = Job(arm, instruction, taken or intentions.holding[arm])
+    def _queue(self, job: Job, scene: SceneState) -> None:
+        arm, instruction, given = job.arm, job.instruction, set(job.after)
         job.by_policy = arm in self.policy_jobs and isinstance(instruction, _POLICY_WORK)
-        job.after = [other for other in self.jobs if other in after or must_follow(job, other, scene)]
+        job.after = [other for other in self.jobs if other in given or must_follow(job, other, scene)]
         for stale in self.jobs.of(arm):
             if stale.auxiliary == "return" and stale.reservation is None:
                 self.jobs.end(stale)
@@ -96,7 +109,6 @@ class Dispatcher:
         if job.object or not isinstance(instruction, told.Open):  # Opening an empty hand is no reason to leave a goal.
             self.jobs.set_goal(arm, job if isinstance(instruction, told.MoveTo | told.MoveJoints) else None)
         self.jobs.add(job)
-        return job
 
     def cancel(self, job: Job) -> None:
         """Ends the job and all that waits for it. A moving arm brakes on its path."""
@@ -118,19 +130,16 @@ class Dispatcher:
         self.policy_jobs.drive()
 
     def _is_ready(self, job: Job) -> bool:
-        # It cannot be predicted where a swivelling object, or what lies in a carried one, will end up.
-        if any(
-            own.reservation and isinstance(own.instruction, told.Swing | told.Carry) for own in self.jobs.of(job.arm)
-        ):
+        if any(own.reservation and own.follows_path for own in self.jobs.of(job.arm)):
             return False
-        # Nor where a move in contact will end.
+        # It is not known either where a move in contact will end.
         if job.arm in self.jobs.touching and (self.jobs.reserved_count(job.arm) or self._controller.moving(job.arm)):
+            return False
+        if not all(earlier.ended for earlier in job.awaits):
             return False
         for earlier in job.after:
             # Paths are ordered by their tickets, but hands that meet on one object are not kept apart by them.
             meets = isinstance(job.instruction, told.TakeHold | told.Open) and earlier.object == job.object
-            # A routine's moves are planned against what other arms have really done.
-            meets |= earlier.arm != job.arm and _is_routine(job.instruction)
             meets |= isinstance(job.instruction, told.Carry) and earlier.object != job.object
             if not (earlier.ended or (earlier.reservation and not meets and not job.by_policy)):
                 return False
@@ -175,7 +184,7 @@ class Dispatcher:
                 self.jobs.changes += (reserved := self._reservations.reserve(job))
                 postponed |= not (reserved or job.auxiliary or job.by_policy or job.partner)
             except DuoMindError as error:
-                if isinstance(error, ArmInTheWayError) and isinstance(job.instruction, _MOVES):
+                if isinstance(error, ArmInTheWayError) and (isinstance(job.instruction, _MOVES) or not job.object):
                     blocked.append((job, str(error), self._reserved_instructions()))
                 else:
                     self._recovery.give_up(job, str(error))
@@ -191,7 +200,7 @@ class Dispatcher:
 
     def _finish(self, job: Job) -> None:
         self._recovery.end(job)
-        if isinstance(job.instruction, told.Pick) or _sets_down(job.instruction):
+        if isinstance(job.instruction, told.Pick) or job.sets_down:
             # The next move leads away from the contact, if it can start at once.
             self._reserve_ready_jobs()
             following = self.jobs.first(job.arm)
@@ -200,13 +209,3 @@ class Dispatcher:
             ):
                 job.auxiliaries.append(Job(job.arm, told.Withdraw(), job.object, auxiliary="withdraw"))
                 self.jobs.add(job.auxiliaries[-1], before=self.jobs.next_unreserved(job.arm))
-
-
-def _sets_down(instruction: told.Instruction) -> bool:
-    return isinstance(instruction, told.Place | told.PlaceRelative) or (
-        isinstance(instruction, told.Bring) and instruction.release
-    )
-
-
-def _is_routine(instruction: told.Instruction) -> bool:
-    return isinstance(instruction, told.Bring | told.Swing) or bool(getattr(instruction, "R_object_tcp", None))

@@ -9,8 +9,9 @@ import numpy as np
 
 from duomind_core.backends.protocol import DisturbableBackend
 from duomind_core.errors import InputError
-from duomind_core.planning.placement_checks import stacked, unmet
-from duomind_core.planning.reach import can_pick
+from duomind_core.planning.goals import failing
+from duomind_core.planning.goals.stacking import stacked
+from duomind_core.planning.grips import can_pick
 from duomind_core.runtime.live_cell import LiveCell
 
 _SHIFT = (0.04, 0.1)  # m
@@ -49,9 +50,9 @@ class Disturber:
         """To another place on the same surface, where an arm still reaches it."""
         state, random = self._live.state, self._random
         scene = state.scene()
-        waiting = [
-            name for name in unmet(scene) if self._is_unattended(name, _MOVING_CLEARANCE) and not scene.lying_on(name)
-        ]
+        goals = (goal for goal in scene.cell.spec.goal if goal.stack or goal.put or goal.inside or goal.at)
+        unmet = (name for goal in goals for name in failing(scene, goal, {}))
+        waiting = [name for name in unmet if self._is_unattended(name, _MOVING_CLEARANCE) and not scene.lying_on(name)]
         for _ in range(_DRAWS if waiting else 0):
             name, shift, heading = random.choice(waiting), random.uniform(*_SHIFT), random.uniform(-pi, pi)
             support, moved, X_world = scene.support(name), scene.copy(), scene.pose(name).copy()

@@ -1,275 +1,334 @@
-"""Works toward a cell's goals: makes the task plan, lets the agents take its steps, and plans again after a failure."""
+"""Takes goals at any time, plans them after the work that is under way, and plans again after a failure."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from math import dist, inf
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from duomind_core.agents.agent_group import AgentGroup
-from duomind_core.agents.messages import operator_line
-from duomind_core.agents.observation import Choice, Finish, Observation, Option
 from duomind_core.arrays import Array
-from duomind_core.cell.scene_state import SceneState
-from duomind_core.errors import CameraError, FaultError, MotionError, PolicyError, StepRefusedError
+from duomind_core.cell.goals import Goal
+from duomind_core.errors import CancelledError, CellError, DuoMindError, MotionError, StepRefusedError
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
-from duomind_core.execution.verdict import JUDGING_DELAY, confirm
+from duomind_core.execution.orders import Order
+from duomind_core.planning.actions import Detach
 from duomind_core.planning.alternative_arms import AlternativeArms
-from duomind_core.planning.descriptions import TransferDescriptions, word_steps, word_task
-from duomind_core.planning.goal_monitor import GoalMonitor
-from duomind_core.planning.instructions import Carry, Instruction, Pick, Place, Swing, TakeHold, Withdraw
-from duomind_core.planning.placement_checks import STACK_TOLERANCE
+from duomind_core.planning.goals.monitor import word_missing
+from duomind_core.planning.goals.stacking import STACK_TOLERANCE
+from duomind_core.planning.instructions import Withdraw
+from duomind_core.planning.plan_state import Circumstances, PlanState
+from duomind_core.planning.planner import plan_job
 from duomind_core.planning.progress import PlanProgress
-from duomind_core.planning.stages import plan_job
-from duomind_core.planning.task_plan import ScheduleKind, TaskPlan
+from duomind_core.planning.task_plan import PlanStep, ScheduleKind, TaskPlan
+from duomind_core.runtime.background import while_ticking
 
-MAX_FRUITLESS_PLANS = 8  # in a row, none of which is shorter than the shortest so far
-# One instruction runs, the next is booked, and the third is ready to be.
-_MAX_PENDING = 3
-_STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
-_MAX_IDLE_SECONDS = 30.0
-
-# Given the task, the steps, their words and the failure that led to this plan, it may reorder the steps.
-Scheduler = Callable[[str, PlanProgress, Sequence[TransferDescriptions], str | None], None]
+MAX_PENDING = 3  # One instruction runs, the next is booked, and the third is ready to be.
+STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
 
 
 class Executive:
-    """Offers the agents a task plan's steps, follows their jobs, and plans again until the goals hold."""
+    """Call `update` between ticks. Whoever directs the arms calls `take` for each step, or else `take_scheduled`."""
 
-    def __init__(
-        self, loop: ControlLoop, agent_group: AgentGroup, schedule: ScheduleKind, scheduler: Scheduler | None
-    ) -> None:
-        self.plan = 0  # how many have been made
-        self._loop, self._live, self._agent_group = loop, loop.live, agent_group
-        self._schedule, self._scheduler = schedule, scheduler
-        self._task = word_task(loop.cell.spec)
-        self._wanted = [name for goal in loop.cell.spec.goal for name in goal.objects]
-        self._goal_monitor, self._judge = GoalMonitor(loop.cell.spec.goal), GoalMonitor(loop.cell.spec.success)
-        self._progress = PlanProgress(TaskPlan((), 0, 0))
-        self._words: list[TransferDescriptions] = []
-        self._earlier_failure: str | None = None
-        self._earlier_turns = 0
+    def __init__(self, loop: ControlLoop, schedule: ScheduleKind = "async") -> None:
+        self.plans = 0  # how many have been made
+        self.progress = PlanProgress(TaskPlan())
+        self.orders: list[Order] = []  # those that are open, oldest first
+        self.failure: str | None = None  # that ended the plan before this one
+        self.shares_transfers = False  # whether an arm may take over a transfer that the plan gives to another
+        self.on_plan: Callable[[], None] = lambda: None
+        self.on_step: Callable[[PlanStep], None] = lambda step: None  # once it is done
+        self._loop, self._live, self._schedule = loop, loop.live, schedule
+        self._owners: list[Order] = []  # of each step
         self._jobs: dict[int, Job] = {}
+        self._earlier_turns = 0
         self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
-        self._failure: str | None = None
-        self._failure_counts: Counter[tuple[str, str]] = Counter()
+        self._failures: Counter[tuple[str, str | None]] = Counter()
+        self._loose: set[str] = set()  # objects that abandoned steps may have left in a hand
+        self._recovery: Iterator[None] | None = None
+        self._cell, self._noted = loop.cell, -1
 
     @property
     def turns(self) -> int:
-        return self._earlier_turns + self._progress.turns
+        return self._earlier_turns + self.progress.turns
 
-    def run(self) -> bool | None:
-        """True once the goals hold, or None if there are none or their objects were not seen at the end.
+    @property
+    def has_steps(self) -> bool:
+        """Whether some are to be taken or under way, so that it is neither judging nor waiting to plan."""
+        return self._recovery is None and len(self.progress.done) < len(self.progress.steps)
 
-        Raises a DuoMindError that says why they do not hold.
-        """
-        self._loop.find()
-        if _hovering(self._loop.state.scene()):
-            self._settle()
-        shortest, fruitless = inf, 0
-        while fruitless < MAX_FRUITLESS_PLANS:
-            self._plan()
-            fruitless = 1 if len(self._progress.steps) < shortest else fruitless + 1
-            shortest = min(shortest, len(self._progress.steps))
-            self._work()
-            if self._failure is None:
-                self._failure = self._verdict()
-            if self._failure is None:
-                return self._confirmed()
-            self._live.event("plans", outcome="abandoned", reason=self._failure)
-            self._loop.cancel_jobs(*self._loop.cell.arms)
-            self._settle()
-            self._adopt_loads()
-            self._look_again(self._live.tracked)
-        raise MotionError(f"gave up after {MAX_FRUITLESS_PLANS} plans that got no further: {self._failure}")
+    def achieve(self, goals: Sequence[Goal], *, settling: float = STILL_SECONDS) -> Order:
+        """They are judged `settling` seconds after the last step. Raises CellError if they cannot be reached."""
+        order = Order(goals, settling)
+        self._notice_changed_objects()
+        if self._recovery is None and all(earlier.is_planned for earlier in self.orders):
+            self._plan(order)
+        self.orders.append(order)
+        return order
 
-    def observe(self, arm: str) -> Observation | None:
-        progress, loop = self._progress, self._loop
-        if self._failure or len(loop.dispatcher.jobs.of(arm)) >= _MAX_PENDING:
-            return None
-        if not (admissible := progress.admissible(arm)):
-            return None
-        scheduled = progress.scheduled(arm)
-        return Observation(
-            arm=arm,
-            time=loop.time,
-            task=self._task,
-            objects=loop.state.centres,
-            holding=loop.dispatcher.intentions().holding[arm],
-            options=tuple(self._option(arm, index) for index in admissible),
-            scheduled=None if scheduled is None else progress.steps[scheduled].instruction,
-            status=f"{len(progress.done)} of {len(progress.steps)} steps are done.",
-            plan=self.plan,
-            failure=self._earlier_failure,
-            awaited=tuple(
-                (progress.steps[index].arm, self._words[index].sentence)
-                for index in progress.under_way_before(scheduled)
-            ),
-        )
+    def cancel(self, order: Order) -> None:
+        if order in self.orders:
+            self._end(order, CancelledError(f"the arms were told not to {order.words}"))
 
-    def submit(self, arm: str, choice: Choice) -> str | None:
-        if isinstance(choice, Finish):
-            return f"{arm} is not done until the goal holds"
-        index = None
+    def take(self, index: int, arm: str) -> None:
+        """Gives the step to the arm. Raises StepRefusedError if the verifier objects."""
+        step = self.progress.step_for(arm, index)
         try:
-            index = self._progress.match(arm, choice)
-            step = self._progress.steps[index]
-            self._jobs[index] = self._loop.submit(arm, choice, after=[self._jobs[earlier] for earlier in step.after])
+            self._jobs[index] = job = self._loop.submit(arm, step.instruction, step=step, jobs=self._jobs)
         except StepRefusedError as refusal:
-            if index is not None and step.arm == arm:  # A step of the plan has become impossible.
-                self._failure = str(refusal)
-            return str(refusal)
-        self._progress.take(index, arm)
-        return None
+            if step.arm == arm:  # A step of the plan has become impossible.
+                self._fail(self._owners[index], str(refusal), step)
+            raise
+        self._owners[index].jobs.append(job)
+        self.progress.take(index, arm)
 
-    def _option(self, arm: str, index: int) -> Option:
-        step, cell = self._progress.steps[index], self._loop.cell
-        if not any(self._progress.could_take(other, index) for other in cell.arms if other != step.arm):
-            return Option(step.instruction, *self._words[index], continues=self._continues(index))
-        distance = dist(cell.bases[arm][:3, 3], self._loop.state.centres[step.object])
-        return Option(step.instruction, *self._words[index], own=step.arm == arm, claim=step.object, distance=distance)
+    def take_scheduled(self) -> None:
+        """Gives each arm its next steps, as rule-based agents would."""
+        taken = -1
+        while self.has_steps and taken != len(self._jobs):
+            taken = len(self._jobs)
+            for arm in self._loop.cell.arms:
+                index = self.progress.scheduled(arm) if self.has_steps else None
+                if index is not None and len(self._loop.dispatcher.jobs.of(arm)) < MAX_PENDING:
+                    try:
+                        self.take(index, arm)
+                    except StepRefusedError:
+                        return
+                    except DuoMindError as error:
+                        self._end(self._owners[index], error)
 
-    def _continues(self, index: int) -> bool:
-        """Whether the arm's step before this one is part of the same routine."""
-        steps = self._progress.steps
-        earlier = (steps[before].words for before in reversed(range(index)) if steps[before].arm == steps[index].arm)
-        return steps[index].words is not None and next(earlier, None) == steps[index].words
-
-    def _plan(self) -> None:
-        state, hands = self._loop.state, self._loop.hands()
-        scene = state.scene()
-        self._goal_monitor.rewind(scene, state.held)
-        self._follow_stages()
-        # No built-in routine stands in for a learned policy.
-        driven = any(arm in self._loop.dispatcher.policy_jobs for arm in self._loop.cell.arms)
-        task_plan = plan_job(
-            scene,
-            hands,
-            first_stage=self._goal_monitor.reached,
-            schedule=self._schedule,
-            failure_counts=self._failure_counts,
-            picks_only=driven,
-        )
-        # The rules keep to the schedule, and so have no use for other arms' transfers.
-        can_take = (
-            None
-            if self._agent_group.follows_rules
-            else AlternativeArms(scene, task_plan, self._failure_counts).can_take
-        )
-        self._earlier_turns = self.turns
-        self._progress, self._jobs = PlanProgress(task_plan, can_take), {}
-        self._words = word_steps(self._loop.cell.spec.goal, task_plan.steps)
-        self._earlier_failure, self._failure = self._failure, None
-        self.plan += 1
-        moved = {step.object for step in task_plan.steps}
-        self._placed = {name: scene.centre(name) for name in self._wanted if name not in moved and not task_plan.fixed}
-        steps = [str(step) for step in task_plan.steps]
-        self._live.event("plans", outcome="made", steps=steps, turns=task_plan.turns, lower_bound=task_plan.lower_bound)
-        if self._scheduler and not task_plan.fixed:
-            task = "\n".join([self._task, *map(operator_line, self._agent_group.operator_messages)])
-            self._scheduler(task, self._progress, self._words, self._earlier_failure)
-
-    def _work(self) -> None:
-        loop, progress, agent_group = self._loop, self._progress, self._agent_group
-        seen, changed_at = -1, loop.time
-        while self._failure is None and len(progress.done) < len(progress.steps):
-            if seen != loop.dispatcher.changes or not loop.dispatcher.jobs:
-                self._note_ended_jobs()
-                agent_group.step()
-            elif not agent_group.follows_rules:
-                agent_group.step()
-            if seen != loop.dispatcher.changes:
-                seen, changed_at = loop.dispatcher.changes, loop.time
-            if loop.time - max(changed_at, self._live.last_motion, agent_group.busy_until) > _MAX_IDLE_SECONDS:
-                raise MotionError(f"no arm has moved for {_MAX_IDLE_SECONDS:g} s, and the job is not done")
-            agent_group.tick()
+    def update(self) -> None:
+        if not self.orders:
+            return
+        self._notice_changed_objects()
+        changed, self._noted = self._noted != self._loop.dispatcher.changes, self._loop.dispatcher.changes
+        for order in self.orders:
+            order.monitor.follow(self._loop.state, self._loop.time, at_once=changed)
+        if self._recovery is None and changed:
+            self._note_ended_jobs()
+        if self._recovery is None:
             self._watch_placed()
-            self._follow_stages()
+        if self._recovery:
+            if _resume(self._recovery):
+                return
+            self._recovery, changed = None, True
+        for order in tuple(self.orders):
+            try:
+                if not order.is_planned and not (changed and self._plan(order)):
+                    return
+                if self._recovery is None and not order.steps_left:
+                    order.judging = order.judging or self._judge(order)
+                    _resume(order.judging)
+            except DuoMindError as error:
+                self._end(order, error)
+
+    def _plan(self, order: Order) -> bool:
+        """False if it has to wait until a script's instructions have run. Raises CellError or MotionError."""
+        loop, state, ours = self._loop, self._loop.state, set(self._jobs.values())
+        theirs = [job for job in loop.dispatcher.jobs if not (job in ours or job.partner in ours or job.auxiliary)]
+        if not {job.object for job in theirs}.isdisjoint(order.involves):
+            return False
+        kept = self._unfinished()
+        order.monitor.rewind(state.scene(), state.held, unless_moved={step.object for step in kept.values()})
+        start = PlanState(loop.cell, self._live.controller.planning_scene(), list(kept.values()), loop.time)
+        # No built-in routine stands in for a learned policy.
+        driven = any(arm in loop.dispatcher.policy_jobs for arm in loop.cell.arms)
+        busy = {job.arm for job in theirs if job.object or not job.reservation}
+        start.given = Circumstances(busy, picks_only=driven, failures=self._failures, loose=self._loose)
+        try:
+            task_plan = self._search(order, start)
+        except CellError:
+            if theirs:
+                return False
+            raise
+        order.begin(task_plan.steps[len(kept) :], start.scene)
+        self._adopt(order, start, task_plan, kept)
+        return True
+
+    def _search(self, order: Order, start: PlanState) -> TaskPlan:
+        """Without the grips that have failed if that can be done, and without more of them if nothing else differs."""
+        search = partial(plan_job, start, order.monitor.stages, reached=order.monitor.reached, schedule=self._schedule)
+        for grips in (order.failed_grips(start.scene), order.suspect_grips()):
+            start.given.failed_grips = grips
+            try:
+                task_plan = while_ticking(self._live, search)
+            except CellError:
+                if not grips:
+                    raise
+                break
+            if not order.has_tried(task_plan.steps[len(start.steps) :], start.scene):
+                return task_plan
+        start.given.failed_grips = ()
+        return while_ticking(self._live, search)
+
+    def _unfinished(self) -> dict[int, PlanStep]:
+        """By their old numbers, and with their dependencies numbered afresh."""
+        numbers = {old: new for new, old in enumerate(sorted(set(range(len(self._owners))) - self.progress.done))}
+
+        def renumbered(indices: Iterable[int]) -> tuple[int, ...]:
+            return tuple(numbers[index] for index in indices if index in numbers)
+
+        steps = {index: self.progress.steps[index] for index in numbers}
+        return {
+            i: replace(step, after=renumbered(step.after), awaits=renumbered(step.awaits)) for i, step in steps.items()
+        }
+
+    def _adopt(self, order: Order, start: PlanState, task_plan: TaskPlan, kept: Iterable[int]) -> None:
+        new = task_plan.steps[len(kept := list(kept)) :]
+        self._earlier_turns = self.turns
+        self._owners = [*(self._owners[index] for index in kept), *[order] * len(new)]
+        self._jobs = {number: self._jobs[index] for number, index in enumerate(kept) if index in self._jobs}
+        self.progress = PlanProgress(
+            task_plan, AlternativeArms(start, task_plan).attach if self.shares_transfers else None
+        )
+        for index in sorted(self._jobs):
+            self.progress.take(index)
+        self.plans += 1
+        moved = {name for step in task_plan.steps for name in (step.object, *step.outcome.poses)}
+        standing = (name for name in order.monitor.objects if not (task_plan.left_out or task_plan.fixed))
+        self._placed |= {name: start.scene.centre(name) for name in standing}
+        self._placed = {name: centre for name, centre in self._placed.items() if name not in moved}
+        self._live.event(
+            "plans",
+            outcome="made",
+            steps=list(map(str, new)),
+            turns=task_plan.turns,
+            lower_bound=task_plan.lower_bound,
+            choices=list(task_plan.choices),
+        )
+        self.on_plan()
 
     def _note_ended_jobs(self) -> None:
-        for index, job in self._jobs.items():
-            if index in self._progress.done or not job.ended:
+        progress = self.progress
+        for index, job in tuple(self._jobs.items()):
+            if index in progress.done or not job.ended or progress is not self.progress:
                 continue
-            if isinstance(job.error, FaultError | PolicyError | CameraError):
-                raise job.error
-            if job.error:
-                if self._failure is None and job.object:
-                    self._failure_counts[job.arm, job.object] += 1
-                self._failure = self._failure or str(job.error)
-                continue
-            self._progress.done.add(index)
-            later = (step.instruction for i, step in enumerate(self._progress.steps) if i not in self._progress.done)
-            if (
-                isinstance(job.instruction, Place)
-                and job.object
-                and not any(_may_move(step, job.object) for step in later)
-            ):
-                self._placed[job.object] = np.array(self._loop.state.centres[job.object])
-
-    def _follow_stages(self) -> None:
-        for goal_monitor in (self._goal_monitor, self._judge):
-            goal_monitor.follow(self._loop.state, self._loop.time)
+            order, step = self._owners[index], progress.steps[index]
+            if job.error and (isinstance(job.error, CancelledError) or not isinstance(job.error, MotionError)):
+                self._end(order, job.error)
+            elif job.error:
+                self._fail(order, str(job.error), step)
+            else:
+                progress.done.add(index)
+                order.steps_left -= 1
+                self.on_step(step)
+                later = (other for number, other in enumerate(progress.steps) if number not in progress.done)
+                rests = (
+                    isinstance(step.action, Detach) and step.action.back is None and step.action.drop < STACK_TOLERANCE
+                )
+                if (
+                    rests
+                    and step.object in order.monitor.objects
+                    and not any(step.object in (other.object, *other.outcome.poses) for other in later)
+                ):
+                    self._placed[step.object] = np.array(self._loop.state.centres[step.object])
 
     def _watch_placed(self) -> None:
         if self._live.objects_still_for > 0:
             return
         for name, centre in self._placed.items():
-            if np.abs(centre - self._loop.state.centres[name]).max() > STACK_TOLERANCE:
-                self._failure = self._failure or f"{name} has been knocked out of place"
+            order = next((order for order in self.orders if name in order.monitor.objects), None)
+            if order and np.abs(centre - self._loop.state.centres[name]).max() > STACK_TOLERANCE:
+                self._fail(order, f"{name} has been knocked out of place", order.last_step(name), brake=True)
+                return
 
-    def _verdict(self) -> str | None:
-        """Judged from measured poses, a second after the last motion."""
-        loop = self._loop
-        loop.finish_jobs()
-        for arm in set(self._live.controller.zone_holders().values()) - {None}:
-            loop.submit(str(arm), Withdraw())
-        loop.finish_jobs()
-        loop.run_until(lambda: loop.time - self._live.last_motion >= JUDGING_DELAY)
-        self._look_again(self._wanted)
-        missing = self._goal_monitor.missing(loop.state.scene(), loop.state.held)
-        return f"{', '.join(missing)} did not end up in place" if missing else None
+    def _notice_changed_objects(self) -> None:
+        """An added object is simply one more obstacle. A removed one leaves the goals."""
+        before, self._cell = self._cell, self._loop.cell
+        if before is not self._cell and self._cell.objects[: len(before.objects)] != before.objects:
+            for order in self.orders:
+                order.drop(set(before.objects) - set(self._cell.objects))
+            self._abandon()
 
-    def _confirmed(self) -> bool | None:
-        state = self._loop.state
-        if missing := self._judge.missing(state.scene(), state.held):
-            raise MotionError(f"the goal holds, but the test of `success` fails for {', '.join(missing)}")
-        verdicts = [
-            confirm(self._live, goal_monitor)
-            for goal_monitor in (self._goal_monitor, self._judge)
-            if goal_monitor.stages
-        ]
-        return True if verdicts and all(verdicts) else None
+    def _judge(self, order: Order) -> Iterator[None]:
+        """From measured poses, once the arms that worked on it have withdrawn."""
+        loop, live, jobs = self._loop, self._live, order.jobs
+        yield from self._wait(lambda: loop.are_done(jobs))
+        for arm in set(live.controller.zone_holders().values()) & {job.arm for job in jobs}:
+            if not loop.dispatcher.jobs.of(str(arm)):
+                jobs.append(loop.submit(str(arm), Withdraw()))
+        yield from self._wait(lambda: loop.are_done(jobs))
+        if error := next((job.failure for job in jobs if job.failure), None):
+            raise error
+        began = loop.time if loop.dispatcher.jobs else live.last_motion
+        yield from self._wait(lambda: loop.time - began >= order.settling)
+        yield from self._look(order.monitor.objects)
+        later = {name for other in self.orders[self.orders.index(order) + 1 :] for name in other.monitor.objects}
+        scene = loop.state.scene()
+        if missing := [name for name in order.monitor.missing(scene, loop.state.held) if name not in later]:
+            self._fail(order, word_missing(scene, missing), order.last_step(missing[0]))
+        else:
+            self._end(order, None)
 
-    def _look_again(self, names: Iterable[str]) -> None:
+    def _fail(self, order: Order, reason: str, step: PlanStep | None, *, brake: bool = False) -> None:
+        self.failure = reason
+        order.note_failure(reason, step)
+        if step:
+            self._failures[step.arm, step.object] += not brake
+            self._failures = +self._failures
+        self._live.event("plans", outcome="abandoned", reason=reason)
+        self._abandon(brake=brake)
+
+    def _end(self, order: Order, error: DuoMindError | None) -> None:
+        order.done, order.error = True, error
+        self.orders.remove(order)
+        self._placed = {name: centre for name, centre in self._placed.items() if name not in order.monitor.objects}
+        if order.steps_left:
+            for job in order.jobs:
+                self._loop.dispatcher.cancel(job)
+            self._abandon()
+        if not self.orders:
+            self._recovery, self._loose = None, set()
+            self._failures.clear()
+
+    def _abandon(self, *, brake: bool = False) -> None:
+        """Drops all steps but those that the controller has committed to. Every order is then planned afresh."""
+        jobs = list(self._jobs.values())
+        for job in jobs:
+            if brake or not (job.ended or job.reservation):
+                self._loop.dispatcher.cancel(job)
+        self._loose |= {step.object for step in self.progress.steps if step.object}
+        self._earlier_turns = self.turns
+        self.progress, self._owners, self._jobs, self._placed = PlanProgress(TaskPlan()), [], {}, {}
+        for order in self.orders:
+            order.is_planned, order.judging, order.steps_left = False, None, 0
+        self._recovery = self._recovery or self._come_to_rest(jobs)
+
+    def _come_to_rest(self, jobs: Sequence[Job]) -> Iterator[None]:
+        loop, live = self._loop, self._live
+        yield from self._wait(lambda: loop.are_done(jobs))
+        began = loop.time
+        yield from self._wait(
+            lambda: (
+                min(live.objects_still_for, loop.time - began) >= STILL_SECONDS
+                or loop.time - began > _MAX_SETTLING_SECONDS
+            )
+        )
+        # A move that is cut short as the fingers close or open can leave the controller wrong about the load.
+        for arm, held in loop.state.held.items():
+            if held != ((load := live.controller.load(arm)) and load[0]) and not loop.dispatcher.jobs.of(arm):
+                live.controller.hold(arm, held)
+        yield from self._look(live.tracked)
+
+    def _look(self, names: Iterable[str]) -> Iterator[None]:
         """One that stays hidden keeps its last pose."""
         for name in names:
-            if name not in self._loop.state.held.values():
-                with suppress(MotionError):
-                    self._loop.find(name)
+            with suppress(MotionError):
+                while (
+                    name in self._loop.cell.objects
+                    and name not in self._loop.state.held.values()
+                    and not self._loop.sees(name)
+                ):
+                    yield
 
-    def _adopt_loads(self) -> None:
-        """A move that is cut short as the fingers close or open can leave the controller wrong about the load."""
-        controller = self._live.controller
-        for arm, held in self._loop.state.held.items():
-            if held != ((load := controller.load(arm)) and load[0]):
-                controller.hold(arm, held)
-
-    def _settle(self) -> None:
-        live, started = self._live, self._loop.time
-        self._loop.run_until(
-            lambda: min(live.objects_still_for, live.time - max(live.last_motion, started)) >= _STILL_SECONDS,
-            _MAX_SETTLING_SECONDS,
-        )
+    @staticmethod
+    def _wait(condition: Callable[[], bool]) -> Iterator[None]:
+        while not condition():
+            yield
 
 
-def _may_move(instruction: Instruction, name: str) -> bool:
-    """What is carried or swung takes along all that lies in or on it."""
-    return isinstance(instruction, Carry | Swing) or (
-        isinstance(instruction, Pick | TakeHold) and instruction.object == name
-    )
-
-
-def _hovering(scene: SceneState) -> bool:
-    return bool(np.abs(scene.settled().poses - scene.poses).max(initial=0) > 1e-3)
+def _resume(work: Iterator[None]) -> bool:
+    """Runs it up to where it waits for the next tick. False once it has ended."""
+    return next(work, False) is None

@@ -9,8 +9,9 @@ from duomind_core._core import Move, Ticket
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import DuoMindError
-from duomind_core.execution.move_request import MoveRequest, Touches
-from duomind_core.planning.instructions import Instruction, Pick, Place, PlaceRelative
+from duomind_core.planning.actions import Action, Detach, Follow
+from duomind_core.planning.instructions import Carry, Instruction, Pick, Place, PlaceRelative
+from duomind_core.planning.move_request import MoveRequest, Touches
 
 _SAME_SITE = 0.08  # m
 
@@ -37,7 +38,9 @@ class Job:
     arm: str
     instruction: Instruction
     object: str | None = None  # the one that it moves
+    action: Action | None = None  # as a task plan has worked it out
     after: list["Job"] = field(default_factory=list)  # it is reserved only once these are
+    awaits: list["Job"] = field(default_factory=list)  # and once these have ended
     partner: "Job | None" = None  # another arm's job that starts, slows and stops with it
     # An auxiliary move is work that nobody asked for: withdrawing, making room, and going back afterwards.
     auxiliary: Literal["withdraw", "make room", "return"] | None = None
@@ -54,6 +57,15 @@ class Job:
     ended: bool = False
     error: DuoMindError | None = None
     contact: Contact | None = None  # that ended its move early
+
+    @property
+    def sets_down(self) -> bool:
+        return isinstance(self.instruction, Place | PlaceRelative) or isinstance(self.action, Detach)
+
+    @property
+    def follows_path(self) -> bool:
+        """From where its arm stands. It is not known just where that will leave what it swivels, carries or pushes."""
+        return isinstance(self.instruction, Carry) or (isinstance(self.action, Follow) and not self.action.traced)
 
     @property
     def settled(self) -> bool:
@@ -94,7 +106,7 @@ class JobQueue:
 
     def __init__(self) -> None:
         self.changes = 0
-        self.last_told: dict[str, Instruction] = {}
+        self.last_told: dict[str, Instruction] = {}  # by arm
         self.goals: dict[str, Job] = {}  # for an arm whose last instruction was to be somewhere, that job
         self.vacated: dict[str, Instruction] = {}  # for an arm that has made room, the way back to where it stood
         self.touching: dict[str, Touches] = {}  # for an arm whose last move was made in contact, what that declared
@@ -117,7 +129,7 @@ class JobQueue:
         self.changes += 1
 
     def end(self, job: Job, error: DuoMindError | None = None) -> None:
-        job.ended, job.error, job.reservation, job.after = True, error, None, []
+        job.ended, job.error, job.reservation, job.after, job.awaits = True, error, None, [], []
         self._jobs.remove(job)
         self.changes += 1
 

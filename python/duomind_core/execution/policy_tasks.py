@@ -8,8 +8,8 @@ from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import MotionError
 from duomind_core.execution.jobs import Job
 from duomind_core.planning import instructions as told
+from duomind_core.planning.goals.stacking import STACK_TOLERANCE
 from duomind_core.planning.gripper import hands
-from duomind_core.planning.placement_checks import STACK_TOLERANCE
 from duomind_core.planning.surfaces import beside, open_column
 from duomind_core.policies.contact import named_in
 from duomind_core.runtime.live_cell import TICK, LiveCell

@@ -26,5 +26,6 @@ def _named_by(job: Job) -> list[str | None]:
     return [
         job.object,
         *(getattr(told, key, None) for key in ("object", "anchor", "onto")),
+        getattr(job.action, "anchor", None),
         *getattr(told, "touch", ()),
     ]

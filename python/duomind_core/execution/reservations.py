@@ -2,49 +2,37 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from math import inf
 
 from duomind_core._core import Move, PlanFailure, PlanningScene, Ticket
 from duomind_core.arrays import Array
 from duomind_core.errors import InputError, MotionError
-from duomind_core.execution import contact_skills
 from duomind_core.execution.jobs import Job, JobQueue, Reservation
-from duomind_core.execution.load_pace import bearable_pace
-from duomind_core.execution.move_request import MoveRequest
-from duomind_core.execution.plan_failures import explain
-from duomind_core.execution.skills import Skills
+from duomind_core.planning import corridors
 from duomind_core.planning.instructions import (
-    Bring,
     Grasp,
     Instruction,
     MoveJoints,
     MoveTo,
     Open,
-    Swing,
+    Perform,
     TakeHold,
+    Trace,
     Withdraw,
 )
+from duomind_core.planning.motion import ArmInTheWayError, CloudInTheWayError, plan_move, plan_together
+from duomind_core.planning.move_request import MoveRequest
+from duomind_core.planning.skills import Skills
 from duomind_core.runtime.background import while_ticking
 from duomind_core.runtime.live_cell import LiveCell
-from duomind_core.runtime.status import RawBlocker
 
 # A detour that costs more than this [s] loses to waiting for a busy arm to move on.
 _WORTHWHILE_DETOUR = 0.5
-_MAX_SLOWINGS = 5
 _MAX_ROUNDS = 4
 # Going back may displace another arm, which then goes back too, but only so many times over.
 _MAX_RETURN_DEPTH = 6
 _RETRY_SECONDS = 0.2
-
-
-class ArmInTheWayError(MotionError):
-    """A move that may succeed once other arms stand elsewhere."""
-
-
-class _CloudInTheWayError(MotionError):
-    """A move that may succeed once something that a sensor sees has gone."""
 
 
 class _NotNowError(Exception):
@@ -69,7 +57,7 @@ class Reservations:
             return False
         try:
             return self._reserve_pair(job, job.partner) if job.partner else self._reserve_alone(job, waiting)
-        except _CloudInTheWayError as error:
+        except CloudInTheWayError as error:
             if job.obstructed_since is None:
                 job.obstructed_since = self._live.time
                 self._live.event("waits", arm=job.arm, waiting_for="point cloud", reason=str(error))
@@ -157,8 +145,8 @@ class Reservations:
         off_contact = None
         if (touches := self._jobs.touching.get(job.arm)) is not None:
             X_world_commanded = self._live.cell.tool_pose(job.arm, planning_scene.joints(job.arm))
-            off_contact = contact_skills.off_contact(X_world_commanded, self._live.state.tools[job.arm], touches)
-        requests = skills.requests(job.instruction, off_contact=off_contact)
+            off_contact = corridors.off_contact(X_world_commanded, self._live.state.tools[job.arm], touches)
+        requests = skills.requests(job.instruction, job.action, off_contact=off_contact)
         goal = self._goal_of(job)
         if goal and isinstance(goal.instruction, MoveTo) and isinstance(job.instruction, MoveJoints):
             # Another posture will do.
@@ -207,10 +195,10 @@ class Reservations:
         if partner is not self._jobs.next_unreserved(partner.arm) or not self._is_ready(partner):
             return False
         pair, planning_scene = (job, partner), self._controller.planning_scene()
-        requests = [Skills(self._live.cell, planning_scene, one.arm).requests(one.instruction)[0] for one in pair]
-        moves, failure, blocker, culprit = planning_scene.plan_together([job.arm, partner.arm], requests)
-        if not moves:
-            raise _refusal(failure, blocker, culprit)
+        requests = [
+            Skills(self._live.cell, planning_scene, one.arm).requests(one.instruction, one.action)[0] for one in pair
+        ]
+        moves = plan_together(planning_scene, [job.arm, partner.arm], requests)
         if any(self._meets_a_chunk(job, move) for move in moves):
             raise _NotNowError
         for arm in dict.fromkeys(arm for move in moves for arm in planning_scene.arms_in_the_way(move)):
@@ -231,29 +219,15 @@ class Reservations:
         except_arms: Iterable[str] = (),
         room_for: Sequence[Move] = (),
     ) -> tuple[MoveRequest, Move]:
-        failures = []
-        for request in requests:
-            search = partial(
-                planning_scene.plan,
-                job.arm,
-                seed=job.attempts,
-                through_arms=through_arms,
-                except_arms=except_arms,
-                make_room_for=room_for,
-            )
-            move, failure, blocker = while_ticking(self._live, partial(search, request))
-            for _ in range(_MAX_SLOWINGS):
-                if move is None or (pace := bearable_pace(self._live.cell, planning_scene, job.arm, move)) == 0:
-                    break
-                if pace == 1:
-                    return request, move
-                request = replace(request, pace=request.pace * pace)
-                move, failure, blocker = while_ticking(self._live, partial(search, request))
-            if move is not None:
-                failures.append(MotionError(f"its gripper would lose {planning_scene.load(job.arm)} on the way"))
-                continue
-            failures.append(_refusal(failure, blocker, job.arm))
-        raise failures[0]
+        search = partial(
+            planning_scene.plan,
+            job.arm,
+            seed=job.attempts,
+            through_arms=through_arms,
+            except_arms=except_arms,
+            make_room_for=room_for,
+        )
+        return while_ticking(self._live, partial(plan_move, self._live.cell, planning_scene, job.arm, requests, search))
 
     def _may_displace(self, job: Job, request: MoveRequest, planning_scene: PlanningScene) -> bool:
         """An arm on its way back does not take its place from one that has since been sent there."""
@@ -281,7 +255,10 @@ class Reservations:
         (ticket,) = self._submit(planning_scene, [job], [move])
         job.reservation, job.obstructed_since = Reservation(request, move, ticket), None
         self._tickets_taken += 1
-        if isinstance(job.instruction, MoveTo) and job.instruction.in_contact and request.approach:
+        in_contact = isinstance(job.instruction, Trace) or (
+            isinstance(job.instruction, MoveTo) and job.instruction.in_contact
+        )
+        if in_contact and request.approach:
             self._jobs.touching[job.arm] = request.approach.touches
         elif not isinstance(job.instruction, Open | Grasp):
             self._jobs.touching.pop(job.arm, None)
@@ -319,7 +296,7 @@ class Reservations:
         loads = [planning_scene.load(other) for other in self._live.cell.arms]
         last_told = self._jobs.last_told.get(arm)
         load = planning_scene.load(arm)
-        if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold | Bring | Swing)):
+        if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold | Perform)):
             raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
         if arm in self._jobs.touching:
             raise ArmInTheWayError(f"{arm} is in its way, and must stay where it is in contact")
@@ -354,12 +331,7 @@ class Reservations:
         self._jobs.send_back(arm, asker)
 
 
-def _refusal(failure: PlanFailure, blocker: RawBlocker | None, arm: str) -> MotionError:
-    kinds = {"arm": ArmInTheWayError, "cloud": _CloudInTheWayError}
-    return kinds.get(blocker[0] if blocker else "", MotionError)(explain(failure, blocker, arm))
-
-
 def _acts_in_place(job: Job) -> bool:
     """Whether its meaning depends on where the arm stands."""
     told = job.instruction
-    return isinstance(told, Open | Grasp | Swing) or (isinstance(told, MoveTo) and told.straight)
+    return job.follows_path or isinstance(told, Open | Grasp) or (isinstance(told, MoveTo) and told.straight)

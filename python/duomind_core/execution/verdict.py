@@ -3,7 +3,7 @@
 from duomind_core.backends.protocol import GroundTruthBackend
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import MotionError
-from duomind_core.planning.goal_monitor import GoalMonitor
+from duomind_core.planning.goals.monitor import GoalMonitor
 from duomind_core.runtime.live_cell import LiveCell
 
 JUDGING_DELAY = 1.0  # s after the last motion
@@ -18,6 +18,5 @@ def confirm(live: LiveCell, goal_monitor: GoalMonitor) -> bool | None:
         truth = SceneState.of_objects(live.cell, live.backend.true_poses())
         if missing := goal_monitor.missing(truth, live.state.held):
             raise MotionError(f"the goal seemed to hold, but the simulator has {', '.join(missing)} out of place")
-    goals = [goal for stage in goal_monitor.stages for goal in stage.values()]
-    seen = [live.seen_at(name) is not None for goal in goals for name in goal.objects]
-    return True if seen and all(seen) else None
+    seen = all(live.seen_at(name) is not None for name in goal_monitor.objects)
+    return True if goal_monitor.stages and seen else None

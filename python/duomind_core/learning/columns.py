@@ -15,7 +15,7 @@ from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
 from duomind_core.learning.arm_columns import ArmColumns
 from duomind_core.learning.demonstration import SQUEEZE, Demonstration
-from duomind_core.planning.descriptions import word_task
+from duomind_core.planning.goals import word_task
 from duomind_core.policies.observations import in_base
 from duomind_core.policies.profile import MAX_IMAGE_SIDE
 from duomind_core.transport.images import fit_image

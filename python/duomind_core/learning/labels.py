@@ -13,8 +13,8 @@ from duomind_core.agents.observation import WAIT
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import once_per_cell
-from duomind_core.execution.policy_executive import admissible_sentences
 from duomind_core.execution.policy_tasks import LIFTED
+from duomind_core.execution.sentence_work import admissible_sentences
 from duomind_core.learning.demonstration import UnusableRunError
 from duomind_core.planning.instructions import GoHome, Withdraw
 from duomind_core.report.record import Event

@@ -15,7 +15,7 @@ from duomind_core.errors import BackendError, InputError
 from duomind_core.execution.verdict import JUDGING_DELAY
 from duomind_core.learning.arm_columns import ArmColumns, stroke_in_use
 from duomind_core.learning.demonstration import FRAME_RATES, SQUEEZE, Demonstration
-from duomind_core.planning.goal_monitor import GoalMonitor
+from duomind_core.planning.goals.monitor import GoalMonitor
 from duomind_core.runtime.live_cell import TICK
 from duomind_core.runtime.state import WorkspaceState
 

@@ -1,46 +1,47 @@
 """Which arms, besides the one that a task plan chose, could do a transfer."""
 
+from collections import Counter
+
 import numpy as np
 
-from duomind_core.cell.scene_state import SceneState
-from duomind_core.planning.grasps import is_toppled, why_too_heavy
-from duomind_core.planning.instructions import Place
-from duomind_core.planning.reach import find_grasp, find_placement
-from duomind_core.planning.routes import FailureCounts
-from duomind_core.planning.surfaces import open_column
+from duomind_core.cell.scene_state import UP
+from duomind_core.planning.actions import Attach, Detach
+from duomind_core.planning.grasps import why_too_heavy
+from duomind_core.planning.grips import first_with_room, takeable, taking_grips
+from duomind_core.planning.hand_room import HandRoom
+from duomind_core.planning.plan_state import PlanState
+from duomind_core.planning.resting import shifted
 from duomind_core.planning.task_plan import PlanStep, TaskPlan
 
 
 class AlternativeArms:
     """Answers from the layout that the task plan was made for, and so only for objects that it moves once."""
 
-    def __init__(self, scene: SceneState, task_plan: TaskPlan, failure_counts: FailureCounts) -> None:
-        self._scene, self._failure_counts = scene, dict(failure_counts)
-        self._places = [(step.object, step.instruction) for step in task_plan.steps if _is_place(step)]
-        self._known: dict[tuple[str, str], bool] = {}
+    def __init__(self, start: PlanState, task_plan: TaskPlan) -> None:
+        self._scene, self._failures = start.scene, dict(start.given.failures)
+        self._places = [step for step in task_plan.steps if isinstance(step.action, Detach)]
+        self._moves = Counter(step.object for step in self._places)
+        self._known: dict[tuple[str, str | None], Attach | None] = {}
 
-    def can_take(self, arm: str, pick: PlanStep, place: PlanStep) -> bool:
-        if (arm, pick.object) not in self._known:
-            assert isinstance(place.instruction, Place)
-            self._known[arm, pick.object] = self._judge(arm, pick.object, place.instruction)
-        return self._known[arm, pick.object]
+    def attach(self, arm: str, place: PlanStep) -> Attach | None:
+        """How the arm would take the object of this step, if it could then do the step."""
+        if (arm, place.object) not in self._known:
+            self._known[arm, place.object] = self._judge(arm, str(place.object), place)
+        return self._known[arm, place.object]
 
-    def _judge(self, arm: str, name: str, place: Place) -> bool:
-        scene = self._scene
-        if (arm, name) in self._failure_counts or sum(moved == name for moved, _ in self._places) > 1:
-            return False
-        if place.yaw_deg is not None or is_toppled(scene, name) or why_too_heavy(scene, arm, name):
-            return False
-        grasp = find_grasp(scene, arm, name, askew=False)
-        moved = [other for other, _ in self._places]
-        column = [place.onto] if place.onto else open_column(scene, place.xy, [arm], moved)
-        if grasp is None or grasp.rank or not column or place.onto in moved:
-            return False
-        # Others may get there first, and raise the surface.
-        rise = sum(scene.height(other) for other, step in self._places if step == place and other != name)
-        points = (np.array([*place.xy, scene.level_at(column[-1], name, place.xy) + height]) for height in {0.0, rise})
-        return all(find_placement(scene, arm, name, grasp, point) is not None for point in points)
-
-
-def _is_place(step: PlanStep) -> bool:
-    return isinstance(step.instruction, Place)
+    def _judge(self, arm: str, name: str, place: PlanStep) -> Attach | None:
+        scene, detach = self._scene, place.action
+        assert isinstance(detach, Detach)
+        if (arm, name) in self._failures or self._moves[name] > 1 or self._moves[detach.anchor]:
+            return None
+        grips = next(takeable(scene, arm, name, taking_grips(scene, arm, name)), None)
+        if grips is None or grips[0].rank or why_too_heavy(scene, arm, name):
+            return None
+        poses = scene.pose(detach.anchor) @ detach.held_poses if detach.anchor else detach.held_poses
+        # Others may get there first, or later, and change the height.
+        layer = [other for other in self._places if place.outcome.layer and other.outcome.layer == place.outcome.layer]
+        rises = np.array([other.outcome.sites[0, 3] for other in (place, *layer)]) - place.outcome.sites[0, 3]
+        room = HandRoom(scene, arm, ignoring=[str(name) for name in self._moves])
+        heights = (shifted(poses, rise * UP) for rise in {rises.min(), rises.max()})
+        fits = all(first_with_room(room, name, grips[0], X_world) is not None for X_world in heights)
+        return Attach(name, grips if detach.on_top else grips[:1]) if fits else None

@@ -1,156 +1,111 @@
-"""Why an object cannot be taken, or cannot be brought to its goal."""
+"""What is in a task's way, and why an object cannot be taken."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 
 import numpy as np
 
 from duomind_core.arrays import Array
-from duomind_core.cell.scene_state import SceneState
+from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
-from duomind_core.planning.gripper import hands
-from duomind_core.planning.reach import (
-    can_place,
-    find_grasp,
-    find_placement,
-    in_the_way,
-    is_near,
-    neighbours,
-    usual_grasp,
-)
+from duomind_core.planning.gripper import FINGER_GAP, hands
+from duomind_core.planning.grips import can_take
+from duomind_core.planning.lids import lid_over, not_open
+from duomind_core.planning.plan_state import PlanState
 
-
-class NoRoomError(CellError):
-    """A surface is full, which closer packing might cure."""
-
-
-class NoRelayError(CellError):
-    """The arms that can get an object share no spot with those that reach its goal."""
+_NEARBY = 0.3  # from a point to an outline, about what a hand and wrist need [m]
+_MAX_SUSPECTS = 10
 
 
 class HemmedInError(CellError):
-    """No usual grasp has room."""
+    """No hand has room to take an object, for others that lie around it."""
 
 
-def check_movable(scene: SceneState, name: str) -> None:
-    """Raises CellError for an object that no arm could take, wherever it stood."""
-    if reason := why_ungraspable(scene, name):
-        raise CellError(f"objects.{name}", f"cannot be grasped: {reason}")
-    reasons = [why_too_heavy(scene, arm, name) for arm in scene.cell.arms if not why_ungraspable(scene, name, arm)]
-    if all(reasons):
-        raise CellError(f"objects.{name}.mass", str(reasons[0]))
-    under = (scene.tops_at(scene.xy(name)) < scene.centre(name)[2]) & (
-        scene.distances(scene.xy(name)) < scene.radius(name)
+def suspects(scene: SceneState, points: Sequence[Array], without: Collection[str]) -> list[str]:
+    """The solids nearest to some points, but for those that lie under them."""
+    gaps = np.min(
+        [np.where(scene.tops > xyz[2] - 0.02 + CONTACT, scene.distances(xyz[:2]), np.inf) for xyz in points], 0
     )
-    if not under.any():
-        raise CellError(f"objects.{name}.xyz", "no fixture lies under it")
+    near = scene.select((gaps < _NEARBY) | (~scene.plain & np.isfinite(gaps) & (gaps < 2 * _NEARBY)), without=without)
+    return sorted(near, key=lambda name: gaps[scene.index[name]])[:_MAX_SUSPECTS]
 
 
-def cannot_carry(name: str, contents: Sequence[str], key: str) -> CellError:
-    return CellError(key, f"{name} cannot be carried by one hand while {contents[-1]} is in or on it")
+def in_the_way(scene: SceneState, works: Callable[[SceneState], bool], suspected: Sequence[str]) -> list[str] | None:
+    """Those that must go for something to work, sparing the earlier ones. None if all of them is not enough."""
+    gone = list(suspected)
+    if not works(scene.without(gone)):
+        return None
+    for name in suspected:
+        if works(scene.without(other for other in gone if other != name)):
+            gone.remove(name)
+    return gone
 
 
-def unwieldy(name: str) -> CellError:
-    cause = f"each lies so far from the middle of {name} that its weight would twist it out of one hand"
-    return CellError(f"objects.{name}.grasps", cause)
+def beside(scene: SceneState, works: Callable[[SceneState], bool], xyz: Array, without: Collection[str]) -> str | None:
+    """In words, what leaves a hand no room at a point. It blames what cannot be moved only if it must."""
+    suspected = sorted(suspects(scene, [xyz], without), key=lambda name: name in scene.cell.spec.objects)
+    if not (names := in_the_way(scene, works, suspected)):
+        return None
+    spec, fingers = scene.cell.spec, hands(scene.cell)[nearest_first(scene, xyz)[0]].fingers
+    words = f"beside {' and '.join(names)}"
+    if fingers and any(name in spec.objects for name in names):
+        gap = fingers.thickness + FINGER_GAP + spec.margins.fixtures + spec.tracking.at_rest + 0.003
+        words += f"; the fingers need a gap of about {gap * 1e3:.0f} mm on two opposite sides"
+    return words
 
 
-def cannot_take(scene: SceneState, name: str) -> CellError:
-    cell, centre = scene.cell, scene.centre(name)
-    suspects = [*neighbours(scene, centre), *cell.arms]
-    for arm in _nearest_first(scene, centre):
-        blockers = _blockers(scene, partial(find_grasp, scene, arm, name), suspects)
-        if blockers is not None and (reason := why_too_heavy(scene, arm, name)):
-            return CellError(f"objects.{name}.mass", reason)
-        if blockers:
-            return HemmedInError(f"objects.{name}.xyz", f"no room for a hand to take it, beside {blockers}")
-    for arm in _nearest_first(scene, centre):
-        reason = why_ungraspable(scene, name, arm) or why_too_heavy(scene, arm, name)
-        if reason and is_near(cell, arm, centre) and not why_ungraspable(scene, name):
-            return CellError(f"objects.{name}", f"{arm} reaches it, and cannot grasp it: {reason}")
-    return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {_nearest(scene, centre)}")
+def cannot_take(state: PlanState, name: str, key: str) -> CellError:
+    scene, centre = state.scene, state.scene.centre(name)
+    near = [arm for arm in nearest_first(scene, centre) if reaches(scene.cell)[arm].is_near(centre)]
+    for arm, (held, _) in state.hands.items():
+        if can_take(scene, arm, name):
+            return CellError(key, f"no free arm can take {name}: {arm} could, but has to go on holding {held}")
+    if shut := lid_over(scene, name):
+        return CellError(goal_key(key), f"{name} lies in {shut[0]}, and {not_open(shut[1])}")
+    if reason := why_ungraspable(scene, name):
+        return CellError(f"objects.{name}", f"cannot be grasped: {reason}")
+    able = [arm for arm in near or scene.cell.arms if not why_ungraspable(scene, name, arm)]
+    if not able:
+        return CellError(
+            f"objects.{name}", f"{near[0]} reaches it, and cannot grasp it: {why_ungraspable(scene, name, near[0])}"
+        )
+    if all(reasons := [why_too_heavy(scene, arm, name) for arm in able]):
+        return CellError(f"objects.{name}.mass", str(reasons[0]))
+
+    def works(cleared: SceneState) -> bool:
+        return any(can_take(cleared, arm, name) for arm, heavy in zip(able, reasons, strict=True) if not heavy)
+
+    if words := beside(scene, works, centre, [name]):
+        return HemmedInError(f"objects.{name}.xyz", f"no room for a hand to take it, {words}")
+    return CellError(f"objects.{name}.xyz", f"unreachable: no arm can grasp it; {nearest(scene, centre)}")
 
 
 def cannot_hold(scene: SceneState, name: str, key: str, otherwise: str) -> CellError:
     """Blames the grippers if none of the arms that reach the object has a grasp for it, from any side."""
     cell, centre = scene.cell, scene.centre(name)
-    near = [arm for arm in _nearest_first(scene, centre) if is_near(cell, arm, centre, cell.solids[name].radius)]
+    near = [arm for arm in nearest_first(scene, centre) if reaches(cell)[arm].is_near(centre, cell.solids[name].radius)]
     if near and all(reasons := [hands(cell)[arm].refusal(name) for arm in near]):
         return CellError(key, f"{near[0]} reaches {name}, and cannot grasp it: {reasons[0]}")
     return CellError(key, f"unreachable: {otherwise}")
 
 
-def cannot_stack(
-    scene: SceneState, name: str, point: Array, floor: float, holders: Collection[str], key: str
-) -> CellError:
-    """`floor` is the height of the stack's foot, and `holders` are the arms that can get the object."""
-    if reachers := [arm for arm in scene.cell.arms if can_place(scene, arm, name, point)]:
-        if set(reachers).isdisjoint(holders):
-            return _no_relay(name, holders, reachers, f"{key}.xy")
-        return CellError(f"{key}.xy", f"no arm can take {name} in a way that lets it set it down there")
-    for arm in _nearest_first(scene, point):
-        if blockers := blocking_place(scene, arm, name, point):
-            return CellError(f"{key}.xy", f"no room for a hand to set {name} down there, beside {blockers}")
-    if any(can_place(scene, arm, name, np.array([*point[:2], floor])) for arm in scene.cell.arms):
-        cause = f"too tall: no arm reaches high enough to set {name} on the first {point[2] - floor:.2f} m of the stack"
-        return CellError(f"{key}.objects", cause)
-    return CellError(f"{key}.xy", f"unreachable: no arm can set {name} down there; {_nearest(scene, point)}")
+def rehearsal_refusal(state: PlanState, name: str | None, key: str) -> CellError | None:
+    """The motion planner's own reason, where the quick tests found a way and it did not."""
+    return next((CellError(key, why) for other, why in state.given.refusals if other == name), None)
 
 
-def blocking_place(scene: SceneState, arm: str, name: str, point: Array, gone: Collection[str] = ()) -> str | None:
-    """In words, what keeps the arm from setting the object down on a surface point that it would otherwise reach."""
-    if (grasp := usual_grasp(scene, arm, name)) is None:
-        return None
-
-    def attempt(ignoring: Collection[str]) -> Array | None:
-        return find_placement(scene, arm, name, grasp, point, ignoring={*ignoring, *gone})
-
-    return _blockers(scene, attempt, [*neighbours(scene, point), *scene.cell.arms])
+def goal_key(key: str) -> str:
+    """That of the whole goal, where its destination is not to blame."""
+    return key.removesuffix(".onto").removesuffix(".xy")
 
 
-def cannot_put(scene: SceneState, name: str, onto: str, holders: Collection[str], key: str) -> CellError:
-    reachers = []
-    for arm, base in scene.cell.bases.items():
-        # Points of the surface on the way from its centre to the arm, and all round the arm.
-        angles = np.arange(12) * np.pi / 6
-        ring = base[:2, 3] + reaches(scene.cell)[arm].easy * np.column_stack((np.cos(angles), np.sin(angles)))
-        xy = np.vstack((np.linspace(scene.xy(onto), base[:2, 3], 40), ring))
-        inside = -scene.distances_to(onto, xy)
-        xy = xy[inside >= min(scene.inner_radius(name), inside.max() - 1e-6)]
-        if any(can_place(scene, arm, name, np.array([x, y, scene.level_at(onto, name, (x, y))])) for x, y in xy):
-            reachers.append(arm)
-    if not reachers:
-        where = np.array([*scene.xy(onto), scene.top(onto)])
-        return CellError(key, f"unreachable: no arm can set {name} down on {onto}; {_nearest(scene, where)}")
-    if set(reachers).isdisjoint(holders):
-        return _no_relay(name, holders, reachers, key)
-    return NoRoomError(key, f"no room for {name} on {onto}, with space for the fingers between objects")
-
-
-def _no_relay(name: str, holders: Collection[str], reachers: Sequence[str], key: str) -> CellError:
-    return NoRelayError(
-        key,
-        f"no relay is possible: {name} can get to {', '.join(sorted(holders))}, only {', '.join(reachers)} can reach "
-        "its goal, and they share no free spot on a fixture",
-    )
-
-
-def _blockers(scene: SceneState, attempt: Callable[..., object], suspects: Sequence[str]) -> str | None:
-    """Blames what cannot be moved only if it must."""
-    names = in_the_way(attempt, sorted(suspects, key=lambda name: name in scene.cell.spec.objects))
-    if names is None:
-        return None
-    return " and ".join(f"the base of {name}" if name in scene.cell.arms else name for name in names)
-
-
-def _nearest_first(scene: SceneState, xyz: Array) -> list[str]:
+def nearest_first(scene: SceneState, xyz: Array) -> list[str]:
     return sorted(scene.cell.arms, key=lambda arm: float(np.linalg.norm(scene.cell.bases[arm][:2, 3] - xyz[:2])))
 
 
-def _nearest(scene: SceneState, xyz: Array) -> str:
-    arm = _nearest_first(scene, xyz)[0]
+def nearest(scene: SceneState, xyz: Array) -> str:
+    arm = nearest_first(scene, xyz)[0]
     x, y, z = xyz - scene.cell.bases[arm][:3, 3]
     side = "above" if z > 0 else "below"
     return f"it is {np.hypot(x, y):.2f} m from the nearest, {arm}, and {abs(z):.2f} m {side} its base"

@@ -1,9 +1,9 @@
 """How a gripper can take an object from above where it lies, and how that can be set down."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, product
-from math import atan2, cos, degrees, pi, sin
+from math import cos, pi, sin
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +26,14 @@ _MAX_OFF_CENTRE = 0.025
 _YAWS = np.linspace(0, 2 * pi, 12, endpoint=False, dtype=np.float64)
 HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])  # of the hand, which then grasps just the same
 _DOWN = np.diag([1.0, -1.0, -1.0])
-# Taken at this slant and set down at the opposite one, a lying cylinder stands up.
-_SLANT = pi / 4
-_SLANTS = (0.0, _SLANT / 2, _SLANT, 1.3 * _SLANT)
+# Taken at 45 degrees and set down at the opposite slant, an object lies on its next side.
+_SLANTS = np.radians([0, 22.5, 45, 58.5]).tolist()
 _MAX_SLANT = _SLANTS[-1] + 0.05
+# Next the fingertips take only the top of an object, which keeps the hand above its neighbours.
+_SHALLOW_RANK, _SHALLOW = len(_SLANTS), 0.002
+SIDE_RANK = _SHALLOW_RANK + 1
 # From this rank on, a grasp may let the object turn, and serves only to move it somewhere roomier.
-ASKEW_RANK = len(_SLANTS) + 1
-# Last of all the fingertips take only the top of an object, which keeps the hand above walls around it.
-_SHALLOW_RANK, _SHALLOW = 100, 0.002
+ASKEW_RANK = SIDE_RANK + 1
 _PINCH_SLANTS = np.radians([12, 22, 35, 45, 58]).tolist()
 # A slanted fingertip needs this much more height [m].
 _SLANT_RISE = 0.006
@@ -41,12 +41,11 @@ _SLANT_RISE = 0.006
 
 @dataclass(frozen=True, slots=True)
 class Grasps:
-    """Poses for the gripper's frame, all of which close on the object at the same opening."""
+    """Poses for the gripper's frame, all of which close on the object at the same opening. Half turns do too."""
 
     X_world_tcp: Array
     width: float
     span: float  # that the open fingers must pass; more than the width if they are askew
-    up: Array  # the direction from which the fingers slide onto it
     rank: int  # 0 for the usual way; a higher one is for when the lower have no room
 
 
@@ -119,22 +118,20 @@ def why_too_heavy(scene: SceneState, arm: str, name: str) -> str | None:
     if hand.fingers and (item.grasps or not item.mesh):
         load = hand.fingers.load(GRAVITY * item.mass * UP, np.zeros(3))
     else:
-        load = min(
-            (static_load(scene, hand, name, one.X_object_tcp) for one in _from_above(scene, hand, name)), default=0
-        )
+        offers = _from_above(scene, hand, name)
+        load = min((static_load(scene, hand, name, one.X_object_tcp) for one in offers), default=0)
     if load > MAX_STATIC_LOAD:
-        mass = sum(cell.spec.objects[each].mass for each in (name, *scene.contents(name)))
         return (
-            f"too heavy: it weighs {mass:g} kg, and at its best grasp the gripper holds "
-            f"{mass * MAX_STATIC_LOAD / load:.2f} kg with a safety factor of {1 / MAX_STATIC_LOAD:g}"
+            f"too heavy: it weighs {item.mass:g} kg, and at its best grasp the gripper holds "
+            f"{item.mass * MAX_STATIC_LOAD / load:.2f} kg with a safety factor of {1 / MAX_STATIC_LOAD:g}"
         )
     return None
 
 
-def static_load(scene: SceneState, hand: Hand, name: str, X_object_tcp: Array) -> float:
-    """The share of the grip's strength that the weight of the object, and of all that goes with it, takes up."""
+def static_load(scene: SceneState, hand: Hand, name: str, X_object_tcp: Array, cargo: Sequence[str] = ()) -> float:
+    """The share of the grip's strength that the weight of the object and its cargo takes up."""
     X_world_tcp, force, moment = scene.pose(name) @ X_object_tcp, np.zeros(3), np.zeros(3)
-    for each in (name, *scene.contents(name)):
+    for each in (name, *cargo):
         item = scene.cell.spec.objects[each]
         force += (weight := -GRAVITY * item.mass * UP)
         moment += np.cross(scene.pose(each)[:3] @ (*centre_of_mass(item), 1) - X_world_tcp[:3, 3], weight)
@@ -145,8 +142,8 @@ def is_unwieldy(scene: SceneState, name: str) -> bool:
     """Whether it declares grasps, and would twist out of any one hand at each."""
     if not (item := scene.cell.spec.objects[name]).grasps or item.joint:
         return False
-    kinds = dict.fromkeys(hands(scene.cell).values())
-    loads = [static_load(scene, hand, name, grasp.X_object_tcp) for hand in kinds for grasp in hand.grasps(name)]
+    offers = ((hand, grasp) for hand in dict.fromkeys(hands(scene.cell).values()) for grasp in hand.grasps(name))
+    loads = [static_load(scene, hand, name, grasp.X_object_tcp, scene.contents(name)) for hand, grasp in offers]
     return min(loads, default=0.0) > 1
 
 
@@ -156,7 +153,7 @@ def is_toppled(scene: SceneState, name: str) -> bool:
     return solid.kind == "cylinder" and bool(abs(scene.pose(name)[2, 2]) < 0.7 < abs(solid.pose[2, 2]))
 
 
-def grasps(scene: SceneState, hand: Hand, name: str, *, askew: bool = True) -> Iterator[Grasps]:
+def grasps(scene: SceneState, hand: Hand, name: str, *, askew: bool = False) -> Iterator[Grasps]:
     """By rank. Fingers adapt theirs to how a primitive lies; all others are chosen from what the gripper offers."""
     item = scene.cell.spec.objects[name]
     if hand.fingers and not (item.grasps or item.mesh):
@@ -188,19 +185,15 @@ def _offered_grasps(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps
     for (width, *_), group in islice(alike, None if declared else _MAX_OFFERS):
         own = np.array([grasp.X_object_tcp for grasp in group])
         if declared or static_load(scene, hand, name, own[0]) <= MAX_STATIC_LOAD:
-            found = scene.pose(name) @ np.concatenate((own, own @ HALF_TURN))
-            up = UP if declared else -found[0, :3, 2]
-            yield Grasps(found, width, width, up, int(up[2] < UPRIGHT))
+            found = scene.pose(name) @ own
+            yield Grasps(found, width, width, int(not declared and -found[0, 2, 2] < UPRIGHT))
 
 
 def _finger_grasps(scene: SceneState, hand: Hand, fingers: Fingers, name: str, askew: bool) -> Iterator[Grasps]:
-    """Narrowest first: from above, then slanted, and last with the fingers askew to the object's sides.
-
-    A toppled cylinder is first offered the slant that stands it up.
-    """
+    """Narrowest first: from above, then slanted, then shallow, and last with the fingers askew to its sides."""
     solid, X_world_object = scene.cell.spec.objects[name], scene.pose(name)
     upright, square = _closings(fingers, solid, X_world_object[:3, :3])
-    toppled, centre, height = is_toppled(scene, name), X_world_object[:3, 3], scene.height(name)
+    centre, height = X_world_object[:3, 3], scene.height(name)
     rise, clearance = half_extent(solid, X_world_object, upright[:, 2]), hand.length + surface_clearance(scene.cell)
     if height < clearance - fingers.length + fingers.least_overlap:  # The fingertips may then touch its support.
         clearance = fingers.length + fingers.least_clearance
@@ -215,36 +208,27 @@ def _finger_grasps(scene: SceneState, hand: Hand, fingers: Fingers, name: str, a
         # The hand leans toward its own +x, and so takes a long object nearer to that end.
         length = half_extent(solid, X_world_object, frames[0, :, 0])
         shift = max(0.0, length - (fingers.palm - depth * cos(slant)) / sin(slant)) if slant else 0.0
-        if toppled and rank == 0:
-            shift = max(shift, clearance + _SLANT_RISE - length)
         if slant and (
             depth < 0 or shift > min(_MAX_OFF_CENTRE, length, fingers.swivel_moment / (GRAVITY * solid.mass))
         ):
             return
         position = centre + upright[:, 2] * (rise - depth) + frames[..., 0] * shift
-        found = fingers.tcp_poses(poses(frames @ _about_y(slant) @ _DOWN, position), width)
-        if slant:
-            found = np.concatenate((found, found @ HALF_TURN))
+        found = fingers.tcp_poses(poses(frames @ about_y(slant) @ _DOWN, position), width)
         if solid.parts:
             own = np.linalg.solve(X_world_object, found)
             found = found[[not hand.runs_into(name, X_object_tcp, span) for X_object_tcp in own]]
         if len(found):
-            yield Grasps(found, width, span, upright[:, 2], rank)
+            yield Grasps(found, width, span, rank)
 
-    if toppled:
-        for closing in square:
-            if closing.yaws[0] == 0:
-                yield from slanted(closing, _SLANT, 0)
-    for rank, slant in enumerate(_SLANTS, start=toppled):
+    for rank, slant in enumerate(_SLANTS):
         for closing in square:
             yield from slanted(closing, slant, rank)
+    for closing in square if scene.is_flat(name) else ():
+        yield from slanted(closing, 0.0, _SHALLOW_RANK, _SHALLOW)
     if askew and solid.kind != "sphere" and (solid.kind == "box" or abs(X_world_object[2, 2]) < 0.7):
         sides = [half_extent(solid, X_world_object, upright[:, axis]) for axis in (0, 1)]
         for rank, (slant, closing) in enumerate(product(_SLANTS, _askew_closings(fingers, *sides)), start=ASKEW_RANK):
             yield from slanted(closing, slant, rank)
-    if askew and scene.is_flat(name):
-        for closing in square:
-            yield from slanted(closing, 0.0, _SHALLOW_RANK, _SHALLOW)
 
 
 def pinches(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps]:
@@ -266,8 +250,8 @@ def pinches(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps]:
         shift = share * min(length, _MAX_OFF_CENTRE) * (1.0 if closing.span == closing.width else 0.5)
         if (length - shift) * sin(slant) < fingers.palm - _SHALLOW and not (solid.kind == "sphere" and share):
             width, span = closing.width - fingers.gap, closing.span - fingers.gap
-            found = poses(frames @ _about_y(slant) @ _DOWN, centre + frames[..., 0] * shift)
-            yield Grasps(fingers.tcp_poses(found, width), width, span, upright[:, 2], _SHALLOW_RANK)
+            found = poses(frames @ about_y(slant) @ _DOWN, centre + frames[..., 0] * shift)
+            yield Grasps(fingers.tcp_poses(found, width), width, span, ASKEW_RANK)
 
 
 def _askew_closings(fingers: Fingers, half_x: float, half_y: float) -> Iterator[_Closing]:
@@ -302,49 +286,6 @@ def half_extent(solid: Solid, X_world_object: Array, direction: Array) -> float:
     return solid.half_extent(direction @ X_world_object[:3, :3])
 
 
-def set_down_poses(
-    scene: SceneState, name: str, R_world_tcp: Array, xyz_surface: Array, *, yaws: Array | None = None
-) -> Array:
-    """Poses of an object, held by a hand that points this way, when it rests on the surface point at each heading."""
-    solid, rotation = scene.cell.solids[name], scene.pose(name)[:3, :3]
-    R_object_tcp = rotation.T @ R_world_tcp
-    if is_toppled(scene, name) and ends_upright(scene, name, R_world_tcp):
-        rotation = _stood_up(rotation, R_world_tcp)
-    if -level_axes(solid, rotation)[:, 2] @ rotation @ R_object_tcp[:, 2] < cos(_MAX_SLANT):
-        # The arm has stopped in mid-swing, so the face that is now lowest is not the one to rest on.
-        rotation = _DOWN @ R_object_tcp.T
-    return _resting_poses(solid, rotation, xyz_surface, _YAWS if yaws is None else yaws)
-
-
-def heading_deg(scene: SceneState, name: str) -> float:
-    """The yaw for which `set_down_poses` gives the object's present heading."""
-    x, y, _ = level_axes(scene.cell.solids[name], scene.pose(name)[:3, :3])[:, 0]
-    return round(degrees(atan2(y, x)), 6)
-
-
-def ends_upright(scene: SceneState, name: str, R_world_tcp: Array) -> bool:
-    """False for a toppled cylinder that this hand can only lay down again."""
-    _, across, along = np.abs(scene.pose(name)[:3, 2] @ R_world_tcp).tolist()
-    return not is_toppled(scene, name) or (along > 0.6 and across < 0.1)
-
-
-def _resting_poses(solid: Solid, R_world_object: Array, xyz_surface: Array, yaws: Array) -> Array:
-    """The object set level with its centre over a surface point, on the face that is now lowest, at each yaw."""
-    R_level_object = level_axes(solid, R_world_object).T @ R_world_object
-    return standing_poses(solid, about_z(yaws) @ R_level_object, xyz_surface)
-
-
-def standing_poses(solid: Solid, turns: Array, xyz_surface: Array) -> Array:
-    """The object on a surface point, with its centre over it, at rotations that differ only in their heading."""
-    return poses(turns, xyz_surface + solid.reach(-turns[0, 2]) * UP - turns @ solid.centre * (1.0, 1.0, 0.0))
-
-
-def _stood_up(R_world_object: Array, R_world_tool: Array) -> Array:
-    """A lying cylinder turned onto the end that leaves the hand above it."""
-    axis = R_world_object[:, 2] * -np.sign(R_world_object[:, 2] @ R_world_tool[:, 2] or 1.0)
-    return _frame(np.cross(axis, [0.0, 0.0, 1.0]), axis).T @ R_world_object
-
-
 def level_axes(solid: Solid, R_world_object: Array) -> Array:
     """A frame whose z axis is the object's most nearly upright one, and whose x axis is another of its own."""
     if solid.kind == "sphere":
@@ -353,18 +294,18 @@ def level_axes(solid: Solid, R_world_object: Array) -> Array:
         normals = resting_normals(solid.geometry)
         normal = -normals[(normals @ R_world_object[2]).argmin()]
         own = np.eye(3)[(int(np.abs(normal).argmax()) + 1) % 3]
-        return R_world_object @ _frame(own - normal * (own @ normal), normal)
+        return R_world_object @ frame_from(own - normal * (own @ normal), normal)
     if solid.kind == "cylinder" and abs(R_world_object[2, 2]) < 0.7:
         axis = R_world_object[:, 2]
-        return _frame(axis, np.array([0.0, 0.0, 1.0]) - axis * axis[2])
+        return frame_from(axis, np.array([0.0, 0.0, 1.0]) - axis * axis[2])
     up = 2 if solid.kind == "cylinder" else int(np.abs(R_world_object[2]).argmax())
-    return _frame(R_world_object[:, (up + 1) % 3], R_world_object[:, up] * np.sign(R_world_object[2, up]))
+    return frame_from(R_world_object[:, (up + 1) % 3], R_world_object[:, up] * np.sign(R_world_object[2, up]))
 
 
-def _frame(x: Array, z: Array) -> Array:
+def frame_from(x: Array, z: Array) -> Array:
     x, z = x / np.linalg.norm(x), z / np.linalg.norm(z)
     return np.array((x, z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]], z)).T
 
 
-def _about_y(angle: float) -> Array:
+def about_y(angle: float) -> Array:
     return np.array([[cos(angle), 0, sin(angle)], [0, 1, 0], [-sin(angle), 0, cos(angle)]])

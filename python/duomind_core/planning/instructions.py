@@ -9,6 +9,7 @@ Relation = Literal["on_top_of", "left_of", "right_of", "front_of", "back_of"]
 Matrix = tuple[tuple[float, ...], ...]
 
 PLANNING_INTERVAL = 2.0  # s
+MAX_DROP = 0.02  # that a load may fall, unless it is allowed more [m]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class Place:
     xy: tuple[float, float]
     yaw_deg: float | None = None  # None for whichever is quickest
     onto: str | None = None  # None for whatever is highest there, and not overhead
+    drop: float = MAX_DROP  # how far it may fall into a container that the hand does not fit into [m]
 
     def __str__(self) -> str:
         return f"place it at ({self.xy[0] + 0:.2f}, {self.xy[1] + 0:.2f})" + (f" on {self.onto}" if self.onto else "")
@@ -107,11 +109,6 @@ class TakeHold:
 
     object: str
     at: tuple[float, float, float]  # from its centre, along its own axes
-    # With these the hand comes in along its own axis, at any slant. Without, it comes from above.
-    R_object_tcp: Matrix | None = None
-    width: float = 0.0
-    swivels: bool = False  # the object will turn between the fingertips, and so is not carried as a load
-    postures: Matrix = ()  # joints near one of which to grasp, where what follows depends on them
 
     def __str__(self) -> str:
         return f"take hold of {self.object}"
@@ -119,11 +116,10 @@ class TakeHold:
 
 @dataclass(frozen=True, slots=True)
 class Carry:
-    """With the other arm that holds it, or `alone`, takes an object to a pose along a straight line."""
+    """With the other arm that holds it, takes an object to a pose along a straight line."""
 
     object: str
     X_world: Matrix
-    alone: bool = False
 
     def __str__(self) -> str:
         x, y, z = (row[3] for row in self.X_world[:3])
@@ -131,30 +127,22 @@ class Carry:
 
 
 @dataclass(frozen=True, slots=True)
-class Bring:
-    """Takes the held object to one of some poses, which are given in the anchor's frame, or else the world's."""
+class Trace:
+    """Goes to the first pose, and then through the others at a steady speed [m/s]."""
 
-    object: str
-    words: str
     poses: tuple[Matrix, ...]
-    anchor: str | None = None  # the load may touch it
-    back: tuple[float, float, float] = (0.0, 0.0, 0.0)  # from there to where the straight way in begins, in that frame
-    release: bool = False
-    drop: float = 0.0  # how far it will then fall [m]
-    straight: bool = False  # all the way to its only pose, with the load at the anchor throughout
+    speed: float
+    touch: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return self.words
+        return f"trace a path through {len(self.poses)} poses"
 
 
 @dataclass(frozen=True, slots=True)
-class Swing:
-    """Moves a jointed object that the hand has taken hold of."""
+class Perform:
+    """A step of a task plan that no other instruction names. The step's action says how it is done."""
 
-    object: str
     words: str
-    position: float  # of its joint
-    turn: float = 1.0  # the share of a hinge's turning that the hand follows
 
     def __str__(self) -> str:
         return self.words
@@ -176,8 +164,8 @@ Instruction = (
     Act
     | TakeHold
     | Carry
-    | Bring
-    | Swing
+    | Trace
+    | Perform
     | Pick
     | Place
     | PlaceRelative

@@ -1,35 +1,14 @@
 """Where on a mesh something can stand: its top, its steps, and the floors of its pockets."""
 
-from math import atan2, radians
-
 import numpy as np
-from numpy.typing import ArrayLike
 
 from duomind_core.arrays import Array
-from duomind_core.cell.scene_state import UP, SceneState
-from duomind_core.planning.grasps import heading_deg
-from duomind_core.poses import about_axis
+from duomind_core.cell.scene_state import SceneState
 
 _FINEST, _MAX_CELLS = 0.001, 160  # of the height map: its step [m], and its cells along a side
 _LEVEL = 0.97  # the least upward part of the surface's normal under an object's centre
 _WALL = 0.7  # the same, below which the surface is a wall
 _STEEPEST = 0.5  # the slope at which a level area ends
-
-
-def own_yaw(scene: SceneState, name: str) -> float:
-    """The heading of a solid's most nearly level axis [rad]. Its pockets are likeliest to run along that or across."""
-    R_world = scene.pose(name)[:3, :3]
-    x, y, _ = R_world[:, np.abs(R_world[2]).round(3).argmin()]
-    return atan2(y, x)
-
-
-def lowest_level(scene: SceneState, support: str, name: str, xy: ArrayLike) -> float:
-    """As `SceneState.level_at`, at the heading that lets the object sink most: its own, or square to the support."""
-    if not scene.involves_mesh(support):
-        return scene.top(support)
-    square = own_yaw(scene, support) - radians(heading_deg(scene, name))
-    turns = (0.0, *(square + np.arange(4) * np.pi / 2))
-    return min(scene.level_at(support, name, xy, about_axis(UP, turn) @ scene.pose(name)[:3, :3]) for turn in turns)
 
 
 def level_points(scene: SceneState, name: str, low: Array, high: Array, spacing: float) -> tuple[Array, Array]:

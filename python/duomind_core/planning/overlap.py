@@ -8,12 +8,10 @@ import numpy as np
 from duomind_core import _core
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.robots.link_hulls import frame_hulls
-from duomind_core.cell.scene_state import CONTACT
 from duomind_core.cell.urdf_spec import UrdfSpec
 from duomind_core.errors import CellError
+from duomind_core.runtime.object_checks import ROUNDING, overlap_tolerance
 
-# Typed numbers are rounded, so solids may be up to CONTACT deep in each other, and even the thinnest this deep [m].
-_ROUNDING = 0.001
 # A calibrated base may lie a little under the table's top, and neither of the two can move [m].
 _MOUNTING = 0.01
 
@@ -37,10 +35,15 @@ def check_overlaps(cell: Cell) -> None:
     bases = [(arm, _core.Shape(piece)) for arm in cell.arms for piece in _base_pieces(cell, arm)]
 
     rank = {name: index for index, name in enumerate(spec.objects)}
-    for overlap in _overlaps(objects, [*fixtures, *bases, *objects], _ROUNDING):
+    for overlap in _overlaps(objects, [*fixtures, *bases, *objects], ROUNDING):
         name, other = overlap.name, overlap.other
         if rank.get(other, -1) < rank[name] and not _are_joined(cell, name, other):
-            _check(cell, "objects", overlap, _tolerance(cell, name, other))
+            _check(
+                cell,
+                "objects",
+                overlap,
+                overlap_tolerance(*(cell.solids[n] for n in (name, other) if n in cell.solids)),
+            )
 
     # A URDF may hold the very table or stand that the file lists as a fixture.
     built_in = [(arm, shape) for arm, shape in bases if not isinstance(spec.arms[arm].robot, UrdfSpec)]
@@ -65,7 +68,7 @@ def _check(cell: Cell, section: str, overlap: _Overlap, tolerance: float) -> Non
     )
     # The usual slip is to give the height at which a solid stands, or that of a table's top.
     for solid in (cell.solids[owner] for owner in (name, other) if owner in cell.solids):
-        if any(abs(depth - solid.half_extent(way * solid.pose[2, :3])) < _ROUNDING for way in (1, -1)):
+        if any(abs(depth - solid.half_extent(way * solid.pose[2, :3])) < ROUNDING for way in (1, -1)):
             cause += "; `xyz` is a mesh's own origin" if solid.mesh else "; `xyz` is a shape's centre"
             break
     raise CellError(f"{section}.{name}.xyz", cause)
@@ -80,13 +83,6 @@ def _label(cell: Cell, owner: str, piece: int) -> str:
     labels += [f"part {index} of " for index in range(len(solid.parts))]
     counts = [len(part.geometry.hulls) if part.geometry else 1 for part in solid.pieces]
     return f"{np.repeat(labels, counts)[piece]}{owner}"
-
-
-def _tolerance(cell: Cell, *owners: str) -> float:
-    solids = [cell.solids[name] for name in owners if name in cell.solids]
-    # A mesh may touch what its pieces overlap.
-    excess = sum(solid.geometry.excess for solid in solids if solid.geometry)
-    return max(min(CONTACT, *(min(solid.half_extents) for solid in solids)), _ROUNDING + excess)
 
 
 def _are_joined(cell: Cell, first: str, second: str) -> bool:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from duomind_core.errors import StepRefusedError
+from duomind_core.planning.actions import Attach
 from duomind_core.planning.instructions import GoHome, Instruction, Pick, Place
 from duomind_core.planning.task_plan import PlanStep, TaskPlan
 
-# Whether an arm could do the transfer of this pick and this place in its owner's stead.
-CanTake = Callable[[str, PlanStep, PlanStep], bool]
+# How an arm would take the object of a place, if it could do that transfer in its owner's stead.
+CanTake = Callable[[str, PlanStep], Attach | None]
 
 
 class PlanProgress:
@@ -64,7 +65,7 @@ class PlanProgress:
         step = self.steps[pick]
         if self._can_take is None or self.fixed or step.turn is not None or pick not in self.place_of:
             return False
-        return self._can_take(arm, step, self.steps[self.place_of[pick]])
+        return self._can_take(arm, self.steps[self.place_of[pick]]) is not None
 
     def match(self, arm: str, instruction: Instruction) -> int:
         """The admissible step that is this instruction. Raises StepRefusedError if there is none."""
@@ -76,10 +77,18 @@ class PlanProgress:
                 return index
         raise StepRefusedError(f"{arm} cannot {instruction}: {self._refusal(arm, instruction)}")
 
+    def step_for(self, arm: str, index: int) -> PlanStep:
+        """The step as that arm would do it."""
+        step = self.steps[index]
+        if arm == step.arm or self._can_take is None:
+            return step
+        return replace(step, action=self._can_take(arm, self.steps[self.place_of[index]]))
+
     def take(self, index: int, arm: str | None = None) -> None:
         """`arm` is the step's owner by default."""
         owner = self.steps[index].arm
         arm = arm or owner
+        self.steps[index] = self.step_for(arm, index)
         if index != self._next(arm):
             # Out of its turn, a load goes down at once: what the schedule puts ahead of it may be waiting for this arm.
             for moved in (self.place_of[index], index):

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import CONTACT, SceneState, once_per_cell
-from duomind_core.errors import MotionError
+from duomind_core.errors import CellError, MotionError
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.instructions import Place, PlaceRelative, Relation
 
@@ -42,15 +43,11 @@ def open_column(
     return column
 
 
-def support_to_name(scene: SceneState, name: str, held: Collection[str]) -> str | None:
-    """What the object lies on, if an arm that was told only the point would set it down at another height."""
-    xy, without = scene.xy(name), {name, *held}
-    if (support := scene.support(name)) is None:
-        return None
+def is_open_to_all(scene: SceneState, xy: ArrayLike, support: str, without: Collection[str]) -> bool:
+    """Whether each arm that was told only the point would set its load down at the height of that support."""
     tops = dict(zip(scene.names, scene.tops_at(xy), strict=True))
     columns = (open_column(scene, xy, [arm], without) for arm in _arms_near(scene.cell, xy))
-    is_plain = all(column and abs(tops[column[-1]] - tops[support]) < CONTACT for column in columns)
-    return None if is_plain else support
+    return all(column and abs(tops[column[-1]] - tops[support]) < CONTACT for column in columns)
 
 
 @once_per_cell
@@ -67,6 +64,22 @@ def beside(scene: SceneState, name: str, anchor: str, relation: Relation) -> tup
     distance = scene.radius(anchor) + scene.radius(name) + NEIGHBOUR_GAP
     (x, y), (along_x, along_y) = scene.xy(anchor).tolist(), heading[relation]
     return x + along_x * distance, y + along_y * distance
+
+
+def check_level(scene: SceneState, fixture: str, xy: ArrayLike, where: str) -> None:
+    """Grasps and goals take the top of a flat solid to be at one height, unless it is a mesh."""
+    if scene.involves_mesh(fixture):
+        return
+    if (rise := scene.top(fixture) - scene.top_at(fixture, xy)) > CONTACT:
+        cause = (
+            f"{fixture} is tilted by {_tilt_deg(scene, fixture):.2g} degrees, so its top rises {rise * 1e3:.1f} mm "
+            f"above {where}; a surface for objects must be level to within {CONTACT * 1e3:g} mm"
+        )
+        raise CellError(f"fixtures.{fixture}.xyzw", cause)
+
+
+def _tilt_deg(scene: SceneState, name: str) -> float:
+    return float(np.degrees(np.arccos(min(np.abs(scene.pose(name)[2, :3]).max(), 1.0))))
 
 
 def _is_overhead(scene: SceneState, fixture: str, underside: float, arms: Sequence[str]) -> bool:

@@ -10,11 +10,12 @@ from duomind_core.cell.grippers.choice import NoGripper
 from duomind_core.cell.scene_state import UP, SceneState
 from duomind_core.cell.values import unknown
 from duomind_core.errors import MotionError, StepRefusedError
-from duomind_core.planning.causes import blocking_place
+from duomind_core.planning.causes import beside
 from duomind_core.planning.grasps import why_too_heavy, why_ungraspable
+from duomind_core.planning.grips import can_pick, first_with_room, from_above, without_objects
+from duomind_core.planning.hand_room import HandRoom
 from duomind_core.planning.instructions import (
     Act,
-    Bring,
     Carry,
     Grasp,
     Instruction,
@@ -24,10 +25,10 @@ from duomind_core.planning.instructions import (
     Place,
     PlaceRelative,
     Relation,
-    Swing,
     TakeHold,
+    Trace,
 )
-from duomind_core.planning.reach import can_pick, can_place, usual_grasp
+from duomind_core.planning.resting import ALL_ROUND, side_up, standing_poses, turns_with
 from duomind_core.planning.surfaces import destination
 
 
@@ -40,59 +41,58 @@ class Intentions:
     grasping: Collection[str] = ()  # arms that will have closed their fingers on whatever is there
 
 
-def verify(scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction) -> None:
-    """Raises StepRefusedError with the reason."""
-    if reason := _objection(scene, intentions, arm, instruction):
+def verify(
+    scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction, *, rehearsed: bool = False
+) -> None:
+    """Raises StepRefusedError with the reason. Reach and room are not judged again for what a plan has `rehearsed`."""
+    if reason := _objection(scene, intentions, arm, instruction, rehearsed):
         raise StepRefusedError(f"{arm} cannot {instruction}: {reason}")
 
 
-def _objection(scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction) -> str | None:
+def _objection(
+    scene: SceneState, intentions: Intentions, arm: str, instruction: Instruction, rehearsed: bool
+) -> str | None:
     held = intentions.holding[arm]
     sharer = next((other for other, name in intentions.holding.items() if held and name == held and other != arm), None)
     match instruction:
         case Pick() | TakeHold() | Grasp() if isinstance(scene.cell.grippers[arm], NoGripper):
             return NoGripper.REASON
-        case Carry(name, alone=False):
+        case Carry(name):
             return None if held == name and sharer else "that takes two arms that hold it"
         case _ if sharer and not isinstance(instruction, Open):
             return f"it shares {held} with {sharer}, and can only carry it with that arm or let go"
         case Pick() | Grasp() | TakeHold() if held is not None:
             return f"it already holds {held}"
-        case Carry(name):
-            return None if held == name else f"it does not hold {name}"
-        case Bring(name, anchor=anchor):
-            if anchor is not None and anchor not in scene.index:
-                return unknown("fixture or object", str(anchor), scene.names)
-            return None if held == name else f"it does not hold {name}"
-        case Swing(name):
-            item = scene.cell.spec.objects.get(name)
-            return None if item and item.joint else f"{name} is not an object with a joint"
-        case TakeHold(name, at, R_object_tcp):
+        case TakeHold(name, at):
             if name not in scene.cell.objects:
                 return unknown("object", str(name), scene.cell.objects)
             if list(intentions.holding.values()).count(name) > 1:
                 return "two arms hold it already"
             solid = scene.cell.solids[name]
-            if R_object_tcp is None and (np.abs(at - solid.centre) > solid.half_extents).any():
+            if (np.abs(at - solid.centre) > solid.half_extents).any():
                 return f"the point {at} lies outside it"
         case Place(onto=str(anchor)) | PlaceRelative(anchor) if anchor not in scene.index:
             return unknown("fixture or object", str(anchor), scene.names)
         case Place() | PlaceRelative() if arm in intentions.grasping:
             return None  # What it will have in hand is not known yet, so only planning can tell.
         case Pick(name):
-            return _pick_objection(scene, intentions, arm, name)
+            return _pick_objection(scene, intentions, arm, name, rehearsed)
         case Place() | PlaceRelative() if held is None:
             return "it holds nothing"
         case PlaceRelative(relation=relation) if relation not in get_args(Relation):
             return unknown("relation", str(relation), get_args(Relation))
+        case Place() if rehearsed:
+            return None
         case Place(onto=str(anchor)) | PlaceRelative(anchor) if holder := _holder(intentions, anchor):
             return f"{anchor} is held by {holder}"
         case Place(onto=str(anchor)) | PlaceRelative(anchor) if anchor in intentions.moving:
             return None
         case Place() | PlaceRelative() if held is not None:
             return _place_objection(scene, intentions, arm, held, instruction)
-        case Act(touch=touch) | MoveTo(touch=touch) if strangers := [name for name in touch if name not in scene.index]:
-            return unknown("fixture or object", str(strangers[0]), scene.names)
+        case Act(touch=touch) | MoveTo(touch=touch) | Trace(touch=touch) if set(touch) - scene.index.keys():
+            return unknown(
+                "fixture or object", str(next(name for name in touch if name not in scene.index)), scene.names
+            )
         case MoveTo(X_world, position_only=position_only):
             X_base_tool = np.linalg.solve(scene.cell.bases[arm], X_world)
             robot = scene.cell.robots[arm]
@@ -107,7 +107,7 @@ def _holder(intentions: Intentions, name: str) -> str | None:
     return next((arm for arm, held in intentions.holding.items() if held == name), None)
 
 
-def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: str) -> str | None:
+def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: str, rehearsed: bool) -> str | None:
     if name not in scene.cell.objects:
         return unknown("object", str(name), scene.cell.objects)
     if holder := _holder(intentions, name):
@@ -116,6 +116,8 @@ def _pick_objection(scene: SceneState, intentions: Intentions, arm: str, name: s
         return None
     if above := [other for other in scene.lying_on(name) if other not in intentions.moving]:
         return f"out of order: {above[-1]} lies on it"
+    if rehearsed:
+        return None
     if reason := why_ungraspable(scene, name, arm) or why_too_heavy(scene, arm, name):
         return reason
     return None if can_pick(scene, arm, name) else "it is unreachable"
@@ -128,15 +130,24 @@ def _place_objection(
         xy, support = destination(scene, arm, held, place, intentions.moving)
     except MotionError as error:
         return str(error)
-    if why_ungraspable(scene, held, arm) or not usual_grasp(scene, arm, held):
+    if why_ungraspable(scene, held, arm) or not (grips := next(from_above(scene, arm, held), None)):
         return None  # It was taken by hand, so only planning can tell.
-    # Objects that are on their way may yet raise the surface there.
-    rises = np.linspace(0, sum(scene.top(name) - scene.bottom(name) for name in intentions.moving if name != held), 4)
+    item, bare = scene.solids[held], without_objects(scene)
+    turns = turns_with(item, side_up(item, scene.pose(held)[:3, :3]), ALL_ROUND)
     point = np.array([*xy, scene.level_at(support, held, xy)])
-    if any(can_place(scene, arm, held, point + rise * UP) for rise in rises):
+
+    def can_place(among: SceneState, rise: float = 0.0) -> bool:
+        return (
+            first_with_room(HandRoom(among, arm), held, grips[0], standing_poses(item, turns, point + rise * UP))
+            is not None
+        )
+
+    # Objects that are on their way may yet raise the surface there.
+    rises = np.linspace(0, sum(scene.height(name) for name in intentions.moving if name != held), 4)
+    if any(can_place(bare, rise) for rise in np.unique(rises)):
         return None
-    blockers = blocking_place(scene, arm, held, point, gone=[support, *scene.cell.objects])
-    reason = f"no room on {support} there, beside {blockers}" if blockers else f"the point is unreachable on {support}"
+    words = beside(bare, can_place, point, [support])
+    reason = f"no room on {support} there, {words}" if words else f"the point is unreachable on {support}"
     lower = (name for name in scene.column(xy, without=intentions.moving) if name in scene.cell.spec.fixtures)
     under = [name for name in lower if scene.top(name) + scene.height(held) < scene.bottom_at(support, xy)]
     if under and isinstance(place, Place) and place.onto is None and support in scene.cell.spec.fixtures:

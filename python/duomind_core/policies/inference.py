@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from duomind_core.arrays import Image
 from duomind_core.errors import DuoMindError, PolicyError
-from duomind_core.planning.descriptions import word_task
+from duomind_core.planning.goals import word_task
 from duomind_core.policies.actions import read_chunk
 from duomind_core.policies.notice import announced_wait
 from duomind_core.policies.observations import Observer

@@ -33,7 +33,7 @@ def narrate(topic: str, event: Mapping[str, Any]) -> str | None:
     """None for an event that is not worth a line."""
     match topic, event.get("outcome"):
         case "plans", "made":
-            return f"planned {count(len(event['steps']), 'step')}"
+            return "; ".join([f"planned {count(len(event['steps']), 'step')}", *event.get("choices", ())])
         case "plans", _:
             return f"plan abandoned: {event['reason']}"
         case "jobs", "done":

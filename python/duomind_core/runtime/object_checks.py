@@ -8,7 +8,7 @@ from duomind_core.cell.values import unknown
 from duomind_core.errors import CellError, InputError
 from duomind_core.poses import relative, xyz_xyzw
 
-_ROUNDING = 0.001  # by which typed numbers may put even the thinnest solids in each other [m]
+ROUNDING = 0.001  # by which typed numbers may put even the thinnest solids in each other [m]
 
 
 def beside_its_parent(scene: SceneState, item: ObjectSpec) -> ObjectSpec:
@@ -25,7 +25,7 @@ def check_room(scene: SceneState, name: str, item: ObjectSpec, X_world: Array) -
     floor, shape = scene.cell.floor, item.shape.moved_to(X_world)
     if floor.guarded and (depth := floor.height - item.lowest(X_world)) > overlap_tolerance(item):
         raise CellError(f"objects.{name}.xyz", f"it reaches {depth * 1e3:.0f} mm below the floor")
-    for _, row, depth, *_ in _core.ShapeSet([shape]).overlaps(scene.shapes, _ROUNDING):
+    for _, row, depth, *_ in _core.ShapeSet([shape]).overlaps(scene.shapes, ROUNDING):
         other = scene.names[row]
         if depth > overlap_tolerance(item, scene.solids[other]) and not (item.joint and item.joint.to == other):
             raise CellError(f"objects.{name}.xyz", f"it overlaps {other} by {depth * 1e3:.0f} mm")
@@ -34,7 +34,7 @@ def check_room(scene: SceneState, name: str, item: ObjectSpec, X_world: Array) -
 def overlap_tolerance(*solids: Compound) -> float:
     """How deep they may be in each other [m]. A mesh may touch what its convex pieces overlap."""
     excess = sum(solid.geometry.excess for solid in solids if solid.geometry)
-    return max(min(CONTACT, *(min(solid.half_extents) for solid in solids)), _ROUNDING + excess) + 1e-6
+    return max(min(CONTACT, *(min(solid.half_extents) for solid in solids)), ROUNDING + excess) + 1e-6
 
 
 def check_removable(scene: SceneState, name: str) -> None:

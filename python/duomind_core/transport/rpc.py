@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import zmq
 
-VERSION = 9  # of everything that crosses a connection. The header and REFUSED are the same in every version.
+VERSION = 10  # of everything that crosses a connection. The header and REFUSED are the same in every version.
 MAX_PAYLOAD = 4 << 20
 SILENCE = 3.0  # s, after which the other side counts as lost, and a request as too old
 HEARTBEAT = 0.25  # s

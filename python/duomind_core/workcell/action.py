@@ -6,7 +6,9 @@ from typing import NamedTuple, Protocol
 
 from duomind_core.errors import DuoMindError
 from duomind_core.execution.control_loop import ControlLoop
+from duomind_core.execution.executive import Executive
 from duomind_core.execution.jobs import Contact, Job
+from duomind_core.execution.orders import Order
 
 
 class ActionStatus(NamedTuple):
@@ -96,3 +98,23 @@ class LocalAction(Action):
         is_final = done and not any(goals.get(job.arm) is job for job in self._jobs)
         error = next((job.failure for job in self._jobs if job.failure), None)
         return ActionStatus(done, is_final, error, next((job.contact for job in self._jobs if job.contact), None))
+
+
+class OrderAction(Action):
+    """Goals that the executive of a cell in this process works toward."""
+
+    def __init__(self, workcell: Waiter, loop: ControlLoop, executive: Executive, order: Order) -> None:
+        super().__init__(workcell)
+        self._loop, self._executive, self._order = loop, executive, order
+
+    @property
+    def steps(self) -> str:
+        return self._order.words
+
+    def cancel(self) -> None:
+        with self._loop.lock:
+            self._executive.cancel(self._order)
+
+    def _status(self) -> ActionStatus:
+        done = self._order.done and (not self._order.error or self._loop.are_done(self._order.jobs))
+        return ActionStatus(done, done, self._order.error)

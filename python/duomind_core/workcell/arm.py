@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from duomind_core import _core
 from duomind_core.arrays import Array
+from duomind_core.cell.goals import MAX_TOOL_POSES
 from duomind_core.errors import InputError, StepRefusedError, require_between
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.policy_jobs import PolicyStatus
 from duomind_core.planning import instructions
-from duomind_core.planning.instructions import PLANNING_INTERVAL, Instruction, Matrix, Relation
+from duomind_core.planning.instructions import MAX_DROP, PLANNING_INTERVAL, Instruction, Matrix, Relation
 from duomind_core.runtime.status import Status
 from duomind_core.workcell.action import Action
 
@@ -124,7 +125,8 @@ class Arm:
         x, y, z = _numbers("at", at, (3,))
         self._loop.cell.index(taker)
         taking = self._loop.submit(taker, instructions.TakeHold(self._load("hand over"), (x, y, z)))
-        return self._do(instructions.Open(self._max_width), instructions.Withdraw(), after=[taking])
+        opening = self._loop.submit(self.name, instructions.Open(self._max_width))
+        return self._make_action([taking, opening, self._loop.submit(self.name, instructions.Withdraw())])
 
     @_command
     def carry_together(self, X_world_object: ArrayLike) -> Action:
@@ -132,7 +134,9 @@ class Arm:
         return self._do(instructions.Carry(self._load("carry"), _matrix(X_world_object)))
 
     @_command
-    def place(self, xy: ArrayLike, yaw_deg: float | None = None, *, onto: str | None = None) -> Action:
+    def place(
+        self, xy: ArrayLike, yaw_deg: float | None = None, *, onto: str | None = None, drop: float = MAX_DROP
+    ) -> Action:
         """Sets the load down with its centre over a point, and withdraws.
 
         Args:
@@ -140,12 +144,13 @@ class Arm:
             yaw_deg: The load's heading about the vertical [deg]. With None, it may end at any: the quickest is taken.
             onto: The fixture or object to set it on. By default whatever is highest at the point, short of a fixture
                 that is overhead: over the arm's base, above the mount that it hangs from, or higher than it reaches.
+            drop: How far the load may fall into a container that the hand does not fit into [m].
         """
         if not isinstance(onto, str | None):
             raise InputError(f"onto must be the name of a fixture or an object, not {onto!r}")
         x, y = _numbers("xy", xy, (2,))
         yaw_deg = None if yaw_deg is None else _numbers("yaw_deg", [yaw_deg], (1,))[0]
-        return self._do(instructions.Place((x, y), yaw_deg, onto))
+        return self._do(instructions.Place((x, y), yaw_deg, onto, _between("drop", drop, 0, 1)))
 
     @_command
     def place_relative(self, anchor: str, relation: Relation = "on_top_of") -> Action:
@@ -199,6 +204,22 @@ class Arm:
         return self._do(replace(move, straight=True, speed=speed, touch=touch, max_force=bound, until_force=until))
 
     @_command
+    def trace(self, poses: ArrayLike, *, speed: float, touch: Iterable[str] = ()) -> Action:
+        """Goes to the first pose by any free path, and through the others on straight lines, or fails without moving.
+
+        No other arm interrupts it on those lines.
+
+        Args:
+            poses: 2 to 10,000 poses of the tool point, (N, 4, 4).
+            speed: Of the tool [m/s], which it keeps within 5%.
+            touch: Fixtures and objects that the hand, fingers and load may touch along the lines.
+        """
+        if not isinstance(poses, Sequence | np.ndarray) or not 2 <= len(poses) <= MAX_TOOL_POSES:
+            raise InputError(f"poses must be a list of 2 to {MAX_TOOL_POSES:,} poses")
+        speed = _between("speed", speed, _LEAST_SPEED, inf)
+        return self._do(instructions.Trace(tuple(map(_matrix, poses)), speed, _names(touch)))
+
+    @_command
     def move_joints(self, q: ArrayLike) -> Action:
         """Takes the joints to the positions `q` [rad], by any free path. Raises InputError for one out of range."""
         robot = self._loop.cell.robots[self.name]
@@ -242,8 +263,8 @@ class Arm:
             raise StepRefusedError(f"{self.name} has nothing to {verb}")
         return name
 
-    def _do(self, *steps: Instruction, after: Sequence[Job] = ()) -> Action:
-        return self._make_action([*after, *(self._loop.submit(self.name, step) for step in steps)])
+    def _do(self, *steps: Instruction) -> Action:
+        return self._make_action([self._loop.submit(self.name, step) for step in steps])
 
 
 def _move_to(goal: Any) -> instructions.MoveTo:

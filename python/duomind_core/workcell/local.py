@@ -14,15 +14,13 @@ from numpy.typing import ArrayLike
 from duomind_core.backends.protocol import Backend, traits_of
 from duomind_core.cell.bundle import Bundle
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.goals import stages
-from duomind_core.cell.loading import parse_spec
-from duomind_core.cell.object_changes import ObjectEntry, parse_object
-from duomind_core.errors import DuoMindError, FaultError, InputError, StepRefusedError
+from duomind_core.cell.object_changes import ObjectEntry, parse_object, with_goals
+from duomind_core.errors import FaultError, InputError
 from duomind_core.execution.control_loop import ControlLoop
+from duomind_core.execution.executive import Executive
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.removed_objects import release_jobs
 from duomind_core.planning.check import check_start
-from duomind_core.planning.stages import plan_routines
 from duomind_core.policies.inference import Inference
 from duomind_core.report.optional import try_report
 from duomind_core.runtime.backend_limits import dump_spec, fit_cell
@@ -31,7 +29,7 @@ from duomind_core.runtime.live_cell import LiveCell
 from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.recorder import Recorder, RunFolder
 from duomind_core.runtime.signals import signals_held
-from duomind_core.workcell.action import Action, LocalAction
+from duomind_core.workcell.action import Action, LocalAction, OrderAction
 from duomind_core.workcell.arm import Arm
 from duomind_core.workcell.base import BaseWorkcell
 from duomind_core.workcell.destination import Destination, check_folder, claim_folder
@@ -137,6 +135,8 @@ class Workcell(ControlLoop, BaseWorkcell):
             stack.callback(live.close)
             inferences = [Inference(live, one.policy, one.profile, one.arms) for one in assignments]
             self._cleanup: ExitStack = stack.pop_all()
+        self.live = live
+        self._executive: Executive = Executive(self)
         ControlLoop.__init__(self, live, inferences)
         BaseWorkcell.__init__(self, [Arm(name, self, self._make_action) for name in cell.arms])
         if self._ticker:
@@ -168,30 +168,25 @@ class Workcell(ControlLoop, BaseWorkcell):
         return connect(cell, key, domain, peers, timeout)
 
     def achieve(self, *goals: Mapping[str, Any] | str) -> Action:
-        """Plans goals from the present state, and gives their steps to the arms.
+        """Works toward goals. It may be called at any time: they are planned after all that was asked for before.
 
         Args:
             goals: Written as in a cell file, such as `{"open": "drawer"}`.
 
         Returns:
-            One action for all the steps. It retries a step, but makes no new plan.
+            One action, which is done once the goals have been seen to hold. After a failure it plans again.
 
         Raises:
             CellError: A goal is malformed, or cannot be reached.
-            StepRefusedError: An arm is still at work.
         """
-        with self.lock:
-            if self.dispatcher.jobs:
-                raise StepRefusedError("goals are planned from a cell at rest; wait for the arms' actions first")
-            wanted = parse_spec(dump_spec(self.cell.spec) | {"goal": list(goals), "success": []}).goal
-            jobs: list[Job] = []
-            try:
-                for step in plan_routines(self.state.scene(), stages(wanted), self.hands(), {}).steps:
-                    jobs.append(self.submit(step.arm, step.instruction, after=[jobs[index] for index in step.after]))
-            except DuoMindError:
-                LocalAction(self, self, jobs).cancel()
-                raise
-            return self._make_action(jobs)
+        with self.lock, signals_held():
+            self._require_open()
+            if fault := self.live.controller.first_fault():
+                raise FaultError(f"no goal can be worked toward until recover() is called: {fault}")
+            self.find()
+            order = self._executive.achieve(with_goals(self.cell.spec, goals).goal)
+            self._executive.take_scheduled()
+            return self._track(OrderAction(self, self, self._executive, order))
 
     def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
         self._require_open()
@@ -258,12 +253,33 @@ class Workcell(ControlLoop, BaseWorkcell):
         if self.folder and self._writes_report:
             try_report(self.folder.path, cell=self._first_cell)
 
+    def come_to_rest(self) -> None:
+        with self.lock:
+            for order in tuple(self._executive.orders):
+                self._executive.cancel(order)
+        super().come_to_rest()
+
+    def _update_jobs(self) -> None:
+        super()._update_jobs()
+        if self._executive.orders:
+            self._executive.update()
+            self._executive.take_scheduled()
+
     def _make_action(self, jobs: Sequence[Job]) -> Action:
         return self._track(LocalAction(self, self, jobs))
 
     def _outstanding(self) -> list[Action]:
         with self.lock:
-            return [*super()._outstanding(), *(LocalAction(self, self, [job]) for job in self.dispatcher.jobs)]
+            planned = {
+                each
+                for order in self._executive.orders
+                for job in order.jobs
+                for each in (job, job.partner, *job.auxiliaries)
+            }
+            return [
+                *super()._outstanding(),
+                *(LocalAction(self, self, [job]) for job in self.dispatcher.jobs if job not in planned),
+            ]
 
     def _write_summary(self, *, makespan: float) -> None:
         if self.folder:

@@ -59,13 +59,17 @@ def load_factory(kind: str, name: str, built_in: dict[str, str]) -> Callable[...
     return factory
 
 
-def is_known_to_be_real(backend: object) -> bool:
-    """Whether the back end's class says, before one is made, that it is not simulated."""
+def declared_traits(backend: object) -> Traits | None:
+    """What the back end's class says before one is made."""
     if isinstance(backend, partial):
-        return is_known_to_be_real(backend.func)
+        return declared_traits(backend.func)
     if isinstance(backend, str | Configured):
         backend = load_factory("back end", part_name(backend), BACKENDS)
-    return isinstance(traits := getattr(backend, "traits", None), Traits) and not traits.simulated
+    return traits if isinstance(traits := getattr(backend, "traits", None), Traits) else None
+
+
+def is_known_to_be_real(backend: object) -> bool:
+    return (traits := declared_traits(backend)) is not None and not traits.simulated
 
 
 def make_backend(backend: str | Backend | BackendFactory, cell: Cell, seed: int) -> Backend:

@@ -16,8 +16,8 @@ from duomind_core.cell.cell import Cell
 from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError, DuoMindError
 from duomind_core.execution.disturbances import Disturber
-from duomind_core.execution.executive import Executive
-from duomind_core.execution.policy_executive import DEFAULT_TIME_LIMIT, PolicyExecutive
+from duomind_core.execution.plan_work import PlanWork
+from duomind_core.execution.sentence_work import DEFAULT_TIME_LIMIT, SentenceWork
 from duomind_core.planning.task_plan import ScheduleKind
 from duomind_core.runtime.background import is_simulated
 from duomind_core.runtime.live_cell import TICK, Listener, LiveCell
@@ -43,7 +43,7 @@ class RunResult:
     failure: str | None
     steps: int
     turns: int  # that the first task plan takes when each pick and place is one turn
-    turns_lower_bound: int | None  # None for a plan of routines
+    turns_lower_bound: int | None  # None for a plan whose order is fixed
     turns_taken: int  # by the steps in the order that the agents took them
     plans: int
     contacts: list[tuple[str, str]] | None  # of an arm with anything but what it grasps; None if unobserved
@@ -142,7 +142,7 @@ def run(
 
 
 class _Attempt:
-    """The agents and their executive, at work on an open workcell. `cleanup` ends what they start."""
+    """The agents and their work, in an open workcell. `cleanup` ends what they start."""
 
     def __init__(self, setup: RunSetup, workcell: Workcell, seed: int, cleanup: ExitStack) -> None:
         self._setup, self._workcell = setup, workcell
@@ -155,26 +155,26 @@ class _Attempt:
             has_work = bool(sentences or setup.cell.spec.goal)
             self._server = cleanup.enter_context(setup.launcher.hosting(workcell, group, has_work=has_work))
             group.server = self._server
-        self._executive = (
-            PolicyExecutive(workcell, group, minds, sentences)
+        self._work = (
+            SentenceWork(workcell, group, minds, sentences)
             if sentences
-            else Executive(workcell, group, task.schedule, factory.schedule if factory else None)
+            else PlanWork(workcell, group, task.schedule, factory.schedule if factory else None)
         )
         of_models = _start_models(factory, workcell.live, group, cleanup) if factory else {}
-        group.start(self._executive, setup.orchestrators | of_models)
+        group.start(self._work, setup.orchestrators | of_models)
         if task.disturb:
             group.after_tick = Disturber(workcell.live, seed).update
         cleanup.callback(workcell.come_to_rest)  # first, as other processes may take seconds to end
 
     def carry_out(self) -> tuple[bool | None, str | None]:
-        """Whether the executive succeeded, and why it failed if it did."""
+        """Whether the work succeeded, and why it failed if it did."""
         workcell = self._workcell
         with workcell.lock:  # On a real clock, the cell would otherwise tick by itself under the executive's feet.
             try:
                 if self._server and not self._server.idle():
                     return None, None
                 self._agent_group.await_operator()
-                return self._executive.run(), None
+                return self._work.run(), None
             except DuoMindError as error:
                 workcell.come_to_rest()
                 return False, f"as the objects lie now, {error}" if isinstance(error, CellError) else str(error)
@@ -199,8 +199,8 @@ class _Attempt:
             steps=len(task_plan.steps),
             turns=task_plan.turns,
             turns_lower_bound=task_plan.lower_bound,
-            turns_taken=self._executive.turns,
-            plans=self._executive.plan,
+            turns_taken=self._work.turns,
+            plans=self._work.plan,
             contacts=None if contacts is None else sorted(contacts),
             guard_interventions=live.interventions.count,
             guard_held_s=round(live.interventions.ticks * TICK, 3),

@@ -9,7 +9,7 @@ from duomind_core.agents.minds import Minds
 from duomind_core.agents.usage import Prices, check_prices
 from duomind_core.cell.cell import Cell
 from duomind_core.errors import InputError
-from duomind_core.execution.policy_executive import admissible_sentences
+from duomind_core.execution.sentence_work import admissible_sentences
 from duomind_core.planning.check import check_cell
 from duomind_core.planning.task_plan import ScheduleKind, TaskPlan
 from duomind_core.workcell.parts import (
@@ -65,7 +65,7 @@ class RunSetup:
         self.sentences = admissible_sentences(self.cell, self.agents.minds, driven)  # empty if there is a task plan
         modelled = list(self.factory.model_roles) if self.factory else []
         self._check_models_have_work(modelled)
-        self.task_plan = TaskPlan((), 0, 0) if self.sentences else check_cell(self.cell, schedule=task.schedule)
+        self.task_plan = TaskPlan() if self.sentences else check_cell(self.cell, schedule=task.schedule)
         if is_known_to_be_real(backend):
             self._check_for_real_arms(backend)
         self.launcher: Launcher | None = None

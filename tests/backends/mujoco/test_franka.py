@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import duomind_core as dm
-from duomind_core.backends.hand_driver import HandCommand, HandDriver, check_force
-from duomind_core.backends.mujoco.franka import DEAD_TIME, MujocoFrankaBackend, SimulatedHand
+from duomind_core.backends.hand_driver import DEAD_TIME, HandCommand, HandDriver, check_force
+from duomind_core.backends.mujoco.franka import MujocoFrankaBackend, SimulatedHand
 from duomind_core.backends.protocol import TICK
 from support.policy_rig import POSITIONS, Scripted
 from support.small_cells import TWO_ARMS, cube, pose, small_cell, stack

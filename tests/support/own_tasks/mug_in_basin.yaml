@@ -6,6 +6,6 @@ objects:
   pea: {sphere: 0.01, xyz: [-0.3, -0.4, 0.01], mass: 0.01}
   basin: {box: [0.28, 0.28, 0.04], xyz: [0.3, -0.05, 0.02], wall: 0.005, mass: 1, randomize: {xy: 0.01}}
 goal:
-  - inside: {objects: [pea], of: mug}
+  - inside: {objects: [pea], of: mug, drop: 0.06}
   - then
   - inside: {objects: [mug], of: basin}

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from duomind_core._core import FRANKA_PLAYBACK_DELAY
 from duomind_core.arrays import Array
 from duomind_core.backends.franka import FrankaBackend
-from duomind_core.backends.hand_driver import HandCommand, HandDriver
+from duomind_core.backends.hand_driver import DEAD_TIME, HandCommand, HandDriver
 from duomind_core.backends.mujoco.backend import MujocoBackend
 from duomind_core.backends.protocol import MILLISECOND, TICK, Measurement, Trajectory
 from duomind_core.cell import fr3
 from duomind_core.cell.schema import CellSpec
 from duomind_core.errors import BackendError, CellError
 
-DEAD_TIME = 1000 * MILLISECOND  # from a command until the fingers start, as users of the FR3 have measured it
 _REPORT_PERIOD = 100 * MILLISECOND
 _STILL = 0.0002  # m
 

@@ -23,7 +23,7 @@ objects:
 goal:
   - held: {object: cup}
   - then
-  - inside: {objects: [cube], of: cup}
+  - inside: {objects: [cube], of: cup, drop: 0.1}
 success:
   - near: {object: cube, to: cup, offset: [0, 0, -0.05], within_xy: 0.06, height: [0, 0.1]}
   - upright: {object: cup, within_deg: 70}
