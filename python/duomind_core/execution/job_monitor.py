@@ -1,7 +1,7 @@
 """Checks running jobs against the measured state: faults, missed grasps, dropped loads and things that have moved."""
 
 from collections.abc import Iterator
-from math import dist
+from math import dist, inf
 
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
@@ -13,6 +13,7 @@ from duomind_core.poses import has_moved
 from duomind_core.runtime.live_cell import LiveCell
 
 _BLOCKED_SECONDS = 1.0
+_ONE_SLIP = 0.2  # a load that shifts again this soon is still in the same slip [s]
 
 
 class JobMonitor:
@@ -20,6 +21,7 @@ class JobMonitor:
         self._active_perception = active_perception
         self._live, self._controller, self._jobs, self._recovery = live, live.controller, jobs, recovery
         self._trails: dict[Job, ObjectTrail] = {}
+        self._slipped_at = dict.fromkeys(live.cell.arms, -inf)
 
     def update(self) -> None:
         """Starts over, or fails, whatever has gone wrong since the last tick."""
@@ -56,7 +58,7 @@ class JobMonitor:
             if taken and self._live.state.held[arm] != taken:
                 self._controller.hold(arm, None)
                 fingers = self._live.cell.grippers[arm].stroke
-                self._recovery.start_over(job, f"the {'fingers missed' if fingers else 'cup did not seal on'} {taken}")
+                self._recovery.grasp_again(job, f"the {'fingers missed' if fingers else 'cup did not seal on'} {taken}")
             else:
                 self._note_shortfall(job)
                 yield job
@@ -137,6 +139,9 @@ class JobMonitor:
             return True
         slipped = state.held[arm] == name
         self._controller.hold(arm, name if slipped else None)
+        goes_on, self._slipped_at[arm] = self._live.time < self._slipped_at[arm] + _ONE_SLIP, self._live.time
+        if slipped and goes_on and not (job and job.reservation):
+            return False
         reason = f"{name} slipped" if slipped else f"{name} was dropped"
         if job is None:
             self._live.event("jobs", arm=arm, instruction=f"hold {name}", object=name, outcome="failed", reason=reason)

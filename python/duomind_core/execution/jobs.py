@@ -52,6 +52,7 @@ class Job:
     by_policy: bool = False  # a learned policy drives it, so it is never reserved
     reservation: Reservation | None = None
     attempts: int = 0
+    misses: int = 0  # those of them in which the gripper closed on nothing
     obstructed_since: float | None = None  # the time from which a point cloud has left it no way
     not_before: float = 0.0  # after a failure, the time from which it no longer waits for objects to settle
     ended: bool = False

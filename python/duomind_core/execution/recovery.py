@@ -5,6 +5,7 @@ from duomind_core.execution.jobs import Job, JobQueue
 from duomind_core.runtime.live_cell import LiveCell
 
 MAX_ATTEMPTS = 5
+_MAX_MISSES = 2  # of a grip that a task plan has chosen, since the next plan can choose another
 _MAX_SETTLING_SECONDS = 4.0
 
 
@@ -71,6 +72,13 @@ class Recovery:
             self.start_over(asker, f"{job.arm} could not make room: {reason}")
         if job.attempts >= MAX_ATTEMPTS and not job.ended:
             self.give_up(job, f"{reason}, {MAX_ATTEMPTS} times")
+
+    def grasp_again(self, job: Job, reason: str) -> None:
+        job.misses += 1
+        if job.action and job.misses >= _MAX_MISSES:
+            self.give_up(job, f"{reason}, {job.misses} times")
+        else:
+            self.start_over(job, reason)
 
     def _take_back(self, job: Job) -> bool:
         """False if it is too late: the move is done, or its fingers have begun to close or open."""

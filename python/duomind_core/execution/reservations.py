@@ -91,7 +91,8 @@ class Reservations:
             busy = all(self._jobs.reserved_count(arm) for arm in (job.arm, *blockers))
             try:
                 other_request, detour = self._plan(planning_scene, job, requests)
-                worthwhile = not busy or detour.seconds < move.seconds + _WORTHWHILE_DETOUR
+                # A script's resting arms are not moved without need. A task plan's are there to get the job done.
+                worthwhile = not (busy or job.action) or detour.seconds < move.seconds + _WORTHWHILE_DETOUR
                 if worthwhile and not self._meets_a_chunk(job, detour):
                     return self._issue(planning_scene, job, other_request, detour)
             except MotionError:
@@ -296,12 +297,13 @@ class Reservations:
         loads = [planning_scene.load(other) for other in self._live.cell.arms]
         last_told = self._jobs.last_told.get(arm)
         load = planning_scene.load(arm)
-        if load and (load == asker.object or loads.count(load) > 1 or isinstance(last_told, TakeHold | Perform)):
+        is_wanted = load == asker.object and arm != asker.arm
+        if load and (is_wanted or loads.count(load) > 1 or isinstance(last_told, TakeHold | Perform)):
             raise MotionError(f"{arm} is in its way, and must stay where it is with {load}")
         if arm in self._jobs.touching:
             raise ArmInTheWayError(f"{arm} is in its way, and must stay where it is in contact")
         skills = Skills(self._live.cell, planning_scene, arm)
-        requests = [skills.turn_from(turn_from)] if turn_from else [skills.retreat(), skills.refuge()]
+        requests = skills.completed([skills.turn_from(turn_from)] if turn_from else [skills.retreat(), skills.refuge()])
         try:
             request, move = self._plan(planning_scene, auxiliary, requests, room_for=moves)
         except MotionError:

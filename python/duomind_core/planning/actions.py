@@ -20,7 +20,7 @@ class Attach:
 
     object: str
     grips: tuple[Grip, ...]  # all with one opening
-    postures: Array | None = None  # rows of joints near one of which to grasp, where a path that follows needs that
+    postures: Array | None = None  # rows of joints near one of which to end, where what follows needs that
     exact: bool = False  # a half turn of the hand will not do
     swivels: bool = False  # the object will turn between the fingertips, and so is not carried as a load
 
@@ -34,6 +34,7 @@ class Move:
     back: Array | None = None  # from there to where the straight way in begins, in that frame; None for from above
     width: float | None = None  # of empty fingers on arrival
     dwell: float = 0.0  # s
+    postures: Array | None = None  # as in an `Attach`
 
     @property
     def held_poses(self) -> Array:

@@ -238,16 +238,16 @@ def pinches(scene: SceneState, hand: Hand, name: str) -> Iterator[Grasps]:
     solid, X_world_object = scene.cell.solids[name], scene.pose(name)
     upright, closings = _closings(fingers, solid, X_world_object[:3, :3])
     halves = [half_extent(solid, X_world_object, upright[:, axis]) for axis in range(3)]
-    if solid.kind == "box":
-        closings += _askew_closings(fingers, *halves[:2])
+    askew = _askew_closings(fingers, *halves[:2]) if solid.kind == "box" else ()
+    # Askew, the pads meet the object only near its middle.
+    options = [*product(closings, (0.0, 0.35, 0.7)), *product(askew, (0.0, 0.15))]
     centre = X_world_object[:3, 3] + upright[:, 2] * (halves[2] - _SHALLOW if scene.is_flat(name) else 0.0)
     if centre[2] < scene.bottom(name) + hand.length + surface_clearance(scene.cell):
         return
-    for closing, share, slant in product(closings, (0.0, 0.35, 0.7), _PINCH_SLANTS):
+    for (closing, share), slant in product(options, _PINCH_SLANTS):
         frames = upright @ about_z(closing.yaws)
         length = half_extent(solid, X_world_object, frames[0, :, 0])
-        # Askew, the pads meet the object only near its middle.
-        shift = share * min(length, _MAX_OFF_CENTRE) * (1.0 if closing.span == closing.width else 0.5)
+        shift = share * min(length, _MAX_OFF_CENTRE)
         if (length - shift) * sin(slant) < fingers.palm - _SHALLOW and not (solid.kind == "sphere" and share):
             width, span = closing.width - fingers.gap, closing.span - fingers.gap
             found = poses(frames @ about_y(slant) @ _DOWN, centre + frames[..., 0] * shift)

@@ -1,8 +1,8 @@
 """Samples ways to hold an object, and tests whether an arm has the reach and the room for one."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import product, takewhile
 from math import sin
 
 import numpy as np
@@ -26,6 +26,7 @@ from duomind_core.planning.grasps import (
 )
 from duomind_core.planning.gripper import EXCESS, FINGER_GAP, Hand, hands
 from duomind_core.planning.hand_room import HandRoom
+from duomind_core.planning.resting import shifted
 from duomind_core.poses import relative
 
 STEEP = 0.45  # the least downward part of the axis of a hand that comes from above
@@ -86,6 +87,18 @@ def taking_grips(scene: SceneState, arm: str, name: str, *, askew: bool = False)
         yield _grips(hand, X_world_object, option)
 
 
+def end_grips(scene: SceneState, arm: str, name: str) -> Iterator[Grips]:
+    """From above, at either end of a long plain shape. They are for two hands, as it would twist out of one."""
+    item, fingers = scene.cell.spec.objects[name], hands(scene.cell)[arm].fingers
+    if not (fingers and item.is_plain) or item.grasps:
+        return
+    for grips in takewhile(lambda grips: not grips[0].rank, from_above(scene, arm, name)):
+        along = grips[0].X_object_tcp[:3, 0]
+        if (offset := item.reach(along) - fingers.pad_width) > fingers.pad_width:
+            for shift in (offset * along, -offset * along):
+                yield (replace(grips[0], X_object_tcp=shifted(grips[0].X_object_tcp, shift)),)
+
+
 def offered_grips(hand: Hand, name: str, rank: int = 0) -> list[Grip]:
     """What the gripper offers from any side, where the object leaves the hand room."""
     offers = (grasp for grasp in hand.grasps(name) if hand.has_room(name, grasp))
@@ -134,8 +147,10 @@ def ways_out(
         return direction * max(float(extent) + length, _SPARE)
 
     along = way(back, hand.length + clearance + _SPARE + shared * (spec.margins.arms + load_clearance(cell)))
-    if shared or not (hand.fingers and item.is_plain) or back[2] < STEEP:
+    if shared or not (hand.fingers and item.is_plain):
         return [along]
+    if back[2] < STEEP:
+        return [along, way(UP, hand.fingers.pad_width + clearance)][: 1 + (abs(X_world_tcp[2, 1]) < _NEARLY_LEVEL)]
     face = level_axes(item, X_world_object[:3, :3])[:, 2]
     length = hand.length * (1 + float(np.linalg.norm(back[:2])) / 2) + clearance
     ways = [way(up, length) for up in ([face, UP] if face[2] < UPRIGHT else [UP])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations, islice, pairwise, product
+from itertools import chain, combinations, islice, pairwise, product
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT
 from duomind_core.planning.actions import Attach, Follow
 from duomind_core.planning.grasps import load_clearance, static_load
-from duomind_core.planning.grips import Grip, leave_room, takeable, taking_grips
+from duomind_core.planning.grips import Grip, end_grips, leave_room, takeable, taking_grips
 from duomind_core.planning.instructions import Carry, Perform, TakeHold, matrix
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.postures import ROOMS, postures_along
@@ -85,7 +85,10 @@ def _hands(
 
     def options(arm: str) -> list[_Hand]:
         """The grip on the arm's own side first."""
-        groups = islice(takeable(scene, arm, name, taking_grips(scene, arm, name)), _MAX_GRIPS)
+        offers = taking_grips(scene, arm, name)
+        if count > 1:
+            offers = chain(end_grips(scene, arm, name), offers)
+        groups = islice(takeable(scene, arm, name, offers), _MAX_GRIPS)
         grips = [grips[0] for grips in groups if not state.has_failed(arm, name, grips[0])]
         grips.sort(key=lambda grip: (grip.rank, np.linalg.norm((X_world @ grip.X_object_tcp - bases[arm])[:2, 3])))
         if not corners:

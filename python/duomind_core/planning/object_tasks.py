@@ -29,11 +29,13 @@ from duomind_core.planning.resting import shifted, side_up, would_tip
 from duomind_core.planning.spots import Spots
 from duomind_core.planning.surfaces import is_open_to_all, open_surfaces
 from duomind_core.planning.task_plan import Words
-from duomind_core.planning.tasks import Effort, Task, Way
+from duomind_core.planning.tasks import Effort, Task, Way, first_rehearsed
 from duomind_core.poses import relative
 
 _LEVEL_SPOTS = 12
 _SPARE = 0.0015  # that a hand keeps beyond the margins where it can, since nothing lands just as planned [m]
+_BOTH_WAYS = (np.eye(4), HALF_TURN)
+_WIDE_SWING = 1.6  # of any joint but the first [rad]
 _ANY_FALL = 1.0  # m
 
 
@@ -96,6 +98,18 @@ class ObjectIn(Task):
         search = RegraspSearch(state, self.name, self.region)
         taken = state.holders(self.name) or any(can_take(state.scene, arm, self.name) for arm in search.arms)
         return bool(taken) and any(search.finishers())
+
+    def can_begin(self, state: PlanState) -> bool:
+        """Whether the motion planner finds a way for a free arm to take the object squarely."""
+        scene, name = state.scene, self.name
+        takers = state.nearest_free_arms(scene.centre(name))
+        picks = ((arm, grips) for arm in takers for grips in takeable(scene, arm, name, taking_grips(scene, arm, name)))
+        ways = (
+            partial(take_hold, arm=arm, attach=Attach(name, grips), words=self.words)
+            for arm, grips in picks
+            if not state.has_failed(arm, name, grips[0])
+        )
+        return first_rehearsed(state, ways) is not None
 
     def refusal(self, state: PlanState) -> CellError:
         scene, name, region = state.scene, self.name, self.region
@@ -220,27 +234,36 @@ class ObjectIn(Task):
             giver = hop.arm
 
     def _take_and_bring(self, state: PlanState, hop: Hop, words: Words) -> None:
-        """With the quickest grip and pose if those go together, and else with the ones that are known to."""
-        name, known = self.name, hop.grips[0]
-        turned = replace(known, X_object_tcp=known.X_object_tcp @ HALF_TURN)
-        picks = [Attach(name, hop.grips), Attach(name, (known,), exact=True), Attach(name, (turned,), exact=True)]
+        """With the quickest grip, unless that cannot end as it should, or only by a wide swing of a joint."""
+        name, arm = self.name, hop.arm
+        turned = (replace(grip, X_object_tcp=grip.X_object_tcp @ turn) for grip in hop.grips[:2] for turn in _BOTH_WAYS)
+        picks = [Attach(name, hop.grips), *(Attach(name, (grip,), exact=True) for grip in turned)]
+        found: list[PlanState] = []
         error = MotionError()
         for attach in [None] if state.holders(name) else picks:
             taken = state.copy()
             if attach:
                 with suppress(MotionError) if attach.exact else nullcontext():
-                    taken.do(hop.arm, Pick(name), attach, name, words)
-            if not taken.holders(name):
-                continue
-            for poses in (hop.move.poses, hop.move.poses[[hop.index]])[: len(hop.move.poses)]:
+                    taken.do(arm, Pick(name), attach, name, words)
+            for poses in (hop.move.poses, hop.move.poses[[hop.index]])[
+                : len(hop.move.poses) * bool(taken.holders(name))
+            ]:
                 try:
                     self._bring(brought := taken.copy(), hop, replace(hop.move, poses=poses), words)
                 except MotionError as refusal:
                     error = refusal
                 else:
-                    state.become(brought)
-                    return
-        raise error
+                    found.append(brought)
+                    break
+            if (
+                found
+                and taken.holders(name)
+                and np.abs(found[-1].motion.joints(arm) - taken.motion.joints(arm))[1:].max() < _WIDE_SWING
+            ):
+                break
+        if not found:
+            raise error
+        state.become(min(found, key=lambda brought: brought.clocks[arm]))
 
     def _bring(self, state: PlanState, hop: Hop, move: Move, words: Words) -> None:
         scene, name, arm, last = state.scene, self.name, hop.arm, hop.taker is None
@@ -259,7 +282,7 @@ class ObjectIn(Task):
             X_world = shifted(state.scene.pose(name), np.array([0, 0, move.drop]))
             if first_with_room(room, name, grip, X_world) is None:
                 raise MotionError("the hand has no room to back off")
-            if last and self.layer:
+            if last and self.layer and not grip.rank:
                 key, layer, rises = self.layer
                 free = HandRoom(scene, arm, ignoring=scene.cell.objects)
                 heights = (shifted(move.poses, np.array([0, 0, rise])) for rise in rises)

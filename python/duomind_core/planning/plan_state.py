@@ -11,7 +11,7 @@ import numpy as np
 from duomind_core import _core
 from duomind_core.arrays import Array
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.scene_state import CONTACT, SceneState
+from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.errors import MotionError
 from duomind_core.planning.actions import Action, Attach, Detach, Follow
 from duomind_core.planning.arm_reach import reaches
@@ -75,9 +75,8 @@ class PlanState:
         self.scene = SceneState.of_obstacles(cell, self.motion.poses())
         for arm in cell.arms:
             if name := self.motion.load(arm):
-                hand, width = hands(cell)[arm], self.motion.width(arm)
-                X_object_tcp = relative(self.scene.pose(name), self.tool(arm) @ np.linalg.inv(hand.X_tcp_tool))
-                self.hands[arm] = name, Grip(hand, X_object_tcp, width, width)
+                X_object_tcp, width = relative(self.scene.pose(name), self._tcp(arm)), self.motion.width(arm)
+                self.hands[arm] = name, Grip(hands(cell)[arm], X_object_tcp, width, width)
         for index, step in enumerate(steps):
             self._record(index, step)
 
@@ -181,15 +180,10 @@ class PlanState:
             self.motion = self.motion.after(self._retreats(earlier, changes), changes)
         hold = None if isinstance(action, Detach) or isinstance(instruction, Open) else self.hands.get(arm)
         if isinstance(action, Attach):
-            X_world_tcp = self.tool(arm) @ np.linalg.inv(hands(self.cell)[arm].X_tcp_tool)
-            X_object_tcp = relative(before.pose(action.object), X_world_tcp)
-            grip = replace(action.grips[0], X_object_tcp=X_object_tcp)
-            postures = None if action.postures is None else self.motion.joints(arm)[None]
-            hold, action = (action.object, grip), replace(action, grips=(grip,), postures=postures, exact=True)
-        elif isinstance(action, Detach) and name and not action.on_top:  # Later steps count on the pose.
-            X_world_anchor = before.pose(action.anchor) if action.anchor else np.eye(4)
-            misses = np.abs(X_world_anchor @ action.poses - self.scene.pose(name)).max((1, 2))
-            action = replace(action, poses=action.poses[[misses.argmin()]])
+            action = self._as_taken(arm, action, before)
+            hold = action.object, action.grips[0]
+        elif isinstance(action, Detach) and load:
+            action = self._as_set_down(arm, action, load, before)
         outcome = Outcome(self._occupied(arm, action, name, before), changes, hold, tuple(moves))
         self._add(PlanStep(arm, instruction, name, words, action, outcome=outcome), arms, fulfils=fulfils)
 
@@ -217,6 +211,33 @@ class PlanState:
         step = self.steps[-1]
         after = tuple(index for index in step.after if self.steps[index].outcome.layer != layer or index in step.awaits)
         self.steps[-1] = replace(step, after=after, outcome=replace(step.outcome, layer=layer))
+
+    def _as_taken(self, arm: str, attach: Attach, before: SceneState) -> Attach:
+        """Just as it was rehearsed, since later steps count on the grip."""
+        X_object_tcp = relative(before.pose(attach.object), self._tcp(arm))
+        grips = (replace(attach.grips[0], X_object_tcp=X_object_tcp),)
+        keeps_posture = attach.postures is not None or self._is_slanted(arm)
+        return replace(
+            attach, grips=grips, postures=self.motion.joints(arm)[None] if keeps_posture else None, exact=True
+        )
+
+    def _as_set_down(self, arm: str, detach: Detach, name: str, before: SceneState) -> Detach:
+        """Just as it was rehearsed, since later steps count on the pose. Raises MotionError if the hand is trapped."""
+        if self._is_slanted(arm):
+            self._rehearse([arm], Withdraw(), None)
+            detach = replace(detach, postures=self.motion.joints(arm)[None])
+        elif detach.on_top:
+            return detach
+        X_world_anchor = before.pose(detach.anchor) if detach.anchor else np.eye(4)
+        misses = np.abs(X_world_anchor @ detach.poses - self.scene.pose(name)).max((1, 2))
+        return replace(detach, poses=detach.poses[[misses.argmin()]])
+
+    def _tcp(self, arm: str) -> Array:
+        return self.tool(arm) @ np.linalg.inv(hands(self.cell)[arm].X_tcp_tool)
+
+    def _is_slanted(self, arm: str) -> bool:
+        """Such a hand is near its arm's limits, and in another posture it might not get away."""
+        return bool(-self._tcp(arm)[2, 2] < UPRIGHT)
 
     def _rehearse(self, arms: list[str], instruction: Instruction, action: Action | None) -> list[_core.Move]:
         """Other arms can make room, unless they have hold of something."""

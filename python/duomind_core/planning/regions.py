@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, UP, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.actions import Detach, Move
+from duomind_core.planning.grips import takeable, taking_grips
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.resting import is_same_side, lowered, shifted, would_tip
 from duomind_core.poses import relative
 
 _OVERLAP = 0.0005  # of two solids that merely touch [m]
+_HAND_SPACE = 0.13  # beside an outline [m]
 _LIFTS = np.array([0.0, 0.02, 0.05, 0.1])  # at which a load's way down is tested [m]
 
 
@@ -78,7 +81,7 @@ class Poses(Region):
         return state.cell.solids[name].centre_at(self.moves[0].poses[0])
 
     def occupants(self, state: PlanState, name: str) -> list[str]:
-        """Those in the way of the pose that has the fewest."""
+        """Those in the way of the pose that has the fewest, or else those that it would shut in."""
         scene, move = state.scene, self.moves[0]
         if not isinstance(move, Detach) or move.back is not None:
             return []
@@ -87,7 +90,9 @@ class Poses(Region):
         way = np.concatenate([shifted(move.poses, lift * UP) for lift in _LIFTS])
         met = np.array([scene.distance(name, other, way, within=0).distance < -_OVERLAP for other in near], dtype=bool)
         by_pose = np.asarray(met.reshape(len(near), len(_LIFTS), len(move.poses)).any(1))
-        return [other for other, meets in zip(near, by_pose[:, by_pose.sum(0).argmin()], strict=True) if meets]
+        best = int(by_pose.sum(0).argmin())
+        in_the_way = [other for other, meets in zip(near, by_pose[:, best], strict=True) if meets]
+        return in_the_way or _shut_in(state, name, move.poses[best])
 
     def refusal(self, state: PlanState, name: str, *, reached: bool) -> CellError | None:
         move, scene = self.moves[0], state.scene
@@ -98,6 +103,22 @@ class Poses(Region):
             if tipping := would_tip(scene.having({name: poses[0]}), [name]):
                 return CellError(self.key, f"{tipping} would tip over once {name} is there")
         return None
+
+
+def _shut_in(state: PlanState, name: str, X_world: Array) -> list[str]:
+    """The objects that goals have yet to move, and that would be harder to take once this one is there."""
+    scene, after = state.scene, state.scene.having({name: X_world})
+    apart = np.linalg.norm(scene.centres[:, :2] - after.xy(name), axis=1) - scene.radii - after.radius(name)
+    near = set(scene.select((apart < _HAND_SPACE) & scene.is_object, without=[name, *state.holding.values()]))
+    goals = (goal for goal in state.given.coming if not near.isdisjoint(goal.objects))
+    waiting = near.intersection(other for goal in goals for other in goal.failing(scene, state.holding))
+
+    def best_rank(layout: SceneState, other: str) -> float:
+        layout = layout.without(waiting - {other})
+        options = (takeable(layout, arm, other, taking_grips(layout, arm, other)) for arm in state.cell.arms)
+        return min((grips[0].rank for own in options for grips in islice(own, 1)), default=np.inf)
+
+    return [other for other in sorted(waiting) if (rank := best_rank(after, other)) and rank > best_rank(scene, other)]
 
 
 def anchored(scene: SceneState, move: Move) -> Move:

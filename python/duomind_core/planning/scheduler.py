@@ -21,13 +21,15 @@ from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.pushing import pushes
 from duomind_core.planning.spots import NoRoomError
 from duomind_core.planning.tasks import Effort, Task, first_rehearsed
+from duomind_core.planning.territories import territories
 
 # Rough seconds at full speed, which rank one choice against another until it is rehearsed.
 _HANDLING, _PER_METRE, _PER_METRE_AWKWARD, _PER_METRE_TOO_FAR, _RELAY, _PER_FAILURE = 1.2, 1.0, 1.5, 20.0, 3.0, 3.0
+_TRESPASS = 2.0  # for working in another arm's territory, which holds up both
 _ALIKE = 0.05  # two arms that differ by this little are as good for a task
 _MAX_REGRET = 0.5  # up to which it counts that no other arm could do a task as well
 _NEARBY = 0.3  # a change this near to a task may have unblocked it [m]
-_MAX_MOVES_EACH, _MAX_PUSHES_EACH = 12, 2
+_MAX_MOVES_EACH, _MAX_PUSHES_EACH = 12, 3
 
 
 @dataclass(slots=True, eq=False)
@@ -59,8 +61,12 @@ class Scheduler:
         self._waiting: dict[str, Hashable] = {}  # an object that was set aside, and the task that is to come first
         self._moves: Counter[str] = Counter()
         self._pushes: Counter[str] = Counter()
+        self._owners: dict[Hashable, int] = {}  # by task, the arm in whose territory it begins
         for part in self._parts:
             self._refresh(part)
+        if entries := [entry for own in self._parts.values() for entry in own]:
+            owners = territories(np.array([e.ends[0] for e in entries]), np.array([e.seconds for e in entries]))
+            self._owners = {entry.task.id: row for entry, row in zip(entries, owners.tolist(), strict=True) if row >= 0}
 
     def run(self) -> PlanState:
         """Raises CellError, naming the cause, if a goal cannot be reached."""
@@ -122,6 +128,8 @@ class Scheduler:
         """The arm that is free first takes what suits it better than any other, or else relieves one that is behind."""
         state, arms = self.state, self.state.cell.arms
         seconds, clocks = np.array([entry.seconds for entry in entries]), np.array(list(state.clocks.values()))
+        owners = np.array([[self._owners.get(entry.task.id, -1)] for entry in entries])
+        seconds += _TRESPASS / state.cell.spec.speed**0.5 * ((owners >= 0) & (owners != np.arange(len(arms))))
         for row, arm in enumerate(arms):
             if arm not in state.free_arms:
                 seconds[[entry.task.object != state.holding.get(arm, arm) for entry in entries], row] = np.inf
@@ -221,20 +229,30 @@ class Scheduler:
         return state is not self.state
 
     def _clear_the_way(self, entry: _Entry) -> bool:
-        """In this order: moving what lies on or in the way, an awkward grip, moving neighbours, and pushing."""
+        """By moving what is in the way. An awkward grip, and then a push, are for when nothing else is easy."""
         state, task, scene = self.state, entry.task, self.state.scene
         if blockers := task.blockers(state):
             return self._may_move(blockers[-1], entry, certain=True) and self._send_aside(blockers[-1], entry)
+        near = causes.suspects(scene, list(entry.ends), [*scene.cell.spec.fixtures, *task.needs, str(task.object)])
+        neighbour = self._neighbour_to_move(entry, near)
+        if neighbour and self._is_easy_to_move(neighbour):
+            return self._send_aside(neighbour, entry)
         if after := task.plan(state, None, Effort.ASKEW):
             self._adopt(after, entry)
             return True
         if unkept := [name for name in state.holding.values() if name not in self._kept and name not in self._errands]:
             self._errands[unkept[0]] = self._entry(Release(state, unkept[0]), entry)
             return True
-        near = causes.suspects(scene, list(entry.ends), [*scene.cell.spec.fixtures, *task.needs, str(task.object)])
-        if name := self._neighbour_to_move(entry, near):
-            return self._send_aside(name, entry)
-        return self._push_free(entry, near)
+        return self._send_aside(neighbour, entry) if neighbour else self._push_free(entry, near)
+
+    def _is_in_place(self, name: str) -> bool:
+        """Whether a goal of this stage has it where it wants it."""
+        return any(name in part.objects and name not in self._todo[part] for part in self._parts)
+
+    def _is_easy_to_move(self, name: str) -> bool:
+        return not self._is_in_place(name) and any(
+            can_take(self.state.scene, arm, name) for arm in self.state.free_arms
+        )
 
     def _neighbour_to_move(self, entry: _Entry, near: Sequence[str]) -> str | None:
         """One of those without which the task would be feasible."""
@@ -244,10 +262,8 @@ class Scheduler:
         if not movable or task.seems_feasible(state):
             return None
         # Those that are best left alone first: the ones in place, and then the ones that are hard to take.
-        todo = {name for names in self._todo.values() for name in names}
-        goals = {name for part in self._parts for name in part.objects}
         free = {name for name in movable if any(can_take(scene, arm, name, askew=True) for arm in state.free_arms)}
-        movable.sort(key=lambda name: (name in todo or name not in goals, name in free))
+        movable.sort(key=lambda name: (not self._is_in_place(name), name in free))
         blockers = causes.in_the_way(scene, lambda cleared: task.seems_feasible(state.having(cleared)), movable)
         return next((name for name in reversed(blockers or []) if name in free or scene.lying_on(name)), None)
 
@@ -256,7 +272,7 @@ class Scheduler:
         if not isinstance(entry.task, ObjectIn) or state.given.picks_only or self._pushes[name] >= _MAX_PUSHES_EACH:
             return False
         self._pushes[name] += 1
-        if state.holders(name) or any(can_take(state.scene, arm, name) for arm in state.free_arms):
+        if state.holders(name) or entry.task.can_begin(state):
             return False
         loose = [other for other in near if self._may_move(other, entry, certain=True)]
         if after := first_rehearsed(state, pushes(state, name, loose)):

@@ -1,5 +1,6 @@
 """Turns an action into requests for the motion planner, and an instruction that has none into an action."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -87,8 +88,15 @@ class Skills:
         if off_contact:
             free = [one for one in requests if not one.straight and (one.poses is not None or one.joints is not None)]
             requests = [replace(request, departure=off_contact) for request in free] + requests
+        return self.completed(requests)
+
+    def completed(self, requests: Sequence[MoveRequest]) -> list[MoveRequest]:
+        """Followed by their variants with each other way out, and all at a pace that the load bears."""
         leaving = [request for request in requests if request.departure]
-        requests += [replace(request, departure=way) for way in self._departures[1:] for request in leaving]
+        requests = [
+            *requests,
+            *(replace(request, departure=way) for way in self._departures[1:] for request in leaving),
+        ]
         return [replace(self._for_gripper(request), pace=min(request.pace, self._pace())) for request in requests]
 
     def _act(self, action: Action) -> list[MoveRequest]:
@@ -333,7 +341,7 @@ class Skills:
             further = self._cell.spec.margins.arms + 2 * load_clearance(self._cell)
             approach = replace(approach, length=max(approach.length, over) + further)
         request = MoveRequest(
-            poses=poses @ relative(scene.pose(name), self._X_world_tool),
+            **self._near_posture(poses @ relative(scene.pose(name), self._X_world_tool), move.postures),
             departure=self._departure,
             approach=replace(approach, touches=touches) if touches or move.back is not None else None,
             relies_on={other: scene.pose(other) for other in relied_on if other in self._cell.spec.objects},

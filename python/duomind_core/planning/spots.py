@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
+from math import dist
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, UP, SceneState
 from duomind_core.errors import CellError
-from duomind_core.planning.actions import RELEASE_HEIGHT, Detach
+from duomind_core.planning.actions import RELEASE_HEIGHT, Attach, Detach
 from duomind_core.planning.arm_reach import reaches
 from duomind_core.planning.instructions import MAX_DROP
 from duomind_core.planning.level_areas import level_points
@@ -56,7 +57,14 @@ _DROP_STEP, _MAX_DROPS, _SPOTS_FOR_A_FALL = 0.01, 12, 4
 _SMALL = 0.3  # a single object goes to the middle of a surface of this radius [m]
 _HAND_RADIUS = 0.11  # m
 # Each of these is as bad as a metre of awkwardness in reach.
-_CHARGES = {"reserved": 1.0, "metre away": 0.3, "second of waiting": 0.3, "metre off the middle": 10.0, "no slot": 10.0}
+_CHARGES = {
+    "reserved": 1.0,
+    "metre away": 0.3,
+    "second of waiting": 0.3,
+    "metre on another's side": 3.0,
+    "metre off the middle": 10.0,
+    "no slot": 10.0,
+}
 
 
 class NoRoomError(CellError):
@@ -207,17 +215,23 @@ class Spots(Region):
                 costs += np.maximum(_HAND_RADIUS - points.inside, 0.0)
             if len(self.company) > 1 or self.takers:
                 contested = points.is_slot if points.is_slot.any() else costs < costs.min() + 0.5
-                costs[contested] += self._contest(state, arm, xyz[contested])
+                costs[contested] += self._contest(state, name, arm, xyz[contested])
         costs[np.any([reach.distances(xyz) > reach.radius for reach in bounds], 0)] = np.inf
         return costs
 
-    def _contest(self, state: PlanState, arm: str, xyz: Array) -> Array:
-        """For space that another arm will want: at about that time, or at all since it lies on that arm's side."""
+    def _contest(self, state: PlanState, name: str, arm: str, xyz: Array) -> Array:
+        """For space that another arm will want: at about that time, or at all since it brings things from that side."""
         arrival = state.clocks[arm] + (1.0 if arm in state.hands else 2.0) / state.cell.spec.speed**0.5
-        distances = {each: reach.distances(xyz) for each, reach in reaches(state.cell).items()}
-        beyond = distances[arm] - np.min(list(distances.values()), 0)
-        charges: Array = _CHARGES["second of waiting"] * state.waits(arm, xyz, arrival) + 3 * beyond * (not self.takers)
-        return charges
+        charges: Array = _CHARGES["second of waiting"] * state.waits(arm, xyz, arrival)
+        if self.takers:
+            return charges
+        middle = xyz[:, :2].mean(0)
+        sources = {each: reach.shoulder(middle) for each, reach in reaches(state.cell).items()}
+        sources |= {step.arm: step.outcome.sites[0, :2] for step in state.steps if isinstance(step.action, Attach)}
+        sources[arm] = state.scene.xy(name)
+        further = {each: _lengths(xyz, source) - dist(source, middle) for each, source in sources.items()}
+        trespass = sum(np.maximum(further[arm] - theirs, 0.0) for theirs in further.values())
+        return charges + _CHARGES["metre on another's side"] * trespass
 
     def _clearances(self, state: PlanState, name: str, xyz: Array, surfaces: list[str], room: _Room) -> Array:
         """From each point to the nearest plain outline; -inf too near a base, or a site that a goal needs."""
