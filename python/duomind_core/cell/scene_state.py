@@ -96,8 +96,10 @@ class SceneState(SceneQuery):
         scene = self.copy()
         for name in self.select(self.is_object):
             if name not in self._constants.jointed and (support := scene.support(name)):
-                lowered = scene.pose(name).copy()
-                lowered[2, 3] -= max(scene.bottom(name) - scene.level(support, name), 0.0)
+                lowered, fall = scene.pose(name).copy(), scene.bottom(name) - scene.level(support, name)
+                if fall > CONTACT:  # A plank that bridges two things stays on them.
+                    fall = min(fall, scene.cast(name, -UP).min())
+                lowered[2, 3] -= max(fall, 0.0)
                 scene.move(name, lowered)
         return scene
 

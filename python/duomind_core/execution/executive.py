@@ -133,7 +133,7 @@ class Executive:
         kept = self._unfinished()
         order.monitor.rewind(state.scene(), state.held, unless_moved={step.object for step in kept.values()})
         start = PlanState(loop.cell, self._live.controller.planning_scene(), list(kept.values()), loop.time)
-        # No built-in routine stands in for a learned policy.
+        # No built-in skill stands in for a learned policy.
         driven = any(arm in loop.dispatcher.policy_jobs for arm in loop.cell.arms)
         busy = {job.arm for job in theirs if job.object or not job.reservation}
         start.given = Circumstances(busy, picks_only=driven, failures=self._failures, loose=self._loose)

@@ -80,7 +80,10 @@ def _way(
     start[2] = max(centre[2], scene.bottom(pushed) + surface_clearance(state.cell) + hand.length + CONTACT / 4)
     rise = (scene.top(pushed) - start[2] + hand.length + _ABOVE) * UP
     room, beyond = HandRoom(scene, arm), HandRoom(scene, arm, ignoring=moved)
-    for X_world_tcp in poses(np.array([frame_from(side * direction, -UP) for side in (1, -1)]), start):
+    # To pass a neighbour they may be off the middle, as long as one fingertip still lies across it.
+    turns, aside = np.array([frame_from(side * direction, -UP) for side in (1, -1)]), np.cross(direction, UP)
+    starts = (start + share * hand.fingers.thickness * aside for share in (0.0, 0.75, -0.75))
+    for X_world_tcp in (X_world for xyz in starts for X_world in poses(turns, xyz)):
         if room.has(X_world_tcp, 0.0, rise) and beyond.has(X_world_tcp, 0.0, (gap + distance) * direction):
             X_world_tool = X_world_tcp @ hand.X_tcp_tool
             return partial(_push, arm=arm, start=X_world_tool, rise=rise, way=(gap + distance) * direction, moved=moved)

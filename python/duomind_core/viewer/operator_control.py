@@ -74,7 +74,7 @@ class OperatorControl:
         return not (self.stopped or arm in self._held)
 
     def holds_back(self, arm: str, choice: Choice, observation: Observation | None) -> bool:
-        """Whether the choice now waits for approval. The rest of a transfer or routine that has begun never does.
+        """Whether the choice now waits for approval. The rest of a task that has begun never does.
 
         Raises StepRefusedError for one that would need approval and is not admissible.
         """

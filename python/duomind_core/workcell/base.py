@@ -1,9 +1,9 @@
 """What a script does alike with a `Workcell` and a `Connection`: look up arms, and wait for their actions."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from threading import RLock
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -78,6 +78,20 @@ class BaseWorkcell(Steppable):
         for error in errors:
             if not isinstance(error, excused):
                 raise error
+
+    @abstractmethod
+    def achieve(self, *goals: Mapping[str, Any] | str) -> Action:
+        """Works toward goals. It may be called at any time: they are planned after all that was asked for before.
+
+        Args:
+            goals: Written as in a cell file, such as `{"open": "drawer"}`.
+
+        Returns:
+            One action, which is done once the goals have been seen to hold. After a failure it plans again.
+
+        Raises:
+            CellError: A goal is malformed, or cannot be reached.
+        """
 
     @abstractmethod
     def add_object(self, name: str, entry: ObjectEntry) -> None:

@@ -168,17 +168,6 @@ class Workcell(ControlLoop, BaseWorkcell):
         return connect(cell, key, domain, peers, timeout)
 
     def achieve(self, *goals: Mapping[str, Any] | str) -> Action:
-        """Works toward goals. It may be called at any time: they are planned after all that was asked for before.
-
-        Args:
-            goals: Written as in a cell file, such as `{"open": "drawer"}`.
-
-        Returns:
-            One action, which is done once the goals have been seen to hold. After a failure it plans again.
-
-        Raises:
-            CellError: A goal is malformed, or cannot be reached.
-        """
         with self.lock, signals_held():
             self._require_open()
             if fault := self.live.controller.first_fault():

@@ -156,6 +156,16 @@ def test_a_script_says_where_an_object_is(processes):
             team.set_object_pose("a", X_world * np.nan)
 
 
+def test_a_script_gives_the_cell_goals(processes):
+    processes.serve(small_cell({"a": cube(0.4, 0.2)}, arms=TWO_ARMS))
+    there = {"at": {"object": "a", "xyz": [0.4, 0, 0.02]}}
+    with connect(processes) as team:
+        with pytest.raises(dm.CellError, match="unreachable"):
+            team.achieve({"visit": {"poses": [{"xyz": [0, 3, 0.3]}]}})
+        team.achieve({"visit": {"poses": [{"xyz": [0.35, 0, 0.4]}]}}, "then", there).wait()
+        np.testing.assert_allclose(team.state.objects["a"][:3, 3], there["at"]["xyz"], atol=0.002)
+
+
 def test_a_script_shows_the_cell_clouds_of_any_size_and_depth_images(processes):
     camera = {"xyz": [0.4, 0, 1.2], "look_at": [0.4, 0, 0], "up": [1, 0, 0], "fovy_deg": 10, "size": [64, 48]}
     quick = {"cameras": {"top": camera}, "point_clouds": {"patience": 0}}

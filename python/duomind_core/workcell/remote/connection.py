@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from duomind_core.cameras.depth import checked_depth
 from duomind_core.cell.bundle import bundle_objects
 from duomind_core.cell.cell import Cell
-from duomind_core.cell.object_changes import ObjectEntry, parse_object
+from duomind_core.cell.object_changes import ObjectEntry, parse_object, with_goals
 from duomind_core.errors import CancelledError, FaultError
 from duomind_core.runtime.given_poses import checked_object_pose
 from duomind_core.runtime.point_clouds import CloudSummary, checked_points
@@ -26,6 +26,7 @@ from duomind_core.workcell.base import BaseWorkcell
 from duomind_core.workcell.remote.cell_files import CHUNK, read_cell, read_objects
 from duomind_core.workcell.remote.client import CellClient
 from duomind_core.workcell.remote.protocol import (
+    Achieve,
     AddObject,
     Cancel,
     CellState,
@@ -149,6 +150,12 @@ class Connection(BaseWorkcell):
         """Has the cell look for the objects `names`, as `Workcell.find` does."""
         self._ask(Find(names))
 
+    def achieve(self, *goals: Mapping[str, Any] | str) -> Action:
+        checked = with_goals(self.cell.spec, goals).goal
+        action = self._do(Achieve(tuple(goal.model_dump(mode="json", exclude_defaults=True) for goal in checked)))
+        assert action
+        return action
+
     def add_object(self, name: str, entry: ObjectEntry) -> None:
         entries, files = bundle_objects({name: parse_object(name, entry)})
         with self._adding:
@@ -218,7 +225,7 @@ class Connection(BaseWorkcell):
                 summary: CloudSummary = self._ask(Sense(kind, source, part, index, len(parts), age, max_age))
         return summary
 
-    def _do(self, request: Do) -> Action | None:
+    def _do(self, request: Do | Achieve) -> Action | None:
         if (answer := self._ask(request)) is None:
             return None
         action = RemoteAction(self, *answer)

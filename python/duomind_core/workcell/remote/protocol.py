@@ -117,6 +117,13 @@ class Do:
 
 
 @dataclass(frozen=True, slots=True)
+class Achieve:
+    """Its action comes back as that of a `Do`."""
+
+    goals: tuple[Mapping[str, Any], ...]  # as in a cell file
+
+
+@dataclass(frozen=True, slots=True)
 class Measure:
     arm: str | None  # None for the whole cell
 
@@ -182,7 +189,7 @@ class DescribeObjects:
 
 
 _ObjectRequest = Store | AddObject | RemoveObject | DescribeObjects
-ScriptRequest = Describe | Do | Measure | Cancel | Command | Find | Sense | SetPose | Leave | _ObjectRequest
+ScriptRequest = Describe | Do | Achieve | Measure | Cancel | Command | Find | Sense | SetPose | Leave | _ObjectRequest
 
 
 @dataclass(frozen=True, slots=True, eq=False)

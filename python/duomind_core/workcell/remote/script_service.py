@@ -21,6 +21,7 @@ from duomind_core.workcell.remote.cloud_service import CloudService
 from duomind_core.workcell.remote.object_service import ObjectService
 from duomind_core.workcell.remote.pending_request import PendingRequest, drain
 from duomind_core.workcell.remote.protocol import (
+    Achieve,
     AddObject,
     Cancel,
     CellState,
@@ -95,10 +96,12 @@ class ScriptService:
                 return CellState(*(getattr(team.state, field.name) for field in fields(CellState)))
             case Measure(str(arm)):
                 return team[arm].state
-            case Do() | Find() | Command("recover") if not self.may_move:
+            case Do() | Achieve() | Find() | Command("recover") if not self.may_move:
                 raise StepRefusedError("the agents are at work, so a script can only watch, or stop the cell")
             case Do():
-                return self._do(session, request)
+                return self._register(session, self._do(request))
+            case Achieve(goals):
+                return self._register(session, team.achieve(*goals))
             case Command("recover"):
                 team.recover()
             case Find(names):
@@ -111,15 +114,18 @@ class ScriptService:
                 self._cancel_all(session)
         return None
 
-    def _do(self, session: Session, request: Do) -> tuple[int, str] | None:
+    def _do(self, request: Do) -> Action | None:
         if request.method not in ARM_METHODS:
             raise InputError(unknown("method", request.method, ARM_METHODS))
         try:
-            action = getattr(self._team[request.arm], request.method)(**request.arguments)
+            action: Action | None = getattr(self._team[request.arm], request.method)(**request.arguments)
         except DuoMindError:
             raise
         except (TypeError, ValueError) as error:
             raise InputError(f"{request.method} cannot take these arguments: {error}") from None
+        return action
+
+    def _register(self, session: Session, action: Action | None) -> tuple[int, str] | None:
         if action is None:
             return None
         self._actions.setdefault(session, {})[number := next(self._numbers)] = action

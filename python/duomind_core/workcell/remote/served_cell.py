@@ -1,5 +1,6 @@
 """What a server needs of the workcell that it serves."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from duomind_core.runtime.live_cell import LiveCell
 from duomind_core.runtime.point_clouds import CloudSummary
 from duomind_core.runtime.state import WorkspaceState
 from duomind_core.runtime.ticker import TurnLock
+from duomind_core.workcell.action import Action
 from duomind_core.workcell.arm import Arm
 
 
@@ -31,6 +33,7 @@ class ServedCell(Protocol):
     def __getitem__(self, name: str) -> Arm: ...
     def tick(self) -> None: ...
     def wait(self) -> None: ...
+    def achieve(self, *goals: Mapping[str, Any] | str) -> Action: ...
     def find(self, *names: str) -> None: ...
     def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None) -> None: ...
     def set_obstacle_points(

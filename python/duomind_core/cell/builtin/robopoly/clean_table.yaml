@@ -1,4 +1,4 @@
-# RoboPoly. Only the right arm reaches the bin, so the red cube changes hands in the air.
+# RoboPoly. Only the right arm reaches the bin, so the red cube must pass from one arm to the other.
 extends: robopoly_table
 version: 1
 instruction: Put both cubes into the bin.

@@ -1,4 +1,4 @@
-# RoboPoly. Each bread belongs in the box beside the other arm, so there is a handover each way.
+# RoboPoly. Each bread belongs in the box beside the other arm, so each must pass from one arm to the other.
 extends: robopoly_table
 version: 1
 instruction: Put each arm's bread into the box on the other side of the table.

@@ -1,4 +1,4 @@
-# RoboPoly. The tray is out of the left arm's reach, so its bread changes hands in the air.
+# RoboPoly. The tray is out of the left arm's reach, so its bread must pass to the right arm.
 extends: robopoly_table
 version: 1
 instruction: Put both pieces of bread on the serving tray.

@@ -1,0 +1,102 @@
+"""Goals that come while arms work, parts that are hard to get at, and the time that `check` predicts."""
+
+import numpy as np
+import pytest
+
+import duomind_core as dm
+from duomind_core.backends.mujoco import MujocoBackend
+from duomind_core.backends.mujoco.franka import MujocoFrankaBackend
+from duomind_core.execution.dry_run import dry_run
+from duomind_core.planning.check import check_cell
+from support.small_cells import TWO_ARMS, can, cube, put, slab, small_cell, stack
+
+
+def at(name, x, y, z=0.02, **more):
+    return {"at": {"object": name, "xyz": [x, y, z], **more}}
+
+
+def test_a_goal_that_comes_later_builds_on_work_that_is_under_way():
+    cell = small_cell({"a": cube(0.4, 0.3), "b": cube(0.7, -0.3)}, arms=TWO_ARMS)
+    with dm.Workcell(cell) as team:
+        first = team.achieve(at("a", 0.55, 0))
+        team.sleep(0.3)
+        second = team.achieve(at("b", 0.55, 0, 0.06))
+        team.sleep(0.3)
+        assert not first.done
+        assert [arm.state.status.state for arm in team] == ["moving", "moving"]
+        team.wait(first, second)
+        assert team.state.objects["b"][:3, 3] == pytest.approx([0.55, 0, 0.06], abs=0.002)
+        assert not team.backend.contacts
+
+
+def test_a_cancelled_goal_leaves_the_others_to_be_done():
+    cell = small_cell({"a": cube(0.2, 0.4), "b": cube(0.9, -0.4)}, arms=TWO_ARMS)
+    with dm.Workcell(cell) as team:
+        first, second = team.achieve(at("a", 0.2, -0.4)), team.achieve(at("b", 0.9, 0.4))
+        team.sleep(0.2)
+        first.cancel()
+        second.wait()
+        assert isinstance(first.error, dm.CancelledError)
+        assert team.state.objects["a"][:2, 3] == pytest.approx([0.2, 0.4], abs=0.002)
+        assert team.state.objects["b"][:2, 3] == pytest.approx([0.9, 0.4], abs=0.002)
+
+
+def test_a_cube_in_a_tight_block_is_pushed_free():
+    cell = small_cell(
+        {"a": cube(0.5, 0.2), "b": cube(0.459, 0.2), "c": cube(0.5, 0.241), "d": cube(0.459, 0.241)},
+        put("a", onto="pad"),
+        fixtures={"pad": slab(0.4, -0.3, 0.12)},
+    )
+    assert any(step.words.sentence.startswith("push") for step in check_cell(cell).steps)
+    result = dm.run(cell)
+    assert (result.success, result.contacts) == (True, [])
+
+
+def test_a_part_that_cannot_be_had_is_named_and_the_rest_are_done():
+    well = {"box": [0.06, 0.06, 0.15], "xyz": [0.5, 0.3, 0.075], "wall": 0.005}
+    objects = {"sunk": cube(0.5, 0.3, 0.005), "free": cube(0.4, 0)}
+    cell = small_cell(objects, put("sunk", "free", onto="pad"), fixtures={"well": well, "pad": slab(0.4, -0.3, 0.2)})
+    with dm.Workcell(cell) as team:
+        with pytest.raises(dm.DuoMindError, match="sunk.*no room for a hand.*well"):
+            team.achieve(put("sunk", "free", onto="pad")).wait()
+        assert team.state.objects["free"][2, 3] == pytest.approx(0.04, abs=0.002)
+
+
+def test_a_plank_that_bridges_the_object_is_set_aside_with_what_is_on_it():
+    objects = {
+        "pier": cube(0.45, 0.2),
+        "plank": {"box": [0.05, 0.3, 0.016], "xyz": [0.45, 0.33, 0.048]},
+        "vase": can(0.45, 0.33, 0.056),
+    }
+    fixtures = {"ledge": slab(0.45, 0.48, 0.1, top=0.04), "pad": slab(0.4, -0.3, 0.12)}
+    steps = check_cell(small_cell(objects, put("pier", onto="pad"), fixtures=fixtures)).steps
+    assert list(dict.fromkeys(step.object for step in steps)) == ["vase", "plank", "pier"]
+
+
+def test_a_stack_says_what_it_stands_on():
+    cell = small_cell({"a": cube(0.4, 0.3)}, stack("a", xy=(0.4, -0.3)), fixtures={"pad": slab(0.4, -0.3, 0.12)})
+    (choice,) = check_cell(cell).choices
+    assert "pad" in choice
+
+
+@pytest.mark.parametrize("backend", [MujocoBackend, MujocoFrankaBackend])
+def test_the_predicted_time_is_that_of_the_run(backend):
+    objects = {"a": cube(0.3, 0.3), "b": cube(0.8, -0.3), "c": can(0.8, 0.3)}
+    cell = small_cell(objects, stack("a", "b", "c", xy=(0.55, 0)), arms=TWO_ARMS)
+    assert dry_run(cell, backend.traits) == pytest.approx(dm.run(cell, backend=backend).makespan_s, rel=0.15)
+
+
+@pytest.mark.parametrize("kind", ["inside", "visit"])
+def test_independent_arms_take_as_long_as_one(kind):
+    def seconds(count):
+        arms, objects, fixtures, goal = {}, {}, {}, []
+        for index, x in enumerate(-1 + 1.5 * np.arange(count)):
+            names = [f"cube{index}_{number}" for number in range(2)]
+            arms[f"arm{index}"] = {"xyz": [x, 0, 0]}
+            objects |= {name: cube(x + 0.35 + 0.1 * number, -0.25) for number, name in enumerate(names)}
+            fixtures[f"bin{index}"] = slab(x + 0.45, 0.25, 0.26, top=0.03) | {"wall": 0.006}
+            poses = [{"xyz": [x + 0.4, y, 0.2]} for y in (-0.2, 0.2)]
+            goal.append({kind: {"poses": poses} if kind == "visit" else {"objects": names, "of": f"bin{index}"}})
+        return dry_run(small_cell(objects, *goal, arms=arms, fixtures=fixtures), MujocoBackend.traits)
+
+    assert seconds(3) <= 1.05 * seconds(1)
