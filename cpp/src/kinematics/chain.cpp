@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "duomind/common/errors.hpp"
+#include "kinematics/closed_form.hpp"
 
 namespace duomind {
 namespace {
@@ -72,6 +73,7 @@ Chain::Chain(std::vector<Joint> joints, const Pose& X_last_tool, std::vector<dou
   }
   offsets_.push_back(to_rigid<double>(X_last_tool));
   float_offsets_.push_back(to_rigid<float>(X_last_tool));
+  closed_form_ = ClosedForm::of(*this);
 }
 
 }  // namespace duomind

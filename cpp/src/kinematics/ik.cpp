@@ -6,6 +6,7 @@
 
 #include "duomind/common/random.hpp"
 #include "duomind/kinematics/dls.hpp"
+#include "kinematics/closed_form.hpp"
 #include "kinematics/descent.hpp"
 
 namespace duomind {
@@ -14,8 +15,8 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// From further than this, in radians or levers, a lone descent fails so often that it pays to start eight at once.
-constexpr double kLongestLocalError = 1;
+/// From further than this, in radians or levers, a lone descent fails so often that it pays to go on at once.
+constexpr double kLongestLocalError = 2.2;
 
 /// Eight descents at once, in single precision: one from the seed, and the rest from random configurations around it.
 /// A lane that arrives or stalls starts again, each time further out. The arrival nearest the seed is finished in
@@ -134,6 +135,9 @@ bool solve_from(const Chain& chain, Range& range, const Pose& X_base_target, con
 
   const double distance = (X_base_target.translation() - chain.link_joint(0).X_parent_joint.translation()).norm();
   if (distance > chain.reach() + kIkPositionTolerance) return converge(chain, range, X_base_target, match, q);
+  if (const ClosedForm* form = chain.closed_form(); form != nullptr && match == Match::kPose) {
+    if (form->nearest(range, X_base_target, start, q) && converge(chain, range, X_base_target, match, q)) return true;
+  }
   if (Search(chain, range, X_base_target, match, start).run(q)) return true;
   if (within == Within::kEnvelopes) return false;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <memory>
 #include <numbers>
 #include <optional>
 #include <string>
@@ -31,6 +32,8 @@ struct Joint {
 /// What the tool must have in common with a target pose.
 enum class Match : bool { kPose, kPosition };
 
+class ClosedForm;
+
 /// A serial arm, from its base to its tool point. A configuration has a position for each free joint. Every joint,
 /// free or not, moves one link.
 class Chain {
@@ -55,6 +58,8 @@ class Chain {
   [[nodiscard]] const Pose& last_to_tool() const { return X_last_tool_; }
   /// No configuration takes the tool point further than this from the first joint's origin, in m.
   [[nodiscard]] double reach() const { return reach_; }
+  /// Its inverse kinematics, if axes that meet or are parallel allow a closed form. Otherwise null.
+  [[nodiscard]] const ClosedForm* closed_form() const { return closed_form_.get(); }
 
   /// Whether a whole turn of the joint leaves every link where it was.
   [[nodiscard]] bool periodic(int index) const { return (periodic_ >> index & 1U) != 0; }
@@ -98,6 +103,7 @@ class Chain {
   std::vector<SpeedEnvelope> envelopes_;
   std::vector<Rigid<double>> offsets_;
   std::vector<Rigid<float>> float_offsets_;
+  std::shared_ptr<const ClosedForm> closed_form_;
 };
 
 }  // namespace duomind

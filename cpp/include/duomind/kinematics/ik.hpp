@@ -12,9 +12,9 @@ enum class Within : bool {
 };
 
 /// Finds a configuration that puts the tool on the target, to 1e-5 m and 1e-4 rad: the one that `seed` leads to if
-/// there is one, or else one found by a widening search around it. The same input always gives the same answer. On
-/// failure `q` is the closest that it came. A continuous joint ends within half a turn of the seed. `q` may be `seed`.
-/// Does not allocate.
+/// there is one, or else the nearest that a closed form gives, or else one found by a widening search around it. The
+/// same input always gives the same answer. On failure `q` is the closest that it came. A continuous joint ends within
+/// half a turn of the seed. `q` may be `seed`. Does not allocate.
 bool solve_ik(const Chain& chain, const Pose& X_base_target, const double* seed, double* q,
               Within within = Within::kEnvelopes, Match match = Match::kPose) noexcept;
 
