@@ -132,7 +132,7 @@ std::vector<std::shared_ptr<Ticket>> TicketQueue::issue(std::vector<Move> moves,
   for (Move& move : moves) {
     const ArmModel& arm = padded.scene->arms[move.arm];
     Ticket& ticket = *issued.emplace_back(std::make_shared<Ticket>(std::move(move), arm));
-    ticket.torque = path_effort(arm, ticket.move.load.inertia, ticket.move.points, kTickSeconds).torque;
+    ticket.torque = torque_efforts(arm, ticket.move.load.inertia, ticket.move.points);
     for (int zone = 0; zone < std::ssize(padded.scene->zones); ++zone) {
       ticket.in_zone.push_back(steps_in_zone(ticket, zone, padded));
     }

@@ -169,7 +169,7 @@ class SteadyTimer {
       }
       last_step = step;
     }
-    const std::vector<Effort> torque = path_effort(limits_.arm(), load_, points, kTickSeconds).torque;
+    const std::vector<Effort> torque = torque_efforts(limits_.arm(), load_, points);
     const auto weak =
         std::ranges::find_if(torque, [](const Effort& effort) { return kSteadyShare * effort.fastest_squared() < 1; });
     return weak == torque.end() ? std::nullopt : std::optional(static_cast<int>(weak - torque.begin()));

@@ -4,15 +4,15 @@
 
 #include "duomind/common/errors.hpp"
 #include "duomind/motion/effort.hpp"
+#include "motion/speed_profile.hpp"
 
 namespace duomind {
 namespace {
 
 /// What plans leave unused is what lets an arm begin to brake without leaving its path.
-constexpr double kPlannedShare = 0.98;
-constexpr double kCheckedShare = 0.995;
-constexpr double kGridSeconds = kTickSeconds / 4;
-constexpr double kMaxRate = 1.5;
+constexpr double kPlannedShare = 0.99;
+constexpr double kCheckedShare = 0.998;
+constexpr double kGridSeconds = kTickSeconds / 2;
 /// A motion that would take longer than this many ticks has run into the closed end of a speed envelope.
 constexpr double kMaxTicks = 30'000;
 constexpr double kTiny = 1e-12;
@@ -42,100 +42,38 @@ double excess(const StepLimits& limits, const std::vector<Config>& points) {
   return worst;
 }
 
-/// The fastest rate at which to follow the legs, on a grid of their own time. A steady rate is always within limits.
-class RateProfile {
- public:
-  RateProfile(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs)
-      : limits_(limits),
-        legs_(legs),
-        duration_(legs.back().start + legs.back().leg->duration()),
-        last_(std::max(8, static_cast<int>(std::ceil(duration_ / kGridSeconds)))),
-        spacing_(duration_ / last_) {
-    std::vector<Config> grid;
-    for (int index = 0; index <= last_; ++index) grid.push_back(position_at(legs, index * spacing_));
-    effort_ = path_effort(limits.arm(), load, grid, spacing_);
-    const double top_rate = legs.front().leg->steady() ? 1 : kMaxRate;
-    for (int index = 0; index <= last_; ++index) {
-      effort_.acceleration[index].steady /= kPlannedShare;
-      effort_.acceleration[index].speeding /= kPlannedShare;
-      const Config velocity = (grid[std::min(index + 1, last_)] - grid[std::max(index - 1, 0)]) / (2 * spacing_);
-      const Config fastest = (limits.largest(grid[index], velocity) * (kCheckedShare / kTickSeconds)).max(1e3 * kTiny);
-      squares_.push_back(
-          std::min({top_rate * top_rate, (fastest / velocity.abs().max(kTiny)).square().minCoeff(),
-                    effort_.acceleration[index].fastest_squared(), effort_.torque[index].fastest_squared()}));
-    }
-    limit_changes();
+SpeedProfile fastest_along(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
+  const double duration = legs.back().start + legs.back().leg->duration();
+  const int count = std::max(8, static_cast<int>(std::ceil(duration / kGridSeconds)));
+  TimedPath curve;
+  curve.points.reserve(count + 1);
+  for (int index = 0; index <= count; ++index) {
+    curve.leg_times.push_back(duration * index / count);
+    curve.points.push_back(index < count ? position_at(legs, curve.leg_times.back())
+                                         : legs.back().leg->points().back());
   }
+  return {limits,
+          load,
+          curve,
+          {.acceleration_share = kPlannedShare,
+           .speed_share = kCheckedShare,
+           // A move's first step may be a whole change of step, which is twice what an acceleration from rest covers
+           // in a tick. That is as if it had begun half a tick earlier. So for its last.
+           .end_seconds = pace * kTickSeconds / 2,
+           .unhurried = legs.front().leg->steady()}};
+}
 
-  [[nodiscard]] const std::vector<double>& rates() const { return rates_; }
-
-  /// The range of grid points that spans the path from one of its points to another.
-  [[nodiscard]] std::pair<int, int> spanning(const TimedPath& path, int from, int to) const {
-    const auto on_grid = [&](int point) {
-      return path.leg_times[std::clamp<int>(point, 0, static_cast<int>(path.points.size()) - 1)] / spacing_;
-    };
-    return {static_cast<int>(on_grid(from)), std::min(static_cast<int>(std::ceil(on_grid(to))), last_) + 1};
+/// In the fewest whole ticks. The profile holds the limits only on average between its nodes, so the points themselves
+/// have the last word.
+TimedPath in_ticks(const StepLimits& limits, const SpeedProfile& profile, double pace) {
+  for (double ticks = std::max(std::ceil(profile.duration() / (pace * kTickSeconds)), 1.0); ticks < kMaxTicks;) {
+    TimedPath path = profile.sampled(static_cast<int>(ticks));
+    const double factor = excess(limits, path.points);
+    if (factor <= 1) return path;
+    ticks = std::max(ticks + 1, std::floor(ticks * factor));
   }
-
-  /// Lowers the rate a little on the step from each of these points.
-  void slow(const TimedPath& path, std::span<const int> points) {
-    constexpr double kShare = 0.92;
-    for (const int point : points) {
-      const auto [from, to] = spanning(path, point, point + 1);
-      for (int index = from; index < to; ++index) squares_[index] = std::pow(kShare * rates_[index], 2);
-    }
-    limit_changes();
-  }
-
-  [[nodiscard]] TimedPath timed(double pace) const {
-    std::vector<double> times{0};
-    for (int index = 0; index < last_; ++index) {
-      times.push_back(times.back() + 2 * spacing_ / (rates_[index] + rates_[index + 1]));
-    }
-    // The grid only approximates the curve, so the points themselves have the last word.
-    for (double ticks = std::ceil(times.back() / (pace * kTickSeconds)); ticks < kMaxTicks;) {
-      TimedPath path;
-      int index = 0;
-      for (int tick = 0; tick < ticks; ++tick) {
-        const double time = times.back() * tick / ticks;
-        while (times[index + 1] < time) ++index;
-        const double elapsed = time - times[index];
-        const double gain = (rates_[index + 1] - rates_[index]) / (times[index + 1] - times[index]);
-        path.leg_times.push_back(index * spacing_ + elapsed * (rates_[index] + gain * elapsed / 2));
-        path.points.push_back(position_at(legs_, path.leg_times.back()));
-      }
-      path.leg_times.push_back(duration_);
-      path.points.push_back(legs_.back().leg->points().back());
-      const double factor = excess(limits_, path.points);
-      if (factor <= 1) return path;
-      ticks = std::max(ticks + 1, std::floor(ticks * factor));
-    }
-    return {};
-  }
-
- private:
-  void limit_changes() {
-    const auto limit_change = [&](int index, int from, double sign) {
-      const auto room = [&](int at) {
-        return std::min(effort_.acceleration[at].room(squares_[from], sign),
-                        effort_.torque[at].room(squares_[from], sign));
-      };
-      squares_[index] = std::min(squares_[index], squares_[from] + 2 * spacing_ * std::min(room(index), room(from)));
-    };
-    for (int index = last_ - 1; index >= 0; --index) limit_change(index, index + 1, -1);
-    for (int index = 1; index <= last_; ++index) limit_change(index, index - 1, 1);
-    rates_ = squares_;
-    for (double& rate : rates_) rate = std::sqrt(rate);
-  }
-
-  const StepLimits& limits_;
-  std::span<const TimedLeg> legs_;
-  double duration_;
-  int last_;
-  double spacing_;
-  PathEffort effort_;
-  std::vector<double> squares_, rates_;
-};
+  return {};
+}
 
 }  // namespace
 
@@ -165,7 +103,7 @@ Leg::Leg(const StepLimits& limits, std::vector<Config> points, double steady_sec
   constexpr double kFingerAcceleration = 10;
   Config acceleration = accelerations(limits);
   acceleration[kWidth] = kFingerAcceleration;
-  jerk[kWidth] = kFingerAcceleration / kGridSeconds;
+  jerk[kWidth] = 2 * kFingerAcceleration / kGridSeconds;
 
   ruckig::InputParameter<1> input;
   input.current_position = {0};
@@ -205,30 +143,37 @@ double Leg::time_at(double share) const {
 }
 
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
-  return RateProfile(limits, load, legs).timed(pace);
+  return in_ticks(limits, fastest_along(limits, load, legs, pace), pace);
 }
 
 TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
                            const TooFast& too_fast) {
   constexpr int kRounds = 40;
-  RateProfile profile(limits, load, legs);
-  std::vector<double> checked_rates(profile.rates().size());
+  constexpr double kSlowing = 0.92;
+  SpeedProfile profile = fastest_along(limits, load, legs, pace);
+  std::vector<double> checked(profile.speeds().size(), -1);
   for (int round = 0; round < kRounds; ++round) {
-    TimedPath path = profile.timed(pace);
+    TimedPath path = in_ticks(limits, profile, pace);
     if (path.points.empty()) break;
-    // Steps whose rates have not changed have passed already.
+    const int last = static_cast<int>(path.points.size()) - 1;
+    const auto nodes = [&](int from, int to) {
+      return profile.spanning(path.leg_times[std::max(from, 0)], path.leg_times[std::min(to, last)]);
+    };
+    // Steps whose speeds have not changed have passed already.
     std::vector<int> changed;
-    for (int point = 0; point + 1 < std::ssize(path.points); ++point) {
-      const auto [from, to] = profile.spanning(path, point - 1, point + 2);
-      if (!std::equal(checked_rates.begin() + from, checked_rates.begin() + to, profile.rates().begin() + from)) {
+    for (int point = 0; point < last; ++point) {
+      const auto [from, to] = nodes(point - 1, point + 2);
+      if (!std::equal(checked.begin() + from, checked.begin() + to, profile.speeds().begin() + from)) {
         changed.push_back(point);
       }
     }
     const std::optional<std::vector<int>> points = too_fast(path, std::move(changed));
     if (!points) break;
     if (points->empty()) return path;
-    checked_rates = profile.rates();
-    profile.slow(path, *points);
+    checked = profile.speeds();
+    std::vector<SpeedProfile::Nodes> stretches;
+    for (const int point : *points) stretches.push_back(nodes(point, point + 1));
+    profile.slow(stretches, kSlowing);
   }
   return {};
 }
@@ -248,7 +193,7 @@ std::vector<std::vector<Config>> time_in_step(std::span<const LegInStep> parts) 
         points.push_back(point_along(part.leg.points(), last * slowest.share_at(slowest.duration() * (tick / ticks))));
       }
       factor = std::max(factor, excess(*part.limits, points));
-      for (const Effort& torque : path_effort(part.limits->arm(), *part.load, points, kTickSeconds).torque) {
+      for (const Effort& torque : torque_efforts(part.limits->arm(), *part.load, points)) {
         factor = std::max(factor, 1 / std::sqrt(torque.fastest_squared()));
       }
     }

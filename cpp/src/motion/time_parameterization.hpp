@@ -46,8 +46,7 @@ struct TimedPath {
   std::vector<double> leg_times;  ///< For each point, its time on the legs' own clock.
 };
 
-/// Runs the legs' motion as fast as the limits allow: slower where overlapping legs ask too much of a joint or its
-/// motor, or a joint nears its end, and faster where they leave room. A `pace` below 1 slows it all down.
+/// Follows the curve that the legs trace as fast as the joints and their motors allow. A `pace` below 1 slows it all.
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
 
 /// Of the given points of a path, those from which the step is too fast. Nothing if no slowing will do.

@@ -19,12 +19,14 @@ struct Effort {
   [[nodiscard]] double room(double rate_squared, double sign) const;
 };
 
-struct PathEffort {
-  std::vector<Effort> torque, acceleration;
+/// A point of a path, with its velocity and acceleration at the steady rate 1.
+struct PathState {
+  Config position, velocity, acceleration;
 };
 
-/// For points `spacing` seconds apart at rate 1, from rest to rest.
-PathEffort path_effort(const ArmModel& arm, const Inertia& load, std::span<const Config> points, double spacing);
+std::vector<Effort> torque_efforts(const ArmModel& arm, const Inertia& load, std::span<const PathState> states);
+/// For control points, one a tick at rate 1, from rest to rest.
+std::vector<Effort> torque_efforts(const ArmModel& arm, const Inertia& load, std::span<const Config> points);
 
 /// How much of a change of step, and of the hardest brake after it, the motors can give. Neither is above 1.
 struct StepShares {
