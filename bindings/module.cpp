@@ -33,6 +33,7 @@ PYBIND11_MODULE(DUOMIND_MODULE, module) {
   bind_triangle_tree(module);
   bind_queries(module);
   bind_planning(module);
+  bind_tours(module);
   bind_compliance(module);
   bind_controller(module);
   bind_point_clouds(module);

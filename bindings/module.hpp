@@ -13,6 +13,7 @@ void bind_scene(py::module_& module);
 void bind_triangle_tree(py::module_& module);
 void bind_queries(py::module_& module);
 void bind_planning(py::module_& module);
+void bind_tours(py::module_& module);
 void bind_compliance(py::module_& module);
 void bind_controller(py::module_& module);
 void bind_point_clouds(py::module_& module);

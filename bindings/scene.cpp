@@ -268,7 +268,8 @@ void bind_scene(py::module_& module) {
            "obstacle_margin"_a)
       .def(py::init(&with_objects), "other"_a, "objects"_a)
       .def("_free_postures", &free_postures, "arm"_a, "joints"_a, py::kw_only(), "width"_a, "obstacles"_a)
-      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a, "spare"_a)
+      .def("_first_reachable", &reaches, "arm"_a, "poses"_a, py::kw_only(), "width"_a, "lift"_a, "obstacles"_a,
+           "spare"_a)
       .def("clearance", &arm_clearance, "Q"_a, doc::kClearance)
       .def("find_path", &find_path, "arm"_a, "start"_a, "goal"_a, doc::kFindPath);
 }

@@ -57,7 +57,7 @@ def test_a_part_that_cannot_be_had_is_named_and_the_rest_are_done():
     objects = {"sunk": cube(0.5, 0.3, 0.005), "free": cube(0.4, 0)}
     cell = small_cell(objects, put("sunk", "free", onto="pad"), fixtures={"well": well, "pad": slab(0.4, -0.3, 0.2)})
     with dm.Workcell(cell) as team:
-        with pytest.raises(dm.DuoMindError, match="sunk.*no room for a hand.*well"):
+        with pytest.raises(dm.DuoMindError, match=r"sunk.*no room for a hand.*well"):
             team.achieve(put("sunk", "free", onto="pad")).wait()
         assert team.state.objects["free"][2, 3] == pytest.approx(0.04, abs=0.002)
 

@@ -191,15 +191,19 @@ std::optional<Blocker> PlanningScene::crowding(int arm, float slack) const {
   return FreeSpace(surroundings, arm, load(arm), zones_of_others(arm)).blocker_at(configs_[arm]);
 }
 
+Surroundings PlanningScene::without_arms(ArmMask except_arms) const {
+  Surroundings surroundings = surroundings_;
+  // An arm can make room, but not with its base or the link that turns on it.
+  for (int arm = 0; arm < std::ssize(configs_); ++arm) {
+    if ((except_arms & bit(arm)) == 0) surroundings.arms[arm].absent = kAllBodies & ~0b11U;
+  }
+  return surroundings;
+}
+
 MovePlan PlanningScene::plan(MoveRequest request) const {
   check(request);
   const ArmModel& arm = scene_->arms[request.arm];
-  Surroundings surroundings = surroundings_;
-  // An arm can make room, but not with its base or the link that turns on it.
-  for (int other = 0; other < std::ssize(configs_); ++other) {
-    surroundings.arms[other].absent =
-        request.through_arms && (request.except_arms & bit(other)) == 0 ? kAllBodies & ~0b11U : 0;
-  }
+  const Surroundings surroundings = request.through_arms ? without_arms(request.except_arms) : surroundings_;
   FreeSpace space(surroundings, request.arm, loads_[request.arm],
                   request.through_arms ? 0 : zones_of_others(request.arm));
 

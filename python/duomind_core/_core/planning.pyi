@@ -101,3 +101,15 @@ class PlanningScene:
         """Two moves that keep in step, for the two arms that hold one object; or none, why, and for which arm."""
 
     def arms_in_the_way(self, move: Move) -> list[str]: ...
+
+def plan_tours(
+    planning_scene: PlanningScene,
+    starts: Sequence[tuple[str, float, float]],
+    visits: Sequence[tuple[Array, float, Sequence[str]]],
+) -> list[tuple[int, str, int, Array, list[int]]]:
+    """Chooses arms, postures and order together, so that the arms end soon and seldom meet.
+
+    A start is an arm, when it is free, and the seconds of work that it has afterwards. A visit is the poses that would
+    do, its dwell, and the arms that may make it. Each step that is returned is a visit's index, its arm, the index of
+    its pose, the joints there, and the earlier steps that take other arms out of its way.
+    """

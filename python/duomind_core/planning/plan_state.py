@@ -157,10 +157,12 @@ class PlanState:
         *,
         fulfils: bool = False,
         poses: Mapping[str, Array] | None = None,
+        after: Collection[int] = (),
     ) -> None:
         """Adds a step. Raises MotionError if the motion planner finds no move for it.
 
         `poses` are of what it moves without carrying it. A step that `fulfils` a goal keeps to the order of stages.
+        It comes `after` those steps, beside the ones that it must follow.
         """
         arms = [arm, *(other for other in self.holders(str(name)) if other != arm and isinstance(instruction, Carry))]
         try:
@@ -185,7 +187,7 @@ class PlanState:
         elif isinstance(action, Detach) and load:
             action = self._as_set_down(arm, action, load, before)
         outcome = Outcome(self._occupied(arm, action, name, before), changes, hold, tuple(moves))
-        self._add(PlanStep(arm, instruction, name, words, action, outcome=outcome), arms, fulfils=fulfils)
+        self._add(PlanStep(arm, instruction, name, words, action, tuple(after), outcome=outcome), arms, fulfils=fulfils)
 
     def let_go(self, arms: Sequence[str], words: Words, poses: Mapping[str, Array] | None = None) -> None:
         """All open before any leaves. `poses` are of what then falls."""
@@ -293,6 +295,7 @@ class PlanState:
         if fulfils or (step.object in self._settled and not isinstance(step.instruction, Withdraw)):
             awaits |= {earlier for earlier in self._barrier if self.steps[earlier].arm != step.arm}
             after |= set(self._barrier)
+        after |= set(step.after)
         start = max([*(self.clocks[arm] for arm in arms), *(self.steps[earlier].outcome.end for earlier in awaits)])
         end = max([start + step.outcome.moves[0].seconds, *(self.steps[earlier].outcome.end for earlier in after)])
         end += float(self.waits(step.arm, sites[-1], end)[0])

@@ -22,6 +22,7 @@ from duomind_core.planning.pushing import pushes
 from duomind_core.planning.spots import NoRoomError
 from duomind_core.planning.tasks import Effort, Task, first_rehearsed
 from duomind_core.planning.territories import territories
+from duomind_core.planning.tours import is_visit, next_visits, tour
 
 # Rough seconds at full speed, which rank one choice against another until it is rehearsed.
 _HANDLING, _PER_METRE, _PER_METRE_AWKWARD, _PER_METRE_TOO_FAR, _RELAY, _PER_FAILURE = 1.2, 1.0, 1.5, 20.0, 3.0, 3.0
@@ -41,6 +42,7 @@ class _Entry:
     seconds: Array  # by arm; infinite for one that cannot begin it
     indirect: NDArray[np.bool_]  # by arm, whether it cannot do it alone
     since: float  # when its object is there to be taken [s]
+    may_tour: bool  # It is a visit that has not been tried on a tour.
     stuck: bool = False
     error: CellError | None = None
     asker: "_Entry | None" = None  # the task whose way it clears
@@ -64,7 +66,7 @@ class Scheduler:
         self._owners: dict[Hashable, int] = {}  # by task, the arm in whose territory it begins
         for part in self._parts:
             self._refresh(part)
-        if entries := [entry for own in self._parts.values() for entry in own]:
+        if entries := [entry for own in self._parts.values() for entry in own if not entry.may_tour]:
             owners = territories(np.array([e.ends[0] for e in entries]), np.array([e.seconds for e in entries]))
             self._owners = {entry.task.id: row for entry, row in zip(entries, owners.tolist(), strict=True) if row >= 0}
 
@@ -72,7 +74,9 @@ class Scheduler:
         """Raises CellError, naming the cause, if a goal cannot be reached."""
         while entries := self._pending():
             ready = self._ready(entries)
-            if open_entries := [entry for entry in ready if not entry.stuck]:
+            if visits := [entry for entry in ready if entry.may_tour]:
+                self._tour(visits, [entry for entry in entries if not is_visit(entry.task)])
+            elif open_entries := [entry for entry in ready if not entry.stuck]:
                 self._attempt(*self._choose(open_entries))
             elif not self._get_unstuck(ready, entries):
                 break
@@ -92,7 +96,9 @@ class Scheduler:
                 indirect[row] = not all(map(reach.is_near, points))
                 seconds[row] = _estimate(reach, points) + _PER_FAILURE * state.given.failures.get((arm, task.object), 0)
         since = state.last_moved(task.object) if task.object else 0.0
-        return _Entry(task, np.array(ends), seconds / state.cell.spec.speed**0.5, indirect, since, asker=asker)
+        return _Entry(
+            task, np.array(ends), seconds / state.cell.spec.speed**0.5, indirect, since, is_visit(task), asker=asker
+        )
 
     def _pending(self) -> list[_Entry]:
         """With an errand for each object in a hand that cannot go on with it."""
@@ -153,6 +159,17 @@ class Scheduler:
             - _RELAY * np.array(urgent)
         )
         return entries[rows[scores.argmin()]], arms[row]
+
+    def _tour(self, visits: list[_Entry], others: list[_Entry]) -> None:
+        """They come first, since other work may cover their poses. One that fails here is then a task like any."""
+        other_work = np.zeros(len(self.state.cell.arms))
+        for entry in others:
+            other_work[entry.seconds.argmin()] += np.nan_to_num(entry.seconds.min(), posinf=0.0)
+        batch = [visits[index] for index in next_visits(self.state, np.array([entry.ends[0] for entry in visits]))]
+        for index, after in tour(self.state, [entry.task for entry in batch], other_work):
+            self._adopt(after, batch[index])
+        for entry in batch:
+            entry.may_tour = False
 
     def _attempt(self, entry: _Entry, arm: str | None) -> None:
         """By that arm alone if it may do so, and with relays only once no arm can."""

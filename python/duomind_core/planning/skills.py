@@ -107,7 +107,8 @@ class Skills:
         if isinstance(action, Follow):
             return [self._follow(action, self._X_world_tool @ poses if action.from_tool else poses)]
         if self._load is None and not isinstance(action, Detach):
-            return [MoveRequest(poses=poses, departure=self._departure, width=action.width, dwell=action.dwell)]
+            goal = self._near_posture(poses, action.postures)
+            return [MoveRequest(**goal, departure=self._departure, width=action.width, dwell=action.dwell)]
         return [self._bring(action, poses, X_world_anchor)]
 
     def _obey(self, instruction: told.Instruction) -> list[MoveRequest]:

@@ -39,7 +39,7 @@ class ToolAt(Task):
         for each in state.nearest_free_arms(self.ends(state)[0]) if effort != Effort.ASKEW else ():
             allowed = each in (self.arms or [each]) and (effort != Effort.DIRECT or each == arm)
             if allowed and all(map(reaches(state.cell)[each].is_near, self.ends(state))):
-                yield partial(self._go, arm=each)
+                yield partial(self.go, arm=each)
 
     def seems_feasible(self, state: PlanState) -> bool:
         return False  # Nothing is set aside for it, since the work may be meant for that very thing.
@@ -48,8 +48,10 @@ class ToolAt(Task):
         unreachable = CellError(self.key, f"unreachable: {causes.nearest(state.scene, self.ends(state)[0])}")
         return causes.rehearsal_refusal(state, None, self.key) or unreachable
 
-    def _go(self, state: PlanState, arm: str) -> None:
-        state.do(arm, Perform(self.words.sentence), self.action, None, self.words, fulfils=True)
+    def go(self, state: PlanState, arm: str, action: Move | None = None, after: Collection[int] = ()) -> None:
+        """`action` is its own, narrowed down."""
+        told = Perform(self.words.sentence)
+        state.do(arm, told, action or self.action, None, self.words, fulfils=True, after=after)
         if isinstance(self.action, Follow) and self.action.touches:
             lift_off = Follow(shifted(np.eye(4), -_LIFT_OFF * UP)[None], touches=self.action.touches, from_tool=True)
             state.do(arm, Perform("lift off"), lift_off, None, self.words)

@@ -45,6 +45,9 @@ class PlanningScene {
     return surroundings_.obstacles[checked_obstacle(*scene_, obstacle)];
   }
 
+  /// With only the bases of the arms, and the whole of `except_arms`. It must not outlive this.
+  [[nodiscard]] Surroundings without_arms(ArmMask except_arms = 0) const;
+
   /// Looks further ahead, to when this move is done too.
   void apply(const Move& move);
   /// For what a move shifts without holding it, such as the contents of its load.

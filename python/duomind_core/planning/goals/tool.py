@@ -22,7 +22,6 @@ from duomind_core.planning.tool_task import ToolAt
 from duomind_core.runtime.live_cell import TICK
 
 _AT_REST = 0.01  # m/s
-_SETTLING = 2 * TICK  # that a plan adds to a dwell, for an arm that lags its command
 _SPEED_TOLERANCE = 0.05
 _AT_THE_ENDS, _AT_A_CORNER = 0.2, 0.1  # for how long the speed may differ [s]
 _SHARP = cos(radians(30))
@@ -86,7 +85,7 @@ class Visited(_ToolCondition, kind="visit"):
     def tasks(self, state: PlanState) -> Iterator[ToolAt]:
         for index in np.flatnonzero(~self._visited):
             turns = about_z(ALL_ROUND if self._any_heading[index] else np.zeros(1))
-            move = Move(self._poses[index] @ poses(turns, np.zeros(3)), dwell=self._dwell + _SETTLING)
+            move = Move(self._poses[index] @ poses(turns, np.zeros(3)), dwell=self._dwell)
             where = f"({', '.join(f'{part + 0:.3f}' for part in self._poses[index, :3, 3])})"
             yield ToolAt(f"{self.key}.poses.{index}", move, Words(f"visit {where}", f"{where} is visited"), self._arms)
 
