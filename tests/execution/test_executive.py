@@ -100,3 +100,15 @@ def test_independent_arms_take_as_long_as_one(kind):
         return dry_run(small_cell(objects, *goal, arms=arms, fixtures=fixtures), MujocoBackend.traits)
 
     assert seconds(3) <= 1.05 * seconds(1)
+
+
+def test_an_arm_goes_part_of_its_way_while_it_awaits_an_earlier_stage():
+    cell = small_cell({"a": cube(0.2, 0.4), "b": cube(0.9, -0.4)}, arms=TWO_ARMS)
+    slow = {"trace": {"poses": [{"xyz": [0.3, y, 0.2]} for y in (0.3, 0.1)], "speed": 0.05, "arm": "left"}}
+    with dm.Workcell(cell) as team:
+        action = team.achieve(slow, "then", at("b", 0.9, 0.4))
+        team.sleep(4)
+        assert team.state.held["right"] == "b"
+        assert 0.05 < np.linalg.norm(team.state.objects["b"][:3, 3] - [0.9, 0.4, 0.02]) < 0.2
+        action.wait()
+        assert not team.backend.contacts

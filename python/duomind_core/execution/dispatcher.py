@@ -89,6 +89,7 @@ class Dispatcher:
         job = Job(arm, instruction, taken or intentions.holding[arm])
         if step and jobs is not None:
             job.object, job.action = job.object or step.object, step.action
+            job.rehearsed = step.outcome.moves[0] if step.outcome.moves else None
             job.after, job.awaits = ([jobs[index] for index in earlier] for earlier in (step.after, step.awaits))
         self._queue(job, scene)
         if isinstance(instruction, told.Carry):
@@ -179,6 +180,7 @@ class Dispatcher:
             if job is not self.jobs.next_unreserved(job.arm) or self.jobs.reserved_count(job.arm) >= _LOOK_AHEAD:
                 continue
             if not self._is_ready(job):
+                self._reservations.stand_by(job)
                 continue
             try:
                 self.jobs.changes += (reserved := self._reservations.reserve(job))

@@ -39,6 +39,8 @@ class Job:
     instruction: Instruction
     object: str | None = None  # the one that it moves
     action: Action | None = None  # as a task plan has worked it out
+    rehearsed: Move | None = None  # in that plan
+    stands_by: bool = False  # Its arm has gone part of the way, to wait there.
     after: list["Job"] = field(default_factory=list)  # it is reserved only once these are
     awaits: list["Job"] = field(default_factory=list)  # and once these have ended
     partner: "Job | None" = None  # another arm's job that starts, slows and stops with it
@@ -124,6 +126,9 @@ class JobQueue:
 
     def first(self, arm: str) -> Job | None:
         return next((job for job in self._jobs if job.arm == arm), None)
+
+    def before(self, job: Job) -> list[Job]:
+        return self._jobs[: self._jobs.index(job)]
 
     def add(self, job: Job, *, before: Job | None = None) -> None:
         self._jobs.insert(len(self._jobs) if before is None else self._jobs.index(before), job)

@@ -9,6 +9,7 @@ from duomind_core._core import Move, PlanFailure, PlanningScene, Ticket
 from duomind_core.arrays import Array
 from duomind_core.errors import InputError, MotionError
 from duomind_core.execution.jobs import Job, JobQueue, Reservation
+from duomind_core.execution.standby import standby
 from duomind_core.planning import corridors
 from duomind_core.planning.instructions import (
     Grasp,
@@ -115,6 +116,26 @@ class Reservations:
             if not self._controller.planning_scene().arms_in_the_way(move) and self._still_fits(job, planning_scene):
                 return self._issue(planning_scene, job, request, move)
         raise ArmInTheWayError(f"{' and '.join(blockers)} cannot get out of its way")
+
+    def stand_by(self, job: Job) -> None:
+        """Takes an idle arm part of the way of a job that awaits others, if no arm has to make room for that."""
+        is_free_move = job.rehearsed and not (job.by_policy or job.not_before or _acts_in_place(job))
+        if not (is_free_move and job.awaits) or job.stands_by or job is not self._jobs.first(job.arm):
+            return
+        if job.arm in self._jobs.touching or self._live.tracked:  # A hand over the work would hide it from cameras.
+            return
+        postures, passing = standby(self._live.state.scene(), self._jobs, job)
+        if not postures:
+            return
+        planning_scene = self._controller.planning_scene()
+        skills = Skills(self._live.cell, planning_scene, job.arm)
+        auxiliary = Job(job.arm, Withdraw(), auxiliary="make room")
+        with suppress(MotionError, _NotNowError):
+            requests = [skills.standing_by(point) for point in postures]
+            request, move = self._plan(planning_scene, auxiliary, requests, room_for=passing)
+            if not self._meets_a_chunk(job, move):
+                job.stands_by = self._issue(planning_scene, auxiliary, request, move)
+                self._jobs.add(auxiliary, before=job)
 
     def clear_way(self, job: Job, other: str, path: Array) -> None:
         """Sends an arm aside for a job that a policy drives along these joint positions. Raises MotionError."""

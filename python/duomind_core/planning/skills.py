@@ -176,6 +176,12 @@ class Skills:
         raised, *_, home = np.vstack((self._nearby(), self._cell.row(self._arm, self._cell.start)))
         return replace(self.refuge(), joints=np.linspace(raised, home, 9))
 
+    def standing_by(self, point: Array) -> MoveRequest:
+        """At a point of a move that is to come: its joints, and for an empty hand its opening, which comes last."""
+        width = None if self._load else float(point[-1])
+        request = MoveRequest(joints=point[: len(self._q)], width=width, outside_zones=True, departure=self._departure)
+        return self.completed([request])[0]
+
     def turn_from(self, other: str) -> MoveRequest:
         """Postures in which the whole arm leans away from another's base."""
         cell, swing = self._cell, self._reach.swing
@@ -198,7 +204,8 @@ class Skills:
         """Slow enough that a load whose centre is off the line between the fingertips does not swivel about it."""
         if self._load is None or (fingers := self._hand.fingers) is None:
             return 1.0  # Other grippers' moves are slowed once they are planned.
-        item = self._cell.spec.objects[self._load]
+        if (item := self._cell.spec.objects[self._load]).joint:
+            return 1.0  # Its joint keeps it from turning.
         x, _, z, _ = relative(self._X_world_tcp, self._scene.pose(self._load)) @ (*item.centroid, 1.0)
         torque = item.mass * hypot(x, z + fingers.retreat(self._width)) * _SWING * self._cell.spec.speed
         return sqrt(fingers.swivel_moment / max(torque, fingers.swivel_moment))
