@@ -30,5 +30,30 @@ def test_some_joint_is_at_a_limit_all_through_a_rounded_move():
         least, greatest = speed_bounds(points[1:-1])
         accelerations = np.diff(points, 2, axis=0) * 50**2
         shares = np.maximum(speeds / np.where(speeds > 0, greatest, least), np.abs(accelerations) / MAX_ACCELERATION)
-        assert np.median(shares.max(axis=1)) > 0.94
-        assert played.seconds == (len(points) - 1) / 50
+        ticks = len(points) - 1
+        # Rounding up to whole ticks may slow all of it by one.
+        assert np.median(shares.max(axis=1)) > 0.98 * (1 - 1 / ticks) ** 2
+        assert played.seconds == ticks / 50
+
+
+def test_the_guard_seldom_holds_up_a_move_round_boxes():
+    moves = lone_moves.played_moves(lone_moves.round_boxes, 12, seed=3)
+    assert sum(played.seconds for played in moves) < 1.02 * sum(len(played.points) - 1 for played in moves) / 50
+    for played in moves[:3]:
+        played.loop.assert_safe()
+
+
+def test_an_arm_does_not_stop_at_the_corners_of_a_way_round_boxes():
+    stops = 0
+    for played in lone_moves.played_moves(lone_moves.round_boxes, 12, seed=4):
+        stops += (np.abs(np.diff(played.points, axis=0)).max(axis=1)[3:-3] < 0.004).any()
+    assert stops <= 2
+
+
+def test_a_shortcut_leaves_the_corridors_straight():
+    for played in lone_moves.played_moves(lone_moves.pick_to_place, 6, seed=5):
+        tool = played.loop.cell.robots[clutter.ARM].fk(played.loop.motion[0][:, 0])[:, :3, 3]
+        for from_contact in (tool - tool[0], tool[::-1] - tool[-1]):
+            inside = from_contact[: np.argmax(from_contact[:, 2] > lone_moves.CORRIDOR.length)]
+            assert len(inside) > 10
+            assert np.abs(inside[:, :2]).max() < 0.001

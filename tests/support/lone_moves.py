@@ -9,6 +9,8 @@ from support import clutter
 from support.clutter import ARM
 from validation.loop import Loop, down, solve
 
+CORRIDOR = Corridor(0.05, {})
+
 
 @dataclass
 class Played:
@@ -52,10 +54,10 @@ def _over_the_table(random):
 
 
 def pick_to_place(random):
-    cell, corridor = clutter.one_arm_among({}), Corridor(0.05, {})
+    cell = clutter.one_arm_among({})
     while True:
         start = solve(cell, ARM, _over_the_table(random))
-        yield cell, start, MoveRequest(poses=_over_the_table(random), departure=corridor, approach=corridor)
+        yield cell, start, MoveRequest(poses=_over_the_table(random), departure=CORRIDOR, approach=CORRIDOR)
 
 
 def straight_for_the_tool(random):

@@ -45,24 +45,8 @@ std::optional<Blocker> FreeSpace::blocker_along(std::span<const Config> points, 
   return std::nullopt;
 }
 
-std::optional<Blocker> FreeSpace::blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
-                                                   StepRange untouched) {
-  sweep_.trace_from_rest(points);
-  const Stretch middle{&sweep_, {untouched.from + 1, untouched.to + 1}, untouched.from + 1};
-  for (const Touch& touch : touches) {
-    if (untouched.from >= untouched.to || touch.obstacle == load_) continue;
-    if (const auto found = surroundings_->obstacle_blocker(middle, touch.obstacle, touch.bodies)) return found;
-    for (int other = 0; other < std::ssize(surroundings_->arms); ++other) {
-      const SweptArm& holder = surroundings_->arms[other];
-      if (other == index_ || holder.load != touch.obstacle) continue;
-      if (const auto found = surroundings_->arm_blocker({middle, load_, {}}, other, holder)) return found;
-    }
-  }
-  return check(traced(touches, 0));
-}
-
-std::optional<Blocker> FreeSpace::steps_blocker(StepRange steps, std::span<const Touch> touches) const {
-  return check({Stretch{&sweep_, {steps.from + 1, steps.to + 1}, steps.from + 1}.with_stops(), load_, touches});
+std::optional<Blocker> FreeSpace::steps_blocker(StepRange steps, std::span<const Touch> touches, int ahead) const {
+  return check({Stretch{&sweep_, {steps.from + 1, steps.to + 1}, steps.from + 1 - ahead}.with_stops(), load_, touches});
 }
 
 }  // namespace duomind

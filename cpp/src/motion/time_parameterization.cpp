@@ -42,7 +42,7 @@ double excess(const StepLimits& limits, const std::vector<Config>& points) {
   return worst;
 }
 
-SpeedProfile fastest_along(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
+TimedPath traced(std::span<const TimedLeg> legs) {
   const double duration = legs.back().start + legs.back().leg->duration();
   const int count = std::max(8, static_cast<int>(std::ceil(duration / kGridSeconds)));
   TimedPath curve;
@@ -52,6 +52,11 @@ SpeedProfile fastest_along(const StepLimits& limits, const Inertia& load, std::s
     curve.points.push_back(index < count ? position_at(legs, curve.leg_times.back())
                                          : legs.back().leg->points().back());
   }
+  return curve;
+}
+
+SpeedProfile fastest_along(const StepLimits& limits, const Inertia& load, const TimedPath& curve, double pace,
+                           bool unhurried) {
   return {limits,
           load,
           curve,
@@ -60,7 +65,7 @@ SpeedProfile fastest_along(const StepLimits& limits, const Inertia& load, std::s
            // A move's first step may be a whole change of step, which is twice what an acceleration from rest covers
            // in a tick. That is as if it had begun half a tick earlier. So for its last.
            .end_seconds = pace * kTickSeconds / 2,
-           .unhurried = legs.front().leg->steady()}};
+           .unhurried = unhurried}};
 }
 
 /// In the fewest whole ticks. The profile holds the limits only on average between its nodes, so the points themselves
@@ -143,14 +148,18 @@ double Leg::time_at(double share) const {
 }
 
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace) {
-  return in_ticks(limits, fastest_along(limits, load, legs, pace), pace);
+  return in_ticks(limits, fastest_along(limits, load, traced(legs), pace, legs.front().leg->steady()), pace);
+}
+
+TimedPath time_curve(const StepLimits& limits, const Inertia& load, const TimedPath& curve, double pace) {
+  return in_ticks(limits, fastest_along(limits, load, curve, pace, false), pace);
 }
 
 TimedPath time_legs_slowed(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace,
                            const TooFast& too_fast) {
   constexpr int kRounds = 40;
   constexpr double kSlowing = 0.92;
-  SpeedProfile profile = fastest_along(limits, load, legs, pace);
+  SpeedProfile profile = fastest_along(limits, load, traced(legs), pace, legs.front().leg->steady());
   std::vector<double> checked(profile.speeds().size(), -1);
   for (int round = 0; round < kRounds; ++round) {
     TimedPath path = in_ticks(limits, profile, pace);

@@ -49,6 +49,10 @@ struct TimedPath {
 /// Follows the curve that the legs trace as fast as the joints and their motors allow. A `pace` below 1 slows it all.
 TimedPath time_legs(const StepLimits& limits, const Inertia& load, std::span<const TimedLeg> legs, double pace = 1);
 
+/// The same for any curve, given by points that lie about half a tick apart or closer. Its `leg_times` may be any
+/// clock.
+TimedPath time_curve(const StepLimits& limits, const Inertia& load, const TimedPath& curve, double pace);
+
 /// Of the given points of a path, those from which the step is too fast. Nothing if no slowing will do.
 using TooFast = std::function<std::optional<std::vector<int>>(const TimedPath&, std::vector<int>)>;
 

@@ -5,6 +5,7 @@
 #include "kinematics/forward.hpp"
 #include "motion/path_search.hpp"
 #include "motion/reach.hpp"
+#include "motion/shortcuts.hpp"
 #include "motion/time_parameterization.hpp"
 #include "motion/tool_path_planner.hpp"
 
@@ -21,6 +22,10 @@ constexpr std::array kRoundings{1.0, 0.7, 0.4};
 constexpr int kDirectGoals = 8, kSearchedGoals = 3;
 /// A goal this much slower [s] than the quickest is worth less than a detour to the quickest.
 constexpr double kDetourSeconds = 0.6;
+/// A route that the guard will hold up for no more than this many ticks is not worth another search.
+constexpr int kSlightDelay = 2;
+/// The room beyond the margins that such a search leaves [m], in the order tried. The first is enough for top speed.
+constexpr std::array kRooms{0.012F, 0.006F, 0.003F};
 /// A turn of the tool counts as the motion of a point this far from its axis [m].
 constexpr double kLeverArm = 0.1;
 
@@ -51,14 +56,17 @@ class TransferPlanner {
     for (int goal = 0; goal < std::min<int>(kSearchedGoals, static_cast<int>(approaches.size())); ++goal) {
       if (!best_.points.empty() && (goal > 0 || seconds() < least_seconds + 2 * kDetourSeconds)) break;
       const Exit& departure = departures[std::min<std::size_t>(goal, departures.size() - 1)];
-      Exit approach = approaches[goal].front();
-      const auto corners = search_path(space_, departure.points.back(), approach.points.back(), transfer_.seed + goal);
-      if (corners.empty()) continue;
-      const Config whole_turns = corners.back() - approach.points.back();
-      for (Config& point : approach.points) point += whole_turns;
-      consider(departure, corners, approach);
+      const Exit& approach = approaches[goal].front();
+      consider_found(departure,
+                     search_path(space_, departure.points.back(), approach.points.back(), transfer_.seed + goal),
+                     approach);
     }
-    return best_.points.empty() ? failed(PlanFailure::kNoPath) : best_;
+    if (best_.points.empty()) return failed(PlanFailure::kNoPath);
+    if (declares_stop()) return best_;
+    if (best_corners_ > 2 || best_delay_ > kSlightDelay) look_for_room();
+    if (best_corners_ > 2 || transfer_.departure.length > 0 || transfer_.approach.length > 0)
+      take_shortcuts(space_, transfer_, touches_, best_delay_, best_);
+    return best_;
   }
 
  private:
@@ -201,6 +209,27 @@ class TransferPlanner {
     }
   }
 
+  /// A search may end whole turns from its goal.
+  void consider_found(const Exit& departure, const std::vector<Config>& corners, Exit approach) {
+    if (corners.empty()) return;
+    const Config whole_turns = corners.back() - approach.points.back();
+    for (Config& point : approach.points) point += whole_turns;
+    consider(departure, corners, approach);
+  }
+
+  /// The shortest path grazes what it goes round, which leaves no room for speed or for rounding its corners.
+  void look_for_room() {
+    for (const float room : kRooms) {
+      const auto [departure, approach] = best_exits_;
+      const auto [from, to] = best_.untouched;
+      const auto crossing = std::span(best_.points).subspan(from, std::max(to - from, 0));
+      const auto corners =
+          path_with_room(space_, room, departure.points.back(), approach.points.back(), crossing, transfer_.seed);
+      consider_found(departure, corners, approach);
+      if (!corners.empty() && best_delay_ <= kSlightDelay) return;
+    }
+  }
+
   /// Times a route whose parts are each known to be free, rounding its corners as far as stays free.
   void consider(const Exit& departure, const std::vector<Config>& corners, const Exit& approach) {
     struct Part {
@@ -241,17 +270,24 @@ class TransferPlanner {
       const std::size_t ticks = path.points.size();
       if (!best_.points.empty() && ticks >= best_ticks_) return true;
       // Without rounding the route is free as it stands, and the guard slows it wherever it is tight.
+      int delay = 0;
       if (declares_stop()) {
         TimedPath slower = slowed(legs, untouched_of);
         if (slower.points.empty() && rounding > 0) return false;
         if (!slower.points.empty()) path = std::move(slower);
-      } else if (rounding > 0 && space_.blocker_at_speed(path.points, touches_, untouched_of(path))) {
-        return false;
+      } else {
+        const std::optional<int> found = guard_delay(space_, path.points, touches_, untouched_of(path));
+        if (!found && rounding > 0) return false;
+        delay = found.value_or(0);
+        if (!best_.points.empty() && ticks + delay >= best_ticks_) return false;
       }
-      best_ticks_ = ticks;
+      best_ticks_ = ticks + delay;
+      best_delay_ = delay;
+      best_corners_ = corners.size();
+      best_exits_ = {departure, approach};
       const StepRange untouched = untouched_of(path);
       best_ = {std::move(path.points), untouched, {}, {}};
-      return true;
+      return delay == 0;
     };
     if (parts.size() == 1 || std::ranges::none_of(kRoundings, attempt)) attempt(0);
   }
@@ -262,7 +298,10 @@ class TransferPlanner {
   std::vector<Touch> touches_;
   std::optional<Blocker> blocker_;
   TransferPlan best_;
-  std::size_t best_ticks_ = 0;  ///< Before it was slowed, which is how routes are compared.
+  std::size_t best_ticks_ = 0;  ///< How routes are compared: before it was slowed for stops, but with `best_delay_`.
+  int best_delay_ = 0;          ///< What the guard will add.
+  std::size_t best_corners_ = 0;
+  std::array<Exit, 2> best_exits_{};
 };
 
 void check_tool_path(const Transfer& transfer) {

@@ -14,6 +14,13 @@ class FreeSpace {
   /// `barred` are the zones that its hand must stay out of.
   FreeSpace(const Surroundings& surroundings, int arm, const Load& load, ZoneMask barred);
 
+  /// The same arm and load in other surroundings of the same scene.
+  [[nodiscard]] FreeSpace among(const Surroundings& surroundings) const {
+    FreeSpace other = *this;
+    other.surroundings_ = &surroundings;
+    return other;
+  }
+
   [[nodiscard]] const Surroundings& surroundings() const { return *surroundings_; }
   [[nodiscard]] const StepLimits& limits() const { return limits_; }
   [[nodiscard]] const ArmModel& arm() const { return limits_.arm(); }
@@ -22,14 +29,13 @@ class FreeSpace {
   /// Along the straight line in joint space. What is too near at `from` already must only come no nearer.
   std::optional<Blocker> blocker_between(const Config& from, const Config& to, std::span<const Touch> touches = {});
   std::optional<Blocker> blocker_along(std::span<const Config> points, std::span<const Touch> touches = {});
-  /// Along control points at their own speed. `touches` hold outside the steps `untouched`.
-  std::optional<Blocker> blocker_at_speed(std::span<const Config> points, std::span<const Touch> touches,
-                                          StepRange untouched);
 
   /// Follows control points at their own speed, for `steps_blocker`.
   void trace(std::span<const Config> points) { sweep_.trace_from_rest(points); }
-  /// What the guard would object to on these steps from point to point, the robot's own stop included.
-  [[nodiscard]] std::optional<Blocker> steps_blocker(StepRange steps, std::span<const Touch> touches) const;
+  /// What the guard would object to on these steps from point to point, the robot's own stop included, when it
+  /// sees them `ahead` steps before they begin.
+  [[nodiscard]] std::optional<Blocker> steps_blocker(StepRange steps, std::span<const Touch> touches,
+                                                     int ahead = 0) const;
 
   /// For the surroundings as they are now. It must not outlive this.
   [[nodiscard]] DiscreteChecker discrete_checker() const { return {*surroundings_, index_, traced(), barred_}; }
