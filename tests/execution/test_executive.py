@@ -73,6 +73,13 @@ def test_a_plank_that_bridges_the_object_is_set_aside_with_what_is_on_it():
     assert list(dict.fromkeys(step.object for step in steps)) == ["vase", "plank", "pier"]
 
 
+def test_a_tray_that_is_too_small_is_refused_without_being_rearranged_for_ever():
+    objects = {f"c{index}": cube(0.3 + 0.08 * (index % 4), 0.15 + 0.1 * (index // 4)) for index in range(12)}
+    cell = small_cell(objects, put(*objects, onto="tray"), fixtures={"tray": slab(0.45, -0.25, 0.13)})
+    with pytest.raises(dm.CellError, match=r"no room for c\d+ on tray"):
+        check_cell(cell)
+
+
 def test_a_stack_says_what_it_stands_on():
     cell = small_cell({"a": cube(0.4, 0.3)}, stack("a", xy=(0.4, -0.3)), fixtures={"pad": slab(0.4, -0.3, 0.12)})
     (choice,) = check_cell(cell).choices

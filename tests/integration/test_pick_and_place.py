@@ -9,6 +9,7 @@ import pytest
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 from support import mesh_shapes
+from support.small_cells import cube, slab, small_cell
 from support.vendor_arms import PANDA, UR5, ur5e_with
 from validation.pick_trials import CUP, box_part, cell_with, faults, lying, mesh_part
 
@@ -167,3 +168,17 @@ def test_a_gripper_of_your_own_chooses_the_grasps():
             assert (team["a"].state.holding, team["a"].state.width) == ("part", pytest.approx(width, abs=0.002))
     with pytest.raises(dm.InputError, match="a Gripper has"):
         dm.Cell(plain.spec, grippers={"a": np.eye(4)})
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_cup_is_carried_with_what_is_in_it(waits):
+    cup = {"cylinder": {"radius": 0.03, "height": 0.06}, "xyz": [0.4, 0.2, 0.03], "wall": 0.003, "mass": 0.05}
+    objects = {"cup": cup, "die": cube(0.4, 0.2, 0.003, side=0.02, mass=0.01)}
+    with dm.Workcell(small_cell(objects, fixtures={"wall": slab(0.4, 0, 0.06, top=0.12)})) as team:
+        lifted = team["left"].pick("cup")
+        if waits:
+            lifted.wait()
+        team["left"].place([0.4, -0.2])
+        team.wait()
+        assert team.state.objects["die"][:3, 3] == pytest.approx([0.4, -0.2, 0.013], abs=0.01)
+        assert not team.backend.contacts

@@ -91,10 +91,10 @@ class SceneState(SceneQuery):
         # Whether it has a level face for things to stand on.
         self.flat = np.asarray((self._constants.flats @ self.poses[:, 2, :3, None] > UPRIGHT).any((1, 2)))
 
-    def settled(self) -> Self:
-        """With each object that hovers let down onto what lies under it."""
+    def settled(self, *names: str) -> Self:
+        """With each object that hovers, or each of these, let down onto what lies under it."""
         scene = self.copy()
-        for name in self.select(self.is_object):
+        for name in names or self.select(self.is_object):
             if name not in self._constants.jointed and (support := scene.support(name)):
                 lowered, fall = scene.pose(name).copy(), scene.bottom(name) - scene.level(support, name)
                 if fall > CONTACT:  # A plank that bridges two things stays on them.

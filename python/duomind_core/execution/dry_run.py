@@ -14,7 +14,7 @@ from duomind_core.cell.scene_state import SceneState
 from duomind_core.errors import CellError, MotionError
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.executive import Executive
-from duomind_core.planning.task_plan import PlanStep
+from duomind_core.planning.task_plan import PlanStep, TaskPlan
 from duomind_core.runtime.backend_limits import fit_cell
 from duomind_core.runtime.live_cell import LiveCell
 
@@ -56,10 +56,10 @@ class _IdealArms:
         return widths
 
 
-def dry_run(cell: Cell, traits: Traits) -> float:
+def dry_run(cell: Cell, traits: Traits, task_plan: TaskPlan | None = None) -> float:
     """The seconds until the last motion, under the controller and executive of a real run and a back end's limits.
 
-    Raises CellError if the arms do not reach the goals.
+    `task_plan` spares it the first search. Raises CellError if the arms do not reach the goals.
     """
     cell = fit_cell(Cell(cell.spec.model_copy(update={"cameras": {}}), grippers=cell.own_grippers), traits)
     live = LiveCell(cell, _IdealArms(cell, traits))
@@ -79,7 +79,7 @@ def dry_run(cell: Cell, traits: Traits) -> float:
         settled = SceneState.of_file(cell).settled()
         for name in cell.objects:
             put(name, settled.pose(name))
-        order = executive.achieve(cell.spec.goal)
+        order = executive.achieve(cell.spec.goal, task_plan=task_plan)
         while not order.done:
             executive.take_scheduled()
             loop.tick()

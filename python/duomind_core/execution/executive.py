@@ -59,12 +59,17 @@ class Executive:
         """Whether some are to be taken or under way, so that it is neither judging nor waiting to plan."""
         return self._recovery is None and len(self.progress.done) < len(self.progress.steps)
 
-    def achieve(self, goals: Sequence[Goal], *, settling: float = STILL_SECONDS) -> Order:
-        """They are judged `settling` seconds after the last step. Raises CellError if they cannot be reached."""
+    def achieve(
+        self, goals: Sequence[Goal], *, settling: float = STILL_SECONDS, task_plan: TaskPlan | None = None
+    ) -> Order:
+        """They are judged `settling` seconds after the last step. Raises CellError if they cannot be reached.
+
+        `task_plan` has been made for them already, from the present state and with no other work.
+        """
         order = Order(goals, settling)
         self._notice_changed_objects()
         if self._recovery is None and all(earlier.is_planned for earlier in self.orders):
-            self._plan(order)
+            self._plan(order, task_plan)
         self.orders.append(order)
         return order
 
@@ -124,7 +129,7 @@ class Executive:
             except DuoMindError as error:
                 self._end(order, error)
 
-    def _plan(self, order: Order) -> bool:
+    def _plan(self, order: Order, task_plan: TaskPlan | None = None) -> bool:
         """False if it has to wait until a script's instructions have run. Raises CellError or MotionError."""
         loop, state, ours = self._loop, self._loop.state, set(self._jobs.values())
         theirs = [job for job in loop.dispatcher.jobs if not (job in ours or job.partner in ours or job.auxiliary)]
@@ -138,7 +143,7 @@ class Executive:
         busy = {job.arm for job in theirs if job.object or not job.reservation}
         start.given = Circumstances(busy, picks_only=driven, failures=self._failures, loose=self._loose)
         try:
-            task_plan = self._search(order, start)
+            task_plan = task_plan or self._search(order, start)
         except CellError:
             if theirs:
                 return False

@@ -14,7 +14,7 @@ _WORTH_A_STOP = 0.25  # of waiting, and of the way [s]
 
 
 def standby(scene: SceneState, jobs: JobQueue, job: Job) -> tuple[list[Array], list[Move]]:
-    """Points of its rehearsed move, best first, and the moves that they must leave room for. There are none if it should stay."""
+    """Points of its rehearsed move, best first, and the moves that they must leave room for. None if it should stay."""
     ahead = [other for other in jobs.before(job) if other.arm != job.arm]
     if max(map(_seconds_left, job.awaits), default=0) < _WORTH_A_STOP:
         return [], []

@@ -15,11 +15,11 @@ from duomind_core.planning.instructions import Carry, Perform, TakeHold, matrix
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.postures import ROOMS, postures_along
 from duomind_core.planning.resting import first_met
+from duomind_core.planning.skills import HURDLES
 from duomind_core.planning.task_plan import Words
 from duomind_core.planning.tasks import Way
 
 EXTRA_RISE = 0.02  # m
-_HURDLES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)  # further rises, to pass over what stands on the way [m]
 _MAX_GRIPS, _PATH_POINTS, _TRIES = 16, 24, 3
 # A load that would pass this near an arm's base goes round it, by a point that far off [m].
 _BASE_CLEARANCE, _ROUND_THE_BASE = 0.25, 0.45
@@ -48,7 +48,7 @@ def corners_to(state: PlanState, name: str, X_world: Array, *, lands: bool) -> l
     corners = np.array([start] * (len(points) - 1) + [X_world])
     corners[:, :2, 3] = points - corners[:, :2, :3] @ item.centre
     others = [other for other in scene.names if other not in (name, *scene.contents(name))]
-    for hurdle in _HURDLES:
+    for hurdle in HURDLES:
         corners[:, 2, 3] = height + hurdle
         if not first_met(scene, name, _path(corners), others, gap=clearance - CONTACT):
             way = [start, *corners, *[X_world] * lands]

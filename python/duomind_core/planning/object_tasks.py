@@ -99,6 +99,12 @@ class ObjectIn(Task):
         taken = state.holders(self.name) or any(can_take(state.scene, arm, self.name) for arm in search.arms)
         return bool(taken) and any(search.finishers())
 
+    def can_end(self, state: PlanState) -> bool:
+        """Whether an arm could do the last step, if it held the object as it liked. A level carry is taken to."""
+        if self.region is None or self._goes_level(state):
+            return True
+        return any(RegraspSearch(state, self.name, self.region).finishers())
+
     def can_begin(self, state: PlanState) -> bool:
         """Whether the motion planner finds a way for a free arm to take the object squarely."""
         scene, name = state.scene, self.name
@@ -310,7 +316,7 @@ class Release(ObjectIn):
             yield lambda after: after.let_go(arms, words)
             return
         if self._goes_level(state) or (len(arms) > 1 and name in state.given.shared):
-            X_world = shifted(scene.settled().pose(name), np.array([0, 0, RELEASE_HEIGHT]))
+            X_world = shifted(scene.settled(name).pose(name), np.array([0, 0, RELEASE_HEIGHT]))
             words = Words(f"set {name} down", f"{name} stands")
             yield from level_ways(state, name, [X_world], (), words, releases=True) if scene.support(name) else ()
         elif len(arms) > 1:

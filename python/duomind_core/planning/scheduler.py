@@ -19,7 +19,7 @@ from duomind_core.planning.lids import is_open, lid_over
 from duomind_core.planning.object_tasks import ObjectIn, Release, cargo, set_aside
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.pushing import pushes
-from duomind_core.planning.spots import NoRoomError
+from duomind_core.planning.spots import NoRoomError, Spots
 from duomind_core.planning.tasks import Effort, Task, first_rehearsed
 from duomind_core.planning.territories import territories
 from duomind_core.planning.tours import is_visit, next_visits, tour
@@ -30,7 +30,7 @@ _TRESPASS = 2.0  # for working in another arm's territory, which holds up both
 _ALIKE = 0.05  # two arms that differ by this little are as good for a task
 _MAX_REGRET = 0.5  # up to which it counts that no other arm could do a task as well
 _NEARBY = 0.3  # a change this near to a task may have unblocked it [m]
-_MAX_MOVES_EACH, _MAX_PUSHES_EACH = 12, 3
+_MAX_MOVES_EACH, _MAX_PUSHES_EACH, _MAX_TIMES_FULL = 12, 3, 2
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +63,7 @@ class Scheduler:
         self._waiting: dict[str, Hashable] = {}  # an object that was set aside, and the task that is to come first
         self._moves: Counter[str] = Counter()
         self._pushes: Counter[str] = Counter()
+        self._times_full: Counter[str] = Counter()  # by goal
         self._owners: dict[Hashable, int] = {}  # by task, the arm in whose territory it begins
         for part in self._parts:
             self._refresh(part)
@@ -187,6 +188,20 @@ class Scheduler:
             entry.seconds[row] += _RELAY
         else:
             entry.stuck = True
+            self._give_up_if_full(entry)
+
+    def _give_up_if_full(self, entry: _Entry) -> None:
+        """A surface that this plan has filled is rearranged only so often, since that seldom helps and never ends."""
+        task, region = entry.task, entry.task.region
+        if not (isinstance(task, ObjectIn) and isinstance(region, Spots)) or region.strangers(self.state):
+            return
+        placed = [name for name in region.company if self._is_in_place(name)]
+        if not placed or not all(map(self._moves.get, placed)) or self.state.hands or task.can_end(self.state):
+            return
+        self._times_full[task.key] += 1
+        if self._times_full[task.key] > _MAX_TIMES_FULL:
+            cause = f"no room for {task.name} {region.where}: with {len(placed)} of the {len(region.company)} there"
+            raise NoRoomError(task.key, f"{cause}, no spot is left at which a hand can set it down")
 
     def _adopt(self, after: PlanState, entry: _Entry) -> None:
         before, task, self.state = self.state, entry.task, after

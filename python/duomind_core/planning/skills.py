@@ -41,6 +41,7 @@ from duomind_core.runtime.controller import with_floor
 _GAP_ON_ARRIVAL, _GAP_ON_LEAVING = 0.003, 0.002
 _FINGER_ROOM, _ROOM_BESIDE_PARTS = 0.01, 0.008  # and on the way in, where there is room
 _LIFT = 0.08
+HURDLES = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)  # further rises of a level carry, to pass over what is on the way [m]
 _LEEWAY = 0.01  # by which what a load is set on may be higher or lower than planned [m]
 _SWING = 30.0  # about the hand's greatest acceleration [m/s²]
 _DOWN = np.diag([1.0, -1.0, -1.0])
@@ -124,7 +125,8 @@ class Skills:
                 picks = self._picks(name, at - self._cell.solids[name].centre)
                 return [request for action in picks for request in self._act(action)]
             case told.Place() | told.PlaceRelative():
-                return [request for action in self._places(instruction) for request in self._act(action)]
+                requests = [request for action in self._places(instruction) for request in self._act(action)]
+                return [way for one in requests for way in self._level(one)] if self._is_filled() else requests
             case told.Carry(_, X_world):
                 return self._act(Follow(np.array([X_world])))
             case told.Trace(poses, speed, touch):
@@ -138,6 +140,9 @@ class Skills:
                 return [MoveRequest(joints=np.array(q), departure=self._departure)]
             case told.GoHome():
                 return [MoveRequest(joints=self._cell.row(self._arm, self._cell.start), departure=self._departure)]
+            case told.Withdraw() if self._is_filled():
+                rise = max(self._departure.length + _LEEWAY, _LIFT) if self._departure else 0.0
+                return [self._move_to(shifted(self._X_world_tool, rise * UP), straight=True)]
             case told.Withdraw():
                 return self._withdraw()
             case told.Open(width):
@@ -209,6 +214,23 @@ class Skills:
         x, _, z, _ = relative(self._X_world_tcp, self._scene.pose(self._load)) @ (*item.centroid, 1.0)
         torque = item.mass * hypot(x, z + fingers.retreat(self._width)) * _SWING * self._cell.spec.speed
         return sqrt(fingers.swivel_moment / max(torque, fingers.swivel_moment))
+
+    def _is_filled(self) -> bool:
+        return bool(self._load and self._scene.filling(self._load))
+
+    def _level(self, request: MoveRequest) -> list[MoveRequest]:
+        """The same set-down on straight lines, up, across and down, so that what is in the load stays there."""
+        assert request.poses is not None
+        start = self._X_world_tool
+        end = request.poses[(request.poses[:, :3, :3] * start[:3, :3]).sum((1, 2)).argmax()]  # the least turned
+        touches = {
+            name: part for way in (request.departure, request.approach) if way for name, part in way.touches.items()
+        }
+        touches |= dict.fromkeys(self._scene.contents(self._held()), "gripper")
+        line = replace(request, straight=True, departure=None, approach=Corridor(0, touches))
+        heights = max(start[2, 3] + _LIFT * bool(request.departure), end[2, 3] + _LIFT) + np.array(HURDLES)
+        corners = ([shifted(X, (height - X[2, 3]) * UP) for X in (start, end)] for height in heights)
+        return [replace(line, poses=np.array([*above, end])) for above in corners]
 
     def _held(self) -> str:
         if self._load is None:

@@ -204,7 +204,7 @@ class Perception:
             scene = self.scene()
             if belief.X_grasped_object is not None:
                 scene.move(name, scene.pose(name) @ belief.X_grasped_object)
-            belief.X_world = scene.settled().pose(name)
+            belief.X_world = scene.settled(name).pose(name)
             self.stirred = True
         error = hypot(belief.filter.shift_error, _HANDLING_ERROR)
         belief.filter.restart(belief.X_world if X_tool_grasped is None else X_tool_grasped, error)

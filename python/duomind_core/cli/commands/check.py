@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
         if arguments.draw:  # first, as it may show why the check fails
             _draw(cell, arguments.draw)
         task_plan = check_cell(fit_cell(cell, traits))
-        seconds = dry_run(cell, traits) if task_plan.steps and not task_plan.left_out else None
+        seconds = dry_run(cell, traits, task_plan) if task_plan.steps and not task_plan.left_out else None
 
     rows = [("arm", "base", "moves")]
     for arm, spec in cell.spec.arms.items():
