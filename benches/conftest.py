@@ -1,9 +1,12 @@
 """Times our calls beside their peers, and ends the run with one table."""
 
+import compileall
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
+import duomind_core as dm
 from table import Row, table_lines
 from timing import Calls
 
@@ -25,12 +28,23 @@ def compare(benchmark, request):
 
     Each side is `Calls`, timed here in alternating rounds, or a `Timing` taken elsewhere in this run. `peer` may be
     left out. The ratio is of `statistic` (mean, median, p999 or worst), which `peer_statistic` overrides for the peer.
+    `target` is the least ratio, and `limit` the most seconds that ours may take.
     A test may add several rows; pytest-benchmark's own record holds the passes of the first.
     """
     recorded = False
 
     def add_row(
-        job, ours, peer=None, *, peer_name="", target=None, statistic="mean", peer_statistic=None, quality="", rounds=7
+        job,
+        ours,
+        peer=None,
+        *,
+        peer_name="",
+        target=None,
+        limit=None,
+        statistic="mean",
+        peer_statistic=None,
+        quality="",
+        rounds=7,
     ):
         nonlocal recorded
         sides = [side for side in (peer, ours) if isinstance(side, Calls)]
@@ -49,7 +63,7 @@ def compare(benchmark, request):
                 other_passes()
                 sides[-1].time_together()
         timings = (side.timing() if isinstance(side, Calls) else side for side in (ours, peer))
-        row = Row(job, *timings, peer_name, target, statistic, peer_statistic or statistic, quality)
+        row = Row(job, *timings, peer_name, target, statistic, peer_statistic or statistic, quality, limit)
         benchmark.extra_info[job] = asdict(row)
         request.config.stash.setdefault(_ROWS, []).append(row)
         return row
@@ -63,6 +77,12 @@ def mink_step():
     from peers.mink_step import time_mink_step
 
     return time_mink_step()
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """pip compiles a package when it installs it, but not an editable one."""
+    compileall.compile_dir(Path(dm.__file__).parent, quiet=1)
 
 
 @pytest.hookimpl(trylast=True)

@@ -17,26 +17,29 @@ class Row:
     statistic: str
     peer_statistic: str
     quality: str
+    limit: float | None = None
 
     @property
     def ratio(self):
         return getattr(self.peer, self.peer_statistic) / getattr(self.ours, self.statistic)
 
     def cells(self):
-        against_peer = ("", "", "")
+        ours, against_peer, targets = getattr(self.ours, self.statistic), ("", ""), []
         if self.peer is not None:
-            target = (
-                "" if self.target is None else f"{self.target:g}x, {'met' if self.ratio >= self.target else 'SHORT'}"
-            )
             ratio = f"{self.ratio:.0f}x" if self.ratio >= 100 else f"{self.ratio:.3g}x"
-            against_peer = (_duration(getattr(self.peer, self.peer_statistic)), ratio, target)
+            against_peer = (_duration(getattr(self.peer, self.peer_statistic)), ratio)
+            if self.target is not None:
+                targets.append(f"{self.target:.3g}x, {'met' if self.ratio >= self.target else 'SHORT'}")
+        if self.limit is not None:
+            targets.append(f"{_duration(self.limit)}, {'met' if ours <= self.limit else 'SHORT'}")
         latency = (self.ours.median, self.ours.p999, self.ours.worst)
         tail = "" if None in latency else " / ".join(map(_duration, latency))
         return (
             self.job,
-            _duration(getattr(self.ours, self.statistic)),
+            _duration(ours),
             self.peer_name,
             *against_peer,
+            "; ".join(targets),
             tail,
             self.quality,
         )

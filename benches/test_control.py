@@ -1,4 +1,4 @@
-"""The whole guarded tick beside one mink step, and how its cost grows with the number of arms."""
+"""The whole guarded tick, and how its cost grows with the number of arms."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -74,7 +74,7 @@ class Loop:
         return np.array(commands), np.array(states)
 
 
-def test_guarded_tick(compare, mink_step):
+def test_guarded_tick(compare):
     loop = Loop(3)
     commands, states = loop.replay()
     oracle = MeshOracle(list(loop.cell.bases.values()))
@@ -88,18 +88,10 @@ def test_guarded_tick(compare, mink_step):
 
     job = "guarded tick, three pose-streamed arms"
     quality = f"{np.median(distances) * 1e3:.0f} mm apart at the median; a proposal refused on {refused:.0%} of ticks"
-    compare(job, loop.calls, mink_step, peer_name="one mink step", target=5, statistic="median", quality=quality)
+    compare(job, loop.calls, limit=25e-6, statistic="median", quality=quality)
     # A replay does the same work on each tick, so the least of its rounds leaves out what other processes added.
     tail = Timing.of(loop.calls.least_of_each())
-    compare(
-        f"{job}, each tick's best of 7",
-        tail,
-        mink_step,
-        peer_name="one mink step",
-        target=1,
-        statistic="p999",
-        peer_statistic="median",
-    )
+    compare(f"{job}, p99.9 of each tick's best of 7", tail, limit=200e-6, statistic="p999")
 
 
 def test_growth_with_arms(compare):

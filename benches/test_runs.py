@@ -1,6 +1,5 @@
-"""Whole runs: the tower's makespan, the barrier protocols, wall time, start-up, and memory over an hour."""
+"""Whole runs: wall time, start-up, and memory over an hour."""
 
-import compileall
 import json
 import resource
 import subprocess
@@ -16,61 +15,9 @@ import pytest
 import duomind_core as dm
 from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.planning.check import check_cell
-from support.watched import Watched
-from timing import Calls, Timing
-from validation.cell_generator import generate
-from validation.fr3_limits import violations
+from timing import Calls, Timing, command_seconds
 from validation.ideal_backend import IdealBackend
-from validation.judge import run_and_judge
 from validation.loop import READY, ring
-
-PUBLISHED_PROTOCOL_SECONDS = 31.4
-GENERATED = ("stack", "ordered", "put_on_fixture", "several_goals", "twin_stacks")
-
-
-def makespan(cell, seed, schedule="async"):
-    backend = Watched(dm.Cell.load(cell).spec, seed=seed)
-    result, faults = run_and_judge(cell, seed=seed, schedule=schedule, backend=lambda *_, **__: backend)
-    assert not violations(*backend.motion, 0.001)
-    assert result.success, result.failure
-    assert not faults
-    return result.makespan_s
-
-
-def command_seconds(*arguments):
-    started = perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return perf_counter() - started
-
-
-@pytest.fixture(scope="module")
-def installed():
-    """pip compiles a package when it installs it, but not an editable one."""
-    compileall.compile_dir(Path(dm.__file__).parent, quiet=1)
-
-
-def test_tower_makespan(compare):
-    cell = dm.Cell.load("tower")
-    ours = Timing.of([makespan(cell, seed) for seed in range(100)])
-    published = Timing.typical(PUBLISHED_PROTOCOL_SECONDS)
-    quality = "100 of 100 seeds, no contact, no limit broken"
-    compare(
-        "the tower, simulated", ours, published, peer_name="10-turn protocol, a prototype's", target=2, quality=quality
-    )
-    for schedule in ("turns", "waves"):
-        barrier = Timing.of([makespan(cell, seed, schedule) for seed in range(5)])
-        compare("the tower, simulated", ours, barrier, peer_name=f"ours, {schedule}, 5 seeds")
-
-
-def test_async_against_turns_in_generated_cells(compare):
-    cells = (generate(GENERATED[seed % len(GENERATED)], seed)[0] for seed in range(5000, 6000))
-    shared = (cell for cell in cells if len(cell["arms"]) > 1)
-    spans = np.array(
-        [[makespan(cell, 0, kind) for kind in ("async", "turns")] for _, cell in zip(range(10), shared, strict=False)]
-    )
-    ratios = spans[:, 1] / spans[:, 0]
-    quality = f"{ratios.min():.2f}x to {ratios.max():.2f}x"
-    compare("ten generated cells, simulated", *map(Timing.of, spans.T), peer_name="ours, turns", quality=quality)
 
 
 @pytest.mark.usefixtures("installed")

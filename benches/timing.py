@@ -1,10 +1,12 @@
 """How calls are timed. The benchmark table holds the least of several rounds, as noise only ever adds time."""
 
 import gc
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from time import perf_counter_ns
+from time import perf_counter, perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,14 @@ class Timing:
     @classmethod
     def typical(cls, seconds):
         return cls(seconds, seconds)
+
+
+def command_seconds(*arguments, status=0):
+    """The wall time of Python with these arguments, in a process of its own."""
+    started = perf_counter()
+    ended = subprocess.run([sys.executable, *arguments], check=False, capture_output=True, text=True)
+    assert ended.returncode == status, ended.stderr
+    return perf_counter() - started
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.mujoco.franka import MujocoFrankaBackend
 from duomind_core.execution.dry_run import dry_run
 from duomind_core.planning.check import check_cell
-from support.small_cells import TWO_ARMS, can, cube, put, slab, small_cell, stack
+from support.small_cells import TWO_ARMS, can, cube, pose, put, slab, small_cell, stack
 
 
 def at(name, x, y, z=0.02, **more):
@@ -119,3 +119,77 @@ def test_an_arm_goes_part_of_its_way_while_it_awaits_an_earlier_stage():
         assert 0.05 < np.linalg.norm(team.state.objects["b"][:3, 3] - [0.9, 0.4, 0.02]) < 0.2
         action.wait()
         assert not team.backend.contacts
+
+
+def trace(*points, **more):
+    return {"trace": {"poses": [{"xyz": list(point)} for point in points], "speed": 0.1, **more}}
+
+
+def workcell(objects, **more):
+    return dm.Workcell(small_cell(objects, **more))
+
+
+def test_a_later_goal_for_the_same_object_waits_until_the_earlier_has_held():
+    objects = {"a": cube(0.55, 0.25), "b": cube(0.2, -0.4)}
+    with workcell(objects, arms=TWO_ARMS, fixtures={"pad": slab(0.55, 0.25, 0.2, top=0.001)}) as team:
+        first, second = team.achieve(put("a", "b", onto="pad")), team.achieve(at("a", 0.9, -0.4))
+        first.wait()
+        assert team.state.objects["a"][:2, 3] == pytest.approx([0.55, 0.25], abs=0.002)
+        second.wait()
+        assert team.state.objects["a"][:2, 3] == pytest.approx([0.9, -0.4], abs=0.002)
+
+
+def test_a_scripts_instructions_come_after_the_goals_that_it_gave_before():
+    with workcell({"a": cube(0.4, 0.2), "b": cube(0.4, 0.35)}) as team:
+        team.achieve(at("a", 0.4, -0.2), at("b", 0.4, -0.35))
+        team["left"].pick("a")
+        team["left"].place([0.55, 0])
+        team.wait()
+        assert team.state.objects["a"][:2, 3] == pytest.approx([0.55, 0], abs=0.002)
+        assert team.state.objects["b"][:2, 3] == pytest.approx([0.4, -0.35], abs=0.002)
+
+
+def test_a_stage_waits_until_the_one_before_is_seen_to_hold():
+    with workcell({"a": cube(0.4, 0.2), "b": cube(0.55, 0.35)}) as team:
+        path = trace((0.5, 0, 0.2), (0.6, 0, 0.2))
+        action = team.achieve(at("a", 0.4, 0.1), at("b", 0.4, -0.35), "then", path)
+        team.run_until(lambda: team.state.held["left"] == "b", 10)
+        team.backend.move_object("a", pose(0.41, 0.1, 0.02))
+        team.run_until(lambda: np.linalg.norm(team["left"].state.X_world_tool[:3, 3] - (0.55, 0, 0.2)) < 0.003, 20)
+        assert team.state.objects["a"][:2, 3] == pytest.approx([0.4, 0.1], abs=0.002)
+        action.wait()
+
+
+def test_a_stack_can_be_built_and_then_moved():
+    objects = {"a": cube(0.4, 0.2), "b": cube(0.4, -0.2)}
+    cell = small_cell(objects, stack("a", "b", ordered=True), "then", stack("a", "b", xy=(0.3, 0.4), ordered=True))
+    assert dm.run(cell).success
+
+
+def test_removing_an_object_leaves_a_load_in_its_hand_and_a_path_its_other_contacts():
+    with workcell({"a": cube(0.2, 0.4), "b": cube(0.7, 0.3)}, arms=TWO_ARMS) as team:
+        team.achieve({"held": {"object": "a", "raised": 0.1}}).wait()
+        action = team.achieve(trace((0.7, 0, 0.2), (0.8, 0, 0.2), touch=["b"]))
+        team.remove_object("b")
+        action.wait()
+        assert team.state.held["left"] == "a"
+
+
+def test_a_long_dwell_counts_as_work():
+    cell = small_cell({}, {"visit": {"poses": [{"xyz": [0.5, 0, 0.3]}], "dwell": 31}})
+    result = dm.run(cell)
+    assert result.success
+    assert 31 < result.makespan_s == pytest.approx(dry_run(cell, MujocoBackend.traits), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("goal", "cause"),
+    [
+        (at("a", 0.5, 0, 0.023), "it would fall 3 mm"),
+        (trace((0.4, 0, 0.2), (-1.3, 0, 0.2), arm="left"), "1.30 m from the nearest, left"),
+        ({"visit": {"poses": [{"xyz": [-0.4, 0, 0.2]}], "arm": "right"}}, "1.50 m from the nearest, right"),
+    ],
+)
+def test_a_refusal_names_the_true_cause(goal, cause):
+    with pytest.raises(dm.CellError, match=cause):
+        check_cell(small_cell({"a": cube(0.4, 0.2)}, goal, arms=TWO_ARMS))

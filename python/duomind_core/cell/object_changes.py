@@ -66,6 +66,9 @@ def goals_without(goals: Iterable[Goal], removed: Collection[str]) -> tuple[Goal
 
 
 def _without(goal: Goal, removed: Collection[str]) -> Goal | None:
+    if goal.trace:
+        touch = tuple(name for name in goal.trace.touch if name not in removed)
+        return goal.model_copy(update={"trace": goal.trace.model_copy(update={"touch": touch})})
     objects = tuple(name for name in goal.objects if name not in removed)
     if goal.destination in removed or (goal.objects and not objects):
         return None

@@ -115,6 +115,14 @@ class Dispatcher:
         """Ends the job and all that waits for it. A moving arm brakes on its path."""
         self._recovery.cancel(job)
 
+    def hold_back(self, job: Job, held_back: bool) -> None:
+        """While it is held back, the job is not reserved. A moving arm brakes on its path."""
+        if job.held_back != held_back:
+            job.held_back = held_back
+            self.jobs.changes += 1
+            if held_back and job.reservation:
+                self._recovery.start_over(job, None)
+
     def update(self) -> None:
         """Call it between ticks."""
         self._monitor.update()
@@ -136,7 +144,7 @@ class Dispatcher:
         # It is not known either where a move in contact will end.
         if job.arm in self.jobs.touching and (self.jobs.reserved_count(job.arm) or self._controller.moving(job.arm)):
             return False
-        if not all(earlier.ended for earlier in job.awaits):
+        if job.held_back or not all(earlier.ended for earlier in job.awaits):
             return False
         for earlier in job.after:
             # Paths are ordered by their tickets, but hands that meet on one object are not kept apart by them.

@@ -5,20 +5,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
+from math import inf
 
 import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.goals import Goal
+from duomind_core.cell.object_changes import changes_between
 from duomind_core.errors import CancelledError, CellError, DuoMindError, MotionError, StepRefusedError
 from duomind_core.execution.control_loop import ControlLoop
 from duomind_core.execution.jobs import Job
+from duomind_core.execution.moving_objects import KeepsMovingError
 from duomind_core.execution.orders import Order
 from duomind_core.planning.actions import Detach
 from duomind_core.planning.alternative_arms import AlternativeArms
 from duomind_core.planning.goals.monitor import word_missing
 from duomind_core.planning.goals.stacking import STACK_TOLERANCE
-from duomind_core.planning.instructions import Withdraw
+from duomind_core.planning.instructions import Instruction, Pick, TakeHold, Withdraw
 from duomind_core.planning.plan_state import Circumstances, PlanState
 from duomind_core.planning.planner import plan_job
 from duomind_core.planning.progress import PlanProgress
@@ -27,6 +31,8 @@ from duomind_core.runtime.background import while_ticking
 
 MAX_PENDING = 3  # One instruction runs, the next is booked, and the third is ready to be.
 STILL_SECONDS, _MAX_SETTLING_SECONDS = 0.2, 10.0
+# A stage is usually seen to hold as its last step ends. A lid that is left to fall takes longer.
+_STAGE_SECONDS, _MAX_STAGE_SECONDS = 0.05, 2.0
 
 
 class Executive:
@@ -47,6 +53,7 @@ class Executive:
         self._placed: dict[str, Array] = {}  # the centres of objects that should stay where they are
         self._failures: Counter[tuple[str, str | None]] = Counter()
         self._loose: set[str] = set()  # objects that abandoned steps may have left in a hand
+        self._due_at: dict[Job, float] = {}  # since when each has waited only for a stage to hold
         self._recovery: Iterator[None] | None = None
         self._cell, self._noted = loop.cell, -1
 
@@ -89,14 +96,27 @@ class Executive:
         self._owners[index].jobs.append(job)
         self.progress.take(index, arm)
 
-    def take_scheduled(self) -> None:
-        """Gives each arm its next steps, as rule-based agents would."""
+    def put_ahead_of(self, arm: str, instruction: Instruction) -> None:
+        """Queues all that is planned, so that a script's instruction comes after it, and leaves the script its object.
+
+        Raises StepRefusedError if that object belongs to goals that have no plan yet.
+        """
+        self.take_scheduled(most=inf)
+        taken = instruction.object if isinstance(instruction, Pick | TakeHold) else None
+        if name := taken or self._loop.dispatcher.intentions().holding[arm]:
+            for order in self.orders:
+                if name in order.monitor.objects and not order.is_planned:
+                    raise StepRefusedError(f"{arm} cannot {instruction}: the arms have yet to {order.words}")
+                order.excused.add(name)
+
+    def take_scheduled(self, most: float = MAX_PENDING) -> None:
+        """Gives each arm its next steps, as rule-based agents would, until it has so many."""
         taken = -1
         while self.has_steps and taken != len(self._jobs):
             taken = len(self._jobs)
             for arm in self._loop.cell.arms:
                 index = self.progress.scheduled(arm) if self.has_steps else None
-                if index is not None and len(self._loop.dispatcher.jobs.of(arm)) < MAX_PENDING:
+                if index is not None and len(self._loop.dispatcher.jobs.of(arm)) < most:
                     try:
                         self.take(index, arm)
                     except StepRefusedError:
@@ -110,27 +130,32 @@ class Executive:
         self._notice_changed_objects()
         changed, self._noted = self._noted != self._loop.dispatcher.changes, self._loop.dispatcher.changes
         for order in self.orders:
-            order.monitor.follow(self._loop.state, self._loop.time, at_once=changed)
+            if order.has_begun:
+                order.monitor.follow(self._loop.state, self._loop.time, at_once=changed)
         if self._recovery is None and changed:
             self._note_ended_jobs()
         if self._recovery is None:
             self._watch_placed()
+            self._watch_stages()
         if self._recovery:
             if _resume(self._recovery):
                 return
             self._recovery, changed = None, True
         for order in tuple(self.orders):
+            if self._recovery or order.behind in self.orders:
+                return
+            changed, order.behind = changed or order.behind is not None, None
             try:
                 if not order.is_planned and not (changed and self._plan(order)):
                     return
-                if self._recovery is None and not order.steps_left:
+                if not order.steps_left:
                     order.judging = order.judging or self._judge(order)
                     _resume(order.judging)
             except DuoMindError as error:
                 self._end(order, error)
 
     def _plan(self, order: Order, task_plan: TaskPlan | None = None) -> bool:
-        """False if it has to wait until a script's instructions have run. Raises CellError or MotionError."""
+        """False if it must wait for a script, or for an order that it would undo. Raises CellError or MotionError."""
         loop, state, ours = self._loop, self._loop.state, set(self._jobs.values())
         theirs = [job for job in loop.dispatcher.jobs if not (job in ours or job.partner in ours or job.auxiliary)]
         if not {job.object for job in theirs}.isdisjoint(order.involves):
@@ -148,7 +173,13 @@ class Executive:
             if theirs:
                 return False
             raise
-        order.begin(task_plan.steps[len(kept) :], start.scene)
+        new = task_plan.steps[len(kept) :]
+        moved = {name for step in new for name in (step.object, *step.outcome.poses)}
+        earlier = takewhile(lambda other: other is not order, self.orders)
+        if undone := [other for other in earlier if moved & other.involves or other.is_like(order)]:
+            order.behind = undone[-1]
+            return False
+        order.begin(new, start.scene)
         self._adopt(order, start, task_plan, kept)
         return True
 
@@ -211,7 +242,10 @@ class Executive:
             if index in progress.done or not job.ended or progress is not self.progress:
                 continue
             order, step = self._owners[index], progress.steps[index]
-            if job.error and (isinstance(job.error, CancelledError) or not isinstance(job.error, MotionError)):
+            is_final = isinstance(job.error, CancelledError | KeepsMovingError) or not isinstance(
+                job.error, MotionError
+            )
+            if job.error and is_final:
                 self._end(order, job.error)
             elif job.error:
                 self._fail(order, str(job.error), step)
@@ -235,16 +269,43 @@ class Executive:
             return
         for name, centre in self._placed.items():
             order = next((order for order in self.orders if name in order.monitor.objects), None)
-            if order and np.abs(centre - self._loop.state.centres[name]).max() > STACK_TOLERANCE:
+            if (
+                order
+                and name not in order.excused
+                and np.abs(centre - self._loop.state.centres[name]).max() > STACK_TOLERANCE
+            ):
                 self._fail(order, f"{name} has been knocked out of place", order.last_step(name), brake=True)
                 return
 
+    def _watch_stages(self) -> None:
+        """A step whose turn has come is held back until the stages before it are seen to hold."""
+        if not (self._due_at or any(order.monitor.watches for order in self.orders)):
+            return
+        now, steps = self._loop.time, self.progress.steps
+        for index, job in tuple(self._jobs.items()):
+            order, step = self._owners[index], steps[index]
+            if job.ended or step.stage <= order.monitor.reached or not self.progress.done.issuperset(step.after):
+                self._due_at.pop(job, None)
+                self._loop.dispatcher.hold_back(job, False)
+                continue
+            if now - self._due_at.setdefault(job, now) > _MAX_STAGE_SECONDS:
+                scene = self._loop.state.scene()
+                if missing := order.monitor.missing(scene, self._loop.state.held):
+                    self._fail(order, word_missing(scene, missing), order.last_step(missing[0]))
+                    return
+            self._loop.dispatcher.hold_back(job, now - self._due_at[job] > _STAGE_SECONDS)
+
     def _notice_changed_objects(self) -> None:
-        """An added object is simply one more obstacle. A removed one leaves the goals."""
+        """A removed object leaves the goals. An added one is one more obstacle, unless it lies where steps work."""
         before, self._cell = self._cell, self._loop.cell
-        if before is not self._cell and self._cell.objects[: len(before.objects)] != before.objects:
-            for order in self.orders:
-                order.drop(set(before.objects) - set(self._cell.objects))
+        if before is self._cell or not self.orders:
+            return
+        removed, added = changes_between(before.spec, self._cell.spec)
+        for order in self.orders if removed else ():
+            order.drop(removed)
+        scene = self._loop.state.scene()
+        sites = [site for step in self._unfinished().values() for site in step.outcome.sites]
+        if removed or any(scene.distances_to(name, site[:2]) < site[2] for name in added for site in sites):
             self._abandon()
 
     def _judge(self, order: Order) -> Iterator[None]:
@@ -260,9 +321,8 @@ class Executive:
         began = loop.time if loop.dispatcher.jobs else live.last_motion
         yield from self._wait(lambda: loop.time - began >= order.settling)
         yield from self._look(order.monitor.objects)
-        later = {name for other in self.orders[self.orders.index(order) + 1 :] for name in other.monitor.objects}
         scene = loop.state.scene()
-        if missing := [name for name in order.monitor.missing(scene, loop.state.held) if name not in later]:
+        if missing := [name for name in order.monitor.missing(scene, loop.state.held) if name not in order.excused]:
             self._fail(order, word_missing(scene, missing), order.last_step(missing[0]))
         else:
             self._end(order, None)
@@ -287,6 +347,7 @@ class Executive:
         if not self.orders:
             self._recovery, self._loose = None, set()
             self._failures.clear()
+            self._due_at.clear()
 
     def _abandon(self, *, brake: bool = False) -> None:
         """Drops all steps but those that the controller has committed to. Every order is then planned afresh."""
@@ -294,7 +355,9 @@ class Executive:
         for job in jobs:
             if brake or not (job.ended or job.reservation):
                 self._loop.dispatcher.cancel(job)
-        self._loose |= {step.object for step in self.progress.steps if step.object}
+        steps = zip(self.progress.steps, self._owners, strict=True)
+        self._loose |= {step.object for step, order in steps if step.object and (order.error or not order.done)}
+        self._due_at.clear()
         self._earlier_turns = self.turns
         self.progress, self._owners, self._jobs, self._placed = PlanProgress(TaskPlan()), [], {}, {}
         for order in self.orders:

@@ -6,11 +6,11 @@ from math import dist, inf
 from duomind_core.errors import FaultError, MotionError
 from duomind_core.execution.active_perception import MAX_POSE_AGE, ActivePerception
 from duomind_core.execution.jobs import Contact, Job, JobQueue, Reservation
-from duomind_core.execution.moving_objects import ObjectTrail
+from duomind_core.execution.moving_objects import KeepsMovingError, ObjectTrail
 from duomind_core.execution.recovery import Recovery
 from duomind_core.planning.instructions import MoveTo, Pick, TakeHold
 from duomind_core.poses import has_moved
-from duomind_core.runtime.live_cell import LiveCell
+from duomind_core.runtime.live_cell import TICK, LiveCell
 
 _BLOCKED_SECONDS = 1.0
 _ONE_SLIP = 0.2  # a load that shifts again this soon is still in the same slip [s]
@@ -37,6 +37,8 @@ class JobMonitor:
             if job and reservation and (met := reservation.ticket.met):
                 self._stop_short(job, Contact(*met))
                 continue
+            if reservation and reservation.request.dwell > TICK and reservation.ticket.progress:
+                self._live.note_motion()  # A dwell is part of the work.
             if reservation and (
                 reservation.ticket.state == "done" or reservation.ticket.progress >= reservation.move.grip_point - 1
             ):
@@ -118,7 +120,7 @@ class JobMonitor:
             del self._trails[job]
             return True
         if speed:
-            self._recovery.give_up(job, f"{name} keeps moving, at {speed * 1e3:.0f} mm/s")
+            self._recovery.give_up(job, f"{name} keeps moving, at {speed * 1e3:.0f} mm/s", KeepsMovingError)
         else:
             live.note_stir()
             self._recovery.start_over(job, None)

@@ -40,6 +40,7 @@ class Job:
     object: str | None = None  # the one that it moves
     action: Action | None = None  # as a task plan has worked it out
     rehearsed: Move | None = None  # in that plan
+    held_back: bool = False  # by the executive
     stands_by: bool = False  # Its arm has gone part of the way, to wait there.
     after: list["Job"] = field(default_factory=list)  # it is reserved only once these are
     awaits: list["Job"] = field(default_factory=list)  # and once these have ended

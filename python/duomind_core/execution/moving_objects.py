@@ -7,6 +7,7 @@ from math import sqrt
 import numpy as np
 
 from duomind_core.arrays import Array
+from duomind_core.errors import MotionError
 from duomind_core.runtime.live_cell import TICK, LiveCell
 
 # The last stretch of a pick takes some 0.7 s at full speed, in which an object must move less than a grasp forgives.
@@ -17,6 +18,10 @@ _STEADY = 1.3  # the most by which the speeds in those differ, as a ratio
 _STRETCH, _STRETCHES = 0.6, 3  # s, and how many of them an object may keep moving for
 _CREEPING = 0.0005  # m/s
 _LONGEST_CHASE = 10.0  # s at full speed
+
+
+class KeepsMovingError(MotionError):
+    """An object moves too fast to be taken, which no other plan would change."""
 
 
 class ObjectTrail:

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from duomind_core.cell.goals import Goal
+from duomind_core.cell.goals import Goal, stages
 from duomind_core.cell.object_changes import goals_without
 from duomind_core.cell.scene_state import CONTACT, SceneState
 from duomind_core.errors import DuoMindError, MotionError
@@ -27,6 +27,9 @@ class Order:
         self.done = False
         self.error: DuoMindError | None = None
         self.is_planned = False
+        self.has_begun = False  # It has had a plan.
+        self.behind: Order | None = None  # an earlier one that must end before this is planned
+        self.excused: set[str] = set()  # objects that a script has since given instructions for
         self.steps_left = 0
         self.jobs: list[Job] = []  # of its present plan
         self.judging: Iterator[None] | None = None
@@ -43,6 +46,10 @@ class Order:
     def involves(self) -> set[str]:
         return {name for stage in self.monitor.stages for goal in stage for name in goal.involves}
 
+    def is_like(self, other: "Order") -> bool:
+        """Whether one motion of a tool could pass for a goal of each."""
+        return any(goal in other.goals for goal in self.goals if not goal.objects)
+
     def begin(self, steps: Sequence[PlanStep], scene: SceneState) -> None:
         """Takes a new plan. Raises MotionError for one that has failed before, or if the plans get no further."""
         if self._failure:
@@ -53,7 +60,8 @@ class Order:
                 raise MotionError(f"gave up after {MAX_FRUITLESS_PLANS} plans that got no further: {self._failure}")
         self._shortest, self._failure = min(self._shortest, len(steps)), None
         self._plans = [*self._plans[-MAX_FRUITLESS_PLANS:], (steps, scene)]
-        self.is_planned, self.steps_left, self.jobs = True, len(steps), []
+        self.is_planned = self.has_begun = True
+        self.steps_left, self.jobs = len(steps), []
 
     def has_tried(self, steps: Sequence[PlanStep], scene: SceneState) -> bool:
         """Whether this plan has failed before, from this layout."""
@@ -62,9 +70,10 @@ class Order:
     def drop(self, removed: Collection[str]) -> None:
         """Those objects are gone. What has been reached of the other goals still counts."""
         before, self._plans = self.monitor, []
+        reached = [goal.goal for stage in before.stages[: before.reached] for goal in stage]
         self.goals = goals_without(self.goals, removed)
         self.monitor = GoalMonitor(self.goals)
-        self.monitor.go_on_from(before)
+        self.monitor.go_on_from(before, reached=len(stages(goals_without(reached, removed))))
         self._failed = [(step, grip) for step, grip in self._failed if step.object not in removed]
 
     def last_step(self, name: str) -> PlanStep | None:

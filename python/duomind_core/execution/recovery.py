@@ -37,7 +37,7 @@ class Recovery:
             knock_on = type(cause)(f"{follower.arm} did not {follower.instruction}, because {cause}")
             self.end(follower, cause if job in (follower, follower.partner) else knock_on)
 
-    def give_up(self, job: Job, reason: str) -> None:
+    def give_up(self, job: Job, reason: str, kind: type[MotionError] = MotionError) -> None:
         if job.auxiliary:
             self._tell(job, "skipped", reason)
             cause = f"cannot {job.instruction}"
@@ -46,7 +46,7 @@ class Recovery:
                 cause = "was moved aside, and cannot go back to its goal"
             self.end(job, MotionError(f"{job.arm} {cause}: {reason}"))
         else:
-            self.cancel(job, MotionError(f"{job.arm} cannot {job.instruction}: {reason}"))
+            self.cancel(job, kind(f"{job.arm} cannot {job.instruction}: {reason}"))
 
     def start_over(self, job: Job, reason: str | None) -> None:
         """The job, and all that waits for it, is planned afresh once things are still. A reason uses up an attempt."""

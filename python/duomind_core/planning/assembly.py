@@ -1,6 +1,6 @@
 """How objects that goals want at given places fit together: at which headings, and in what order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import dist
@@ -11,11 +11,11 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, UP, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.causes import beside
-from duomind_core.planning.grasps import about_z
+from duomind_core.planning.grasps import about_z, why_ungraspable
+from duomind_core.planning.gripper import FINGER_SPACE, HAND_SPACE
 from duomind_core.planning.grips import takeable, taking_grips
 from duomind_core.planning.resting import ALL_ROUND, SQUARE, own_yaw, shifted, would_tip
 
-_FINGER_SPACE, _HAND_SPACE = 0.05, 0.13  # between outlines [m]
 _OVERLAP = 0.001  # m
 
 
@@ -28,6 +28,7 @@ class Site:
     X_world: Array
     pivot: Array | None  # the point about whose vertical it may be turned at will; None if its heading is given
     column: str | None = None  # the key of its stack
+    within: float = np.inf  # of which it must come to rest [m]
 
     def turned(self, yaws: Array) -> Array:
         if self.pivot is None:
@@ -40,7 +41,8 @@ class Site:
 class Assembly:
     """Raises CellError for a site that overlaps another or a fixture, or at which its object would not stay."""
 
-    def __init__(self, scene: SceneState, sites: Sequence[Site]) -> None:
+    def __init__(self, scene: SceneState, sites: Sequence[Site], leaving: Collection[str] = ()) -> None:
+        """`leaving` are objects that other goals take away, so that nothing can rest on them."""
         self.yaws: dict[str, Array] = {}  # by which each site's object may be turned
         self.before: dict[str, set[str]] = {site.name: set() for site in sites}  # the sites to fill ahead of each
         self._sites = {site.name: site for site in sites}
@@ -54,7 +56,9 @@ class Assembly:
         # Other objects can be set aside, but for those that a site rests on or in.
         bottoms, loose = final.bottoms[rows], final.select(final.is_object, without=self._sites)
         self._scene = final.without(
-            n for n in loose if final.solids[n].is_plain and np.abs(final.top(n) - bottoms).min() > CONTACT
+            n
+            for n in loose
+            if n in leaving or (final.solids[n].is_plain and np.abs(final.top(n) - bottoms).min() > CONTACT)
         )
         placed: list[str] = []
         for site in sorted(sites, key=lambda site: round(final.bottom(site.name), 3)):
@@ -74,7 +78,7 @@ class Assembly:
     def _headings(self, site: Site, placed: list[str]) -> Array:
         """Those at which it rests there and, among close neighbours, leaves them the most room."""
         scene, name = self._scene, site.name
-        level = [other.name for other in self._neighbours(site, _FINGER_SPACE) if _are_level(scene, name, other.name)]
+        level = [other.name for other in self._neighbours(site, FINGER_SPACE) if _are_level(scene, name, other.name)]
         apart = np.linalg.norm(scene.centres[:, :2] - scene.xy(name), axis=1)
         near = scene.select(
             apart < scene.radii + scene.radius(name) + CONTACT, without=[name, *self._sites.keys() - placed]
@@ -102,7 +106,9 @@ class Assembly:
         scene, name = self._scene, site.name
         for other in near:
             stacked = other in self._sites and site.column and self._sites[other].column == site.column
-            is_loose = other in scene.cell.spec.objects and other not in self._sites
+            is_loose = (
+                other in scene.cell.spec.objects and other not in self._sites and not why_ungraspable(scene, other)
+            )
             if not (stacked or is_loose) and scene.distance(
                 name, other, X_world, within=0
             ).distance < -_OVERLAP - _excess(scene, name, other):
@@ -111,7 +117,7 @@ class Assembly:
         if site.column:
             return None
         fall = scene.cast(name, -UP, near, pose=shifted(X_world, CONTACT * UP)).min(initial=np.inf) - CONTACT
-        if fall > CONTACT:
+        if fall > min(site.within, CONTACT):
             below = f"it would fall {fall * 1e3:.0f} mm" if fall < np.inf else "no fixture lies under it"
             return f"nothing would hold {name} up there: {below}; `xyz` is a shape's centre, or a mesh's own origin"
         trial = scene.having({name: X_world}).without(self._sites.keys() - {name, *near})
@@ -121,7 +127,7 @@ class Assembly:
     def _order(self) -> None:
         """An order in which all could be taken away, layer by layer, is one in which to bring them, reversed."""
         near = {
-            name: {other.name for other in self._neighbours(site, _HAND_SPACE)} for name, site in self._sites.items()
+            name: {other.name for other in self._neighbours(site, HAND_SPACE)} for name, site in self._sites.items()
         }
         columns = {self._sites[name].column for name in near if near[name]} - {None}
         left = [name for name, site in self._sites.items() if near[name] or site.column in columns]

@@ -104,8 +104,8 @@ def nearest_first(scene: SceneState, xyz: Array) -> list[str]:
     return sorted(scene.cell.arms, key=lambda arm: float(np.linalg.norm(scene.cell.bases[arm][:2, 3] - xyz[:2])))
 
 
-def nearest(scene: SceneState, xyz: Array) -> str:
-    arm = nearest_first(scene, xyz)[0]
+def nearest(scene: SceneState, xyz: Array, among: Collection[str] = ()) -> str:
+    arm = next(arm for arm in nearest_first(scene, xyz) if arm in (among or scene.cell.arms))
     x, y, z = xyz - scene.cell.bases[arm][:3, 3]
     side = "above" if z > 0 else "below"
     return f"it is {np.hypot(x, y):.2f} m from the nearest, {arm}, and {abs(z):.2f} m {side} its base"

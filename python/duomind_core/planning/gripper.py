@@ -17,6 +17,8 @@ from duomind_core.poses import relative
 FINGER_GAP = 0.004  # between each open finger and the object [m]
 _GRAZE = 0.001  # by which the hand's hulls may overlap an object that it has room beside [m]
 EXCESS = 0.001  # of the guard's hulls over a gripper's true shapes [m]
+# The room that a finger needs between two outlines, and that a hand needs beside a taller object [m].
+FINGER_SPACE, HAND_SPACE = 0.05, 0.13
 
 
 class Hand:

@@ -15,7 +15,7 @@ from duomind_core.cell.scene_state import CONTACT, UPRIGHT, SceneState
 from duomind_core.errors import MotionError
 from duomind_core.planning.actions import Action, Attach, Detach, Follow
 from duomind_core.planning.arm_reach import reaches
-from duomind_core.planning.gripper import hands
+from duomind_core.planning.gripper import FINGER_SPACE, HAND_SPACE, hands
 from duomind_core.planning.grips import Grip
 from duomind_core.planning.instructions import Carry, GoHome, Instruction, Open, Pick, Place, Withdraw
 from duomind_core.planning.motion import plan_move, plan_together
@@ -24,9 +24,6 @@ from duomind_core.planning.skills import Skills
 from duomind_core.planning.task_plan import Outcome, PlanStep, Words
 from duomind_core.poses import relative
 
-# Work at two places this near, outline to outline, keeps the order in which it was planned [m]: room for a finger,
-# or for the hand where one object stands taller than the other.
-_NEARBY, _HAND_NEARBY = 0.05, 0.13
 _CONTESTED = 0.26  # two hands that work this near to each other take turns [m]
 _PASSING = 0.55  # for a hand to leave a place and another to arrive there, at full speed [s]
 _MAX_SITES = 8  # along a path
@@ -66,6 +63,7 @@ class PlanState:
         self.hands: dict[str, tuple[str, Grip]] = {}  # what each arm has hold of
         self.clocks = dict.fromkeys(cell.arms, now)  # when each will be free [s]
         self.achieved: frozenset[object] = frozenset()  # tasks that leave no trace in the scene
+        self._stage = 0
         self._stage_steps: tuple[int, ...] = ()  # those that fulfil the goals of the present stage
         self._barrier: tuple[int, ...] = ()  # and those of the stage before
         self._settled: frozenset[str] = frozenset()  # the objects of earlier stages
@@ -129,10 +127,10 @@ class PlanState:
         failed = self.given.failed_grips
         return any((arm, name) == (who, what) and grip.is_like(how.X_object_tcp) for who, what, how in failed)
 
-    def begin_stage(self, settled: Collection[str]) -> None:
+    def begin_stage(self, stage: int, settled: Collection[str]) -> None:
         """From now on, what fulfils a goal or moves one of these objects waits until the stage before has held."""
         self._barrier, self._stage_steps = self._stage_steps or self._barrier, ()
-        self._settled |= frozenset(settled)
+        self._stage, self._settled = stage, self._settled | frozenset(settled)
 
     def waits(self, arm: str, xy: Array, arrival: Array | float) -> Array:
         """How long a hand that comes to each of the points at that time waits for other hands to leave [s]."""
@@ -201,7 +199,7 @@ class PlanState:
         """No claim covers an object that falls or swivels, and a container's hollow is part of a load."""
         for arm, last in {step.arm: step for step in self.steps}.items():
             apart = np.linalg.norm(last.outcome.sites[-1, :2] - xy)
-            if arm not in (*but, *self.hands) and last.instruction != GoHome() and apart < radius + _HAND_NEARBY:
+            if arm not in (*but, *self.hands) and last.instruction != GoHome() and apart < radius + HAND_SPACE:
                 moves = self._rehearse([arm], GoHome(), None)
                 self.motion, end = self.motion.after(moves), self.clocks[arm] + moves[0].seconds
                 outcome = Outcome(np.array([(*xy, radius, 0.0)]), moves=tuple(moves), end=end)
@@ -276,7 +274,7 @@ class PlanState:
     def _add(self, step: PlanStep, arms: list[str], *, fulfils: bool) -> None:
         """It follows the steps that share its object or its sites, and its arm's own."""
         index, sites, theirs = len(self.steps), step.outcome.sites[:, None], self._sites
-        room = np.where(np.abs(theirs[:, 3] - sites[..., 3]) < CONTACT, _NEARBY, _HAND_NEARBY)
+        room = np.where(np.abs(theirs[:, 3] - sites[..., 3]) < CONTACT, FINGER_SPACE, HAND_SPACE)
         near = np.linalg.norm(theirs[:, :2] - sites[..., :2], axis=2) < theirs[:, 2] + sites[..., 2] + room
         after = set(theirs[near.any(0), 4].astype(int).tolist())
         if step.object is None:  # An empty hand changes nothing, so among those any order will do.
@@ -295,6 +293,7 @@ class PlanState:
         if fulfils or (step.object in self._settled and not isinstance(step.instruction, Withdraw)):
             awaits |= {earlier for earlier in self._barrier if self.steps[earlier].arm != step.arm}
             after |= set(self._barrier)
+            step = replace(step, stage=self._stage)
         after |= set(step.after)
         start = max([*(self.clocks[arm] for arm in arms), *(self.steps[earlier].outcome.end for earlier in awaits)])
         end = max([start + step.outcome.moves[0].seconds, *(self.steps[earlier].outcome.end for earlier in after)])

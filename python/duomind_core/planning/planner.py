@@ -11,6 +11,7 @@ from duomind_core.errors import CellError, InputError
 from duomind_core.planning.assembly import Assembly
 from duomind_core.planning.barriers import in_turns
 from duomind_core.planning.goals.condition import Condition
+from duomind_core.planning.goals.monitor import lasting
 from duomind_core.planning.plan_state import Circumstances, PlanState
 from duomind_core.planning.scheduler import Scheduler
 from duomind_core.planning.spots import NoRoomError
@@ -88,10 +89,13 @@ def _scheduler(state: PlanState, stages: Stages, index: int) -> Scheduler:
     given.reserved = {goal.destination for goal in coming if goal.destination}
     for goal in stage:
         goal.check(state)
-    assembly = Assembly(state.scene, [site for goal in stage for site in goal.sites(state)])
+    leaving = [
+        name for goal in stage if goal.kind in ("put", "inside") for name in goal.failing(state.scene, state.holding)
+    ]
+    assembly = Assembly(state.scene, [site for goal in stage for site in goal.sites(state)], leaving)
     given.yaws, given.before = assembly.yaws, assembly.before
     given.keep_out = np.reshape([circle for goal in coming for circle in goal.circles(state)], (-1, 3))
-    state.begin_stage({name for goal in earlier for name in goal.involves})
+    state.begin_stage(index, {name for goal in earlier for name in goal.involves})
     kept = [name for name, goal in latest.items() if goal.keeps_hold and (goal.lasts or goal in stage)]
-    staying = [name for name, goal in latest.items() if goal.lasts and goal not in stage and goal.pins]
+    staying = [name for goal in lasting(stages, index) if goal.pins for name in goal.objects]
     return Scheduler(state, stage, kept, staying)

@@ -11,13 +11,14 @@ from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT, UP, SceneState
 from duomind_core.errors import CellError
 from duomind_core.planning.actions import Detach, Move
+from duomind_core.planning.gripper import HAND_SPACE
 from duomind_core.planning.grips import takeable, taking_grips
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.resting import is_same_side, lowered, shifted, would_tip
 from duomind_core.poses import relative
 
 _OVERLAP = 0.0005  # of two solids that merely touch [m]
-_HAND_SPACE = 0.13  # beside an outline [m]
+
 _LIFTS = np.array([0.0, 0.02, 0.05, 0.1])  # at which a load's way down is tested [m]
 
 
@@ -109,9 +110,13 @@ def _shut_in(state: PlanState, name: str, X_world: Array) -> list[str]:
     """The objects that goals have yet to move, and that would be harder to take once this one is there."""
     scene, after = state.scene, state.scene.having({name: X_world})
     apart = np.linalg.norm(scene.centres[:, :2] - after.xy(name), axis=1) - scene.radii - after.radius(name)
-    near = set(scene.select((apart < _HAND_SPACE) & scene.is_object, without=[name, *state.holding.values()]))
+    near = set(scene.select((apart < HAND_SPACE) & scene.is_object, without=[name, *state.holding.values()]))
     goals = (goal for goal in state.given.coming if not near.isdisjoint(goal.objects))
     waiting = near.intersection(other for goal in goals for other in goal.failing(scene, state.holding))
+    # What this stage wants where it is has to stay there, whatever comes later.
+    for goal in (goal for goal in state.given.stage if not near.isdisjoint(goal.objects)):
+        waiting -= set(goal.objects) - set(goal.failing(scene, state.holding))
+    waiting.discard(after.support(name))
 
     def best_rank(layout: SceneState, other: str) -> float:
         layout = layout.without(waiting - {other})

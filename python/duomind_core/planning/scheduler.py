@@ -78,7 +78,9 @@ class Scheduler:
             if visits := [entry for entry in ready if entry.may_tour]:
                 self._tour(visits, [entry for entry in entries if not is_visit(entry.task)])
             elif open_entries := [entry for entry in ready if not entry.stuck]:
-                self._attempt(*self._choose(open_entries))
+                # Paths come first, since other work may cover them.
+                paths = [entry for entry in open_entries if entry.task.object is None]
+                self._attempt(*self._choose(paths or open_entries))
             elif not self._get_unstuck(ready, entries):
                 break
         return self.state

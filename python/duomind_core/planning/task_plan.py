@@ -46,6 +46,7 @@ class PlanStep:
     awaits: tuple[int, ...] = ()  # those of them that must have ended before its own is planned
     behind: tuple[int, ...] = ()  # steps that the schedule puts first in a place that only one arm can use
     turn: int | None = None  # under a barrier protocol, it waits until all earlier turns are done
+    stage: int = 0  # so many stages must have been seen to hold
     outcome: Outcome = field(default_factory=Outcome)
 
     def __str__(self) -> str:

@@ -45,8 +45,16 @@ class ToolAt(Task):
         return False  # Nothing is set aside for it, since the work may be meant for that very thing.
 
     def refusal(self, state: PlanState) -> CellError:
-        unreachable = CellError(self.key, f"unreachable: {causes.nearest(state.scene, self.ends(state)[0])}")
-        return causes.rehearsal_refusal(state, None, self.key) or unreachable
+        if error := causes.rehearsal_refusal(state, None, self.key):
+            return error
+        bounds, ends, allowed = reaches(state.cell), self.ends(state), self.arms or state.cell.arms
+        for arm in (arm for arm in allowed if all(map(bounds[arm].is_near, ends))):
+            cause = f"has to go on holding {state.holding[arm]}" if arm in state.hands else "has other work"
+            return CellError(self.key, f"no free arm can do it: {arm} could, but {cause}")
+        far = max(ends, key=lambda xyz: min(float(bounds[arm].distances(xyz)) for arm in allowed))
+        if all(any(bounds[arm].is_near(xyz) for arm in allowed) for xyz in ends):
+            return CellError(self.key, "unreachable: no one arm reaches both of its ends")
+        return CellError(self.key, f"unreachable: {causes.nearest(state.scene, far, allowed)}")
 
     def go(self, state: PlanState, arm: str, action: Move | None = None, after: Collection[int] = ()) -> None:
         """`action` is its own, narrowed down."""

@@ -210,6 +210,10 @@ class LiveCell:
         """Whether more of its noisy sightings would soon bring the object's standard error down to `error` [m]."""
         return bool(self.perception and self.perception.is_converging(name, error, self.measurement.stamp))
 
+    def note_motion(self) -> None:
+        """Counts the present as a moment in which an arm moves."""
+        self._last_motion = self._elapsed
+
     def note_stir(self) -> None:
         """For an object that creeps too slowly for one tick to show it."""
         self._last_stir = self._elapsed

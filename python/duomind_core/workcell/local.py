@@ -21,6 +21,8 @@ from duomind_core.execution.executive import Executive
 from duomind_core.execution.jobs import Job
 from duomind_core.execution.removed_objects import release_jobs
 from duomind_core.planning.check import check_start
+from duomind_core.planning.instructions import Instruction, Withdraw
+from duomind_core.planning.task_plan import PlanStep
 from duomind_core.policies.inference import Inference
 from duomind_core.report.optional import try_report
 from duomind_core.runtime.backend_limits import dump_spec, fit_cell
@@ -176,6 +178,15 @@ class Workcell(ControlLoop, BaseWorkcell):
             order = self._executive.achieve(with_goals(self.cell.spec, goals).goal)
             self._executive.take_scheduled()
             return self._track(OrderAction(self, self, self._executive, order))
+
+    def submit(
+        self, arm: str, instruction: Instruction, *, step: PlanStep | None = None, jobs: Mapping[int, Job] | None = None
+    ) -> Job:
+        """Queues `instruction` for `arm`. A script's comes after the steps of the goals that were given before."""
+        with self.lock:
+            if self._executive.orders and step is None and not isinstance(instruction, Withdraw):
+                self._executive.put_ahead_of(arm, instruction)
+            return super().submit(arm, instruction, step=step, jobs=jobs)
 
     def set_object_pose(self, name: str, X_world: ArrayLike, *, age: float | None = None) -> None:
         self._require_open()

@@ -42,24 +42,19 @@ class GoalMonitor:
     def missing(self, scene: SceneState, holding: Holding) -> list[str]:
         """The objects of goals that should hold now, and do not; and the keys of such poses and paths."""
         self._update(scene, holding)
-        goals = [*self._lasting(), *self._present()]
+        goals = [*lasting(self.stages, self.reached), *self._present()]
         return list(dict.fromkeys(name for goal in goals for name in goal.failing(scene, holding)))
 
-    def go_on_from(self, other: Self) -> None:
-        """Takes over what the monitor of a longer list has seen."""
-
-        def unstaged(goal: Condition) -> Goal:
-            return goal.goal.model_copy(update={"then": False})
-
-        seen = {unstaged(goal): goal for stage in other.stages for goal in stage if goal.has_history}
-        self.stages = [
-            [seen.get(unstaged(goal), goal) if goal.has_history else goal for goal in stage] for stage in self.stages
-        ]
-        self.reached = other.reached if len(self.stages) == len(other.stages) else 0
+    def go_on_from(self, other: Self, reached: int) -> None:
+        """Takes over what the monitor of a longer list has seen of the tools. Those goals are in both."""
+        seen = (goal for stage in other.stages for goal in stage if goal.has_history)
+        for goal in (goal for stage in self.stages for goal in stage if goal.has_history):
+            vars(goal).update(vars(next(seen)) | {"goal": goal.goal})
+        self.reached = max(min(reached, len(self.stages) - 1), 0)
 
     def rewind(self, scene: SceneState, holding: Holding, *, unless_moved: Collection[str | None] = ()) -> None:
         """Starts over if something that was reached has been lost, since what led up to it may be needed again."""
-        if any(goal.failing(scene, holding) for goal in self._lasting()):
+        if any(goal.failing(scene, holding) for goal in lasting(self.stages, self.reached)):
             self.reached = 0
         if not any(name in unless_moved for goal in self._present() for name in goal.involves):
             self._update(scene, holding)
@@ -71,16 +66,17 @@ class GoalMonitor:
         while self.watches and not any(goal.failing(scene, holding) for goal in self._present()):
             self.reached += 1
 
-    def _lasting(self) -> list[Condition]:
-        """Those of the stages already reached that must go on holding."""
-        lasting: list[Condition] = []
-        later: list[Goal] = []
-        for index, stage in reversed(list(enumerate(self.stages))):
-            if index < self.reached:
-                remainders = (_remainder(goal.goal, later) for goal in stage if goal.lasts and goal.objects)
-                lasting += map(make_condition, filter(None, remainders))
-            later += (goal.goal for goal in stage)
-        return lasting
+
+def lasting(stages: Sequence[Sequence[Condition]], reached: int) -> list[Condition]:
+    """What must go on holding of the first so many stages."""
+    found: list[Condition] = []
+    later: list[Goal] = []
+    for index, stage in reversed(list(enumerate(stages))):
+        if index < reached:
+            remainders = (_remainder(goal.goal, later) for goal in stage if goal.lasts and goal.objects)
+            found += map(make_condition, filter(None, remainders))
+        later += (goal.goal for goal in stage)
+    return found
 
 
 def word_missing(scene: SceneState, missing: Sequence[str]) -> str:

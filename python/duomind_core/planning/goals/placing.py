@@ -155,10 +155,12 @@ class PlacedAt(Condition, kind="at"):
     def sites(self, state: PlanState) -> Iterator[Site]:
         at, item = self._at, state.cell.solids[self._at.object]
         if self._is_turned:
-            yield Site(at.object, f"{self.key}.xyz", at.pose, None)
+            yield Site(at.object, f"{self.key}.xyz", at.pose, None, within=at.within)
         else:
             turn = turns_with(item, side_up(item, item.pose[:3, :3]), np.zeros(1))
-            yield Site(at.object, f"{self.key}.xyz", poses(turn, np.array(at.xyz))[0], np.array(at.xyz))
+            yield Site(
+                at.object, f"{self.key}.xyz", poses(turn, np.array(at.xyz))[0], np.array(at.xyz), within=at.within
+            )
 
     def circles(self, state: PlanState) -> list[tuple[float, float, float]]:
         x, y, _ = state.cell.solids[self._at.object].centre_at(self._at.pose).tolist()

@@ -1,7 +1,7 @@
 """The goals `visit` and `trace`, which are judged from where the tools have been."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import cos, radians
+from math import cos, dist, radians
 from typing import Self
 
 import numpy as np
@@ -113,6 +113,8 @@ class Traced(_ToolCondition, kind="trace"):
 
     def watch(self, tools: Mapping[str, Array], time: float) -> None:
         for arm in () if self._is_done else self._arms or tools:
+            if arm not in self._passes and dist(tools[arm][:3, 3], self._poses[0, :3, 3]) > 3 * self._spec.within:
+                continue
             samples, within = self._passes.pop(arm, None) or [(time, 0.0)], self._spec.within
             if (distance := self._progress(tools[arm], samples[-1][1], time - samples[-1][0])) is not None:
                 self._passes[arm] = samples = [*(samples if distance > within else ()), (time, distance)]
@@ -120,7 +122,7 @@ class Traced(_ToolCondition, kind="trace"):
 
     def tasks(self, state: PlanState) -> Iterator[ToolAt]:
         if not self._is_done:
-            touches: Touches = dict.fromkeys(self._trace.touch, "gripper")
+            touches: Touches = dict.fromkeys(self.goal.trace.touch if self.goal.trace else (), "gripper")
             any_heading = bool(self._any_heading[0])
             follow = Follow(self._poses, None, touches, speed=self._trace.speed, traced=True, any_heading=any_heading)
             yield ToolAt(self.key, follow, Words(self.words, "the path is traced"), self._arms)
