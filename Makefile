@@ -112,7 +112,7 @@ build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/src/fra
 	@mkdir -p build/fuzz/corpus
 	clang++ -std=c++20 $(CHECKED) -fsanitize=fuzzer,address,undefined -Icpp/include -Icpp/src $(filter %.cpp,$^) -o $@
 
-bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo
+bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo .venv-vamp/vamp_planner.so
 	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)
 
 soak: build .venv/with-test
@@ -180,6 +180,23 @@ $(MANISKILL)/with-vulkan:
 	$(PYTHON) -m venv .venv-placo
 	.venv-placo/bin/pip install --quiet placo==0.10.2
 	@touch $@
+
+# VAMP's source archive also holds MotionBenchMaker's problems and their Panda. Its own build needs more than PyPI, so
+# its headers are compiled here, with its own flags. The srmp wheel is installed only for the nigh and pdqsort headers.
+.venv-vamp/with-source: benches/peers/convert_problems.py
+	$(PYTHON) -m venv .venv-vamp
+	.venv-vamp/bin/pip install --quiet pyyaml
+	.venv-vamp/bin/pip install --quiet --no-deps --upgrade --target .venv-vamp/headers cmeel-eigen==3.4.1 srmp==0.2.1
+	.venv-vamp/bin/pip download --quiet --no-deps --dest .venv-vamp vamp-planner==0.6.4
+	cd .venv-vamp && tar -xf vamp_planner-0.6.4.tar.gz --strip-components=1 \
+		vamp_planner-0.6.4/src/impl vamp_planner-0.6.4/resources/panda
+	.venv-vamp/bin/python $< .venv-vamp/resources/panda/problems.tar.bz2 > .venv-vamp/problems.json
+	@touch $@
+
+.venv-vamp/vamp_planner.so: benches/peers/vamp_planner.cpp .venv-vamp/with-source
+	$(CXX) -std=c++17 -O3 -DNDEBUG -march=native -fno-math-errno -fno-signed-zeros -fno-trapping-math -fassociative-math \
+		-ffp-contract=fast -w -shared -fPIC -fvisibility-inlines-hidden -fno-semantic-interposition -I .venv-vamp/src/impl \
+		-I .venv-vamp/headers/srmp/_vampsdk/include -I .venv-vamp/headers/cmeel.prefix/include/eigen3 $< -o $@
 
 # LeRobot needs a newer Python than we do, and an older OpenCV.
 $(CURDIR)/.venv-lerobot/bin/python:

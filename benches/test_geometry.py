@@ -1,4 +1,4 @@
-"""Clearance beside Pinocchio and coal, and path search beside VAMP's figure. The vendor's hulls check the answers."""
+"""Clearance beside Pinocchio and coal, and path search beside VAMP. coal checks the answers on the meshes."""
 
 from functools import partial
 
@@ -7,13 +7,12 @@ import pinocchio as pin
 import pytest
 
 import duomind_core as dm
+import motion_bench_maker
+from peers import vamp_planner
 from peers.capsule_distances import capsule_arms
 from support import clutter
 from timing import Calls, Timing
 from validation.mesh_oracle import MeshOracle
-
-# VAMP's median on MotionBenchMaker, and one mink step on the machine to which that figure is referred.
-VAMP_SECONDS, REFERENCE_MINK_SECONDS = 0.5e-3, 237e-6
 
 
 @pytest.mark.parametrize("postures", ["any", "working"])
@@ -45,7 +44,7 @@ def test_clearance(compare, postures):
     compare(f"clearance, {postures} postures, a row of {len(Q)}", per_row, peer.timing(), peer_name=name, target=10)
 
 
-def test_path_search(compare, mink_step):
+def test_path_search(compare):
     random = np.random.default_rng(0)
     cells = [clutter.cluttered_cell(random) for _ in range(20)]
     cases = [(cell, clutter.ARM, *pair) for cell in cells for pair in clutter.blocked_pairs(cell, random, 15)]
@@ -54,13 +53,49 @@ def test_path_search(compare, mink_step):
     for cell, path in solved[::10]:
         assert clutter.contact_along(clutter.oracle_of(cell), path) is None
     detour = np.mean([clutter.length(path) / clutter.length(path[[0, -1]]) for _, path in solved])
-    compare(
-        "plan and shorten a path among 20 boxes",
-        ours,
-        Timing.typical(VAMP_SECONDS * mink_step.median / REFERENCE_MINK_SECONDS),
-        peer_name="VAMP 0.6.4, scaled by mink",
-        target=2,
-        statistic="median",
-        quality=f"{len(solved) / len(cases):.1%} solved; {detour:.2f} times the straight line",
-        rounds=3,
-    )
+    quality = f"{len(solved) / len(cases):.1%} solved; {detour:.2f} times the straight line"
+    compare("plan and shorten a path among 20 boxes", ours, statistic="median", quality=quality, rounds=3)
+
+
+def path_or_none(cell, start, goal):
+    try:
+        return cell.find_path(motion_bench_maker.ARM, start, goal)
+    except dm.InputError:  # the goal is not free
+        return None
+
+
+@pytest.mark.skipif(not vamp_planner.LIBRARY.exists(), reason="`make bench` builds VAMP and unpacks its problems")
+def test_motion_bench_maker(compare):
+    """All 700 problems are counted. The search was tuned on the even-numbered ones, so the odd ones are timed."""
+    ours, theirs, lengths = [], [], []
+    solved = solved_by_peer = solved_with_margins = 0
+    for problem in motion_bench_maker.problems():
+        cell, ends = problem.cell(**motion_bench_maker.THIN), (np.array(problem.start), np.array(problem.goal))
+        # As in VAMP's own script: a capsule around the can in the box would leave no room to grasp it from above.
+        peer = vamp_planner.VampProblem(problem.fixtures, *ends, cylinders_as_boxes=problem.scene == "box")
+        path, peer_length = path_or_none(cell, *ends), peer.plan() if peer.has_free_ends() else -1
+        assert path is None or not motion_bench_maker.touches(problem, path), problem[:2]
+        solved += path is not None
+        solved_by_peer += peer_length >= 0
+        solved_with_margins += path_or_none(problem.cell(), *ends) is not None
+        if problem.number % 2 == 1 and path is not None and peer_length >= 0:
+            ours.append((cell, motion_bench_maker.ARM, *ends))
+            theirs.append((peer,))
+            lengths.append((clutter.length(path), peer_length))
+
+    sides = Calls(dm.Cell.find_path, ours), Calls(vamp_planner.VampProblem.plan, theirs)
+    for _ in range(7):
+        for side in sides:
+            side.time_each()
+    length, peer_length = np.mean(lengths, axis=0)
+    for name, statistic, quality in (
+        (
+            "median",
+            np.median,
+            f"{solved} of 700 solved, {solved_with_margins} at default margins; peer {solved_by_peer}",
+        ),
+        ("mean", np.mean, f"paths of {length:.2f} rad; peer {peer_length:.2f}"),
+        ("95th percentile", partial(np.quantile, q=0.95), ""),
+    ):
+        timings = (Timing.typical(float(statistic(side.least_of_each()))) for side in sides)
+        compare(f"MotionBenchMaker, {name}", *timings, peer_name="VAMP 0.6.4", target=2, quality=quality)

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "exact_geometry.hpp"
+#include "motion/discrete_checker.hpp"
 #include "motion/path_search.hpp"
 
 using namespace duomind;

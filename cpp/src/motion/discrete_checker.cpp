@@ -1,4 +1,4 @@
-#include "duomind/motion/discrete_checker.hpp"
+#include "motion/discrete_checker.hpp"
 
 #include <bit>
 

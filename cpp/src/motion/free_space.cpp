@@ -1,6 +1,7 @@
 #include "duomind/motion/free_space.hpp"
 
 #include "duomind/motion/checks.hpp"
+#include "motion/discrete_checker.hpp"
 
 namespace duomind {
 
@@ -13,6 +14,8 @@ FreeSpace::FreeSpace(const Surroundings& surroundings, int arm, const Load& load
       sweep_(surroundings.scene->arms[arm]) {
   sweep_.carry(load.body);
 }
+
+DiscreteChecker FreeSpace::discrete_checker() const { return {*surroundings_, index_, traced(), barred_}; }
 
 std::optional<Blocker> FreeSpace::check(const SweptArm& mover) const {
   if (const auto found = surroundings_->zone_blocker(mover.claim, barred_)) return found;

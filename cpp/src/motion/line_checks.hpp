@@ -1,6 +1,7 @@
 #pragma once
 
 #include "duomind/motion/free_space.hpp"
+#include "motion/discrete_checker.hpp"
 
 namespace duomind {
 

@@ -30,7 +30,7 @@ using PublicTypes =
     LayoutsOf<ArmModel, ArmShapes, ArmState, Blocker, Body, Convex, Coupling, GapOptions, LinkRules, Mounting,
               MovingPieces, PieceTag, Pieces, PlacedConvex, Proximity, WidthRange, Bounds, Chain, ClockJumps,
               CommittedTrajectory, Compliance, Admittance<7>, Payload, Ticket::Contact, Config, ConfigLanes, Controller,
-              Corridor, DetourSampler, DiscreteChecker, Drive, EdgeHistory, EdgeSample, Effort, Error, Fault, Frame,
+              Corridor, DetourSampler, Drive, EdgeHistory, EdgeSample, Effort, Error, Fault, Frame,
               FrameTree, FreeSpace, GapTable, Guard, IkResults, Inertia, InputError, Joint, JointLanes, JointLimits,
               JointMotion, JointRegion, PlacedRegion, Stop, Load, Measured, Mesh, Move, MovePlan, MoveRequest,
               MovingBody, MovingSpheres, Obstacle, PathDriver, PathEffort, PathFollower, PathProgress, PerBody,

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "duomind/motion/discrete_checker.hpp"
+#include "duomind/geometry/surroundings.hpp"
 #include "duomind/motion/step_limits.hpp"
 
 namespace duomind {
+
+class DiscreteChecker;
 
 /// Plans keep this much more than the margins [m], so the guard finds nothing to object to.
 inline constexpr float kPlanningPad = 0.001F;
@@ -38,7 +40,7 @@ class FreeSpace {
                                                      int ahead = 0) const;
 
   /// For the surroundings as they are now. It must not outlive this.
-  [[nodiscard]] DiscreteChecker discrete_checker() const { return {*surroundings_, index_, traced(), barred_}; }
+  [[nodiscard]] DiscreteChecker discrete_checker() const;
 
   /// What the last check traced.
   [[nodiscard]] SweptArm traced(std::span<const Touch> touches = {}, int now = Stretch::kNever) const {
