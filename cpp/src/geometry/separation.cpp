@@ -12,6 +12,9 @@ namespace {
 constexpr float kMaxLooseness = 0.03F;
 /// For one that is looser than this, tangent planes are not worth finding.
 constexpr float kRoughLooseness = 0.1F;
+/// A body that may be further off its chord than this [m] is not tested exactly. Halving its way mostly lets the
+/// spheres decide, at a fraction of the cost.
+constexpr float kMaxExactLooseness = 0.004F;
 
 /// Those of the slice's `bodies` whose enclosing spheres may come within `margin` and both allowances of `body`'s.
 BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Slice& of_body, unsigned body, float margin) {
@@ -40,6 +43,10 @@ BodyMask bodies_near(const Slice& slice, BodyMask bodies, const Solid& solid, fl
 
 BodyMask checked_bodies(const Stretch& mover, const Slice& slice) {
   return mover.now == Stretch::kNever ? mover.sweep->bodies() : slice.moving;
+}
+
+bool is_loose(const MovingBody& moving, StepRange steps) {
+  return !steps.single() && moving.drift + moving.bow / 4 > kMaxExactLooseness;
 }
 
 /// By the spheres, or else by the exact pieces.
@@ -71,6 +78,7 @@ struct SolidCheck {
     const Sweep& sweep = *mover.sweep;
     const Rule rule{margin, slice.allowance(body), sweep.arm().tracking().at_rest};
     const MovingBody moving = sweep.moving(body, steps);
+    if (is_loose(moving, steps)) return least_gap(moving, solid, rule.full()) >= rule.full();
     const bool from_now = mover.now != Stretch::kNever;
     const GapOptions options{.thorough = steps.single(), .insides = !from_now};
     if (keeps(moving, solid, rule.full(), options)) return true;
@@ -182,6 +190,7 @@ struct SelfCheck {
     const MovingBody fixed{&sweep.body(link), kIdentity, kIdentity, 0, 0, slice.widths};
     const MovingBody moving{&sweep.body(body), pose(link, body, steps.from), pose(link, body, steps.to), drift, bow,
                             slice.widths};
+    if (is_loose(moving, steps)) return least_gap(moving, fixed, rule.full(), rule.full()) >= rule.full();
     if (keeps(moving, fixed, rule.full(), options)) return true;
     if (!from_now) return false;
     const auto pair_now = [&] { return own_pair_now(mover, link, body); };
