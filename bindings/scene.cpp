@@ -203,12 +203,13 @@ py::object find_path(const Scene& scene, py::handle arm_name, py::handle start_a
     const py::gil_scoped_release released;
     const Surroundings surroundings(scene);
     FreeSpace space(surroundings, index, {}, 0);
-    if (const auto blocker = space.blocker_at(goal)) {
+    // A move can turn to another goal posture, but this caller has only the one.
+    corners = search_path(space, start, goal, 0, 4 * kSearchBudget);
+    if (const auto blocker = corners.empty() ? space.blocker_at(goal) : std::nullopt) {
       const std::string what = blocker->kind == Blocker::Kind::kItself ? "the rest of the arm" : blocker->name(scene);
       throw InputError(arm.name() + ": the goal is not free; its " + arm.body_name(blocker->body) + " is too near " +
                        what);
     }
-    corners = search_path(space, start, goal, 0);
   }
   return corners.empty() ? py::none() : to_array(arm, corners);
 }

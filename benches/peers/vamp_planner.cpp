@@ -55,9 +55,9 @@ double plan(const Problem* problem) {
   // These suffice for every problem. Clearing the buffers for its default number would take longer than most plans.
   settings.max_samples = 5000;
   const auto sampler = std::make_shared<vamp::rng::Halton<Panda>>();
-  const auto found = planning::RRTC<Panda, kLanes, Panda::resolution>::solve(
-      Panda::Configuration(problem->start), Panda::Configuration(problem->goal), problem->environment, settings,
-      sampler);
+  const auto found = planning::RRTC<Panda, kLanes, Panda::resolution>::solve(Panda::Configuration(problem->start),
+                                                                             Panda::Configuration(problem->goal),
+                                                                             problem->environment, settings, sampler);
   if (found.path.empty()) return -1;
   return planning::simplify<Panda, kLanes, Panda::resolution>(found.path, problem->environment, {}, sampler)
       .path.cost();

@@ -13,9 +13,9 @@ constexpr float kAllowance = 0.002F, kArmMargin = 0.02F, kObstacleMargin = 0.003
 
 /// A random arm with its load, among solids, a zone that it may not enter, and another arm at rest.
 struct Clutter {
-  explicit Clutter(Random& random)
-      : arm(random, Vector3d::Zero()),
-        other(random, 0.5 * random_vector(random, 1).normalized()),
+  explicit Clutter(Random& random, bool solid_bodies = false)
+      : arm(random, Vector3d::Zero(), solid_bodies),
+        other(random, 0.5 * random_vector(random, 1).normalized(), solid_bodies),
         other_config(other.random_config(random)),
         scene{{arm.model({kAllowance, 0}), other.model({kAllowance, 0})}, {}, {}, kArmMargin, kObstacleMargin},
         resting(scene.arms[1]) {
@@ -72,6 +72,55 @@ TEST_CASE("the discrete checker judges a posture as brute force does") {
     }
   }
   CHECK(std::ranges::min(outcomes) > case_count(40));
+}
+
+TEST_CASE("bodies are judged by their pieces in the exact region, and never more leniently outside it") {
+  Random random(22);
+  int passed = 0, refused_by_spheres_alone = 0;
+  for (int index = 0; index < case_count(40); ++index) {
+    CAPTURE(index);
+    Clutter clutter(random, true);
+    DiscreteChecker checker = clutter.space->discrete_checker();
+    const Config away = Config::Constant(10);
+    for (int posture = 0; posture < 30; ++posture) {
+      const Config config = clutter.arm.random_config(random);
+      const double room = clutter.room(config);
+      if (std::abs(room) < 1e-4) continue;
+      checker.set_exact_region(away, config, 0.1);
+      REQUIRE(checker.passes_at(config) == (room > 0));
+      checker.set_exact_region(away, away, 0.1);
+      const bool passes = checker.passes_at(config);
+      REQUIRE((room > 0 || !passes));
+      passed += static_cast<int>(passes);
+      refused_by_spheres_alone += static_cast<int>(room > 0 && !passes);
+    }
+  }
+  CHECK(passed > case_count(40));
+  CHECK(refused_by_spheres_alone > 0);
+}
+
+TEST_CASE("a contact's gradient is that of its depth") {
+  constexpr double kStep = 1e-3;
+  Random random(23);
+  int contacts = 0, agreed = 0;
+  for (int index = 0; index < case_count(40); ++index) {
+    Clutter clutter(random);
+    DiscreteChecker checker = clutter.space->discrete_checker();
+    for (int posture = 0; posture < 20; ++posture) {
+      const Config config = clutter.arm.random_config(random);
+      Config moved = config;
+      for (int joint = 0; joint < clutter.space->arm().joint_count(); ++joint)
+        moved[joint] += random.uniform(-kStep, kStep);
+      LineContact here, there;
+      if (checker.passes_between(config, config, &here) || checker.passes_between(moved, moved, &there)) continue;
+      ++contacts;
+      const double predicted = here.depth - (here.gradient * (moved - config)).sum();
+      agreed += static_cast<int>(std::abs(predicted - there.depth) < 2e-5);
+    }
+  }
+  // In a few, another sphere has become the deepest.
+  CHECK(contacts > case_count(40));
+  CHECK(agreed > 0.9 * contacts);
 }
 
 TEST_CASE("a path keeps its distance from solids, zones, arms and itself, between its corners too") {

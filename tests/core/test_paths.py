@@ -3,6 +3,7 @@
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -72,6 +73,38 @@ def test_it_goes_round_a_wire_that_samples_would_miss():
         oracle, ends = clutter.oracle_of(cell), [turned(-2), turned(2)]
         assert clutter.contact_along(oracle, ends) is not None
         assert clutter.contact_along(oracle, cell.find_path(ARM, *ends)) is None
+
+
+def test_it_leaves_a_shelf():
+    """The hand lies flat between two boards, and the straight line out of there goes through the upper one."""
+    boards = {f"board{z}": {"box": [0.4, 1.2, 0.02], "xyz": [0.7, 0, z]} for z in (0.1, 0.45)}
+    cell, robot = clutter.one_arm_among(boards), dm.Robot.fr3()
+    oracle, above = clutter.oracle_of(cell), np.r_[0, -0.4, 0, -1.4, 0, 1.6, READY[6]]
+    for y in np.linspace(-0.2, 0.2, 5):
+        X_inside = np.array([[0, 0, 1, 0.68], [0, -1, 0, y], [1, 0, 0, 0.31], [0, 0, 0, 1]])
+        ends = [robot.ik(X_inside, np.r_[0, 0.3, 0, -2.2, 0, 4, READY[6]]).q, above]
+        assert clutter.contact_along(oracle, ends) is not None
+        path = cell.find_path(ARM, *ends)
+        assert clutter.contact_along(oracle, path) is None
+        assert clutter.length(path) < 1.5 * clutter.length(ends)
+
+
+def test_it_finds_a_slot_that_only_the_exact_shape_fits(tmp_path):
+    """A 200 mm cube on two slides has 3 mm to spare on each side, beyond its 5 mm of margin and allowance."""
+    slides = "".join(
+        f'<joint name="{child}" type="prismatic"><parent link="{parent}"/><child link="{child}"/><axis xyz="{axis}"/>'
+        '<limit lower="-0.6" upper="0.6" velocity="1" effort="0"/></joint>'
+        for parent, child, axis in (("base", "bridge", "1 0 0"), ("bridge", "cube", "0 1 0"))
+    )
+    cube = '<link name="cube"><collision><geometry><box size="0.2 0.2 0.2"/></geometry></collision></link>'
+    urdf = tmp_path / "gantry.urdf"
+    urdf.write_text(f'<robot name="gantry"><link name="base"/><link name="bridge"/>{cube}{slides}</robot>')
+    arm = {"xyz": [0, 0, 0], "joints": [-0.5, 0], "robot": {"urdf": str(urdf), "max_acceleration": 1}}
+    walls = {name: {"box": [0.05, 1, 1], "xyz": [0, y, 0]} for name, y in (("left", 0.608), ("right", -0.608))}
+    cell = dm.Cell.load({"version": 1, "floor": False, "arms": {ARM: arm}, "fixtures": walls})
+    for y in (0.1, 0.3, 0.5):
+        points = np.vstack([np.linspace(a, b, 200) for a, b in pairwise(cell.find_path(ARM, [-0.5, y], [0.5, 0.4]))])
+        assert np.abs(points[np.abs(points[:, 0]) <= 0.125, 1]).max() < 0.00301
 
 
 def test_a_start_inside_a_margin_is_left_but_is_no_goal():

@@ -4,21 +4,21 @@
 
 namespace duomind {
 
+/// Spheres whose hull holds the body at any width, and their frame in the body's: its vertices, unless they are many.
+inline std::pair<std::span<const SphereBlock>, const Rigid<float>&> outer_points(const Body& body) {
+  constexpr std::size_t kMostBlocks = 64;
+  if (body.pieces->outline.size() <= kMostBlocks) return {body.pieces->outline, body.X_body_pieces};
+  return {std::span(body.blocks).first(body.block_count), kIdentity};
+}
+
 /// A bound on how far the body reaches along a unit direction, at any width. It costs a fraction of an exact test.
 inline float extent_along(const Body& body, const Rigid<float>& X_world_body, const Vec3<float>& direction) {
-  constexpr std::size_t kMostBlocks = 64;
   constexpr float kRounding = 1e-5F;
-  Vec3<float> local = X_world_body.unrotate(direction);
-  float offset = dot(X_world_body.origin, direction) + kRounding;
-  std::span<const SphereBlock> blocks = std::span(body.blocks).first(body.block_count);
-  if (body.pieces->outline.size() <= kMostBlocks) {
-    blocks = body.pieces->outline;
-    offset += dot(body.X_body_pieces.origin, local);
-    local = body.X_body_pieces.unrotate(local);
-  }
+  const auto [blocks, X_body_blocks] = outer_points(body);
+  const Vec3<float> in_body = X_world_body.unrotate(direction), local = X_body_blocks.unrotate(in_body);
   Float8 most = splat(-kInfinity);
   for (const SphereBlock& spheres : blocks) most = max(most, dot(spheres.centre, local) + spheres.radius);
-  return greatest(most) + offset;
+  return greatest(most) + (dot(X_world_body.origin, direction) + kRounding + dot(X_body_blocks.origin, in_body));
 }
 
 /// Whether a ball inside the body is nearer than `distance` to the solid, so that no exact test is needed. `centres`
@@ -38,12 +38,6 @@ inline bool has_ball_within(const Body& body, const Rigid<float>& X_world_body, 
     if (has_ball_within(body, block, X_solid_body.apply(body.blocks[block].centre), solid, distance)) return true;
   }
   return false;
-}
-
-/// A lower bound on the gap between two bodies that stand still: that between their shadows on a line from `a` to `b`.
-inline float gap_along(const MovingBody& a, const MovingBody& b, const Vec3<float>& toward) {
-  const Vec3<float> line = scaled(toward, 1 / std::sqrt(dot(toward, toward) + 1e-12F));
-  return -extent_along(*a.body, a.start, line) - extent_along(*b.body, b.start, scaled(line, -1.0F));
 }
 
 }  // namespace duomind

@@ -2,72 +2,27 @@
 
 #include <bit>
 
-#include "geometry/body_extent.hpp"
-
 namespace duomind {
 namespace {
 
 /// No body moves further than this [m] from one posture to the next. The bound is loose: most move far less.
-constexpr double kSpacing = 0.25;
-/// In some posture, a ball inside the body is too near.
-constexpr unsigned kSurelyNear = 1U << kLanes;
-
-/// Whether `near(lane)` for one of the lanes whose gap is under `limit`, which are tried from the least.
-template <class IsNear>
-bool any_from_least(Float8 gaps, float limit, IsNear&& near) {
-  while (lane_bits(gaps < limit) != 0) {
-    const int lane = std::countr_zero(lane_bits(gaps == least(gaps))) % kLanes;
-    if (near(lane)) return true;
-    gaps[lane] = kInfinity;
-  }
-  return false;
-}
-
-/// For a body that stands still. Most are decided by a tangent plane of the solid, or by one of their vertices.
-bool is_near(const MovingBody& placed, const Solid& solid, float distance) {
-  const Body& body = *placed.body;
-  const Pieces& pieces = *body.pieces;
-  if (pieces.solids.size() > 1 || pieces.solids[0].kind() == SolidKind::kCylinder || solid.kind() == SolidKind::kHull)
-    return !keeps_gap(placed, solid, distance);
-  const Rigid<float> X_solid_body = relative(solid.frame(), placed.start),
-                     X_solid_pieces = X_solid_body * body.X_body_pieces;
-  const Solid::Distance from_centre = solid.distance(in_all_lanes(X_solid_body.apply(body.centre)));
-  const Vec3<float> normal = lane_of(from_centre.normal, 0);
-  const float plane = dot(normal, X_solid_body.apply(body.centre)) - from_centre.value[0];
-  if (-extent_along(body, X_solid_body, scaled(normal, -1.0F)) - plane >= distance) return false;
-  const auto has_near_vertex = [&](const SphereBlock& vertices) {
-    return solid.lanes_within(X_solid_pieces.apply(vertices.centre), vertices.radius + distance) != 0;
-  };
-  return (pieces.tags[0].widths.overlaps(placed.widths) && std::ranges::any_of(pieces.outline, has_near_vertex)) ||
-         !keeps_gap(placed, solid, distance);
-}
-
-bool is_near(const MovingBody& a, const MovingBody& b, float distance, const GapOptions& options = {}) {
-  return gap_along(a, b, b.start.apply(b.body->centre) - a.start.apply(a.body->centre)) < distance &&
-         !keeps_gap(a, b, distance, options);
-}
+constexpr double kSpacing = 0.18;
+constexpr int kUsualPairs = 32;
 
 }  // namespace
 
 DiscreteChecker::DiscreteChecker(const Surroundings& surroundings, int arm, const SweptArm& mover, ZoneMask barred)
-    : sweep_(mover.claim.sweep), arm_(&sweep_->arm()) {
+    : sweep_(mover.claim.sweep), arm_(&sweep_->arm()), clouds_(surroundings.clouds) {
   const Scene& scene = *surroundings.scene;
   const float obstacle_margin = scene.obstacle_margin + surroundings.pad;
-  clouds_ = surroundings.clouds;
   obstacle_distance_ = obstacle_margin + arm_->tracking().at_rest;
-  self_margin_ = scene.self_margin();
-  self_distance_ = self_margin_ + surroundings.pad + arm_->tracking().at_rest;
   levers_.setZero();
   for (int lever = 0; lever < kConfigSize; ++lever) {
     levers_[arm_->entry_of(lever)] += greatest(max(sweep_->levers()[lever].lanes[0], sweep_->levers()[lever].lanes[1]));
   }
-  const int last = arm_->link_count();
-  parts_.reserve(last);
-  add_part(last, sweep_->bodies() & (kGripperBodies | 1U << last));
-  for (int link = last - 1; link > 0; --link) add_part(link, sweep_->bodies() & 1U << link);
-  std::size_t pieces = scene.zones.size();
-  for (const Shape& shape : surroundings.obstacles) pieces += shape.pieces().size();
-  for (Part& part : parts_) part.solids.reserve(pieces);
+  for_each_body(sweep_->bodies(), [&](int index) { reaches_[index] = sweep_->reach(index); });
+  solids_.reserve(surroundings.obstacles.size() / kLanes + 1);
+  pairs_.reserve(kUsualPairs);
   for (int obstacle = 0; obstacle < std::ssize(surroundings.obstacles); ++obstacle) {
     if (surroundings.held[obstacle] != 0 || obstacle == mover.load) continue;
     for (const Solid& piece : surroundings.obstacles[obstacle].pieces())
@@ -80,35 +35,28 @@ DiscreteChecker::DiscreteChecker(const Surroundings& surroundings, int arm, cons
     if (other == arm || surroundings.arms[other].claim.sweep == nullptr) continue;
     add_arm(mover, surroundings.arms[other], scene.arm_margin + surroundings.pad);
   }
-  candidates_.resize(pieces);
-}
-
-void DiscreteChecker::add_part(int frame, BodyMask bodies) {
-  if (bodies == 0) return;
-  Part part{frame, bodies, {}, 0, 0, {}};
-  for_each_body(bodies, [&](int index) {
-    part.centre = part.centre + scaled(sweep_->body(index).centre, 1.0F / static_cast<float>(std::popcount(bodies)));
-  });
-  for_each_body(bodies, [&](int index) {
-    const Body& body = sweep_->body(index);
-    const Vec3<float> apart = body.centre - part.centre;
-    const auto stroke = static_cast<float>(arm_->stroke(index));
-    part.radius = std::max(part.radius, std::sqrt(dot(apart, apart)) + body.radius + stroke);
-    part.reach = std::max(part.reach, sweep_->reach(index));
-  });
-  parts_.push_back(part);
+  add_own_links(scene.self_margin() + surroundings.pad, scene.self_margin());
 }
 
 void DiscreteChecker::add_solid(const Solid& solid, BodyMask bodies, float margin) {
   const float distance = margin + arm_->tracking().at_rest;
-  const float radius = static_cast<float>(solid.half_extents().norm());
-  const Vec3<float> shoulder = solid.frame().unapply(arm_->chain().offsets<float>()[0].origin);
-  const float from_shoulder = solid.distance(in_all_lanes(shoulder)).value[0];
-  for (Part& part : parts_) {
-    if ((bodies & part.bodies) == 0 || from_shoulder > part.reach + distance) continue;
-    part.solids.push_back(
-        {solid.frame().origin, radius + part.radius + distance, distance, bodies & part.bodies, &solid});
-  }
+  const Rigid<float>& frame = solid.frame();
+  const Vec3<float> shoulder = frame.unapply(arm_->chain().offsets<float>()[0].origin);
+  const float gap = solid.distance(in_all_lanes(shoulder)).value[0] - distance;
+  bodies &= sweep_->bodies();
+  for_each_body(bodies, [&](int index) { bodies ^= static_cast<unsigned>(gap > reaches_[index]) << index; });
+  if (bodies == 0) return;
+  near_solids_ |= bodies;
+  const int lane = solid_count_++ % kLanes;
+  SolidBlock& block = lane == 0 ? solids_.emplace_back() : solids_.back();
+  set_lane(block.X_solid_world.x, lane, frame.unrotate(kIdentity.x));
+  set_lane(block.X_solid_world.y, lane, frame.unrotate(kIdentity.y));
+  set_lane(block.X_solid_world.z, lane, frame.unrotate(kIdentity.z));
+  set_lane(block.X_solid_world.origin, lane, frame.unapply(kIdentity.origin));
+  set_lane(block.half, lane, to_floats(solid.half_extents()));
+  block.distance[lane] = distance;
+  block.solids[lane] = &solid;
+  for_each_body(bodies, [&](int index) { block.kept_off[index] |= 1U << lane; });
 }
 
 void DiscreteChecker::add_arm(const SweptArm& mover, const SweptArm& other, float margin) {
@@ -119,31 +67,58 @@ void DiscreteChecker::add_arm(const SweptArm& mover, const SweptArm& other, floa
     const Body& body = theirs.body(index);
     const MovingBody still = theirs.still(index, other.claim.steps.to);
     const Vec3<float> centre = still.start.apply(body.centre);
-    const Vec3<float> from_shoulder = centre - arm_->chain().offsets<float>()[0].origin;
-    const float gap = std::sqrt(dot(from_shoulder, from_shoulder)) - body.radius - distance;
-    BodyMask kept_off = 0;
+    const float gap = length(centre - arm_->chain().offsets<float>()[0].origin) - body.radius - distance;
     for_each_body(sweep_->bodies() & kMovingBodies, [&](int ours) {
-      if ((exempt[ours] >> index & 1U) == 0 && gap < sweep_->reach(ours)) kept_off |= 1U << ours;
+      if ((exempt[ours] >> index & 1U) != 0 || gap >= reaches_[ours]) return;
+      pairs_.push_back({ours, -1, sweep_->body(ours).radius + body.radius + distance, centre, still.start, nullptr,
+                        NearBody(body, still.widths, distance, {})});
     });
-    if (kept_off == 0) return;
-    others_.push_back({still, centre, distance, kept_off});
   });
 }
 
-bool DiscreteChecker::passes_between(const Config& from, const Config& to) {
+void DiscreteChecker::add_own_links(float margin, float waived) {
+  const float distance = margin + arm_->tracking().at_rest;
+  for_each_body(sweep_->bodies(), [&](int link) {
+    const NearBody near(sweep_->body(link), std::nullopt, distance, {&arm_->link_rules(), waived});
+    for_each_body(arm_->self_pairs()[link] & sweep_->bodies(), [&](int index) {
+      const float reach = sweep_->body(index).radius + near.body().radius + distance;
+      pairs_.push_back({index, link, reach, {}, {}, arm_->gap_table(link, index), near});
+    });
+  });
+}
+
+void DiscreteChecker::set_exact_region(const Config& one_end, const Config& other_end, double radius) {
+  ends_ = {one_end.cast<float>(), other_end.cast<float>()};
+  exact_radius_ = static_cast<float>(radius);
+}
+
+bool DiscreteChecker::passes_between(const Config& from, const Config& to, LineContact* contact, double density) {
   JointMotion::Values end = to.cast<float>();
-  for (int joint = 0; joint < arm_->joint_count(); ++joint) {
-    end[joint] = static_cast<float>(arm_->chain().nearest_turn(joint, to[joint], 0));
-  }
   const JointMotion::Values back = (from - to).cast<float>();
-  const auto rounds = 1 + static_cast<unsigned>(((to - from).abs() * levers_).sum() / (kSpacing * kLanes));
+  // The squared distance to an end of the exact region is a quadratic in the share of the way back.
+  const std::array squares{(end - ends_[0]).square().sum(), (end - ends_[1]).square().sum()};
+  const std::array slopes{2 * (back * (end - ends_[0])).sum(), 2 * (back * (end - ends_[1])).sum()};
+  const float squared_length = back.square().sum();
+  for (int joint = 0; joint < arm_->joint_count(); ++joint) {
+    if (arm_->chain().continuous(joint))
+      end[joint] = static_cast<float>(arm_->chain().nearest_turn(joint, to[joint], 0));
+  }
+  seeks_first_ = contact != nullptr;
+  const auto rounds = 1 + static_cast<unsigned>(((to - from).abs() * levers_).sum() * density / (kSpacing * kLanes));
   // Each round spans the whole line, and the second falls midway between the postures of the first.
   for (unsigned round = 0; round < rounds; ++round) {
     const unsigned offset = round / 2 + round % 2 * ((rounds + 1) / 2);
-    const Float8 shares = (Float8{0, 1, 2, 3, 4, 5, 6, 7} + static_cast<float>(offset) / rounds) / kLanes;
+    const Float8 shares = (Float8{7, 6, 5, 4, 3, 2, 1, 0} + static_cast<float>(offset) / rounds) / kLanes;
     ConfigLanes configs;
     for (int entry = 0; entry < kConfigSize; ++entry) configs[entry] = end[entry] + shares * back[entry];
-    if (!passes(configs)) return false;
+    const Float8 from_ends = min(squares[0] + shares * slopes[0], squares[1] + shares * slopes[1]);
+    exact_ = lane_bits(from_ends + shares * shares * squared_length < exact_radius_ * exact_radius_);
+    if (passes(configs)) continue;
+    if (contact != nullptr) {
+      *contact = contact_of(hit_);
+      contact->share = 1 - shares[hit_.lane];
+    }
+    return false;
   }
   return true;
 }
@@ -154,134 +129,99 @@ bool DiscreteChecker::passes(const ConfigLanes& configs) {
   widths_ = configs[kWidth];
   for_each_body(sweep_->bodies(),
                 [&](int index) { centres_[index] = frames_[arm_->frame_of(index)].apply(sweep_->body(index).centre); });
-  return std::ranges::none_of(parts_, [&](const Part& part) { return near_solids(part); }) && !near_arms() &&
-         !near_clouds() && !near_itself(configs);
+  open_ = kAllLanes;
+  // From the hand inward, which is the order in which they are likely to meet something.
+  for (BodyMask bodies = near_solids_; bodies != 0 && open_ != 0; bodies ^= std::bit_floor(bodies))
+    check_solids(static_cast<int>(std::bit_width(bodies)) - 1);
+  if (open_ != 0) check_pairs(configs);
+  if (!clouds_.empty()) for_each_body(sweep_->bodies() & kMovingBodies, [&](int index) { check_clouds(index); });
+  return open_ == kAllLanes;
 }
 
-bool DiscreteChecker::near_solids(const Part& part) {
-  if (part.solids.empty()) return false;
-  // Each stage sifts without branching, as the outcomes cannot be predicted.
-  const Vec3<Float8> centres = frames_[part.frame].apply(part.centre);
-  const NearSolid** const candidates = candidates_.data();
-  int count = 0;
-  for (const NearSolid& near : part.solids) {
-    candidates[count] = &near;
-    count += static_cast<int>(lanes_within(centres - in_all_lanes(near.centre), splat(near.reach)) != 0);
-  }
-  int kept = 0;
-  for (const NearSolid* near : std::span(candidates, count)) {
-    candidates[kept] = near;
-    const Float8 reach = splat(part.radius + near->distance);
-    kept += static_cast<int>(near->solid->lanes_within(near->solid->frame().unapply(centres), reach) != 0);
-  }
-  for (const NearSolid* near : std::span(candidates, kept)) {
-    const Solid& solid = *near->solid;
-    BodyMask bodies = near->kept_off;
-    if (!std::has_single_bit(bodies)) {
-      for_each_body(bodies, [&](int index) {
-        const Float8 reach = splat(sweep_->body(index).radius + near->distance);
-        bodies ^= static_cast<unsigned>(solid.lanes_within(solid.frame().unapply(centres_[index]), reach) == 0)
-                  << index;
-      });
+void DiscreteChecker::check_solids(int index) {
+  // One sphere around the body in all eight postures sifts eight solids at a time.
+  const Vec3<Float8>& centres = centres_[index];
+  const Vec3<float> middle = scaled(lane_of(centres, kLanes / 2 - 1) + lane_of(centres, kLanes / 2), 0.5F);
+  const Vec3<Float8> apart = centres - in_all_lanes(middle);
+  const float radius = sweep_->body(index).radius, swept = radius + std::sqrt(greatest(dot(apart, apart)));
+  for (const SolidBlock& block : solids_) {
+    const Vec3<Float8> at = block.X_solid_world.apply(middle);
+    const Vec3<Float8> outside{max(abs(at.x) - block.half.x, Float8{}), max(abs(at.y) - block.half.y, Float8{}),
+                               max(abs(at.z) - block.half.z, Float8{})};
+    unsigned near = lanes_within(outside, block.distance + swept) & block.kept_off[index];
+    // This sifts without branching, as the outcomes cannot be predicted.
+    for (unsigned rest = near; rest != 0; rest &= rest - 1) {
+      const int which = std::countr_zero(rest);
+      const Solid& solid = *block.solids[which];
+      const unsigned lanes = solid.lanes_within(solid.frame().unapply(centres), splat(radius + block.distance[which]));
+      near ^= static_cast<unsigned>((lanes & open_) == 0) << which;
     }
-    for (; bodies != 0; bodies &= bodies - 1) {
-      const int index = std::countr_zero(bodies);
-      if (near_solid(index, solid, near->distance)) return true;
+    for (; near != 0 && open_ != 0; near &= near - 1) {
+      const Solid& solid = *block.solids[std::countr_zero(near)];
+      const float distance = block.distance[std::countr_zero(near)];
+      // The box around a hull may be far larger than it is.
+      const unsigned exact = solid.kind() == SolidKind::kHull ? kAllLanes : exact_;
+      record({first_near(posed(index), solid, distance, open_, exact), index, distance, &solid, nullptr});
     }
   }
-  return false;
 }
 
-unsigned DiscreteChecker::near_spheres(int index, const Solid& solid, float distance) const {
-  const Body& body = sweep_->body(index);
-  const Rigid<Float8>& X_world_body = frames_[arm_->frame_of(index)];
-  const Rigid<float>& frame = solid.frame();
-  const Rigid<Float8> X_solid_body{frame.unrotate(X_world_body.x), frame.unrotate(X_world_body.y),
-                                   frame.unrotate(X_world_body.z), frame.unapply(X_world_body.origin)};
-  std::uint64_t doubtful = 0;
-  for (int block = 0; block < body.block_count; ++block) {
-    const Vec3<Float8> centres = X_solid_body.apply(lane_of(body.around_blocks.centre, block));
-    const unsigned lanes = solid.lanes_within(centres, splat(body.around_blocks.radius[block] + distance));
-    doubtful |= std::uint64_t{lanes} << (block * kLanes);
-  }
-  unsigned near = 0;
-  for (; doubtful != 0; doubtful &= doubtful - 1) {
-    const int block = std::countr_zero(doubtful) / kLanes, lane = std::countr_zero(doubtful) % kLanes;
-    const Vec3<Float8> centres = lane_of(X_solid_body, lane).apply(body.blocks[block].centre);
-    near |= static_cast<unsigned>(solid.lanes_within(centres, body.blocks[block].radius + distance) != 0) << lane;
-    if (has_ball_within(body, block, centres, solid, distance)) return kSurelyNear;
-  }
-  return near;
-}
-
-bool DiscreteChecker::near_solid(int index, const Solid& solid, float distance) const {
-  unsigned lanes = near_spheres(index, solid, distance);
-  if (lanes == kSurelyNear) return true;
-  for (; lanes != 0; lanes &= lanes - 1) {
-    if (is_near(placed(index, std::countr_zero(lanes)), solid, distance)) return true;
-  }
-  return false;
-}
-
-bool DiscreteChecker::near_clouds() const {
+void DiscreteChecker::check_clouds(int index) {
   for (const auto& cloud : clouds_) {
     const float distance = obstacle_distance_ + cloud->padding();
-    for (BodyMask bodies = sweep_->bodies() & kMovingBodies; bodies != 0; bodies &= bodies - 1) {
-      const int index = std::countr_zero(bodies);
-      const Float8 reach = splat(sweep_->body(index).radius + distance);
-      const auto near = [&](const AlignedBox& box, bool is_leaf) {
-        const Solid solid = box.solid();
-        if (solid.lanes_within(solid.frame().unapply(centres_[index]), reach) == 0) return false;
-        return is_leaf ? near_solid(index, solid, distance) : near_spheres(index, solid, distance) != 0;
-      };
-      if (cloud->find_leaf(near) != nullptr) return true;
-    }
+    const Float8 reach = splat(sweep_->body(index).radius + distance);
+    const auto near = [&](const AlignedBox& box, bool is_leaf) {
+      const Solid solid = box.solid();
+      if ((solid.lanes_within(solid.frame().unapply(centres_[index]), reach) & open_) == 0) return false;
+      const int lane = first_near(posed(index), solid, distance, open_, is_leaf ? exact_ : 0);
+      if (lane == kLanes || !is_leaf) return lane != kLanes;
+      record({lane, index, distance, &hit_voxels_.emplace(solid), nullptr});
+      return open_ == 0;
+    };
+    if (open_ == 0 || cloud->find_leaf(near) != nullptr) return;
   }
-  return false;
 }
 
-bool DiscreteChecker::near_arms() const {
-  for (const NearBody& other : others_) {
-    for (BodyMask bodies = other.kept_off; bodies != 0; bodies &= bodies - 1) {
-      const int index = std::countr_zero(bodies);
-      const Float8 gaps = gaps_around(index, in_all_lanes(other.centre), other.still.body->radius);
-      if (any_from_least(gaps, other.distance,
-                         [&](int lane) { return is_near(placed(index, lane), other.still, other.distance); }))
-        return true;
-    }
+void DiscreteChecker::check_pairs(const ConfigLanes& configs) {
+  for (Pair& pair : pairs_) {
+    const Vec3<Float8> centres = pair.link < 0 ? in_all_lanes(pair.centre) : centres_[pair.link];
+    unsigned lanes = lanes_within(centres - centres_[pair.body], splat(pair.reach)) & open_;
+    const float distance = pair.other.distance();
+    if (lanes != 0 && pair.table != nullptr) lanes &= lane_bits(pair.table->at(configs[pair.link]) < distance);
+    if (lanes == 0) continue;
+    const PosedBody ours = posed(pair.body);
+    const Rigid<Float8> X_other_body =
+        pair.link < 0 ? relative(pair.pose, ours.poses) : relative(frames_[pair.link], ours.poses);
+    record({pair.other.first_near({ours.body, X_other_body, widths_}, lanes), pair.body, distance, nullptr, &pair});
   }
-  return false;
 }
 
-bool DiscreteChecker::near_itself(const ConfigLanes& configs) const {
-  const GapOptions options{&arm_->link_rules(), self_margin_};
-  for (int link = 0; link < arm_->link_count(); ++link) {
-    if (sweep_->body(link).empty()) continue;
-    for (BodyMask bodies = arm_->self_pairs()[link] & sweep_->bodies(); bodies != 0; bodies &= bodies - 1) {
-      const int index = std::countr_zero(bodies);
-      const float radius = sweep_->body(link).radius;
-      if (lanes_within(centres_[link] - centres_[index], splat(radius + sweep_->body(index).radius + self_distance_)) ==
-          0)
-        continue;
-      Float8 gaps = gaps_around(index, centres_[link], radius);
-      if (const GapTable* table = arm_->gap_table(link, index)) gaps = max(gaps, table->at(configs[link]));
-      if (any_from_least(gaps, self_distance_, [&](int lane) {
-            return is_near(placed(index, lane), placed(link, lane), self_distance_, options);
-          }))
-        return true;
-    }
+void DiscreteChecker::record(const Hit& hit) {
+  if (hit.lane == kLanes) return;
+  hit_ = hit;
+  // The way out is plain only where the line enters a thing. Further on, it may lead out of the far side.
+  open_ = seeks_first_ ? (1U << hit.lane) - 1 : 0;
+}
+
+LineContact DiscreteChecker::contact_of(const Hit& hit) const {
+  const int own_link = hit.solid != nullptr ? -1 : hit.pair->link;
+  Rigid<float> X_world_other = hit.solid != nullptr ? hit.solid->frame() : hit.pair->pose;
+  if (own_link >= 0) X_world_other = lane_of(frames_[own_link], hit.lane);
+  const PosedBody ours = posed(hit.body);
+  const Rigid<float> X_other_body = relative(X_world_other, lane_of(ours.poses, hit.lane));
+  const SphereContact deepest = hit.solid != nullptr ? deepest_sphere(ours.body, X_other_body, *hit.solid)
+                                                     : deepest_sphere(ours.body, X_other_body, hit.pair->other.body());
+  const Vec3<float> point = X_world_other.apply(deepest.centre), normal = X_world_other.rotate(deepest.normal);
+
+  LineContact contact{.depth = std::max(hit.distance - deepest.gap, 0.0F)};
+  const Chain& chain = arm_->chain();
+  for (int link = std::max(own_link, 0); link < std::min(hit.body, arm_->link_count()); ++link) {
+    const Vec3<float> axis = lane_of(frames_[link + 1].z, hit.lane);
+    const Vec3<float> lever = point - lane_of(frames_[link + 1].origin, hit.lane);
+    const Vec3<float> velocity = chain.link_joint(link).prismatic ? axis : cross(axis, lever);
+    contact.gradient[chain.coupling(link).joint] += chain.coupling(link).multiplier * dot(normal, velocity);
   }
-  return false;
-}
-
-Float8 DiscreteChecker::gaps_around(int index, const Vec3<Float8>& centres, float radius) const {
-  const Vec3<Float8> apart = centres - centres_[index];
-  return sqrt(dot(apart, apart)) - (sweep_->body(index).radius + radius);
-}
-
-MovingBody DiscreteChecker::placed(int index, int lane) const {
-  const Rigid<float> pose = lane_of(frames_[arm_->frame_of(index)], lane);
-  return {&sweep_->body(index), pose, pose, 0, 0, {widths_[lane], widths_[lane]}};
+  return contact;
 }
 
 }  // namespace duomind
