@@ -161,7 +161,7 @@ class Scheduler:
             - np.minimum(regret, _MAX_REGRET)
             - _RELAY * np.array(urgent)
         )
-        return entries[rows[scores.argmin()]], arms[row]
+        return entries[rows[scores.round(6).argmin()]], arms[row]
 
     def _tour(self, visits: list[_Entry], others: list[_Entry]) -> None:
         """They come first, since other work may cover their poses. One that fails here is then a task like any."""

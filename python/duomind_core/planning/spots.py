@@ -119,7 +119,7 @@ class Spots(Region):
             return np.array([*scene.xy(surface), scene.top(surface)])
         reach, few = reaches(state.cell)[arm], xyz[:: 1 + len(xyz) // _CHUNK]
         middle = scene.radius(surface) < _SMALL and reach.distances(scene.xy(surface)) < reach.radius
-        best: Array = few[np.argmin(_lengths(few, scene.xy(surface)) if middle else reach.awkwardness(few))]
+        best: Array = few[(_lengths(few, scene.xy(surface)) if middle else reach.awkwardness(few)).round(6).argmin()]
         return best
 
     def sample(self, state: PlanState, name: str, arm: str, up: Array, *, thorough: bool = True) -> Iterator[Detach]:
@@ -161,7 +161,7 @@ class Spots(Region):
         if not (grids := {surface: grid for surface, grid in grids.items() if len(grid.xyz)}):
             return
         costs = np.concatenate([self._costs(state, name, arm, *pair) for pair in grids.items()])
-        order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+        order = np.argsort(costs.round(6), kind="stable")[: np.isfinite(costs).sum()]
         trial = state.having(scene.having({name: standing_poses(item, turns_with(item, up, SQUARE[:1]), 0 * UP)[0]}))
         is_round, height = trial.scene.radius(name) < 1.01 * trial.scene.inner_radius(name), trial.scene.height(name)
         for room in (_ROOM_TO_TURN,) * self.to_turn + _ROOMS[state.given.tight :]:
@@ -226,8 +226,12 @@ class Spots(Region):
         if self.takers:
             return charges
         middle = xyz[:, :2].mean(0)
-        sources = {each: reach.shoulder(middle) for each, reach in reaches(state.cell).items()}
-        sources |= {step.arm: step.outcome.sites[0, :2] for step in state.steps if isinstance(step.action, Attach)}
+        rivals = {
+            each: reach for each, reach in reaches(state.cell).items() if reach.distances(xyz).min() < reach.radius
+        }
+        sources = {each: reach.shoulder(middle) for each, reach in rivals.items()}
+        picks = (step for step in state.steps if step.arm in rivals and isinstance(step.action, Attach))
+        sources |= {step.arm: step.outcome.sites[0, :2] for step in picks}
         sources[arm] = state.scene.xy(name)
         further = {each: _lengths(xyz, source) - dist(source, middle) for each, source in sources.items()}
         trespass = sum(np.maximum(further[arm] - theirs, 0.0) for theirs in further.values())

@@ -100,6 +100,7 @@ class Traced(_ToolCondition, kind="trace"):
         self._corners = self._poses[np.append(True, lengths > 0)]
         self._directions = lines[lengths > 0] / lengths[lengths > 0, None]
         self._distances = np.append(0.0, lengths[lengths > 0].cumsum())  # of each corner, along the path
+        self._turns = bool(np.ptp(self._poses[:, :3, :3], axis=0).any())
         self._passes: dict[str, list[tuple[float, float]]] = {}  # by arm: the time, and how far it had come
 
     @property
@@ -137,8 +138,9 @@ class Traced(_ToolCondition, kind="trace"):
         )
         shares = ((distances - starts) / (self._distances[rows + 1] - starts))[:, None, None]
         wanted = self._corners[rows] + shares * (self._corners[rows + 1] - self._corners[rows])
-        left, _, right = np.linalg.svd(wanted[:, :3, :3])
-        wanted[:, :3, :3] = left @ right
+        if self._turns:
+            left, _, right = np.linalg.svd(wanted[:, :3, :3])
+            wanted[:, :3, :3] = left @ right
         if not (matches := self._matches(X_world_tool, wanted, self._any_heading[:1])).any():
             return None
         misses = np.linalg.norm(wanted[:, :3, 3] - X_world_tool[:3, 3], axis=1) + 1e-3 * (ahead - distances)
