@@ -9,32 +9,38 @@ namespace duomind {
 template <class T>
 using Gram = std::array<std::array<T, 6>, 6>;
 
-/// Solves (gram + damping I) x = b, by an LDLᵀ factorisation that is unrolled into registers.
+/// Solves (gram + damping I) x = b, by an LDLᵀ factorisation that is unrolled into registers. It takes the pivots in
+/// pairs, whose two divisions need not wait for each other.
 template <class T>
-[[gnu::always_inline]] inline Twist<T> solve_damped(const Gram<T>& gram, T damping, const Twist<T>& b) {
-  Gram<T> lower;
+[[gnu::always_inline]] inline Twist<T> solve_damped(Gram<T> a, T damping, const Twist<T>& b) {
   std::array<T, 6> inverse_pivots, x = b.entries();
 #pragma GCC unroll 6
-  for (int row = 0; row < 6; ++row) {
-    std::array<T, 6> unscaled;
-    T pivot = gram[row][row] + damping;
-#pragma GCC unroll 6
-    for (int column = 0; column < row; ++column) {
-      unscaled[column] = gram[row][column];
-#pragma GCC unroll 6
-      for (int k = 0; k < column; ++k) unscaled[column] -= unscaled[k] * lower[column][k];
-      lower[row][column] = unscaled[column] * inverse_pivots[column];
-      pivot -= unscaled[column] * lower[row][column];
-      x[row] -= lower[row][column] * x[column];
-    }
+  for (int row = 0; row < 6; ++row) a[row][row] += damping;
+#pragma GCC unroll 3
+  for (int first = 0; first < 6; first += 2) {
+    const int second = first + 1;
     // Only rounding can take a pivot below the damping.
-    inverse_pivots[row] = 1 / max(pivot, damping);
+    const T pivot = max(a[first][first], damping);
+    const T determinant = max(pivot * a[second][second] - a[second][first] * a[second][first], pivot * damping);
+    inverse_pivots[first] = 1 / pivot;
+    inverse_pivots[second] = pivot / determinant;
+#pragma GCC unroll 2
+    for (int column = first; column <= second; ++column) {
+#pragma GCC unroll 6
+      for (int row = 5; row > column; --row) {
+        const T factor = a[row][column] * inverse_pivots[column];
+#pragma GCC unroll 6
+        for (int k = column + 1; k <= row; ++k) a[row][k] -= factor * a[k][column];
+        x[row] -= factor * x[column];
+        a[row][column] = factor;
+      }
+    }
   }
 #pragma GCC unroll 6
   for (int row = 5; row >= 0; --row) {
     x[row] *= inverse_pivots[row];
 #pragma GCC unroll 6
-    for (int below = 5; below > row; --below) x[row] -= lower[below][row] * x[below];
+    for (int below = 5; below > row; --below) x[row] -= a[below][row] * x[below];
   }
   return {{x[0], x[1], x[2]}, {x[3], x[4], x[5]}};
 }
