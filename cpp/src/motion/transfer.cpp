@@ -25,7 +25,7 @@ constexpr double kDetourSeconds = 0.6;
 /// A route that the guard will hold up for no more than this many ticks is not worth another search.
 constexpr int kSlightDelay = 2;
 /// The room beyond the margins that such a search leaves [m], in the order tried. The first is enough for top speed.
-constexpr std::array kRooms{0.012F, 0.006F, 0.003F};
+constexpr std::array kRooms{0.012F, 0.006F, 0.012F, 0.008F, 0.003F};
 /// A turn of the tool counts as the motion of a point this far from its axis [m].
 constexpr double kLeverArm = 0.1;
 
@@ -219,12 +219,13 @@ class TransferPlanner {
 
   /// The shortest path grazes what it goes round, which leaves no room for speed or for rounding its corners.
   void look_for_room() {
+    std::uint64_t seed = transfer_.seed;
     for (const float room : kRooms) {
       const auto [departure, approach] = best_exits_;
       const auto [from, to] = best_.untouched;
       const auto crossing = std::span(best_.points).subspan(from, std::max(to - from, 0));
       const auto corners =
-          path_with_room(space_, room, departure.points.back(), approach.points.back(), crossing, transfer_.seed);
+          path_with_room(space_, room, departure.points.back(), approach.points.back(), crossing, ++seed);
       consider_found(departure, corners, approach);
       if (!corners.empty() && best_delay_ <= kSlightDelay) return;
     }
