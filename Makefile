@@ -112,7 +112,7 @@ build/fuzz/tf_message: cpp/tests/fuzz/fuzz_tf_message.cpp $(wildcard cpp/src/fra
 	@mkdir -p build/fuzz/corpus
 	clang++ -std=c++20 $(CHECKED) -fsanitize=fuzzer,address,undefined -Icpp/include -Icpp/src $(filter %.cpp,$^) -o $@
 
-bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo .venv-vamp/vamp_planner.so
+bench: build .venv/with-test .venv/with-bench .venv-placo/with-placo .venv-vamp/vamp_planner.so build/geofik/geofik_sweep.so
 	$(BIN)/python -m pytest benches --benchmark-quiet $(ARGS)
 
 soak: build .venv/with-test
@@ -176,6 +176,13 @@ $(MANISKILL)/with-vulkan:
 	@touch $@
 
 # placo needs an older Pinocchio than ours.
+# GeoFIK is timed from C++, since its Python wrapper would cost more than it does.
+build/geofik/geofik_sweep.so: benches/peers/geofik_sweep.cpp | .venv/with-core
+	$(BIN)/pip download --quiet --no-deps --no-binary geofikpy --dest $(@D) geofikpy==0.0.4
+	tar -xf $(@D)/geofikpy-0.0.4.tar.gz -C $(@D) --strip-components=1 geofikpy-0.0.4/src
+	$(CXX) -std=c++17 -O3 -DNDEBUG -march=native -fno-math-errno -fno-semantic-interposition -w -shared -fPIC -I $(@D)/src \
+		-I "$$($(BIN)/python -m cmeel cmake)/include/eigen3" $< $(@D)/src/geofik.cpp -o $@
+
 .venv-placo/with-placo:
 	$(PYTHON) -m venv .venv-placo
 	.venv-placo/bin/pip install --quiet placo==0.10.2

@@ -1,26 +1,33 @@
-"""Kinematics beside placo, roboticstoolbox, frankik and Pinocchio. Pinocchio checks every answer."""
+"""Kinematics beside placo, roboticstoolbox, the analytic solvers and Pinocchio. Pinocchio checks every answer."""
 
+import ctypes
 import json
 import subprocess
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import distribution
 from math import isnan
 from pathlib import Path
 from xml.etree import ElementTree
 
 import frankik
+import ik_geo
 import numpy as np
 import pinocchio as pin
 import pytest
 import roboticstoolbox as rtb
+from eaik.pybindings import EAIK
+from ur_analytic_ik import ur3e
 
 import duomind_core as dm
 from duomind_core.cell import fr3
 from support.pinocchio_arm import FR3_URDF, SIX_JOINT_URDF, PinocchioArm
 from timing import Calls, Timing
+from validation.urdf_vendors import VENDORS
 
 BENCHES = Path(__file__).parent
 PLACO_PYTHON = BENCHES.parent / ".venv-placo/bin/python"
+GEOFIK = BENCHES.parent / "build/geofik/geofik_sweep.so"
 CASES = 1000
 
 
@@ -48,12 +55,19 @@ def franka():
     return Arm("FR3", dm.Robot.fr3(), FR3_URDF, PinocchioArm.fr3())
 
 
-@pytest.fixture(scope="module", params=["fr3", "six_joints"])
-def arm(request, franka):
-    if request.param == "fr3":
-        return franka
-    robot = dm.Robot.from_urdf(SIX_JOINT_URDF, tip="tool0")
-    return Arm("6 joints", robot, SIX_JOINT_URDF, PinocchioArm(SIX_JOINT_URDF, "tool0", robot.joint_names))
+def arm_from(label, urdf):
+    robot = dm.Robot.from_urdf(urdf, tip="tool0")
+    return Arm(label, robot, urdf, PinocchioArm(urdf, "tool0", robot.joint_names))
+
+
+@pytest.fixture(scope="module")
+def six_joints():
+    return arm_from("6 joints", SIX_JOINT_URDF)
+
+
+@pytest.fixture(scope="module", params=["franka", "six_joints"])
+def arm(request):
+    return request.getfixturevalue(request.param)
 
 
 def write_bare_urdf(arm, path):
@@ -145,15 +159,49 @@ def test_warm_ik(compare, arm):
     assert strayed(compare_with_toolbox(compare, job, arm, targets, seeds, target=15, describe=describe)) < 0.01
 
 
-def test_cold_ik_beside_the_analytic_solver(compare, franka):
+def cold_calls(arm, targets):
+    """Ours from the default seed, and the share that it solves."""
+    ours = Calls(arm.robot.ik, [(X,) for X in targets])
+    rate = arm.solved(np.array([solution.q for solution in ours.answers()]), targets).mean()
+    assert rate >= 0.999
+    return ours, rate
+
+
+def coarse_to_fine(limit):
+    """Angles for joint 7. To stop at the first that works is far quicker than the peers' own sweeps."""
+    return list(dict.fromkeys(limit * step / 2**level for level in range(7) for step in range(1 - 2**level, 2**level)))
+
+
+def test_cold_ik_beside_geofik(compare, franka):
+    assert GEOFIK.exists(), f"GeoFIK is compiled from its source, to {GEOFIK}; `make bench` does that"
+    time_sweeps = ctypes.CDLL(GEOFIK).time_sweeps
+    time_sweeps.restype = ctypes.c_double
+    # It knows only the Panda's limits, so the poses are from postures that both arms have.
+    panda_lower = -2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973
+    panda_upper = 2.8973, 1.762, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973
+    lower, upper = np.maximum(franka.robot.lower, panda_lower), np.minimum(franka.robot.upper, panda_upper)
+    targets = franka.poses(np.random.default_rng(0).uniform(lower, upper, (CASES, 7)))
+    angles, answers = np.array(coarse_to_fine(upper[6])), np.zeros((CASES, 7))
+    limits = np.array(franka.robot.lower), np.array(franka.robot.upper)
+    arguments = CASES, targets.ctypes, len(angles), angles.ctypes, limits[0].ctypes, limits[1].ctypes, answers.ctypes
+
+    (ours, our_rate), seconds = cold_calls(franka, targets), []
+    for _ in range(15):
+        seconds.append(time_sweeps(*arguments))
+        timing = ours.measure(rounds=1)
+    peer_rate = franka.solved(answers, targets).mean()
+    assert peer_rate >= 0.9
+    quality = f"{our_rate:.1%} solved; peer {peer_rate:.1%}"
+    peer, name = Timing.typical(min(seconds)), "GeoFIK from C++, joint 7 swept"
+    compare("IK, ready seed, FR3", timing, peer, peer_name=name, target=2, quality=quality)
+
+
+def test_cold_ik_beside_frankik(compare, franka):
     # frankik knows only narrower limits than the FR3's, and takes the flange's pose.
     lower, upper = np.array(frankik.q_min_fr3), np.array(frankik.q_max_fr3)
     targets = franka.poses(np.random.default_rng(0).uniform(lower, upper, (CASES, 7)))
     X_tcp_flange = np.linalg.inv(franka.oracle.fk(fr3.READY)) @ franka.oracle.fk(fr3.READY, "fr3_link8")
-    ready = franka.robot.ready
-    # Coarse to fine, stopping at the first angle that works: far quicker than frankik's own sweep.
-    sweep = [upper[6].item() * step / 2**level for level in range(7) for step in range(1 - 2**level, 2**level)]
-    sweep = list(dict.fromkeys(sweep))
+    ready, sweep = franka.robot.ready, coarse_to_fine(upper[6].item())
 
     def analytic(X_base_flange):
         for q7 in sweep:
@@ -163,14 +211,54 @@ def test_cold_ik_beside_the_analytic_solver(compare, franka):
                     return branches[branch]
         return ready
 
-    ours = Calls(franka.robot.ik, [(X, ready) for X in targets])
+    ours, our_rate = cold_calls(franka, targets)
     peer = Calls(analytic, [(X @ X_tcp_flange,) for X in targets])
-    our_rate = franka.solved(np.array([solution.q for solution in ours.answers()]), targets).mean()
     peer_rate = franka.solved(np.array(peer.answers()), targets).mean()
-    assert our_rate >= 0.999
     assert peer_rate >= 0.9
     quality = f"{our_rate:.1%} solved; peer {peer_rate:.1%}"
     compare("IK, ready seed, FR3", ours, peer, peer_name="frankik, joint 7 swept", target=2, quality=quality)
+
+
+def compare_with_branches(compare, arm, targets, peer, name, branches_of):
+    """The peer gives every branch. It is not charged for choosing one, nor held to the limits."""
+    ours, our_rate = cold_calls(arm, targets)
+    branches = [np.reshape(branches_of(answer), (-1, 6)) for answer in peer.answers()]
+    peer_rate = np.mean(
+        [len(Q) and arm.oracle.reaches(Q, [X] * len(Q)).any() for Q, X in zip(branches, targets, strict=True)]
+    )
+    assert peer_rate >= 0.9
+    quality = f"{our_rate:.1%} solved; peer {peer_rate:.1%}"
+    compare(f"IK, ready seed, {arm.label}", ours, peer, peer_name=name, target=2, quality=quality)
+
+
+def test_cold_ik_beside_the_subproblem_solvers(compare, six_joints):
+    frames, X_at_zero = six_joints.robot.joint_poses(np.zeros(6)), six_joints.oracle.fk(np.zeros(6))
+    axes, offsets = frames[:, :3, 2], np.diff([np.zeros(3), *frames[:, :3, 3], X_at_zero[:3, 3]], axis=0)
+    targets = six_joints.poses(six_joints.sample())
+
+    eaik = EAIK.Robot(axes.T, offsets.T, X_at_zero[:3, :3], [], True)
+    peer = Calls(eaik.calculate_IK, [(X,) for X in targets])
+    compare_with_branches(compare, six_joints, targets, peer, "EAIK", lambda answer: answer.Q)
+
+    # It takes the tool's turn from where it is at zero, column by column.
+    turns = [(X[:3, :3] @ X_at_zero[:3, :3].T).T.tolist() for X in targets]
+    solver = ik_geo.Robot.three_parallel_two_intersecting(axes.tolist(), _meeting_at_the_wrist(offsets).tolist())
+    peer = Calls(solver.get_ik, list(zip(turns, targets[:, :3, 3].tolist(), strict=True)))
+    compare_with_branches(compare, six_joints, targets, peer, "ik-geo", lambda answer: [q for q, _ in answer])
+
+
+def _meeting_at_the_wrist(offsets):
+    """The fifth joint's origin, moved along its axis to the sixth's."""
+    return np.array([*offsets[:4], offsets[4] + offsets[5], np.zeros(3), offsets[6]])
+
+
+def test_cold_ik_beside_the_solver_for_one_make(compare):
+    vendor = VENDORS["ur3e"]
+    arm = arm_from("UR3e", Path(distribution(vendor.package).locate_file(vendor.urdf)))
+    targets = arm.poses(arm.sample())
+    # Its base frame is half a turn from the URDF's.
+    peer = Calls(ur3e.inverse_kinematics, [(np.diag([-1.0, -1, 1, 1]) @ X,) for X in targets])
+    compare_with_branches(compare, arm, targets, peer, "ur-analytic-ik", np.array)
 
 
 def test_forward_kinematics(compare, franka):

@@ -82,3 +82,56 @@ def test_an_unreachable_pose_gives_a_miss_inside_the_limits_and_its_size(positio
 
 def test_a_seed_outside_the_limits_is_only_a_hint():
     assert_solves(FR3, FR3.fk(sample(FR3, 100)), np.full(7, 100.0))
+
+
+# For each joint, its axis and its origin in the link before, with all frames parallel at zero.
+LAYOUTS = {
+    "spherical wrist": "z 0 0 .4, y .15 0 0, -y 0 .05 .6, x .2 0 .1, y .4 0 0, x .1 0 0",
+    "skew wrist": "z 0 0 .4, y .15 0 0, y 0 0 .6, x .2 0 .1, xy .4 0 0, x 0 0 0",
+    "meeting shoulder": "z 0 0 .3, y 0 0 .1, xy .05 0 .5, z .1 0 .2, y 0 0 .3, z 0 0 .1",
+    "three parallel": "z 0 0 .2, y .05 .1 0, -y 0 0 .4, y .4 0 0, z .03 .1 0, y 0 0 .1",
+    "spherical shoulder": "z 0 0 .3, y 0 0 .1, z 0 0 .2, y .08 0 .2, z -.08 0 .3, y 0 0 .1",
+}
+SPARE_JOINTS = {"none": "{}", "rail": "slide-y 0 0 0, {}", "turntable": "x 0 0 0, {}", "last": "{}, xy .08 0 .1"}
+
+
+def arm_of(layout, folder):
+    joints = []
+    for index, joint in enumerate(layout.split(", ")):
+        kind, origin = joint.split(" ", 1)
+        slides, names = kind.startswith("slide-"), kind.removeprefix("slide-")
+        axis = np.array([name in names for name in "xyz"]) * (-1.0 if "-" in names else 1.0)
+        lower, upper = (-0.5, 1) if slides else (-2.9, 2.4) if index % 2 else (-3, 5)
+        joints.append(
+            f'<link name="l{index + 1}"/><joint name="j{index}" type="{"prismatic" if slides else "revolute"}">'
+            f'<parent link="l{index}"/><child link="l{index + 1}"/><origin xyz="{origin}"/>'
+            f'<axis xyz="{" ".join(map(str, axis / np.linalg.norm(axis)))}"/>'
+            f'<limit lower="{lower}" upper="{upper}" velocity="2" effort="100"/></joint>'
+        )
+    urdf = folder / "arm.urdf"
+    urdf.write_text(f'<robot name="arm"><link name="l0"/>{"".join(joints)}</robot>')
+    robot = dm.Robot.from_urdf(urdf)
+    return robot, PinocchioArm(urdf, f"l{len(joints)}", robot.joint_names)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("spare", SPARE_JOINTS)
+def test_axes_that_meet_or_are_parallel_give_the_nearest_branch_from_a_far_seed(layout, spare, tmp_path):
+    robot, oracle = arm_of(SPARE_JOINTS[spare].format(LAYOUTS[layout]), tmp_path)
+    Q, seeds = sample(robot, 1000), sample(robot, 1000, seed=1)
+    targets = robot.fk(Q)
+    solution = robot.ik(targets, seeds)
+    assert solution.solved.mean() >= 0.999
+    assert oracle.reaches(solution.q[:50], targets[:50]).all()
+    assert (np.clip(solution.q, robot.lower, robot.upper) == solution.q).all()
+    beyond_known = np.linalg.norm(solution.q - seeds, axis=1) - np.linalg.norm(Q - seeds, axis=1)
+    assert (beyond_known > (0.01 if spare == "none" else 0.2)).mean() < 0.02
+
+
+@pytest.mark.parametrize("gap", [5e-4, 0.02])
+def test_axes_that_miss_each_other_are_solved_as_exactly(gap, tmp_path):
+    robot, oracle = arm_of(LAYOUTS["spherical wrist"].replace("x .1 0 0", f"x .1 0 {gap}"), tmp_path)
+    targets = robot.fk(sample(robot, 500))
+    solution = robot.ik(targets)
+    assert solution.solved.all()
+    assert oracle.reaches(solution.q[:100], targets[:100]).all()
