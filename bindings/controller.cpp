@@ -326,8 +326,14 @@ void bind_controller(py::module_& module) {
           },
           "moves"_a, doc::kSubmit)
       .def(
+          "submit_group",
+          [](Controller& self, MoveGroup group) {
+            return locked_between_ticks(self, [&] { return self.submit_group(std::move(group)); });
+          },
+          "group"_a, "As `submit`, for the `group` that a planning scene's `plan_group` has made.")
+      .def(
           "cancel", [](Controller& self, Ticket& ticket) { locked(self, [&] { self.cancel(ticket); }); }, "ticket"_a,
-          "Cancels the move of `ticket`, and the later ones that depend on it. The arm brakes on its path.")
+          "Cancels the move of `ticket`, and the others that depend on it. The arm brakes on its path.")
       .def("load", &load_of, "arm"_a,
            "The name of the object that `arm` carries and its pose in the tool frame (4, 4), or None.")
       .def("moving", for_arm(std::mem_fn(&Controller::moving)), "arm"_a,

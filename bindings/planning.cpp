@@ -97,6 +97,14 @@ py::tuple plan_together(const PlanningScene& planning_scene, const std::array<py
   return py::make_tuple(moves, first.failure, describe(scene, first.arm, first.blocker), scene.arms[first.arm].name());
 }
 
+std::optional<MoveGroup> plan_group(const PlanningScene& planning_scene, const py::dict& sources) {
+  const Scene& scene = planning_scene.scene();
+  std::vector<MoveRequest> requests;
+  for (const auto& [arm, source] : sources) requests.push_back(read_request(scene, arm_index(scene, arm), source));
+  const py::gil_scoped_release released;
+  return planning_scene.plan_group(std::move(requests));
+}
+
 std::unique_ptr<PlanningScene> after(const PlanningScene& planning_scene, const std::vector<Move>& moves,
                                      const py::dict& poses) {
   auto later = std::make_unique<PlanningScene>(planning_scene);
@@ -148,6 +156,8 @@ void bind_planning(py::module_& module) {
                              [](const Move& move) { return std::pair(move.reserved.from, move.reserved.to); })
       .def_property_readonly("grip_point", [](const Move& move) { return move.grip_changes_at; });
 
+  py::class_<MoveGroup>(module, "MoveGroup").def_readonly("moves", &MoveGroup::moves);
+
   py::class_<Ticket, std::shared_ptr<Ticket>>(module, "Ticket")
       .def_property_readonly("state",
                              [](const Ticket& ticket) {
@@ -197,6 +207,7 @@ void bind_planning(py::module_& module) {
           "arm"_a, py::kw_only(), "slack"_a)
       .def("after", &after, "moves"_a, "poses"_a = py::dict())
       .def("plan_together", &plan_together, "arms"_a, "requests"_a)
+      .def("plan_group", &plan_group, "requests"_a)
       .def("plan", &plan, "arm"_a, "request"_a, py::kw_only(), "seed"_a = 0, "through_arms"_a = false,
            "except_arms"_a = py::tuple(), "make_room_for"_a = std::vector<Move>{})
       .def(

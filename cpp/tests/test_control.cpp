@@ -162,6 +162,29 @@ TEST_CASE("tickets whose paths cross all finish") {
   }
 }
 
+TEST_CASE("an arm that must wait takes a run-up, and so ends its move sooner") {
+  int sooner = 0;
+  for (int seed = 0; seed < 20; ++seed) {
+    const auto ticks_for = [&](bool run_ups) {
+      ToyLoop loop(3);
+      Random random(seed);
+      std::vector<std::shared_ptr<Ticket>> tickets;
+      for (int move = 0; move < 12; ++move) {
+        if (auto ticket = book(loop.controller, random.below(3), random_config(random), MoveRequest::Grip::kKeep))
+          tickets.push_back(ticket);
+      }
+      for (const auto& ticket : tickets) {
+        std::erase_if(ticket->waits, [&](const Ticket::Wait& wait) { return wait.run_up && !run_ups; });
+      }
+      int tick = 0;
+      for (; tick < 1500 && std::ranges::any_of(tickets, &Ticket::open); ++tick) loop.tick();
+      return tick;
+    };
+    sooner += ticks_for(false) - ticks_for(true);
+  }
+  CHECK(sooner > 0);
+}
+
 TEST_CASE("zone locks behave as a table of owners under any sequence of calls") {
   constexpr int kArms = 5, kZones = 6;
   for (int seed = 0; seed < 200; ++seed) {

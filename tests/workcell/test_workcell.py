@@ -108,7 +108,9 @@ def test_where_paths_cross_the_later_arm_waits_and_both_finish():
     cell = dm.Cell.load(ring(2, 0.5))
     ends = [[solve(cell, "A", down(-0.25, y, 0.3)), solve(cell, "B", down(0.25, -y, 0.3, np.pi))] for y in (-0.5, 0.5)]
     with ideal(cell, ends[0]) as team:
-        actions = [arm.move_joints(goal) for arm, goal in zip(team, ends[1], strict=True)]
+        actions = [team["A"].move_joints(ends[1][0])]
+        team.tick()  # Moves that are given at once would be planned round each other.
+        actions.append(team["B"].move_joints(ends[1][1]))
         seen = set()
         team.run_until(lambda: seen.update(str(arm.state.status) for arm in team) or all(a.done for a in actions), 10)
         assert "waiting for A" in seen
@@ -141,8 +143,10 @@ def test_a_cancelled_arm_brakes_on_its_path_and_later_arms_go_round_it():
         [[solve(cell, "A", down(-0.25, y, 0.3)), solve(cell, "B", down(0.25, -y, 0.3, np.pi))] for y in (-0.5, 0.5)]
     )
     with ideal(cell, ends[0]) as team:
-        first, queued, other = team["A"].move_joints(ends[1, 0]), team["A"].go_home(), team["B"].move_joints(ends[1, 1])
-        team.sleep(0.26)
+        first, queued = team["A"].move_joints(ends[1, 0]), team["A"].go_home()
+        team.tick()  # so that its path is a straight line, and not one of a group
+        other = team["B"].move_joints(ends[1, 1])
+        team.sleep(0.24)
         first.cancel()
         with pytest.raises(dm.CancelledError, match="A was told not to move"):
             first.wait()

@@ -6,8 +6,6 @@
 namespace duomind {
 namespace {
 
-/// A slowed arm cuts its path's corners less than at full speed, so tickets keep this much further apart [m].
-constexpr float kTicketPad = 0.002F;
 /// Two poses that differ by less than this take the same points out of a cloud [m, or about as many radians].
 constexpr double kUnmoved = 0.002;
 
@@ -180,6 +178,16 @@ std::vector<std::shared_ptr<Ticket>> Controller::submit(std::vector<Move> moves)
   const bool in_step =
       moves.size() == 2 && moves[0].arm != moves[1].arm && moves[0].points.size() == moves[1].points.size();
   if (moves.size() != 1 && !in_step) throw InputError("submit takes one move, or two of equal length for two arms");
+  const Surroundings padded = admit(moves);
+  return tickets_.issue(std::move(moves), padded);
+}
+
+std::vector<std::shared_ptr<Ticket>> Controller::submit_group(MoveGroup group) {
+  const Surroundings padded = admit(group.moves);
+  return tickets_.issue(std::move(group), padded);
+}
+
+Surroundings Controller::admit(std::span<const Move> moves) {
   for (const Move& move : moves) {
     check_move(*scene_, move);
     const std::string& name = scene_->arms[move.arm].name();
@@ -196,13 +204,19 @@ std::vector<std::shared_ptr<Ticket>> Controller::submit(std::vector<Move> moves)
   }
   Surroundings padded(*first_scene_);
   padded.pad = kTicketPad;
-  return tickets_.issue(std::move(moves), padded);
+  return padded;
 }
 
 void Controller::cancel(Ticket& ticket) {
   if (!ticket.open()) return;
   tickets_.cancel(ticket);
+  // In a group, a move may be blocked by one that is listed after it.
+  while (cancel_blocked()) {
+  }
+  for (ArmState& arm : arms_) arm.on_path &= tickets_.first_open(arm.index) != nullptr;
+}
 
+bool Controller::cancel_blocked() {
   // Walk the order again, keeping track of where each arm will rest by then.
   std::array<SweptArm, kMaxArms> resting;
   const auto rest_of = [](const Sweep& sweep, int load) {
@@ -211,18 +225,22 @@ void Controller::cancel(Ticket& ticket) {
   for (const ArmState& arm : arms_) resting[arm.index] = rest_of(*arm.committed->at_rest().sweep, arm.load.object);
   const Surroundings& surroundings = guard_.surroundings();
   ArmMask halted = 0;
+  bool found = false;
   for (const auto& later : tickets_.all()) {
+    for (const auto& other : tickets_.all()) {
+      if (other->place == later->place && other->state == Ticket::State::kCancelled) halted |= bit(other->move.arm);
+    }
     for (int other = 0; other < std::ssize(arms_) && later->open(); ++other) {
       if ((halted & bit(other)) == 0 || other == later->move.arm) continue;
       if (later->blocked_by(surroundings, other, resting[other]) ||
           surroundings.zones_entered(resting[other].claim, later->zones_ahead()) != 0) {
         tickets_.cancel(*later);
+        found |= !later->open();
       }
     }
     if (later->open()) resting[later->move.arm] = rest_of(later->sweep, later->move.load.object);
-    if (later->state == Ticket::State::kCancelled) halted |= bit(later->move.arm);
   }
-  for (ArmState& arm : arms_) arm.on_path &= tickets_.first_open(arm.index) != nullptr;
+  return found;
 }
 
 void Controller::halt(ArmState& arm) {

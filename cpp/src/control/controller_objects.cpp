@@ -64,7 +64,7 @@ int Controller::add_object(Obstacle object) {
   guard_.add_obstacle(*scene);
   scene_ = std::move(scene);
   for (const auto& ticket : tickets_.all()) {
-    if (ticket->open() && body_too_near(ticket->remaining().claim, shape, margin + kPlanningPad)) cancel(*ticket);
+    if (ticket->open() && body_too_near(ticket->remaining().claim, shape, margin + move_pad(*scene_))) cancel(*ticket);
   }
   return static_cast<int>(scene_->obstacles.size()) - 1;
 }

@@ -127,7 +127,7 @@ PlanningScene::PlanningScene(const Controller& controller)
     rest_at(arm, stays ? Config(configs_[arm] + controller.arm(arm).committed->offset()) : configs_[arm]);
   }
   surroundings_.update_held();
-  surroundings_.pad = kPlanningPad;
+  surroundings_.pad = move_pad(*scene_);
   surroundings_.max_cloud_proofs = std::numeric_limits<int>::max();
 }
 
@@ -203,9 +203,10 @@ Surroundings PlanningScene::without_arms(ArmMask except_arms) const {
 MovePlan PlanningScene::plan(MoveRequest request) const {
   check(request);
   const ArmModel& arm = scene_->arms[request.arm];
-  const Surroundings surroundings = request.through_arms ? without_arms(request.except_arms) : surroundings_;
+  Surroundings surroundings = request.through_arms ? without_arms(request.except_arms) : surroundings_;
   FreeSpace space(surroundings, request.arm, loads_[request.arm],
                   request.through_arms ? 0 : zones_of_others(request.arm));
+  surroundings.pad = kPlanningPad;
 
   Transfer& transfer = request.transfer;
   transfer.start = configs_[request.arm];
@@ -230,8 +231,17 @@ MovePlan PlanningScene::plan(MoveRequest request) const {
   const bool stepwise = arm.tracking().stepwise_fingers;
   if (!transfer.X_world_tool.empty() || !transfer.configs.empty() || !transfer.X_world_path.empty()) {
     const bool grasps = request.grip == MoveRequest::Grip::kGrasp;
-    const auto failure =
-        stepwise ? append_stepwise_transfer(move, space, transfer, grasps) : append_transfer(move, space, transfer);
+    const auto append = [&] {
+      move.points.resize(1);
+      move.finger_stops.clear();
+      return stepwise ? append_stepwise_transfer(move, space, transfer, grasps)
+                      : append_transfer(move, space, transfer);
+    };
+    auto failure = append();
+    if (failure && failure->failure == PlanFailure::kGoalNotFree && surroundings_.pad < kPlanningPad) {
+      surroundings.pad = surroundings_.pad;
+      failure = append();
+    }
     if (failure) return *failure;
     if (stepwise && request.grip == MoveRequest::Grip::kRelease && transfer.final_width) {
       transfer.final_width = release_width(space, move.points.back(), *transfer.final_width);

@@ -32,17 +32,17 @@ using PublicTypes =
               CommittedTrajectory, Compliance, Admittance<7>, Payload, Ticket::Contact, Config, ConfigLanes, Controller,
               Corridor, DetourSampler, Drive, EdgeHistory, EdgeSample, Effort, Error, Fault, Frame, FrameTree,
               FreeSpace, GapTable, Guard, IkResults, Inertia, InputError, Joint, JointLanes, JointLimits, JointMotion,
-              JointRegion, PlacedRegion, Stop, Load, Measured, Mesh, Move, MovePlan, MoveRequest, MovingBody,
-              MovingSpheres, Obstacle, PathDriver, PathEffort, PathFollower, PathProgress, PerBody, PlanningScene, Pose,
-              Quaternion, Random, RateRange, Reading, RealTimeArms, Residual, RightOfWay, Rigid<Float8>, Rigid<double>,
-              Rows, Scene, Schedule, Shape, Slice, Solid, Solid::Distance, SpeedEnvelope, Sphere, SphereBlock,
-              StaleTransformError, StampedTransform, Status, Step, StepLimits, StepRange, StepShares, Stream, Stretch,
-              Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm, TickMutex, TickRecord, TickRecord::Arm, TickThread,
-              Ticket, TicketQueue, Touch, Tracking, TrackingMonitor, TrackingMonitor::Record, Trajectory,
-              Trajectory::State, Transfer, TransferPlan, Transform, TransformCache, TransformCacheOptions,
-              TransformError, TransformQuery, Translation, Vec3<Float8>, AlignedBox, CloudSettings, DepthImage,
-              FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone, ZoneLocks, Hit, Outline,
-              ShapeProximity, ShapeSet, ShapeSet::Entry, TriangleTree>;
+              JointRegion, PlacedRegion, Stop, Load, Measured, Mesh, Move, MoveGroup, MoveGroup::Crossing, MovePlan,
+              MoveRequest, MovingBody, MovingSpheres, Obstacle, PathDriver, PathState, PathFollower, PathProgress,
+              PerBody, PlanningScene, Pose, Quaternion, Random, RateRange, Reading, RealTimeArms, Residual, RightOfWay,
+              Rigid<Float8>, Rigid<double>, Rows, Scene, Schedule, Shape, Slice, Solid, Solid::Distance, SpeedEnvelope,
+              Sphere, SphereBlock, StaleTransformError, StampedTransform, Status, Step, StepLimits, StepRange,
+              StepShares, Stream, Stretch, Stroke, Surroundings, Sweep, Sweep::Slack, SweptArm, TickMutex, TickRecord,
+              TickRecord::Arm, TickThread, Ticket, TicketQueue, Touch, Tracking, TrackingMonitor,
+              TrackingMonitor::Record, Trajectory, Trajectory::State, Transfer, TransferPlan, Transform, TransformCache,
+              TransformCacheOptions, TransformError, TransformQuery, Translation, Vec3<Float8>, AlignedBox,
+              CloudSettings, DepthImage, FilteredCloud, KnownGeometry, KnownGeometry::Arm, PointCloud, Voxel, Zone,
+              ZoneLocks, Hit, Outline, ShapeProximity, ShapeSet, ShapeSet::Entry, TriangleTree>;
 
 using Layouts = std::array<Layout, PublicTypes::kCount>;
 extern const Layouts kLayoutsWithoutAvx, kLayoutsWithAvx512;

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from duomind_core.arrays import Array
 from duomind_core.runtime.status import ChunkState, FaultKind, State
 
-from .planning import Move, PlanningScene, Ticket, _Blocker
+from .planning import Move, MoveGroup, PlanningScene, Ticket, _Blocker
 from .scene import Scene, Shape, Solid
 
 DEFAULT_MAX_FORCE: float
@@ -96,6 +96,7 @@ class Controller:
     def recover(self) -> None: ...
     def planning_scene(self) -> PlanningScene: ...
     def submit(self, moves: Sequence[Move]) -> list[Ticket]: ...
+    def submit_group(self, group: MoveGroup) -> list[Ticket]: ...
     def chunks_in_the_way(self, move: Move) -> list[tuple[str, int]]:
         """The other arms whose playing chunks the move would hold up, each with a number that identifies its chunk."""
 

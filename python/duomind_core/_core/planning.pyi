@@ -46,6 +46,12 @@ class Move:
     def grip_point(self) -> int:
         """The progress at which the fingers begin to close or open."""
 
+class MoveGroup:
+    """Moves of several arms that were planned on one clock, and who goes first where they cross."""
+
+    @property
+    def moves(self) -> list[Move]: ...
+
 class MovePlan(tuple[Move | None, PlanFailure, _Blocker | None]):
     """A move, or why there is none and what is in the way."""
 
@@ -99,6 +105,9 @@ class PlanningScene:
         self, arms: Sequence[str], requests: Sequence[MoveRequest]
     ) -> tuple[list[Move], PlanFailure, _Blocker | None, str]:
         """Two moves that keep in step, for the two arms that hold one object; or none, why, and for which arm."""
+
+    def plan_group(self, requests: dict[str, MoveRequest]) -> MoveGroup | None:
+        """Moves on one clock for arms that set off at once, in the same order, or None."""
 
     def arms_in_the_way(self, move: Move) -> list[str]: ...
 

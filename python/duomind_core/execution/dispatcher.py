@@ -184,6 +184,9 @@ class Dispatcher:
         """A move with an arm in its way fails only once no other can be reserved, since that arm may yet leave."""
         blocked: list[tuple[Job, str, int]] = []  # with the reason, and how many instructions were reserved by then
         postponed = False
+        firsts = (job for arm in self._live.cell.arms if (job := self.jobs.first(arm)))
+        idle = [job for job in firsts if not job.reservation and self._is_ready(job)]
+        self.jobs.changes += self._reservations.reserve_group(idle)
         for job in self.jobs:
             if job is not self.jobs.next_unreserved(job.arm) or self.jobs.reserved_count(job.arm) >= _LOOK_AHEAD:
                 continue

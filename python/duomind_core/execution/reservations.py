@@ -5,13 +5,14 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 
-from duomind_core._core import Move, PlanFailure, PlanningScene, Ticket
+from duomind_core._core import Move, MoveGroup, PlanFailure, PlanningScene, Ticket
 from duomind_core.arrays import Array
-from duomind_core.errors import InputError, MotionError
+from duomind_core.errors import DuoMindError, InputError, MotionError
 from duomind_core.execution.jobs import Job, JobQueue, Reservation
 from duomind_core.execution.standby import standby
 from duomind_core.planning import corridors
 from duomind_core.planning.instructions import (
+    GoHome,
     Grasp,
     Instruction,
     MoveJoints,
@@ -48,6 +49,7 @@ class Reservations:
         self._live, self._jobs, self._is_ready, self._has_policy = live, jobs, is_ready, has_policy
         self._controller = live.controller
         self._tickets_taken = 0
+        self._last_group: set[Job] = set()
 
     def reserve(self, job: Job, waiting: frozenset[str] = frozenset()) -> bool:
         """False if it is better tried again later. Raises MotionError if it cannot be done.
@@ -68,6 +70,35 @@ class Reservations:
             pass
         self.retry_at = self._live.time + _RETRY_SECONDS
         return False
+
+    def reserve_group(self, ready: Sequence[Job]) -> bool:
+        """Plans together those of the jobs that only send idle, empty-handed arms somewhere. False if it books none."""
+        jobs = [job for job in ready if self._may_join_a_group(job)]
+        if len(jobs) < 2 or self._last_group.issuperset(jobs):
+            return False
+        self._last_group = set(jobs)
+        planning_scene = self._controller.planning_scene()
+        try:
+            requests = {job.arm: self._requests(planning_scene, job)[0] for job in jobs}
+            requests = {arm: request for arm, request in requests.items() if not request.departure}
+            jobs = [job for job in jobs if job.arm in requests]
+            group = while_ticking(self._live, partial(planning_scene.plan_group, requests)) if len(jobs) > 1 else None
+            if not group or any(map(self._controller.chunks_in_the_way, group.moves)):
+                return False
+            tickets = self._submit(planning_scene, jobs, group)
+        except (DuoMindError, _NotNowError):
+            return False  # Each then has its own turn, and fails for its own reason.
+        for job, move, ticket in zip(jobs, group.moves, tickets, strict=True):
+            self._note(job, Reservation(requests[job.arm], move, ticket))
+        return True
+
+    def _may_join_a_group(self, job: Job) -> bool:
+        told = job.instruction
+        return (
+            (isinstance(told, MoveJoints | GoHome) or (isinstance(told, MoveTo) and not told.straight))
+            and not (job.auxiliary or job.action or job.object or job.attempts or job.arm in self._jobs.touching)
+            and not (self._jobs.reserved_count(job.arm) or self._controller.load(job.arm))
+        )
 
     def _reserve_alone(self, job: Job, waiting: frozenset[str]) -> bool:
         if _acts_in_place(job) and job.arm in self._jobs.vacated and not self._go_back_for(job, waiting):
@@ -264,8 +295,12 @@ class Reservations:
             arm
         ) == planning_scene.width(arm)
 
-    def _submit(self, planning_scene: PlanningScene, jobs: Sequence[Job], moves: Sequence[Move]) -> list[Ticket]:
+    def _submit(
+        self, planning_scene: PlanningScene, jobs: Sequence[Job], moves: Sequence[Move] | MoveGroup
+    ) -> list[Ticket]:
         try:
+            if isinstance(moves, MoveGroup):
+                return self._controller.submit_group(moves)
             return self._controller.submit(moves)
         except InputError:
             # On a real clock the cell ticks on, even during this call: an arm may be streamed, halted or in a fault.
@@ -275,18 +310,21 @@ class Reservations:
 
     def _issue(self, planning_scene: PlanningScene, job: Job, request: MoveRequest, move: Move) -> bool:
         (ticket,) = self._submit(planning_scene, [job], [move])
-        job.reservation, job.obstructed_since = Reservation(request, move, ticket), None
+        self._note(job, Reservation(request, move, ticket))
+        return True
+
+    def _note(self, job: Job, reservation: Reservation) -> None:
+        job.reservation, job.obstructed_since = reservation, None
         self._tickets_taken += 1
         in_contact = isinstance(job.instruction, Trace) or (
             isinstance(job.instruction, MoveTo) and job.instruction.in_contact
         )
-        if in_contact and request.approach:
-            self._jobs.touching[job.arm] = request.approach.touches
+        if in_contact and (approach := reservation.request.approach):
+            self._jobs.touching[job.arm] = approach.touches
         elif not isinstance(job.instruction, Open | Grasp):
             self._jobs.touching.pop(job.arm, None)
         if job.auxiliary != "make room":
             self._jobs.vacated.pop(job.arm, None)
-        return True
 
     def _let_one_move_on(self, arms: Sequence[str], staying: set[str], waiting: frozenset[str]) -> bool:
         """Whether the planning scene has changed. A failed attempt may have moved arms aside, even the asker."""

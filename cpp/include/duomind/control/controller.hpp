@@ -82,7 +82,9 @@ class Controller {
 
   /// Gives one move, or two that keep in step, the next place in the order. Each must start at its arm's destination.
   std::vector<std::shared_ptr<Ticket>> submit(std::vector<Move> moves);
-  /// The arm brakes on its path. Later tickets that it will now stand in the way of are cancelled too.
+  /// The same for what `PlanningScene::plan_group` has made.
+  std::vector<std::shared_ptr<Ticket>> submit_group(MoveGroup group);
+  /// The arm brakes on its path. Other tickets that it will now stand in the way of are cancelled too.
   /// Fingers that have begun to close or open finish doing so.
   void cancel(Ticket& ticket);
   /// The other arms whose playing chunks the move would hold up. A chunk that the move's arm blocks already, by
@@ -157,6 +159,10 @@ class Controller {
   [[nodiscard]] bool awaits_fingers(const ArmState& arm) const;
 
   void decide(Stamp stamp, std::span<const Measured> measured);
+  /// Checks the moves and takes their arms off their streams. Returns the clearance that their tickets keep.
+  Surroundings admit(std::span<const Move> moves);
+  /// Cancels the tickets that a halted arm stands in the way of, and says whether there were any.
+  bool cancel_blocked();
   void settle_tickets(ArmState& arm);
   void finish(ArmState& arm, Ticket& ticket);
   void halt(ArmState& arm);

@@ -61,6 +61,9 @@ class PlanningScene {
   /// Two arms carry the load that both hold along a straight line, to where the first request's pose puts it. Third
   /// arms are left to `arms_in_the_way`. A failure is the one plan returned.
   [[nodiscard]] std::vector<MovePlan> plan_together(const std::array<MoveRequest, 2>& requests) const;
+  /// Moves for several arms that set off at once, on one clock, for `Controller::submit_group`. Each may pass where
+  /// another starts or ends. Nothing if none are found within a fixed budget, or a request asks for more than a goal.
+  [[nodiscard]] std::optional<MoveGroup> plan_group(std::vector<MoveRequest> requests) const;
   /// The other arms that will rest on the move's path, or in a zone that it needs.
   [[nodiscard]] std::vector<int> arms_in_the_way(const Move& move) const;
 

@@ -10,6 +10,11 @@ class DiscreteChecker;
 /// Plans keep this much more than the margins [m], so the guard finds nothing to object to.
 inline constexpr float kPlanningPad = 0.001F;
 
+/// Moves keep less in a cell whose margins are thinner than that, or its tight goals could not be reached.
+inline float move_pad(const Scene& scene) {
+  return std::clamp(2 * scene.obstacle_margin, kPlanningPad / 5, kPlanningPad);
+}
+
 /// Where one arm, with its load, may plan to go among things that stand still.
 class FreeSpace {
  public:
