@@ -130,38 +130,52 @@ bool DiscreteChecker::passes(const ConfigLanes& configs) {
   for_each_body(sweep_->bodies(),
                 [&](int index) { centres_[index] = frames_[arm_->frame_of(index)].apply(sweep_->body(index).centre); });
   open_ = kAllLanes;
-  // From the hand inward, which is the order in which they are likely to meet something.
-  for (BodyMask bodies = near_solids_; bodies != 0 && open_ != 0; bodies ^= std::bit_floor(bodies))
-    check_solids(static_cast<int>(std::bit_width(bodies)) - 1);
+  check_solids();
   if (open_ != 0) check_pairs(configs);
   if (!clouds_.empty()) for_each_body(sweep_->bodies() & kMovingBodies, [&](int index) { check_clouds(index); });
   return open_ == kAllLanes;
 }
 
-void DiscreteChecker::check_solids(int index) {
-  // One sphere around the body in all eight postures sifts eight solids at a time.
-  const Vec3<Float8>& centres = centres_[index];
-  const Vec3<float> middle = scaled(lane_of(centres, kLanes / 2 - 1) + lane_of(centres, kLanes / 2), 0.5F);
-  const Vec3<Float8> apart = centres - in_all_lanes(middle);
-  const float radius = sweep_->body(index).radius, swept = radius + std::sqrt(greatest(dot(apart, apart)));
+void DiscreteChecker::check_solids() {
+  // Each stage sifts without branching, as the outcomes cannot be predicted. In the first, one sphere around a body in
+  // all eight postures meets eight solids at a time.
+  std::array<Vec3<float>, kBodyCount> middles;
+  std::array<float, kBodyCount> radii;
+  for_each_body(near_solids_, [&](int index) {
+    const Vec3<Float8>& centres = centres_[index];
+    middles[index] = scaled(lane_of(centres, kLanes / 2 - 1) + lane_of(centres, kLanes / 2), 0.5F);
+    const Vec3<Float8> apart = centres - in_all_lanes(middles[index]);
+    radii[index] = sweep_->body(index).radius + std::sqrt(greatest(dot(apart, apart)));
+  });
   for (const SolidBlock& block : solids_) {
-    const Vec3<Float8> at = block.X_solid_world.apply(middle);
-    const Vec3<Float8> outside{max(abs(at.x) - block.half.x, Float8{}), max(abs(at.y) - block.half.y, Float8{}),
-                               max(abs(at.z) - block.half.z, Float8{})};
-    unsigned near = lanes_within(outside, block.distance + swept) & block.kept_off[index];
-    // This sifts without branching, as the outcomes cannot be predicted.
-    for (unsigned rest = near; rest != 0; rest &= rest - 1) {
-      const int which = std::countr_zero(rest);
-      const Solid& solid = *block.solids[which];
-      const unsigned lanes = solid.lanes_within(solid.frame().unapply(centres), splat(radius + block.distance[which]));
-      near ^= static_cast<unsigned>((lanes & open_) == 0) << which;
+    std::array<std::uint64_t, 2> near{};  // Eight bits a body.
+    for_each_body(near_solids_, [&](int index) {
+      const Vec3<Float8> at = block.X_solid_world.apply(middles[index]);
+      const Vec3<Float8> outside{max(abs(at.x) - block.half.x, Float8{}), max(abs(at.y) - block.half.y, Float8{}),
+                                 max(abs(at.z) - block.half.z, Float8{})};
+      const std::uint64_t solids = lanes_within(outside, block.distance + radii[index]) & block.kept_off[index];
+      near[index / kLanes] |= solids << (index % kLanes * kLanes);
+    });
+    std::array<std::uint8_t, kBodyCount * kLanes> candidates;
+    int count = 0;
+    for (const int half : {0, 1}) {
+      for (std::uint64_t rest = near[half]; rest != 0; rest &= rest - 1) {
+        const int candidate = half * kLanes * kLanes + std::countr_zero(rest), index = candidate / kLanes;
+        const Solid& solid = *block.solids[candidate % kLanes];
+        const Float8 reach = splat(sweep_->body(index).radius + block.distance[candidate % kLanes]);
+        candidates[count] = static_cast<std::uint8_t>(candidate);
+        count += static_cast<int>((solid.lanes_within(solid.frame().unapply(centres_[index]), reach) & open_) != 0);
+      }
     }
-    for (; near != 0 && open_ != 0; near &= near - 1) {
-      const Solid& solid = *block.solids[std::countr_zero(near)];
-      const float distance = block.distance[std::countr_zero(near)];
+    // From the hand inward, which is the order in which they are likely to meet something.
+    while (count-- > 0) {
+      const int index = candidates[count] / kLanes, which = candidates[count] % kLanes;
+      const Solid& solid = *block.solids[which];
       // The box around a hull may be far larger than it is.
       const unsigned exact = solid.kind() == SolidKind::kHull ? kAllLanes : exact_;
+      const float distance = block.distance[which];
       record({first_near(posed(index), solid, distance, open_, exact), index, distance, &solid, nullptr});
+      if (open_ == 0) return;
     }
   }
 }

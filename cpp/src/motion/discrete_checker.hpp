@@ -74,7 +74,7 @@ class DiscreteChecker {
   void add_own_links(float margin, float waived);
   [[nodiscard]] bool passes(const ConfigLanes& configs);
   // These record what they find in `hit_`, and close the postures that no longer matter.
-  void check_solids(int index);
+  void check_solids();
   void check_clouds(int index);
   void check_pairs(const ConfigLanes& configs);
   void record(const Hit& hit);
