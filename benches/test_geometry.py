@@ -39,9 +39,10 @@ def test_clearance(compare, postures):
 
     name = f"Pinocchio {pin.__version__} and coal"
     quality = f"at most {our_loss.max() * 1e3:.0f} mm under; the capsules {peer_loss.max() * 1e3:.0f} mm"
-    compare(f"clearance of two arms, {postures} postures", ours, peer, peer_name=name, target=3, quality=quality)
+    compare(f"clearance of two arms, {postures} postures", ours, peer, peer_name=name, target=4.5, quality=quality)
     per_row = Timing.typical(Calls(cell.clearance, [(Q,)] * 5).measure().mean / len(Q))
-    compare(f"clearance, {postures} postures, a row of {len(Q)}", per_row, peer.timing(), peer_name=name, target=10)
+    # A batch runs on several threads and the peer on one, so they are not compared.
+    compare(f"clearance, {postures} postures, a row of {len(Q)}", per_row)
 
 
 def test_path_search(compare):
