@@ -8,7 +8,7 @@ namespace {
 /// A gate is seen to open this many ticks before the arm's next free step.
 constexpr int kReactionTicks = 2;
 /// Waiting further back must save this many ticks, since it keeps the arm longer where others may want to be.
-constexpr double kLeastSaving = 0.5;
+constexpr double kLeastTicksSaved = 0.5;
 
 /// A move as motion along a line, in units in which the speed may change by 1 a tick.
 class LineModel {
@@ -62,7 +62,7 @@ std::optional<Ticket::Gate> find_run_up(const Move& move, const ArmModel& arm, s
   double least = model.delay(first, gates);
   const int latest = std::min(gates.back().passed, first.passed + kMostTicks);
   for (int line = first.line - 1; line >= earliest; line -= kStride) {
-    const double to_beat = least - kLeastSaving;
+    const double to_beat = least - kLeastTicksSaved;
     for (int tick = first.passed - kMostTicks; tick <= latest; ++tick) {
       if (tick - line >= least) break;
       const double delay = model.delay({line, tick}, gates);

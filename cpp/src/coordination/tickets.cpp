@@ -72,13 +72,12 @@ void find_zones(Ticket& ticket, const Surroundings& padded) {
 }
 
 /// Whether the two must take turns on any of these steps.
-bool take_turns(const Ticket& ticket, StepRange ours, const Ticket& other, StepRange theirs,
-                const Surroundings& padded) {
-  for (std::size_t zone = 0; zone < ticket.in_zone.size(); ++zone) {
-    if (ours.overlaps(ticket.in_zone[zone]) && theirs.overlaps(other.in_zone[zone])) return true;
+bool take_turns(const Ticket& one, StepRange first, const Ticket& two, StepRange second, const Surroundings& padded) {
+  for (std::size_t zone = 0; zone < one.in_zone.size(); ++zone) {
+    if (first.overlaps(one.in_zone[zone]) && second.overlaps(two.in_zone[zone])) return true;
   }
-  return padded.arm_blocker(part_of(ticket, ours), other.move.arm, part_of(other, theirs)) ||
-         disturbs(other, theirs, ticket, ours, padded) || disturbs(ticket, ours, other, theirs, padded);
+  return padded.arm_blocker(part_of(one, first), two.move.arm, part_of(two, second)) ||
+         disturbs(two, second, one, first, padded) || disturbs(one, first, two, second, padded);
 }
 
 /// The gates of one move of a group for another.

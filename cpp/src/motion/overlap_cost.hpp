@@ -23,9 +23,9 @@ class OverlapCost {
   /// The cost of that path for the arm, among the others' last accepted ones. Above `enough` it may be too low.
   double evaluate(int arm, const SplinePath& path, double enough);
   /// The same in full, with its gradient by the control points and its parts by time.
-  double evaluate(int arm, const SplinePath& path, SplinePath::Points& gradient, BySample& parts);
-  /// Makes the path the arm's own.
-  void accept(int arm, const SplinePath& path);
+  double evaluate(int index, const SplinePath& path, SplinePath::Points& gradient, BySample& parts);
+  /// Makes the path that arm's own.
+  void accept(int index, const SplinePath& path);
   /// Charges more, and from further off, where these two have met at that share of the duration. If they are one arm,
   /// it has met an obstacle or itself.
   void insist(int arm, int other, double share);
