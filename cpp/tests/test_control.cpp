@@ -62,7 +62,7 @@ TEST_CASE("objects come and go under moving arms, whose tickets and loads keep t
   const Solid far_ball(SolidKind::kSphere, half, Pose(Eigen::Translation3d(0.6, -0.1, 1.2)));
   int refused = 0, done = 0;
   std::shared_ptr<Ticket> ticket;
-  for (int tick = 0; tick < 1500; ++tick) {
+  for (int tick = 0; tick < 2500; ++tick) {
     if (!ticket || !ticket->open()) {
       done += ticket && ticket->state == Ticket::State::kDone ? 1 : 0;
       ticket = book(controller, 0, random_config(random), MoveRequest::Grip::kKeep);
