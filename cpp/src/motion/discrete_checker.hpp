@@ -15,12 +15,14 @@ struct LineContact {
 
   [[nodiscard]] bool has_way_out() const { return (gradient != 0).any(); }
   /// A change of the line's far end that takes this place well clear, to first order. It is cut to `longest`.
-  [[nodiscard]] Config push(double longest) const {
+  /// Each joint takes part in proportion to its `mobility`.
+  [[nodiscard]] Config push(double longest, const Config& mobility = Config::Ones()) const {
     // The line goes deeper beyond its first contact, and surfaces curve, so pushing by the depth alone seldom clears
     // it.
-    constexpr double kOvershoot = 3, kRoom = 0.012;
-    const double slope = gradient.matrix().norm() + 1e-9;
-    return gradient * (std::min((kOvershoot * depth + kRoom) / (share * slope), longest) / slope);
+    constexpr double kOvershoot = 3, kRoom = 0.006;
+    const Config direction = (gradient * mobility).matrix().normalized();
+    const double slope = (gradient * direction).sum() + 1e-9;
+    return direction * std::min((kOvershoot * depth + kRoom) / (share * slope), longest);
   }
 };
 

@@ -17,14 +17,17 @@ using Path = std::vector<Config>;
 constexpr int kNodesPerLook = 400;
 /// The longest step [rad], and how many a tree takes toward a random target and toward the other tree.
 constexpr double kStep = 1.25;
-constexpr int kExploringSteps = 2, kConnectingSteps = 100;
+constexpr int kExploringSteps = 3, kConnectingSteps = 100;
 /// A blocked step is pushed aside this often, each time by at most this share of its length.
-constexpr int kPushes = 6;
+constexpr int kPushes = 10;
 constexpr double kLongestPush = 0.8;
+/// A push turns a joint the more readily the further out it is, by up to this much, as it then moves less of the arm
+/// into something else.
+constexpr double kOuterMobility = 10;
 /// A step is given up once it gets nearer to its target by less than this share of its length.
 constexpr double kLeastProgress = 0.3;
 /// Targets lie near the straight line at first [rad], and further off with each one drawn.
-constexpr double kFirstSpread = 1.3, kSpreadGrowth = 0.015;
+constexpr double kFirstSpread = 1.3, kSpreadGrowth = 0.03;
 /// Exact shapes count this near to the ends [rad], which often lie close to something. The region grows with each
 /// batch, so a gap that the spheres do not fit through is still found.
 constexpr double kFirstExactRadius = 0.1, kExactGrowth = 5e-4;
@@ -43,7 +46,10 @@ struct Side {
 class PathSearch {
  public:
   PathSearch(FreeSpace& space, const Config& start, const Config& goal, std::uint64_t seed)
-      : checks_(space, start, goal), start_(start), goal_(goal), random_(seed) {}
+      : checks_(space, start, goal), start_(start), goal_(goal), random_(seed) {
+    for (int joint = 0; joint < checks_.joint_count(); ++joint)
+      mobility_[joint] += kOuterMobility * joint / checks_.joint_count();
+  }
 
   Path run(int budget) {
     if (checks_.looks_free(start_, goal_) && checks_.proved(start_, goal_)) return {start_, goal_};
@@ -108,7 +114,7 @@ class PathSearch {
       if (checks_.looks_free(from, next, push < kPushes ? &contact : nullptr)) return next;
       side.blocked_steps += static_cast<int>(push == 0);
       if (!contact.has_way_out()) return std::nullopt;
-      next = checks_.clamped(next + contact.push(kLongestPush * length) * scale_);
+      next = checks_.clamped(next + contact.push(kLongestPush * length, mobility_) * scale_);
       if (distance - joint_distance(next, target) < kLeastProgress * length) return std::nullopt;
     }
   }
@@ -139,6 +145,7 @@ class PathSearch {
   LineChecks checks_;
   Config start_, goal_;
   Random random_;
+  Config mobility_ = Config::Ones();
   int nodes_searched_ = 0;
   double scale_ = 1;  ///< Of this turn's steps and pushes.
 };

@@ -4,7 +4,7 @@ namespace duomind {
 namespace {
 
 /// How often each corner is pulled, and the least that a pull must save to be tried [rad].
-constexpr int kPulls = 6;
+constexpr int kPulls = 4;
 constexpr double kLeastSaving = 0.05;
 /// How often a corner is pushed out of a contact before it is given up.
 constexpr int kCornerPushes = 4;
