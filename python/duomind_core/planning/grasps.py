@@ -24,7 +24,7 @@ _MAX_OFFERS = 12  # places on an object, of those that a gripper offers from abo
 _LINKAGE_OVERLAP = 0.012  # of the pads with an object, before room is left for them to close past it [m]
 _MAX_OFF_CENTRE = 0.025
 _YAWS = np.linspace(0, 2 * pi, 12, endpoint=False, dtype=np.float64)
-HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])  # of the hand, which then grasps just the same
+HALF_TURN: Array = np.diag([-1.0, -1.0, 1.0, 1.0])  # of the hand, which then grasps just the same
 _DOWN = np.diag([1.0, -1.0, -1.0])
 # Taken at 45 degrees and set down at the opposite slant, an object lies on its next side.
 _SLANTS = np.radians([0, 22.5, 45, 58.5]).tolist()
