@@ -72,14 +72,6 @@ def compare(benchmark, request):
 
 
 @pytest.fixture(scope="session")
-def mink_step():
-    """The `Timing` of one mink step for one FR3. Targets whose own peer cannot be run are scaled by it."""
-    from peers.mink_step import time_mink_step
-
-    return time_mink_step()
-
-
-@pytest.fixture(scope="session")
 def installed():
     """pip compiles a package when it installs it, but not an editable one."""
     compileall.compile_dir(Path(dm.__file__).parent, quiet=1)

@@ -1,12 +1,15 @@
 """The simulated time that the arms take for whole jobs, and the computer's time for planning and running them."""
 
 import json
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 import pytest
 
 import duomind_core as dm
+from duomind_core.backends.franka import FrankaBackend
+from duomind_core.backends.mujoco import MujocoBackend
 from duomind_core.backends.mujoco.franka import MujocoFrankaBackend
 from duomind_core.execution.dry_run import dry_run
 from job_cells import KINDS, cubes_to_the_middle, stations, visits_on_a_part
@@ -31,6 +34,10 @@ TASKS = {
     "strike_cube": 2.8,
     "three_robots_place_shoes": 10.3,
 }
+
+
+class WithRealTraits(MujocoBackend):
+    traits = replace(FrankaBackend.traits, simulated=True, shows_everything=True)
 
 
 def judged_makespan(cell, seed, schedule="async"):
@@ -61,8 +68,10 @@ def test_the_tower(compare):
 @pytest.mark.parametrize(("speed", "limit"), [(0.25, 36), (1, 20)])
 def test_the_tower_with_the_real_back_ends_traits(compare, speed, limit):
     cell = {"extends": "tower", "version": 1, "speed": speed}
+    ours = Timing.of([makespan(cell, seed=seed, backend=WithRealTraits) for seed in range(5)])
+    compare(f"the tower with the real back end's traits at speed {speed}, 5 seeds", ours, limit=limit)
     ours = Timing.of([makespan(cell, seed=seed, backend="mujoco-franka") for seed in range(5)])
-    compare(f"the tower on mujoco-franka at speed {speed}, 5 seeds", ours, limit=limit)
+    compare(f"the tower on mujoco-franka at speed {speed}, with the hand's delays too, 5 seeds", ours)
 
 
 def test_the_eleven_tasks(compare):
@@ -102,7 +111,7 @@ def test_async_against_turns_in_generated_cells(compare):
 
 @pytest.mark.parametrize("backend", ["mujoco", "mujoco-franka"])
 def test_the_predicted_time(compare, backend):
-    traits = (MujocoFrankaBackend if backend == "mujoco-franka" else Watched).traits
+    traits = (MujocoFrankaBackend if backend == "mujoco-franka" else MujocoBackend).traits
     spans = []
     for task in ("tower", *TASKS):
         content = dm.Cell.load(task).spec.model_dump(exclude_defaults=True) | {"version": 1}

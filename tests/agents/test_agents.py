@@ -161,7 +161,8 @@ def test_the_arm_works_on_while_a_model_hangs_and_then_stops(silence):
 
     calls = []
     script = lambda call: calls.append(call) or (first_option(call) if len(calls) == 1 else silence)  # noqa: E731
-    result, _, heard = run_scripted(TWO_CUBES, script, latency=None, deadline=2.0, run={"backend": Clocked})
+    slow = dm.Cell(TWO_CUBES.spec.model_copy(update={"speed": 0.4}))  # so that one pick outlasts the call
+    result, _, heard = run_scripted(slow, script, latency=None, deadline=2.0, run={"backend": Clocked})
     assert "no complete reply within 2 s" in result.failure
     asked = heard.of("models")[-1]
     assert heard.last_time("models") >= asked["asked_at"] + asked["latency_s"] - 0.02

@@ -47,7 +47,7 @@ def test_a_put_is_fed_by_handovers_but_not_under_a_schedule_of_picks_and_places(
     assert takes_only_picks(dm.Cell.load("tower"))
 
 
-def test_the_schedule_is_not_blamed_for_what_no_routine_could_do():
+def test_the_schedule_is_not_blamed_for_what_no_plan_could_do():
     cell = dm.Cell.load(own("across_a_gap", objects={"green": {"mass": 5}}))
     with pytest.raises(dm.CellError, match="too heavy") as caught:
         check_cell(cell, schedule="turns")

@@ -74,11 +74,11 @@ def test_a_blow_needs_the_face_of_a_held_tool_on_the_top(shift, held, struck):
     assert (not failing(scene, cell.spec.goal[0], {"left": "hammer" if held else None})) == struck
 
 
-def test_a_plan_of_routines_claims_no_lower_bound(tmp_path, capsys):
+def test_a_plan_in_a_fixed_order_claims_no_lower_bound(tmp_path, capsys):
     cell = {"version": 1, "arms": ONE_ARM, "fixtures": BENCH, "objects": {"nail": NAIL, "hammer": HAMMER}}
     (path := tmp_path / "cell.json").write_text(json.dumps(cell | {"goal": [BLOW]}))
-    assert check.execute(Namespace(cell=str(path), draw=None)) == 0
-    assert capsys.readouterr().out.splitlines()[-1] == "2 steps in 2 turns"
+    assert check.execute(Namespace(cell=str(path), draw=None, backend="mujoco")) == 0
+    assert capsys.readouterr().out.splitlines()[-1].startswith("2 steps in 2 turns, in about ")
     folder = dm.run(path, out=tmp_path / "run").folder
     assert json.loads((folder / "summary.json").read_text())["turns_lower_bound"] is None
     assert "lower bound" not in (folder / "report.html").read_text()

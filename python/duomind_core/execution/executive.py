@@ -172,7 +172,10 @@ class Executive:
         except CellError:
             if theirs:
                 return False
-            raise
+            if not order.monitor.reached:
+                raise
+            order.monitor.reached = 0  # What an earlier stage did may be needed again, as for a drawer that has shut.
+            task_plan = self._search(order, start)
         new = task_plan.steps[len(kept) :]
         moved = {name for step in new for name in (step.object, *step.outcome.poses)}
         earlier = takewhile(lambda other: other is not order, self.orders)

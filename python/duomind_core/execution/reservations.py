@@ -155,6 +155,8 @@ class Reservations:
             return
         if job.arm in self._jobs.touching or self._live.tracked:  # A hand over the work would hide it from cameras.
             return
+        if (load := self._controller.load(job.arm)) and any(earlier.object == load[0] for earlier in job.awaits):
+            return  # Another hand is still on it.
         postures, passing = standby(self._live.state.scene(), self._jobs, job)
         if not postures:
             return

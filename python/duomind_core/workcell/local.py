@@ -182,7 +182,7 @@ class Workcell(ControlLoop, BaseWorkcell):
     def submit(
         self, arm: str, instruction: Instruction, *, step: PlanStep | None = None, jobs: Mapping[int, Job] | None = None
     ) -> Job:
-        """Queues `instruction` for `arm`. A script's comes after the steps of the goals that were given before."""
+        """Queues `instruction` for `arm`: a plan's `step`, with its `jobs`, or else a script's, after earlier goals."""
         with self.lock:
             if self._executive.orders and step is None and not isinstance(instruction, Withdraw):
                 self._executive.put_ahead_of(arm, instruction)
