@@ -245,9 +245,11 @@ class Executive:
             if index in progress.done or not job.ended or progress is not self.progress:
                 continue
             order, step = self._owners[index], progress.steps[index]
-            is_final = isinstance(job.error, CancelledError | KeepsMovingError) or not isinstance(
-                job.error, MotionError
-            )
+            is_final = isinstance(job.error, CancelledError) or not isinstance(job.error, MotionError)
+            if isinstance(job.error, KeepsMovingError):
+                # Earlier steps may have set it rolling, so then it gets one chance to come to rest.
+                is_final = not any(other.ended and not other.error for other in order.jobs) or order.has_let_settle
+                order.has_let_settle = True
             if job.error and is_final:
                 self._end(order, job.error)
             elif job.error:

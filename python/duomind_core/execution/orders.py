@@ -28,6 +28,7 @@ class Order:
         self.error: DuoMindError | None = None
         self.is_planned = False
         self.has_begun = False  # It has had a plan.
+        self.has_let_settle = False  # an object that kept moving
         self.behind: Order | None = None  # an earlier one that must end before this is planned
         self.excused: set[str] = set()  # objects that a script has since given instructions for
         self.steps_left = 0

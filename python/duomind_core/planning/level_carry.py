@@ -8,10 +8,10 @@ import numpy as np
 
 from duomind_core.arrays import Array
 from duomind_core.cell.scene_state import CONTACT
-from duomind_core.planning.actions import Attach, Follow
+from duomind_core.planning.actions import Attach, Detach, Follow
 from duomind_core.planning.grasps import load_clearance, static_load
 from duomind_core.planning.grips import Grip, end_grips, leave_room, takeable, taking_grips
-from duomind_core.planning.instructions import Carry, Perform, TakeHold, matrix
+from duomind_core.planning.instructions import Carry, Perform, TakeHold, Withdraw, matrix
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.postures import ROOMS, postures_along
 from duomind_core.planning.resting import first_met
@@ -115,6 +115,11 @@ def _carry(
 ) -> None:
     if hands and state.scene.filling(name):
         state.send_hands_away(state.scene.xy(name), state.scene.radius(name), words, but=[hand[0] for hand in hands])
+    for arm, _, _ in hands[1:]:
+        # Once the first hand has hold, the object is part of that arm, and other hands must be clear of it.
+        last = next((step for step in reversed(state.steps) if step.arm == arm), None)
+        if last and isinstance(last.action, Detach) and last.object in state.scene.contents(name):
+            state.do(arm, Withdraw(), None, last.object, last.words)
     for arm, grip, postures in hands:
         take_hold(state, arm, Attach(name, (grip,), postures), words, fulfils=not corners)
     arms = state.holders(name)
