@@ -381,6 +381,11 @@ class Reservations:
                 auxiliary, planning_scene
             ):
                 return
+        else:
+            if asker.action and moves and move.seconds > moves[0].seconds:  # The way home may lead through the asker's.
+                with suppress(MotionError):
+                    aside = self._plan(planning_scene, auxiliary, skills.completed([skills.refuge()]), room_for=moves)
+                    request, move = aside if aside[1].seconds < move.seconds / 2 else (request, move)
         if self._meets_a_chunk(asker, move):
             raise _NotNowError
         upcoming = self._jobs.next_unreserved(arm)
