@@ -16,7 +16,7 @@ from duomind_core.planning.level_carry import EXTRA_RISE
 from duomind_core.planning.object_tasks import ObjectIn
 from duomind_core.planning.plan_state import PlanState
 from duomind_core.planning.regions import Poses
-from duomind_core.planning.resting import ALL_ROUND
+from duomind_core.planning.resting import ALL_ROUND, shifted
 from duomind_core.planning.task_plan import Words
 
 _STROKE = 0.08  # of a blow [m]
@@ -24,6 +24,7 @@ _STROKE = 0.08  # of a blow [m]
 _FOLLOW_THROUGH = 0.001
 _FACE_STEPS = 2048
 _ON_SURFACE = 1e-6  # m
+_MAX_SAG = 0.014  # by which a loop falls onto its hook [m]
 
 
 class HeldUp(Condition, kind="held"):
@@ -79,8 +80,10 @@ class HungUp(Condition, kind="hung"):
 
     def task(self, state: PlanState, name: str) -> ObjectIn:
         scene, carrier = state.scene, str(self.destination)
-        moves = [Detach(X_world[None], carrier, back, drop=0.0) for X_world, back in threaded(scene, name, carrier)]
-        fall = -sag(scene.having({name: moves[0].poses[0]}), name, carrier) * UP
+        ways = list(threaded(scene, name, carrier))
+        slack = sag(scene.having({name: ways[0][0]}), name, carrier)
+        lower, fall = -max(slack - _MAX_SAG, 0.0) * UP, -min(slack, _MAX_SAG) * UP
+        moves = [Detach(shifted(X_world, lower)[None], carrier, back, drop=0.0) for X_world, back in ways]
         words = Words(self.words, f"{name} hangs on {carrier}")
         return ObjectIn(self.key, name, Poses(self.key, moves), words, [carrier], sag=fall)
 
