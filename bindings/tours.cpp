@@ -12,8 +12,8 @@ namespace {
 using StartArgument = std::tuple<py::object, double, double>;
 using VisitArgument = std::tuple<py::object, double, std::vector<py::object>>;
 
-py::list plan(const PlanningScene& planning_scene, const std::vector<StartArgument>& start_arguments,
-              const std::vector<VisitArgument>& visit_arguments) {
+py::list tours(const PlanningScene& planning_scene, const std::vector<StartArgument>& start_arguments,
+               const std::vector<VisitArgument>& visit_arguments) {
   const Scene& scene = planning_scene.scene();
   std::vector<TourStart> starts;
   for (const auto& [name, free_at, other_work] : start_arguments) {
@@ -42,7 +42,7 @@ py::list plan(const PlanningScene& planning_scene, const std::vector<StartArgume
 
 void bind_tours(py::module_& module) {
   using namespace py::literals;
-  module.def("plan_tours", &plan, "planning_scene"_a, "starts"_a, "visits"_a);
+  module.def("plan_tours", &tours, "planning_scene"_a, "starts"_a, "visits"_a);
 }
 
 }  // namespace duomind::bindings

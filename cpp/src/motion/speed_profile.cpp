@@ -55,7 +55,12 @@ SpeedProfile::SpeedProfile(const StepLimits& limits, const Inertia& load, const 
     middles.push_back({(entry.position + exit.position) / 2, (entry.tangent + exit.tangent) / 2,
                        (exit.tangent - entry.tangent) / length(index)});
   }
-  const std::vector<Effort> torques = torque_efforts(limits.arm(), load, middles);
+  // The limits are met at the middles, so some is kept back for the ends of a piece.
+  constexpr double kTorqueShare = 0.98;
+  std::vector<Effort> torques = torque_efforts(limits.arm(), load, middles);
+  for (Effort& torque : torques) {
+    torque = {torque.standing / kTorqueShare, torque.steady / kTorqueShare, torque.speeding / kTorqueShare};
+  }
   const Config per_acceleration = kTickSeconds * kTickSeconds / (options.acceleration_share * limits.change());
   const auto acceleration = [&](std::size_t index) {
     return Effort{Config::Zero(), middles[index].acceleration * per_acceleration,

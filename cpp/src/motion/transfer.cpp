@@ -25,7 +25,7 @@ constexpr double kDetourSeconds = 0.6;
 /// A route that the guard will hold up for no more than this many ticks is not worth another search.
 constexpr int kSlightDelay = 2;
 /// The room beyond the margins that such a search leaves [m], in the order tried. The first is enough for top speed.
-constexpr std::array kRooms{0.012F, 0.006F, 0.012F, 0.008F, 0.003F};
+constexpr std::array kRooms{0.012F, 0.006F, 0.012F, 0.008F, 0.003F, 0.02F, 0.01F, 0.005F};
 /// A turn of the tool counts as the motion of a point this far from its axis [m].
 constexpr double kLeverArm = 0.1;
 

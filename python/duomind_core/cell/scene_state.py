@@ -98,7 +98,8 @@ class SceneState(SceneQuery):
             if name not in self._constants.jointed and (support := scene.support(name)):
                 lowered, fall = scene.pose(name).copy(), scene.bottom(name) - scene.level(support, name)
                 if fall > CONTACT:  # A plank that bridges two things stays on them.
-                    fall = min(fall, scene.cast(name, -UP).min())
+                    met = scene.cast(name, -UP).min()
+                    fall = met if met < fall - _FLUSH else fall
                 lowered[2, 3] -= max(fall, 0.0)
                 scene.move(name, lowered)
         return scene
